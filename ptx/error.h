@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace cudaemu::ptx {
+
+/// Device code that cannot be read or linked.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// `what()` is "LINE:COLUMN: cause".
+class SyntaxError : public Error {
+ public:
+  SyntaxError(uint32_t line, uint32_t column, const std::string& cause)
+      : Error(std::to_string(line) + ':' + std::to_string(column) + ": " + cause) {}
+};
+
+}  // namespace cudaemu::ptx

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ptx/ir.h"
+#include "ptx/parser/lexer.h"
+
+namespace cudaemu::ptx {
+
+/// What the functions of one module share while it is parsed. The keys point into the PTX text.
+struct ModuleScope {
+  Module module;
+  std::unordered_map<std::string_view, Operand> symbols;
+  std::unordered_map<std::string_view, std::shared_ptr<const Mnemonic>> mnemonics;
+};
+
+/// Parses one `.entry` or `.func`, and resolves every name in it.
+class FunctionParser {
+ public:
+  FunctionParser(Lexer& lexer, ModuleScope& outer) : lexer_(lexer), outer_(outer) {}
+
+  /// Adds the function to the module. Its keyword has been read.
+  void parse(bool isKernel, Linkage linkage);
+
+ private:
+  struct RegisterRange {
+    RegisterId first;
+    uint32_t count;
+  };
+  struct Scope {
+    std::unordered_map<std::string_view, Operand> symbols;
+    std::unordered_map<std::string_view, RegisterRange> ranges;
+    std::unordered_map<std::string_view, uint32_t> labels;
+  };
+  /// A label may be used before it is defined, and may prove to belong to an enclosing scope.
+  struct LabelUse {
+    Token first;
+    uint32_t sameAs = kNone;
+  };
+
+  std::vector<Operand> parseParameters();
+  void parseDirectives();
+  uint32_t declare(const Token& name);
+  void parseBlock();
+  void parseStatement();
+  Operand parseRegister(const Variable& shape);
+  Operand parseVariable(Variable variable);
+  void parseLocation();
+  void parseLabel(const Token& name);
+  void parseInstruction(Instruction instruction, const Token& word);
+  Operand parseOperand();
+  Operand parseOperandList(Operand::Kind kind, std::string_view close);
+  Operand parseAddress();
+  Operand parseName();
+  Operand applySuffix(Operand operand, std::string_view suffix, const Token& where);
+
+  void bind(const Token& name, const Operand& operand);
+  std::optional<Operand> lookUp(std::string_view name) const;
+  std::string uniqueName(std::string_view name);
+  uint32_t labelNamed(const Token& name);
+  void closeScope();
+  void numberLabels();
+  uint32_t internLocation(uint32_t directive);
+
+  Lexer& lexer_;
+  ModuleScope& outer_;
+  Function function_;
+  std::vector<Scope> scopes_{1};
+  std::unordered_set<std::string> names_;
+  /// Variables of closed scopes, so that every call's `param0` need not take its own place in the frame.
+  std::unordered_multimap<std::string_view, uint32_t> spareParameters_;
+  std::vector<LabelUse> labelUses_;
+  std::vector<uint32_t> definedLabels_;
+  std::vector<SourceLocation> locDirectives_;  ///< Here `inlinedAt` indexes this list.
+  std::map<std::tuple<uint32_t, uint32_t, uint32_t>, uint32_t> latestLocDirective_;
+  std::map<SourceLocation, uint32_t> locationIds_;
+  uint32_t location_ = kNone;  ///< Of the latest directive, once an instruction has needed it.
+};
+
+}  // namespace cudaemu::ptx

@@ -1,0 +1,164 @@
+#include "ptx/parser/lexer.h"
+
+#include <fmt/core.h>
+
+#include "ptx/error.h"
+
+namespace cudaemu::ptx {
+namespace {
+
+constexpr unsigned kMaxNesting = 200;
+
+bool isDigit(char c) { return c >= '0' && c <= '9'; }
+bool isLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+bool continuesName(char c) { return isLetter(c) || isDigit(c) || c == '_' || c == '$'; }
+
+bool isOperatorPair(char a, char b) {
+  return (a == b && (a == '<' || a == '>' || a == '&' || a == '|')) ||
+         (b == '=' && (a == '<' || a == '>' || a == '=' || a == '!'));
+}
+
+}  // namespace
+
+Lexer::Lexer(std::string_view text) : text_(text.substr(0, text.find_last_not_of('\0') + 1)) {
+  if (text_.starts_with("\xEF\xBB\xBF")) position_ = lineStart_ = 3;
+  scan();
+}
+
+Lexer::Nesting::Nesting(Lexer& lexer) : lexer_(lexer) {
+  if (lexer.depth_ == kMaxNesting) fail(lexer.peek(), fmt::format("nested more than {} deep", kMaxNesting));
+  ++lexer.depth_;
+}
+
+Token Lexer::take() {
+  const Token taken = token_;
+  scan();
+  return taken;
+}
+
+bool Lexer::accept(std::string_view text) {
+  if (!at(text)) return false;
+  scan();
+  return true;
+}
+
+void Lexer::expect(std::string_view text) {
+  if (!accept(text)) failExpecting(fmt::format("'{}'", text));
+}
+
+Token Lexer::expect(Token::Kind kind, std::string_view what) {
+  if (!at(kind)) failExpecting(what);
+  return take();
+}
+
+std::string Lexer::expectString() {
+  const std::string_view quoted = expect(Token::Kind::String, "a string").text;
+  const auto isOctal = [](char c) { return c >= '0' && c <= '7'; };
+  std::string value;
+  for (size_t n = 1; n + 1 < quoted.size(); ++n) {
+    if (quoted[n] != '\\' || !isOctal(quoted[++n])) {
+      value += quoted[n];
+      continue;
+    }
+    int code = quoted[n] - '0';
+    for (int digits = 1; digits < 3 && isOctal(quoted[n + 1]); ++digits) code = code * 8 + (quoted[++n] - '0');
+    value += static_cast<char>(code);
+  }
+  return value;
+}
+
+void Lexer::failExpecting(std::string_view what) const {
+  if (at(Token::Kind::End)) fail(token_, fmt::format("expected {}, but the text ends", what));
+  fail(token_, fmt::format("expected {}, but found '{}'", what, token_.text.substr(0, 60)));
+}
+
+void Lexer::fail(const Token& where, const std::string& cause) { throw SyntaxError(where.line, where.column, cause); }
+
+void Lexer::startToken() { token_.column = static_cast<uint32_t>(position_ - lineStart_ + 1); }
+
+void Lexer::skipBlanks() {
+  size_t commentEnd = 0;
+  for (; position_ < text_.size(); ++position_) {
+    const char c = text_[position_];
+    if (c == '\n') {
+      ++token_.line;
+      lineStart_ = position_ + 1;
+    } else if (position_ < commentEnd || c == ' ' || c == '\t' || c == '\r' || c == '\f' || c == '\v') {
+      continue;
+    } else if (c == '/' && charAt(position_ + 1) == '/') {
+      commentEnd = text_.find('\n', position_);
+    } else if (c == '/' && charAt(position_ + 1) == '*') {
+      startToken();
+      commentEnd = text_.find("*/", position_ + 2);
+      if (commentEnd == std::string_view::npos) fail(token_, "this comment never ends");
+      commentEnd += 2;
+    } else {
+      return;
+    }
+  }
+}
+
+size_t Lexer::endOfName(size_t position, bool dotted) const {
+  for (;;) {
+    const char c = charAt(position);
+    if (continuesName(c) || (dotted && c == '.' && continuesName(charAt(position + 1)))) {
+      ++position;
+    } else if (c == ':' && charAt(position + 1) == ':') {
+      position += 2;
+    } else {
+      return position;
+    }
+  }
+}
+
+size_t Lexer::endOfNumber() const {
+  const char second = charAt(position_ + 1);
+  const bool decimal = text_[position_] != '0' || !isLetter(second) || second == 'e' || second == 'E';
+  for (size_t end = position_ + 1;; ++end) {
+    const char c = charAt(end);
+    const bool exponentSign = (c == '+' || c == '-') && (text_[end - 1] == 'e' || text_[end - 1] == 'E');
+    if (!isLetter(c) && !isDigit(c) && !(decimal && (c == '.' || exponentSign))) return end;
+  }
+}
+
+size_t Lexer::endOfString() const {
+  for (size_t end = position_ + 1; end < text_.size() && text_[end] != '\n'; ++end) {
+    if (text_[end] == '"') return end + 1;
+    if (text_[end] == '\\') ++end;
+  }
+  fail(token_, "this string never ends");
+}
+
+void Lexer::scan() {
+  skipBlanks();
+  startToken();
+  const char c = charAt(position_);
+  const char next = charAt(position_ + 1);
+  size_t end = position_;
+  if (position_ == text_.size()) {
+    token_.kind = Token::Kind::End;
+  } else if (isDigit(c) || (c == '.' && isDigit(next))) {
+    token_.kind = Token::Kind::Number;
+    end = endOfNumber();
+  } else if (continuesName(c) || (c == '%' && continuesName(next))) {
+    token_.kind = Token::Kind::Word;
+    end = endOfName(position_ + 1, true);
+  } else if (c == '.' && continuesName(next)) {
+    token_.kind = Token::Kind::Directive;
+    end = endOfName(position_ + 1, false);
+  } else if (c == '"') {
+    token_.kind = Token::Kind::String;
+    end = endOfString();
+  } else if (std::string_view(",;:()[]{}<>+-*/%&|^~!?=@").find(c) != std::string_view::npos) {
+    token_.kind = Token::Kind::Punctuation;
+    end += isOperatorPair(c, next) ? 2 : 1;
+  } else if (c > ' ' && c < 127) {
+    fail(token_, fmt::format("stray '{}'", c));
+  } else {
+    fail(token_, fmt::format("stray byte {:#04x}; PTX is ASCII text", static_cast<uint8_t>(c)));
+  }
+  token_.text = text_.substr(position_, end - position_);
+  position_ = end;
+}
+
+}  // namespace cudaemu::ptx

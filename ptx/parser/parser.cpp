@@ -1,0 +1,154 @@
+#include "ptx/parser/parser.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "ptx/parser/constants.h"
+#include "ptx/parser/declarations.h"
+#include "ptx/parser/function_parser.h"
+
+namespace cudaemu::ptx {
+namespace {
+
+class ModuleParser {
+ public:
+  explicit ModuleParser(std::string_view text) : lexer_(text) {}
+
+  Module parse() {
+    parseHeader();
+    while (!lexer_.at(Token::Kind::End)) parseStatement();
+    return std::move(module_);
+  }
+
+ private:
+  void parseHeader() {
+    lexer_.expect(".version");
+    const Token token = lexer_.peek();
+    const double version = std::bit_cast<double>(bitsAs(parseConstant(lexer_), Type::F64));
+    if (!(version >= 1 && version < 1000)) Lexer::fail(token, "expected a version such as 9.0");
+    module_.version = static_cast<unsigned>(std::lround(version * 10));
+    lexer_.expect(".target");
+    do module_.targets.emplace_back(lexer_.expect(Token::Kind::Word, "a target").text);
+    while (lexer_.accept(","));
+    if (!lexer_.accept(".address_size")) return;
+    const Token size = lexer_.peek();
+    if (parseCount(lexer_) != 64) Lexer::fail(size, "only 64-bit addresses are supported");
+  }
+
+  void parseStatement() {
+    if (lexer_.accept(".file")) return parseFile();
+    if (lexer_.accept(".section")) return parseSection();
+    if (lexer_.accept(".pragma")) return skipPragma(lexer_);
+    if (lexer_.accept(".alias")) return parseAlias();
+    if (lexer_.accept(";")) return;
+    const Linkage linkage = parseLinkage();
+    if (lexer_.at(".entry") || lexer_.at(".func")) {
+      const bool isKernel = lexer_.take().text == ".entry";
+      return FunctionParser(lexer_, scope_).parse(isKernel, linkage);
+    }
+    const std::optional<Space> space = peekSpace(lexer_);
+    if (!space) lexer_.failExpecting("a kernel, a function or a variable");
+    lexer_.take();
+    const Variable shape = parseVariableType(lexer_, *space, linkage);
+    do parseVariable(shape);
+    while (lexer_.accept(","));
+    lexer_.expect(";");
+  }
+
+  Linkage parseLinkage() {
+    if (lexer_.accept(".visible")) return Linkage::Visible;
+    if (lexer_.accept(".extern")) return Linkage::Extern;
+    if (lexer_.accept(".weak")) return Linkage::Weak;
+    if (lexer_.accept(".common")) return Linkage::Common;
+    return Linkage::Internal;
+  }
+
+  Operand symbolNamed(const Token& name) const {
+    const auto found = scope_.symbols.find(name.text);
+    if (found == scope_.symbols.end()) Lexer::fail(name, fmt::format("'{}' is not declared", name.text));
+    return found->second;
+  }
+
+  void parseVariable(Variable variable) {
+    const Token name = lexer_.expect(Token::Kind::Word, "a variable's name");
+    variable.name = name.text;
+    const Operand fresh{.kind = Operand::Kind::Global, .index = static_cast<uint32_t>(module_.variables.size())};
+    const auto [entry, isNew] = scope_.symbols.try_emplace(name.text, fresh);
+    const Operand symbol = entry->second;
+    parseDimensionsAndInitializer(lexer_, variable, [&](const Token& token) { return symbolNamed(token); });
+    if (isNew) return module_.variables.push_back(std::move(variable));
+    if (symbol.is(Operand::Kind::Global) && variable.linkage == Linkage::Extern) return;
+    if (!symbol.is(Operand::Kind::Global) || module_.variables[symbol.index].linkage != Linkage::Extern) {
+      Lexer::fail(name, fmt::format("'{}' is declared twice", name.text));
+    }
+    module_.variables[symbol.index] = std::move(variable);
+  }
+
+  void parseAlias() {
+    const auto function = [&] {
+      const Token name = lexer_.expect(Token::Kind::Word, "a function's name");
+      const Operand symbol = symbolNamed(name);
+      if (!symbol.is(Operand::Kind::Function)) Lexer::fail(name, fmt::format("'{}' is not a function", name.text));
+      return symbol.index;
+    };
+    const uint32_t alias = function();
+    lexer_.expect(",");
+    module_.aliases[alias] = function();
+    lexer_.expect(";");
+  }
+
+  void parseFile() {
+    const auto number = static_cast<uint32_t>(parseCount(lexer_));
+    std::string path = lexer_.expectString();
+    if (lexer_.at(Token::Kind::String)) path += '/' + lexer_.expectString();  // clang gives the folder apart.
+    module_.files[number] = std::move(path);
+    while (lexer_.accept(",")) parseInteger(lexer_);  // Time stamp and size.
+  }
+
+  void parseSection() {
+    const std::string name(lexer_.expect(Token::Kind::Directive, "a section's name").text);
+    auto section = std::ranges::find(module_.sections, name, &DebugSection::name);
+    if (section == module_.sections.end()) section = module_.sections.insert(section, {name});
+    lexer_.expect("{");
+    while (!lexer_.accept("}")) {
+      if (lexer_.at(Token::Kind::Word)) {
+        section->labels.emplace(lexer_.take().text, section->bytes.size());
+        lexer_.expect(":");
+        continue;
+      }
+      const auto type = lexer_.at(Token::Kind::Directive) ? typeNamed(lexer_.peek().text.substr(1)) : std::nullopt;
+      if (!type || bitsOf(*type) > 64) lexer_.failExpecting("'.b8', '.b16', '.b32', '.b64', a label or '}'");
+      lexer_.take();
+      do parseDatum(*section, bytesOf(*type));
+      while (lexer_.accept(","));
+    }
+  }
+
+  void parseDatum(DebugSection& section, unsigned size) {
+    uint64_t value = 0;
+    if (lexer_.at(Token::Kind::Word) || lexer_.at(Token::Kind::Directive)) {
+      DebugSection::Reference reference{section.bytes.size(), size, std::string(lexer_.take().text)};
+      if (Lexer ahead = lexer_; ahead.accept("-") && ahead.at(Token::Kind::Word)) {
+        lexer_.take();
+        reference.minus = lexer_.take().text;
+      }
+      reference.addend = parseOffset(lexer_);
+      section.references.push_back(std::move(reference));
+    } else {
+      value = static_cast<uint64_t>(parseInteger(lexer_));
+    }
+    for (unsigned n = 0; n < size; ++n) section.bytes.push_back(static_cast<uint8_t>(value >> 8 * n));
+  }
+
+  Lexer lexer_;
+  ModuleScope scope_;
+  Module& module_ = scope_.module;
+};
+
+}  // namespace
+
+Module parse(std::string_view text) { return ModuleParser(text).parse(); }
+
+}  // namespace cudaemu::ptx
