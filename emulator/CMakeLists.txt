@@ -1,0 +1,32 @@
+cudaemu_add_layer(emulator EXCEPT instructions)
+target_link_libraries(cudaemu_emulator PUBLIC cudaemu_ptx Threads::Threads)
+
+set(flags_portable "")
+set(flags_avx2 -march=x86-64-v3)
+set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+file(GLOB instructions CONFIGURE_DEPENDS instructions/*.cpp)
+
+# instructions/ is compiled once for each SIMD build. Each build becomes one object with one global symbol, or the
+# linker could give the rest of the program an AVX-512 copy of some inline function.
+set(builds portable ${CUDAEMU_SIMD_BUILDS})
+if(DEFINED CUDAEMU_ONLY_SIMD_BUILD) # A quicker build, for one machine.
+  set(builds ${CUDAEMU_ONLY_SIMD_BUILD})
+endif()
+foreach(build IN LISTS builds)
+  set(objects cudaemu_instructions_${build})
+  set(entry cudaemu_instruction_set_${build})
+  add_library(${objects} OBJECT ${instructions})
+  target_include_directories(${objects} PRIVATE $<TARGET_PROPERTY:cudaemu_emulator,INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${objects} PRIVATE CUDAEMU_INSTRUCTION_SET=${entry})
+  target_compile_options(${objects} PRIVATE ${flags_${build}} -fno-trapping-math $<$<NOT:$<CONFIG:Debug>>:-O3>
+                                            $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  add_custom_command(
+    OUTPUT ${build}.o
+    COMMAND ${CMAKE_LINKER} -r --force-group-allocation $<TARGET_OBJECTS:${objects}> -o ${build}.o
+    COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=${entry} ${build}.o
+    DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
+    COMMAND_EXPAND_LISTS VERBATIM)
+  target_sources(cudaemu_emulator PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${build}.o)
+  string(TOUPPER ${build} upper)
+  set_property(SOURCE code/instruction_set.cpp APPEND PROPERTY COMPILE_DEFINITIONS CUDAEMU_HAS_${upper})
+endforeach()

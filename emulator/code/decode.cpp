@@ -1,0 +1,44 @@
+#include "emulator/code/decode.h"
+
+#include <algorithm>
+
+#include "emulator/code/decoder.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+void subscribe(Program& program, Site& site, const std::vector<Tool*>& tools) {
+  for (size_t n = 0; n < tools.size(); ++n) {
+    const Subscription wanted = tools[n]->subscribe(*program.kernel, site);
+    const auto watcher = static_cast<Watchers>(1U << n);
+    if (wanted.execution) site.execution |= watcher;
+    if (wanted.synchronisation) site.synchronisation |= watcher;
+    site.wantsValues |= wanted.values;
+    for (unsigned place = 0; place < kPlaces; ++place) {
+      if (wanted.accesses[place] == Subscription::Delivery::Logged) site.logged[place] |= watcher;
+      if (wanted.accesses[place] == Subscription::Delivery::Immediate) site.immediate[place] |= watcher;
+      site.watchesAccesses |= wanted.accesses[place] != Subscription::Delivery::None;
+      program.loggers |= site.logged[place];
+    }
+  }
+  program.synchronisationWatchers |= site.synchronisation;
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> decode(const Kernel& kernel, const std::vector<Tool*>& tools) {
+  auto program = std::make_shared<Program>();
+  program->kernel = &kernel;
+  for (const Routine& routine : kernel.routines()) {
+    program->routines.push_back({.routine = &routine, .firstSite = static_cast<uint32_t>(program->sites.size())});
+    for (const ptx::Instruction& instruction : routine.code.instructions) {
+      program->sites.push_back({&routine, &instruction, static_cast<uint32_t>(program->sites.size())});
+    }
+  }
+  for (Site& site : program->sites) subscribe(*program, site, tools);
+  Decoder decoder(*program, std::ranges::none_of(tools, &Tool::inspectsRegisters));
+  for (DecodedRoutine& routine : program->routines) decoder.decode(routine);
+  return program;
+}
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,154 @@
+#include "emulator/code/kernel.h"
+
+#include <algorithm>
+#include <set>
+
+#include "emulator/code/decode.h"
+#include "emulator/code/image.h"
+#include "emulator/memory/allocation.h"
+#include "emulator/tool.h"
+#include "ptx/passes/fuse_multiply_add.h"
+#include "ptx/passes/lay_out_blocks.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using Kind = ptx::Operand::Kind;
+using ptx::Space;
+
+constexpr uint32_t kCallBytes = 16;
+
+void collect(const std::vector<ptx::Operand>& operands, Kind kind, std::set<uint32_t>& indices) {
+  for (const ptx::Operand& operand : operands) {
+    if (operand.is(kind)) indices.insert(operand.index);
+    collect(operand.elements, kind, indices);
+  }
+}
+
+std::set<uint32_t> variablesUsed(const ptx::Function& function, Kind kind) {
+  std::set<uint32_t> indices;
+  for (const ptx::Instruction& instruction : function.instructions) collect(instruction.operands, kind, indices);
+  return indices;
+}
+
+}  // namespace
+
+const ptx::Operand* calleeOf(const ptx::Instruction& call) {
+  const size_t position = call.hasDestination() ? 1 : 0;
+  return position < call.operands.size() ? &call.operands[position] : nullptr;
+}
+
+bool Routine::livesInFrame(uint32_t variable) const {
+  const Space space = code.variables[variable].space;
+  return space == Space::Local || (space == Space::Param && !isKernelParameter(variable));
+}
+
+Kernel::Kernel(Image& image, uint32_t index) : image_(image) {
+  reach(index);
+  for (size_t n = 0; n < routines_.size(); ++n) {  // NOLINT(modernize-loop-convert): the list grows.
+    for (const ptx::Instruction& instruction : routines_[n].code.instructions) {
+      const ptx::Operand* callee = instruction.opcode() == ptx::Opcode::Call ? calleeOf(instruction) : nullptr;
+      if (callee == nullptr) continue;
+      if (callee->is(Kind::Function)) {
+        reach(image.definitionOf(callee->index));
+      } else {
+        for (const uint32_t candidate : image.addressTakenFunctions()) reach(candidate);
+      }
+    }
+  }
+  layOutShared();
+  layOutParameters();
+  for (Routine& routine : routines_) layOutFrame(routine);
+}
+
+Kernel::~Kernel() = default;
+
+void Kernel::reach(uint32_t index) {
+  const ptx::Function& function = image_.module().functions[index];
+  if (!function.hasBody || (function.isKernel && !routines_.empty()) ||
+      !routineOf_.try_emplace(index, routines_.size()).second)
+    return;
+  Routine& routine = routines_.emplace_back(Routine{index, function});
+  routine.addresses.resize(function.variables.size());
+  ptx::layOutBlocks(routine.code);
+  if (image_.fusesMultiplyAdd()) ptx::fuseMultiplyAdd(routine.code);
+}
+
+uint32_t Kernel::routineOf(uint32_t index) const {
+  const auto found = routineOf_.find(index);
+  return found == routineOf_.end() ? ptx::kNone : found->second;
+}
+
+void Kernel::layOutShared() {
+  std::vector<const ptx::Variable*> variables;
+  std::set<uint32_t> globals;
+  for (const Routine& routine : routines_) {
+    globals.merge(variablesUsed(routine.code, Kind::Global));
+    for (const uint32_t index : variablesUsed(routine.code, Kind::Local))
+      variables.push_back(&routine.code.variables[index]);
+  }
+  for (const uint32_t index : globals) variables.push_back(&image_.module().variables[index]);
+  std::erase_if(variables, [](const ptx::Variable* variable) { return variable->space != Space::Shared; });
+  shared_ = SharedLayout(variables);
+}
+
+void Kernel::layOutParameters() {
+  Routine& routine = routines_.front();
+  for (uint32_t index = 0; index < routine.code.parameters.size() && index < routine.code.variables.size(); ++index) {
+    const ptx::Variable& variable = routine.code.variables[index];
+    routine.addresses[index] = roundUp(parameterBytes(), variable.alignment);
+    parameters_.push_back({static_cast<uint32_t>(routine.addresses[index]),
+                           static_cast<uint32_t>(std::min<uint64_t>(variable.size(), 1 << 20))});
+  }
+}
+
+void Kernel::layOutFrame(Routine& routine) {
+  std::set<uint32_t> pointedTo;
+  for (const ptx::Instruction& instruction : routine.code.instructions) {
+    for (const ptx::Operand& operand : instruction.operands) {
+      if (operand.is(Kind::Local)) pointedTo.insert(operand.index);
+    }
+  }
+  uint64_t end = 0;
+  const auto place = [&](bool addressable) {
+    for (uint32_t index = 0; index < routine.code.variables.size(); ++index) {
+      const ptx::Variable& variable = routine.code.variables[index];
+      if (!routine.livesInFrame(index) || addressable != (variable.space == Space::Local || pointedTo.contains(index)))
+        continue;
+      routine.frameAlignment = std::max(routine.frameAlignment, variable.alignment);
+      routine.addresses[index] = roundUp(end, std::max(variable.alignment, 4U));
+      // A frame past the limit overflows the stack as soon as it is entered.
+      end = std::min<uint64_t>(routine.addresses[index] + variable.size(), 2 * uint64_t{kMaxFrameBytes});
+    }
+  };
+  place(false);
+  end = roundUp(end + kCallBytes, 16);
+  routine.addressableBegin = static_cast<uint32_t>(end);
+  place(true);
+  routine.frameBytes = static_cast<uint32_t>(end);
+  staticStackBytes_ += routine.addressableBytes() + kCallBytes;
+}
+
+std::optional<uint64_t> Kernel::addressOf(const Routine& routine, const ptx::Operand& variable) const {
+  const auto offset = static_cast<uint64_t>(variable.value);
+  const bool isLocal = variable.is(Kind::Local);
+  if (isLocal && routine.isKernelParameter(variable.index)) return routine.addresses[variable.index] + offset;
+  const ptx::Variable& declared = (isLocal ? routine.code.variables : image_.module().variables)[variable.index];
+  if (declared.space == Space::Shared) return shared_.addressOf(declared) + offset;
+  const ptx::Variable& original =
+      isLocal ? image_.module().functions[routine.index].variables[variable.index] : declared;
+  const Allocation* allocation = image_.allocationOf(original);
+  return allocation == nullptr ? std::nullopt : std::optional(allocation->base + offset);
+}
+
+std::shared_ptr<const Program> Kernel::program(const std::vector<Tool*>& tools) {
+  unsigned revision = 0;
+  for (const Tool* tool : tools) revision += tool->revision();
+  const std::scoped_lock lock(mutex_);
+  auto& [decodedAt, program] = programs_[tools];
+  if (!program || decodedAt != revision) program = decode(*this, tools);
+  decodedAt = revision;
+  return program;
+}
+
+}  // namespace cudaemu::emulator

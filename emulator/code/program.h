@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "emulator/code/kernel.h"
+#include "emulator/code/op.h"
+#include "emulator/memory/buffer.h"
+#include "emulator/tool.h"
+
+namespace cudaemu::emulator {
+
+/// Bit n stands for the nth tool that watches a launch.
+using Watchers = uint16_t;
+inline constexpr unsigned kMaxWatchers = 16;
+
+/// One instruction of a program, and who watches it.
+struct Site {
+  const Routine* routine = nullptr;
+  const ptx::Instruction* instruction = nullptr;
+  uint32_t id = 0;  ///< Its position in `Program::sites`; the same in every program of a kernel.
+  uint32_t firstOp = 0;
+  Watchers execution = 0;
+  Watchers synchronisation = 0;
+  std::array<Watchers, kPlaces> logged{};
+  std::array<Watchers, kPlaces> immediate{};
+  bool watchesAccesses = false;
+  bool wantsValues = false;
+
+  const ptx::Mnemonic& mnemonic() const { return *instruction->mnemonic; }
+  /// With the defaults of PTX ISA 8.4 filled in.
+  ptx::Ordering ordering() const;
+  ptx::Scope scope() const;
+  bool isStrong() const { return ordering() != ptx::Ordering::Weak; }
+};
+
+struct DecodedRoutine {
+  const Routine* routine = nullptr;
+  std::vector<Slot> slots{};  ///< By register.
+  uint32_t registerBytes = 0;
+  uint32_t firstSite = 0;
+};
+
+/// A value that is the same for a whole launch, and has a slot in the launch's bank.
+struct LaunchConstant {
+  uint32_t offset = 0;
+  Width width = Width::Word;
+  std::optional<ptx::SpecialRegister> special{};
+  // Otherwise, part of the kernel's parameters:
+  Extent parameter{};
+  bool isSigned = false;
+};
+
+/// A kernel decoded for the interpreter and for one set of tools.
+struct Program {
+  const Kernel* kernel = nullptr;
+  std::vector<Op> ops;
+  std::vector<Site> sites;
+  std::vector<DecodedRoutine> routines;  ///< In the kernel's order.
+  Buffer constants;
+  std::vector<LaunchConstant> launchConstants;
+  uint32_t launchBankBytes = 0;
+  Watchers loggers = 0;
+  Watchers synchronisationWatchers = 0;
+  bool polls = false;  ///< It has an instruction with which a thread could wait for another.
+  std::vector<std::shared_ptr<const void>> details;
+
+  const Op* start(const Site& site) const { return &ops[site.firstOp]; }
+  const Op* start(const DecodedRoutine& routine) const { return start(sites[routine.firstSite]); }
+};
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,128 @@
+#include "emulator/execution/block.h"
+
+#include <utility>
+
+#include "emulator/device.h"
+#include "emulator/execution/launch.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+/// Deeper calls share their middle frames, or a recursion could make more paths than there is memory for.
+constexpr unsigned kMaxPathDepth = 12;
+
+Mask lowLanes(uint64_t count) { return count >= kWarpSize ? kAllLanes : laneBit(static_cast<unsigned>(count)) - 1; }
+
+}  // namespace
+
+Block::Block(Launch& owner, Cluster& group, unsigned rankInCluster)
+    : launch(owner),
+      cluster(group),
+      memory(owner.device().machine.memory),
+      sharedExtents(owner.sharedExtents()),
+      rank(rankInCluster),
+      shared_(owner.kernel().shared().dynamicBegin() + owner.config().dynamicSharedBytes) {
+  warps_.reserve(launch.warpsPerBlock());
+  for (unsigned n = 0; n < launch.warpsPerBlock(); ++n) warps_.emplace_back(*this, n);
+  for (const auto& watcher : launch.observers()) {
+    if (observers_.emplace_back(watcher->observeBlocks()))
+      observed_ |= laneBit(static_cast<unsigned>(observers_.size() - 1));
+  }
+  if (launch.program().loggers != 0) log_.reserve();
+}
+
+void Block::start(Dim3 position) {
+  index_ = position;
+  ended_ = false;
+  const uint64_t threads = launch.config().block.volume();
+  for (Warp& warp : warps_) warp.start(lowLanes(threads - uint64_t{warp.index} * kWarpSize));
+  liveWarps_ = lowLanes(warps_.size());
+  for (const unsigned id : LanesOf{std::exchange(barriersInUse_, 0)}) barriers_[id] = {};
+  if (launch.device().machine.seed != 0)
+    firstWarp_ = static_cast<unsigned>(launch.shuffle(launch.config().grid.linear(position)) % warps_.size());
+  tell(static_cast<Watchers>(observed_), [&](BlockObserver& observer) { observer.onStart(*this); });
+}
+
+void Block::end() {
+  if (std::exchange(ended_, true) || observed_ == 0) return;
+  drainLog(true);
+  tell(static_cast<Watchers>(observed_), [&](BlockObserver& observer) { observer.onEnd(*this); });
+}
+
+Outcome Block::run() {
+  uint32_t resting = 0;  // Those that yielded during this turn.
+  for (bool ran = true; ran && liveWarps_ != 0;) {
+    ran = false;
+    for (const unsigned turn : LanesOf{std::rotr(liveWarps_ & ~resting, static_cast<int>(firstWarp_))}) {
+      Warp& warp = warps_[(turn + firstWarp_) % kWarpSize];
+      if (warp.status() == Warp::Status::Parked) continue;
+      warp.run();
+      if (warp.status() == Warp::Status::Yielded) resting |= laneBit(warp.index);
+      if (launch.mustStop()) return Outcome::Waiting;
+      ran = true;
+    }
+  }
+  if (liveWarps_ != 0) return resting != 0 ? Outcome::Waiting : Outcome::Stuck;
+  end();
+  return Outcome::Done;
+}
+
+void Block::arrive(Warp& warp, const BarrierRequest& request) {
+  Barrier& barrier = barriers_[request.id];
+  barriersInUse_ |= laneBit(request.id);
+  barrier.arrived |= laneBit(warp.index);
+  if (request.waits) barrier.waiting |= laneBit(warp.index);
+  ++barrier.arrivals;
+  barrier.threads = request.threads;
+  if (request.votes != 0) barrier.votes += countLanes(request.votes);
+  barrier.voters += warp.alive() == kAllLanes ? kWarpSize : countLanes(warp.alive());
+  openIfComplete(request.id);
+}
+
+void Block::retire(Warp& warp) {
+  liveWarps_ &= ~laneBit(warp.index);
+  for (const unsigned id : LanesOf{barriersInUse_}) {
+    if (barriers_[id].arrivals != 0) openIfComplete(id);
+  }
+}
+
+void Block::openIfComplete(unsigned id) {
+  const Barrier& barrier = barriers_[id];
+  const bool wholeBlock = (liveWarps_ & ~barrier.waiting) == 0;
+  const bool counted = barrier.threads != 0 && barrier.threads < warps_.size() * kWarpSize;
+  if (counted ? barrier.arrivals * kWarpSize < barrier.threads : (liveWarps_ & ~barrier.arrived) != 0) return;
+  if (barrier.threads > warps_.size() * kWarpSize && barrier.arrivals * kWarpSize < barrier.threads) return;
+  if (observed_ != 0) {
+    drainLog(wholeBlock);
+    announce(
+        {.kind = Synchronisation::Kind::BarrierOpen, .barrier = id, .warps = barrier.waiting, .wholeBlock = wholeBlock},
+        launch.program().synchronisationWatchers);
+  }
+  for (const unsigned n : LanesOf{barrier.waiting}) {
+    warps_[n].barrierVotes = barrier.votes;
+    warps_[n].barrierVoters = barrier.voters;
+    warps_[n].release(id);
+  }
+  barriers_[id] = {};
+}
+
+void Block::announce(const Synchronisation& event, Watchers watchers) {
+  if (event.kind != Synchronisation::Kind::BarrierOpen) drainLog(false);
+  tell(watchers, [&](BlockObserver& observer) { observer.onSynchronise(*this, event); });
+}
+
+void Block::drainLog(bool closesInterval) {
+  if (log_.records().empty() && !closesInterval) return;
+  tell(launch.program().loggers,
+       [&](BlockObserver& observer) { observer.onAccesses(*this, log_.records(), closesInterval); });
+  log_.clear();
+}
+
+const CallPath* Block::pathThrough(const Site& call, const CallPath* caller) {
+  if (observed_ == 0) return nullptr;
+  if (caller != nullptr && caller->depth == kMaxPathDepth) caller = caller->caller;
+  return &paths_.try_emplace({&call, caller}, CallPath{&call, caller, caller == nullptr ? 1 : caller->depth + 1})
+              .first->second;
+}
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+
+#include "emulator/execution/access_log.h"
+#include "emulator/execution/warp.h"
+
+namespace cudaemu::emulator {
+
+class AddressSpace;
+class Cluster;
+
+/// What became of a turn on a worker.
+enum class Outcome : uint8_t {
+  Done,
+  Waiting,  ///< Some warp yielded; run it again later.
+  Stuck,    ///< Every live warp is parked.
+};
+
+/// A CTA. It is plain data that any worker can resume, and is used again for the launch's later blocks.
+class Block {
+ public:
+  static constexpr unsigned kBarriers = 16;
+
+  struct Barrier {
+    uint32_t arrived = 0;  ///< Bit n stands for warp n.
+    uint32_t waiting = 0;
+    unsigned arrivals = 0;
+    unsigned threads = 0;  ///< 0 for the whole block.
+    uint32_t votes = 0;
+    uint32_t voters = 0;
+  };
+
+  Block(Launch& owner, Cluster& group, unsigned rankInCluster);
+
+  void start(Dim3 position);
+  Outcome run();
+  /// Tells the observers that the block is over, though it may not have finished.
+  void end();
+
+  Dim3 index() const { return index_; }
+  std::span<Warp> warps() { return warps_; }
+  std::span<const Warp> warps() const { return warps_; }
+  uint32_t liveWarps() const { return liveWarps_; }
+  const Barrier& barrier(unsigned id) const { return barriers_[id]; }
+  std::byte* shared() { return shared_.data(); }
+  const std::byte* shared() const { return shared_.data(); }
+
+  /// All of the warp's live lanes have reached the barrier.
+  void arrive(Warp& warp, const BarrierRequest& request);
+  /// The warp's last lane has exited.
+  void retire(Warp& warp);
+
+  /// Calls `visit` with the observer of each of `watchers` that has one.
+  template <class Visit>
+  void tell(Watchers watchers, Visit visit) const {
+    for (const unsigned n : LanesOf{Mask{watchers} & observed_}) visit(*observers_[n]);
+  }
+  BlockObserver* observer(unsigned watcher) const { return observers_[watcher].get(); }
+  void announce(const Synchronisation& event, Watchers watchers);
+  void log(const Access& access) {
+    const size_t valuePlanes = access.values == nullptr ? 0 : (access.size + 3) / 4;
+    if (!log_.hasRoom(1 + valuePlanes)) drainLog(false);
+    log_.append(access, valuePlanes);
+  }
+  void drainLog(bool closesInterval);
+  const CallPath* pathThrough(const Site& call, const CallPath* caller);
+
+  Launch& launch;
+  Cluster& cluster;
+  const AddressSpace& memory;
+  const SharedLayout::ExtentTable& sharedExtents;
+  const unsigned rank;
+
+ private:
+  void openIfComplete(unsigned id);
+
+  Buffer shared_;
+  Dim3 index_;
+  uint32_t liveWarps_ = 0;
+  unsigned firstWarp_ = 0;
+  bool ended_ = true;
+  std::vector<Warp> warps_;
+  std::array<Barrier, kBarriers> barriers_;
+  uint32_t barriersInUse_ = 0;
+  Mask observed_ = 0;
+  std::vector<std::unique_ptr<BlockObserver>> observers_;
+  AccessLog log_;
+  std::map<std::pair<const Site*, const CallPath*>, CallPath> paths_;
+};
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,51 @@
+#include "emulator/execution/control_ops.h"
+
+#include "emulator/execution/block.h"
+
+namespace cudaemu::emulator {
+
+const Op* branch(const Op& op, Warp& warp) { return op.immediate > 0 ? op.target() : warp.loopBack(op.target()); }
+
+const Op* branchIf(const Op& op, Warp& warp) {
+  const Mask taken = (warp.predicate(op.slots[0]) ^ static_cast<Mask>(op.flags)) & warp.active;
+  if (taken == 0) return op.next();
+  if (taken != warp.active) {
+    if (op.immediate > 0) {
+      warp.sendAhead(taken, op.target());
+      return op.next();
+    }
+    warp.sendAhead(warp.active & ~taken, op.next());
+  }
+  return branch(op, warp);
+}
+
+const Op* runUnderGuard(const Op& op, Warp& warp) {
+  const Mask all = warp.active;
+  const Mask chosen = (warp.predicate(op.slots[0]) ^ static_cast<Mask>(op.flags)) & all;
+  if (chosen == all) return op.next();
+  if (chosen == 0) return op.target();
+  warp.activate(chosen);
+  const Op* at = op.next();
+  while (at < op.target()) at = at->run(*at, warp);
+  warp.activate(all);
+  return at;
+}
+
+const Op* notePolling(const Op& op, Warp& warp) {
+  warp.notePolling();
+  return op.next();
+}
+
+const Op* announceInstruction(const Op& op, Warp& warp) {
+  bool yields = false;
+  warp.block.tell(op.site->execution, [&](BlockObserver& observer) {
+    yields = yields || observer.onInstruction(warp, *op.site) == BlockObserver::Verdict::Yield;
+  });
+  return yields ? warp.yield(&op) : op.next();
+}
+
+const Op* failUnsupported(const Op& op, Warp& warp) {
+  return warp.fail(op, FaultKind::Unsupported, op.as<std::string>());
+}
+
+}  // namespace cudaemu::emulator

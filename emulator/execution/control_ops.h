@@ -1,0 +1,20 @@
+#pragma once
+
+#include "emulator/code/op.h"
+
+// The ops that steer a warp. They do no lane arithmetic, so all SIMD builds share them.
+
+namespace cudaemu::emulator {
+
+/// Jumps by `immediate`.
+const Op* branch(const Op& op, Warp& warp);
+/// Jumps in the lanes where the predicate in slot 0, exclusive-or `flags`, is true.
+const Op* branchIf(const Op& op, Warp& warp);
+/// Runs the ops up to its target in the lanes where the predicate in slot 0, exclusive-or `flags`, is true.
+const Op* runUnderGuard(const Op& op, Warp& warp);
+const Op* notePolling(const Op& op, Warp& warp);
+const Op* announceInstruction(const Op& op, Warp& warp);
+/// `detail` is a string that says why.
+const Op* failUnsupported(const Op& op, Warp& warp);
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,227 @@
+#include "emulator/execution/launch.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "emulator/code/image.h"
+#include "emulator/execution/cluster.h"
+#include "emulator/scheduling/scheduler.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using ptx::SpecialKind;
+
+/// A seed shuffles clusters only within groups of this many. Look-back scans rely on a GPU's nearly ascending order.
+constexpr uint64_t kShuffleGroup = 8;
+constexpr uint64_t kLongestRun = 256;
+
+int64_t nanosecondsNow() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+Launch::Launch(Kernel& kernel, LaunchConfig config, const HostStack& caller)
+    : Operation(Kind::Launch, caller),
+      image_(kernel.image().shared_from_this()),
+      device_(image_->device()),
+      kernel_(kernel),
+      config_(std::move(config)),
+      clusterGrid_{config_.grid.x / config_.cluster.x, config_.grid.y / config_.cluster.y,
+                   config_.grid.z / config_.cluster.z},
+      gridId_(++device_.launches) {
+  config_.parameters.resize(kernel.parameterBytes());
+  std::vector<Tool*> watchers;
+  for (Tool* tool : device_.machine.tools) {
+    if (auto observer = tool->observe(*this)) {
+      watchers.push_back(tool);
+      observers_.push_back(std::move(observer));
+    }
+  }
+  program_ = kernel.program(watchers);
+}
+
+Launch::~Launch() = default;
+
+bool Launch::isUniform(SpecialKind kind) {
+  switch (kind) {
+    case SpecialKind::Tid:
+    case SpecialKind::Ctaid:
+    case SpecialKind::Laneid:
+    case SpecialKind::Warpid:
+    case SpecialKind::Smid:
+    case SpecialKind::Clusterid:
+    case SpecialKind::ClusterCtaid:
+    case SpecialKind::ClusterCtarank:
+    case SpecialKind::LanemaskEq:
+    case SpecialKind::LanemaskLe:
+    case SpecialKind::LanemaskLt:
+    case SpecialKind::LanemaskGe:
+    case SpecialKind::LanemaskGt:
+    case SpecialKind::Clock:
+    case SpecialKind::ClockHi:
+    case SpecialKind::Clock64:
+    case SpecialKind::Globaltimer:
+    case SpecialKind::GlobaltimerLo:
+    case SpecialKind::GlobaltimerHi: return false;
+    default: return true;
+  }
+}
+
+uint64_t Launch::valueOf(ptx::SpecialRegister special) const {
+  const unsigned component = special.component;
+  const uint64_t sharedBytes = roundUp(kernel_.shared().staticBytes() + config_.dynamicSharedBytes, 128);
+  switch (special.kind) {
+    case SpecialKind::Ntid: return config_.block[component];
+    case SpecialKind::Nctaid: return config_.grid[component];
+    case SpecialKind::Nclusterid: return clusterGrid_[component];
+    case SpecialKind::ClusterNctaid: return config_.cluster[component];
+    case SpecialKind::ClusterNctarank: return config_.cluster.volume();
+    case SpecialKind::IsExplicitCluster: return config_.hasExplicitCluster ? 1 : 0;
+    case SpecialKind::Nwarpid: return device_.shape.warpsPerMultiprocessor;
+    case SpecialKind::Nsmid: return device_.shape.multiprocessors;
+    case SpecialKind::Gridid: return gridId_;
+    case SpecialKind::DynamicSmemSize: return config_.dynamicSharedBytes;
+    case SpecialKind::TotalSmemSize: return sharedBytes;
+    case SpecialKind::AggrSmemSize: return sharedBytes + SharedLayout::kGranule;
+    case SpecialKind::ReservedSmemOffsetEnd:
+    case SpecialKind::ReservedSmemOffsetCap: return SharedLayout::kGranule;
+    case SpecialKind::Envreg:
+      if (component == 1) return config_.gridWorkspace >> 32;
+      return component == 2 ? static_cast<uint32_t>(config_.gridWorkspace) : 0;
+    default: return 0;
+  }
+}
+
+void Launch::fillBank() {
+  bank_.grow(program_->launchBankBytes);
+  for (const LaunchConstant& constant : program_->launchConstants) {
+    uint64_t value = 0;
+    if (constant.special) {
+      value = valueOf(*constant.special);
+    } else {
+      std::memcpy(&value, &config_.parameters[constant.parameter.begin], constant.parameter.size);
+      const unsigned unused = 64 - 8 * constant.parameter.size;
+      if (constant.isSigned) value = static_cast<uint64_t>(static_cast<int64_t>(value << unused) >> unused);
+    }
+    std::byte* slot = bank_.data() + constant.offset;
+    switch (constant.width) {
+      case Width::Predicate: *reinterpret_cast<Mask*>(slot) = value != 0 ? kAllLanes : 0; break;
+      case Width::Word: std::fill_n(reinterpret_cast<uint32_t*>(slot), kWarpSize, static_cast<uint32_t>(value)); break;
+      default: std::fill_n(reinterpret_cast<uint64_t*>(slot), kWarpSize, value);
+    }
+  }
+}
+
+unsigned Launch::parallelism() const {
+  return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), UINT32_MAX));
+}
+
+void Launch::begin() {
+  fillBank();
+  parameters_.grow(config_.parameters.size());
+  std::ranges::copy(config_.parameters, parameters_.data());
+  sharedExtents_ = std::make_unique<SharedLayout::ExtentTable>(kernel_.shared().extents(config_.dynamicSharedBytes));
+  threadIndices_.resize(size_t{warpsPerBlock()} * 3);
+  Dim3 next{0, 0, 0};
+  for (unsigned thread = 0; thread < warpsPerBlock() * kWarpSize; ++thread) {
+    for (unsigned axis = 0; axis < 3; ++axis)
+      threadIndices_[thread / kWarpSize * 3 + axis][thread % kWarpSize] = next[axis];
+    if (++next.x == config_.block.x)
+      next = next.y + 1 == config_.block.y ? Dim3{0, 0, next.z + 1} : Dim3{0, next.y + 1, next.z};
+  }
+  unstarted_ = {0, clusterGrid_.volume()};
+  if (const double seconds = device_.machine.timeoutSeconds; seconds > 0)
+    deadline_ = nanosecondsNow() + static_cast<int64_t>(std::min(seconds, 1e9) * 1e9);
+  for (const auto& observer : observers_) observer->onStart();
+}
+
+void Launch::finish() {
+  for (const auto& cluster : clusters_) cluster->end();
+  for (const auto& observer : observers_) observer->onEnd();
+  clusters_.clear();
+  observers_.clear();
+  bank_ = parameters_ = {};
+  sharedExtents_.reset();
+  threadIndices_ = {};
+}
+
+bool Launch::isOverdue() const { return deadline_ != 0 && nanosecondsNow() > deadline_; }
+
+uint64_t Launch::shuffle(uint64_t key) const {
+  const uint64_t mixed = (key + device_.machine.seed * 0x9e3779b97f4a7c15) * 0xd6e8feb86659fd93;
+  return (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93 >> 32;
+}
+
+uint64_t Launch::clusterAt(uint64_t position) const {
+  if (device_.machine.seed == 0) return position;
+  const uint64_t first = position / kShuffleGroup * kShuffleGroup;
+  const uint64_t size = std::min(kShuffleGroup, clusterGrid_.volume() - first);
+  return first + (shuffle(first) % size + size - (position - first)) % size;
+}
+
+/// Waiting clusters and new ones take turns, as either may hold what the others wait for.
+Launch::Task Launch::takeTask() {
+  const DeviceShape& shape = device_.shape;
+  const uint64_t blocksPerMultiprocessor =
+      std::min(shape.blocksPerMultiprocessor, shape.warpsPerMultiprocessor / warpsPerBlock());
+  const uint64_t capacity =
+      std::max<uint64_t>(1, shape.multiprocessors * blocksPerMultiprocessor / config_.cluster.volume());
+
+  std::unique_lock lock(mutex_);
+  const uint64_t left = unstarted_.end - unstarted_.begin;
+  resumeNext_ = !resumeNext_;
+  if (!waiting_.empty() && (resumeNext_ || left == 0 || resident_ >= capacity)) {
+    const Task task = waiting_.front();
+    waiting_.pop_front();
+    return task;
+  }
+  if (left == 0) return {};
+  // Long runs are cheap to hand out and walk memory in order, but a cluster could wait for one that is stuck in a run.
+  const uint64_t share = left / (4 * uint64_t{device_.machine.scheduler.workerCount()});
+  const uint64_t length = program_->polls ? 1 : std::clamp<uint64_t>(share, 1, kLongestRun);
+  Task task{nullptr, {unstarted_.begin, unstarted_.begin + length}};
+  unstarted_.begin = task.rest.end;
+  ++resident_;
+  if (idle_.empty()) {
+    lock.unlock();
+    auto cluster = std::make_unique<Cluster>(*this);
+    lock.lock();
+    idle_.push_back(clusters_.emplace_back(std::move(cluster)).get());
+  }
+  task.cluster = idle_.back();
+  idle_.pop_back();
+  lock.unlock();
+  task.cluster->start(clusterAt(task.rest.begin++));
+  return task;
+}
+
+Operation::Progress Launch::work() {
+  while (!mustStop()) {
+    Task task = takeTask();
+    if (task.cluster == nullptr) break;
+    Outcome outcome = task.cluster->run();
+    while (outcome == Outcome::Done && task.rest.begin != task.rest.end) {
+      task.cluster->start(clusterAt(task.rest.begin++));
+      outcome = task.cluster->run();
+    }
+    const std::scoped_lock lock(mutex_);
+    if (outcome != Outcome::Done) {
+      waiting_.push_back(task);
+      return Progress::Waiting;
+    }
+    idle_.push_back(task.cluster);
+    --resident_;
+  }
+  return Progress::Exhausted;
+}
+
+void Launch::report(const Warp& warp, const Fault& fault) {
+  if (mustStop()) return;  // What follows a fatal fault is its consequence.
+  for (const auto& observer : observers_) observer->onFault(warp, fault);
+  if (endsLaunch(fault.kind)) device_.setFault(fault.kind);
+}
+
+}  // namespace cudaemu::emulator

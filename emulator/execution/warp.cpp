@@ -1,0 +1,155 @@
+#include "emulator/execution/warp.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "emulator/execution/block.h"
+#include "emulator/execution/launch.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using State = Split::State;
+
+/// Back edges between looks at whether the warp is waiting, or must stop.
+constexpr uint32_t kBudget = 64;
+/// A loop on a weak load waits too, though nothing marks it, so every loop yields in the end.
+constexpr uint32_t kMostQuietBudgets = 1 << 14;
+
+}  // namespace
+
+Warp::Warp(Block& owner, unsigned number) : block(owner), index(number) {
+  const Launch& launch = owner.launch;
+  banks_[2] = const_cast<std::byte*>(launch.program().constants.data()) - 2;
+  banks_[3] = const_cast<std::byte*>(launch.bank()) - 3;
+  Frame& root = newFrame(launch.program().routines.front(), 0);
+  if (root.end <= Kernel::kMaxFrameBytes) local_.grow(roundUp(root.end, 4) * kWarpSize);
+}
+
+Launch& Warp::launch() const { return block.launch; }
+
+Dim3 Warp::threadIndex(unsigned lane) const { return launch().config().block.locate(index * kWarpSize + lane); }
+
+void Warp::start(Mask lanes) {
+  Frame& root = *frames_.front();
+  root.lanes = alive_ = lanes;
+  root.end = root.routine->routine->frameBytes;
+  root.stackBytes = root.routine->routine->addressableBytes();
+  splits_[0] = {&root, launch().program().ops.data(), lanes, State::Ready, 0};
+  splitCount_ = 1;
+  budget_ = kBudget;
+  quietBudgets_ = 0;
+  polled_ = false;
+  status_ = Status::Ready;
+}
+
+void Warp::run() {
+  if (status_ == Status::Yielded) {
+    for (unsigned n = splitCount_; n-- > 0;) {
+      if (splits_[n].state != State::Yielded) continue;
+      Split split = remove(n);
+      split.state = State::Ready;
+      add(split);
+    }
+  }
+  status_ = Status::Parked;
+  while (const Op* op = pick()) {
+    while (op < limit_) op = op->run(*op, *this);
+    if (op != suspended()) schedule(active, op);
+  }
+  if (alive_ == 0) {
+    status_ = Status::Done;
+  } else if (status_ == Status::Ready) {
+    status_ = Status::Parked;
+  }
+}
+
+void Warp::add(const Split& split) {
+  for (Split& other : std::span(splits_.data(), splitCount_)) {
+    if (other.op != split.op || other.frame != split.frame || other.state != split.state || other.key != split.key)
+      continue;
+    other.lanes |= split.lanes;
+    return;
+  }
+  splits_[splitCount_++] = split;
+}
+
+Split Warp::remove(unsigned position) { return std::exchange(splits_[position], splits_[--splitCount_]); }
+
+void Warp::select(const Split& split) {
+  frame_ = split.frame;
+  banks_[0] = frame_->registers.data();
+  banks_[1] = banks_[0] - 1;
+  activate(split.lanes);
+}
+
+const Op* Warp::pick() {
+  const auto precedes = [](const Split& a, const Split& b) {
+    return a.frame->depth != b.frame->depth ? a.frame->depth > b.frame->depth : a.op < b.op;
+  };
+  unsigned best = kWarpSize;
+  for (unsigned n = 0; n < splitCount_; ++n) {
+    if (splits_[n].state == State::Ready && (best == kWarpSize || precedes(splits_[n], splits_[best]))) best = n;
+  }
+  if (best == kWarpSize) return nullptr;
+  const Op* op = splits_[best].op;
+  select(splits_[best]);
+  if (best != --splitCount_) splits_[best] = splits_[splitCount_];
+  limit_ = suspended();
+  for (const Split& other : splits()) {
+    if (other.state == State::Ready && other.frame == frame_) limit_ = std::min(limit_, other.op);
+  }
+  return op;
+}
+
+void Warp::sendAhead(Mask chosen, const Op* target) {
+  schedule(chosen, target);
+  limit_ = std::min(limit_, target);
+  activate(active & ~chosen);
+}
+
+const Op* Warp::yield(const Op* resumeAt) {
+  add({frame_, resumeAt, active, State::Yielded, 0});
+  status_ = Status::Yielded;
+  return suspended();
+}
+
+const Op* Warp::renewBudget(const Op* target) {
+  budget_ = kBudget;
+  const bool waits = std::exchange(polled_, false) || ++quietBudgets_ == kMostQuietBudgets;
+  if (waits) quietBudgets_ = 0;
+  return waits || launch().mustStop() ? yield(target) : target;
+}
+
+const Op* Warp::exit() {
+  for (Frame* frame = frame_; frame != nullptr; frame = frame->caller) dropLanes(*frame, active);
+  alive_ &= ~active;
+  if (alive_ == 0) {
+    block.retire(*this);
+    return suspended();
+  }
+  // The others may have been waiting only for these lanes.
+  for (unsigned n = 0; n < splitCount_; ++n) {
+    const Split split = splits_[n];
+    const unsigned before = splitCount_;
+    if (split.state == State::Collective) completeCollectives(split.key);
+    if (split.state == State::Arriving) completeArrival(split.key);
+    if (splitCount_ != before || splits_[n].state != split.state || splits_[n].op != split.op) n = -1U;
+  }
+  return suspended();
+}
+
+bool Warp::report(const Fault& fault) {
+  launch().report(*this, fault);
+  if (!endsLaunch(fault.kind)) return true;
+  splitCount_ = 0;
+  alive_ = 0;
+  return false;
+}
+
+const Op* Warp::fail(const Op& op, FaultKind kind, std::string detail) {
+  report({.kind = kind, .site = op.site, .lanes = active, .detail = std::move(detail)});
+  return suspended();
+}
+
+}  // namespace cudaemu::emulator

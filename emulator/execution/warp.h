@@ -1,0 +1,195 @@
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "emulator/code/program.h"
+
+namespace cudaemu::emulator {
+
+class Block;
+class Launch;
+
+/// A `call`: where in the caller's frame its arguments and results lie.
+struct Call {
+  std::vector<Extent> arguments;
+  std::vector<Extent> results;
+};
+
+/// One activation of a function, shared by the lanes that made the call together.
+struct Frame {
+  const DecodedRoutine* routine = nullptr;
+  Frame* caller = nullptr;
+  const Op* call = nullptr;  ///< Its `detail` is a Call.
+  const CallPath* path = nullptr;
+  Mask lanes = 0;  ///< Those in it or in its callees.
+  uint32_t depth = 0;
+  uint32_t base = 0;  ///< In local memory.
+  uint32_t end = 0;
+  uint32_t stackBytes = 0;  ///< What a GPU's stack would hold.
+  Buffer registers;
+
+  uint32_t addressableBegin() const { return base + routine->routine->addressableBegin; }
+};
+
+/// Lanes that stand at the same op of the same frame.
+struct Split {
+  enum class State : uint8_t {
+    Ready,
+    Yielded,     ///< Ready, once everything else has had a turn.
+    Collective,  ///< Waits for other lanes; `op` computes its result.
+    Arriving,    ///< Waits for the rest of the warp to reach barrier `key`.
+    Barrier,     ///< Waits for other warps at barrier `key`.
+  };
+
+  Frame* frame;
+  const Op* op;
+  Mask lanes;
+  State state;
+  uint16_t key;  ///< Only lanes with equal keys can meet.
+};
+
+/// A CTA barrier instruction, as one split executes it.
+struct BarrierRequest {
+  unsigned id = 0;
+  unsigned threads = 0;  ///< 0 for the whole block.
+  bool waits = true;     ///< False for `bar.arrive`.
+  Mask votes = 0;        ///< For `bar.red`.
+};
+
+/// 32 threads and their state. The lanes are independent, as since Volta: each belongs to a split, and the deepest and
+/// then earliest split always runs, which with `ptx::layOutBlocks` makes them reconverge.
+class Warp {
+ public:
+  enum class Status : uint8_t {
+    Ready,
+    Yielded,  ///< It can run, but probably waits for others.
+    Parked,   ///< Only another warp can wake it.
+    Done,
+  };
+
+  Warp(Block& owner, unsigned number);
+
+  /// Readies the warp for a new block.
+  void start(Mask lanes);
+  /// Runs until no split can.
+  void run();
+  Status status() const { return status_; }
+
+  // Registers, for handlers.
+
+  template <class T>
+  T* lanes(Slot slot) const {
+    return reinterpret_cast<T*>(banks_[slot.bits() & 3] + slot.bits());
+  }
+  Mask predicate(Slot slot) const { return *lanes<Mask>(slot); }
+  void setPredicate(Slot slot, Mask value) const { *lanes<Mask>(slot) ^= (*lanes<Mask>(slot) ^ value) & active; }
+  /// Whether a result may be written to all 32 lanes of `slot`.
+  bool mayOverwrite(Slot slot) const { return writable_ == kAllLanes || slot.isScratch(); }
+  void activate(Mask chosen) {
+    active = chosen;
+    writable_ = chosen | ~frame_->lanes;
+  }
+
+  // Control flow, for handlers. Each of these that returns an op gives what the handler should return.
+
+  /// Parts `chosen` from the active lanes, to go on at a later op.
+  void sendAhead(Mask chosen, const Op* target);
+  /// Ends the active lanes' turn, and queues `chosen` at any op of this function.
+  void schedule(Mask chosen, const Op* target) { add({frame_, target, chosen, Split::State::Ready, 0}); }
+  const Op* loopBack(const Op* target) { return --budget_ != 0 ? target : renewBudget(target); }
+  const Op* yield(const Op* resumeAt);
+  void notePolling() { polled_ = true; }
+  /// Queues `chosen` at the start of `callee`. False if that overflows the stack, which fails the launch.
+  bool enter(const Op& call, const DecodedRoutine& callee, Mask chosen);
+  const Op* leave();
+  const Op* exit();
+  /// Waits until each active lane's `members` have come to a collective with the same key. Then `op.next()` runs for
+  /// every split among them, before any goes further.
+  const Op* rendezvous(const Op& op, uint16_t key, const Mask* members);
+  const Op* arrive(const Op& op, const BarrierRequest& request);
+  /// Reports a fault in the active lanes that ends the launch.
+  const Op* fail(const Op& op, FaultKind kind, std::string detail = {});
+  /// Reports any fault. Returns whether the launch goes on.
+  bool report(const Fault& fault);
+  /// Wakes the splits that wait at a barrier.
+  void release(unsigned barrier);
+
+  // With these two `rendezvous` keys the splits are only released, and no op is run for them.
+  /// For instructions that need the whole warp at one op: the splits merge there.
+  static constexpr uint16_t kConverge = 0;
+  /// Tools see it as `Synchronisation::Kind::Warp`.
+  static constexpr uint16_t kWarpSync = 1;
+
+  // Local memory is interleaved: word n of all lanes, then word n + 1.
+
+  static constexpr uint32_t kLocalWordStride = 4 * kWarpSize;
+  std::byte* localMemory() { return local_.data(); }
+  uint32_t* localWord(uint32_t offset) {
+    return reinterpret_cast<uint32_t*>(local_.data()) + size_t{offset} / 4 * kWarpSize;
+  }
+  /// Lengthens the current frame, as `alloca` does. False if that overflows the stack, which fails the launch.
+  bool growFrame(const Op& op, uint64_t end);
+
+  Frame& frame() const { return *frame_; }
+  Mask alive() const { return alive_; }
+  /// Every split but the running one.
+  std::span<const Split> splits() const { return {splits_.data(), splitCount_}; }
+  Dim3 threadIndex(unsigned lane) const;
+  Launch& launch() const;
+
+ private:
+  std::array<std::byte*, 4> banks_{};
+  Mask writable_ = 0;
+
+ public:
+  Mask active = 0;
+  Block& block;
+  const unsigned index;
+  Mask carry = 0;
+  uint32_t barrierVotes = 0;  ///< Of the last barrier: the true predicates, and the threads that gave one.
+  uint32_t barrierVoters = 0;
+
+ private:
+  void add(const Split& split);
+  Split remove(unsigned position);
+  const Op* pick();
+  void select(const Split& split);
+  const Op* renewBudget(const Op* target);
+  Frame& newFrame(const DecodedRoutine& routine, uint32_t base);
+  bool reserveStack(const Op& op, const Frame& frame);
+  void dropLanes(Frame& frame, Mask gone);
+  void copyLocal(uint32_t to, uint32_t from, uint32_t bytes, Mask chosen);
+  Mask lanesIn(Split::State state, uint16_t key) const;
+  void completeCollectives(uint16_t key);
+  void completeArrival(uint16_t barrier);
+  void announceWarpSync(const Site* site, Mask met);
+
+  const Op* limit_ = nullptr;  ///< The running split stops here, to merge with another or to let it go first.
+  Frame* frame_ = nullptr;
+  Mask alive_ = 0;
+  uint32_t budget_ = 0;
+  uint32_t quietBudgets_ = 0;
+  bool polled_ = false;
+  Status status_ = Status::Done;
+  unsigned splitCount_ = 0;
+  BarrierRequest request_;
+  std::array<Split, kWarpSize> splits_;
+  Buffer local_;
+  std::vector<std::unique_ptr<Frame>> frames_;
+  std::vector<Frame*> spareFrames_;
+
+ public:
+  // What each lane brought to its latest collective.
+  template <class Lane>
+  Lane* exchanged() {
+    return sizeof(Lane) == 4 ? reinterpret_cast<Lane*>(exchangedWords.data())
+                             : reinterpret_cast<Lane*>(exchangedDoubles.data());
+  }
+  PerLane<uint32_t> exchangedWords{};
+  PerLane<uint64_t> exchangedDoubles{};
+  PerLane<Mask> members{};
+  Mask exchangedPredicate = 0;
+};
+
+}  // namespace cudaemu::emulator

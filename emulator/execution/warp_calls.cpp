@@ -1,0 +1,105 @@
+// A warp's frames: calls, returns and the stack in local memory.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "emulator/device.h"
+#include "emulator/execution/block.h"
+#include "emulator/execution/launch.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+constexpr uint32_t kCallBytes = 16;
+
+}  // namespace
+
+Frame& Warp::newFrame(const DecodedRoutine& routine, uint32_t base) {
+  if (spareFrames_.empty()) spareFrames_.push_back(frames_.emplace_back(std::make_unique<Frame>()).get());
+  Frame& frame = *spareFrames_.back();
+  spareFrames_.pop_back();
+  frame.routine = &routine;
+  frame.base = base;
+  frame.end = base + routine.routine->frameBytes;
+  frame.registers.grow(routine.registerBytes);
+  return frame;
+}
+
+void Warp::dropLanes(Frame& frame, Mask gone) {
+  frame.lanes &= ~gone;
+  if (frame.lanes == 0 && frame.caller != nullptr) spareFrames_.push_back(&frame);
+}
+
+bool Warp::reserveStack(const Op& op, const Frame& frame) {
+  // The driver grows the stack to fit what does not recurse.
+  const uint64_t limit = launch().device().stackLimit + launch().kernel().staticStackBytes();
+  if (frame.stackBytes > std::min<uint64_t>(limit, Kernel::kMaxFrameBytes)) {
+    fail(op, FaultKind::StackOverflow,
+         fmt::format("{} calls deep, the stack needs {} bytes; the limit is {}", frame.depth, frame.stackBytes,
+                     launch().device().stackLimit.load()));
+    return false;
+  }
+  local_.grow(roundUp(frame.end, 4) * kWarpSize);
+  return true;
+}
+
+bool Warp::growFrame(const Op& op, uint64_t end) {
+  if (end <= frame_->end) return true;
+  const auto added = static_cast<uint32_t>(std::min<uint64_t>(end - frame_->end, Kernel::kMaxFrameBytes + 1));
+  frame_->end += added;
+  frame_->stackBytes += added;
+  return reserveStack(op, *frame_);
+}
+
+void Warp::copyLocal(uint32_t to, uint32_t from, uint32_t bytes, Mask chosen) {
+  for (uint32_t offset = 0; offset < bytes; offset += 4) {
+    uint32_t* target = localWord(to + offset);
+    const uint32_t* source = localWord(from + offset);
+    if (chosen == alive_) {
+      std::copy_n(source, kWarpSize, target);
+    } else {
+      for (const unsigned lane : LanesOf{chosen}) target[lane] = source[lane];
+    }
+  }
+}
+
+bool Warp::enter(const Op& call, const DecodedRoutine& callee, Mask chosen) {
+  const Routine& routine = *callee.routine;
+  Frame& frame = newFrame(callee, static_cast<uint32_t>(roundUp(frame_->end, routine.frameAlignment)));
+  frame.caller = frame_;
+  frame.call = &call;
+  frame.path = block.pathThrough(*call.site, frame_->path);
+  frame.lanes = chosen;
+  frame.depth = frame_->depth + 1;
+  frame.stackBytes = frame_->stackBytes + routine.addressableBytes() + kCallBytes;
+  if (!reserveStack(call, frame)) return false;
+  const std::vector<Extent>& arguments = call.as<Call>().arguments;
+  for (size_t n = 0; n < std::min(arguments.size(), routine.code.parameters.size()); ++n) {
+    const uint32_t variable = routine.code.parameters[n].index;
+    const auto bytes =
+        static_cast<uint32_t>(std::min<uint64_t>(arguments[n].size, routine.code.variables[variable].size()));
+    copyLocal(frame.base + static_cast<uint32_t>(routine.addresses[variable]), frame_->base + arguments[n].begin, bytes,
+              chosen);
+  }
+  add({&frame, launch().program().start(callee), chosen, Split::State::Ready, 0});
+  return true;
+}
+
+const Op* Warp::leave() {
+  Frame& frame = *frame_;
+  const Routine& routine = *frame.routine->routine;
+  const std::vector<Extent>& results = frame.call->as<Call>().results;
+  for (size_t n = 0; n < std::min(results.size(), routine.code.returns.size()); ++n) {
+    const uint32_t variable = routine.code.returns[n].index;
+    const auto bytes =
+        static_cast<uint32_t>(std::min<uint64_t>(results[n].size, routine.code.variables[variable].size()));
+    copyLocal(frame.caller->base + results[n].begin, frame.base + static_cast<uint32_t>(routine.addresses[variable]),
+              bytes, active);
+  }
+  add({frame.caller, frame.call->next(), active, Split::State::Ready, 0});
+  dropLanes(frame, active);
+  return suspended();
+}
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,66 @@
+#include "emulator/code/instruction_set.h"
+
+#include "emulator/instructions/families.h"
+#include "emulator/instructions/lanewise.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using ptx::Family;
+using ptx::Opcode;
+
+void decodeArithmetic(Decoder& decoder) {
+  if (!ptx::isFloat(decoder.type())) return decodeInteger(decoder);
+  const ptx::Mnemonic& mnemonic = decoder.site().mnemonic();
+  return mnemonic.has("approx") || mnemonic.has("full") ? decodeApproximation(decoder) : decodeFloat(decoder);
+}
+
+void decodeMemory(Decoder& decoder) {
+  switch (decoder.opcode()) {
+    case Opcode::Ld:
+    case Opcode::Ldu: return decodeLoad(decoder);
+    case Opcode::St: return decodeStore(decoder);
+    case Opcode::Atom:
+    case Opcode::Red: return decodeAtomic(decoder);
+    default: Decoder::unsupported();
+  }
+}
+
+void decodeInstruction(Decoder& decoder) {
+  switch (ptx::factsOf(decoder.opcode()).family) {
+    case Family::Arithmetic: return decodeArithmetic(decoder);
+    case Family::Logic: return decodeLogic(decoder);
+    case Family::Compare: return decodeCompare(decoder);
+    case Family::Convert: return decodeConvert(decoder);
+    case Family::Move: return decodeMove(decoder);
+    case Family::Memory: return decodeMemory(decoder);
+    case Family::Control: return decodeControl(decoder);
+    case Family::Synchronise: return decodeSynchronise(decoder);
+    case Family::Collective: return decodeCollective(decoder);
+    default: Decoder::unsupported();
+  }
+}
+
+const Op* invert(const Op& op, Warp& warp) {
+  warp.setPredicate(op.slots[0], ~warp.predicate(op.slots[1]));
+  return op.next();
+}
+
+const Op* frameAddress(const Op& op, Warp& warp) {
+  writeToAll<uint64_t>(warp, op.slots[0], warp.frame().base + static_cast<uint64_t>(op.immediate));
+  return op.next();
+}
+
+constexpr auto kNarrow = [](uint64_t a) { return static_cast<uint32_t>(a); };
+constexpr auto kWidenSigned = [](int32_t a) { return int64_t{a}; };
+constexpr auto kWidenUnsigned = [](uint32_t a) { return uint64_t{a}; };
+
+}  // namespace
+
+// No code of a SIMD build may run before it is chosen, so nothing in this folder has a static constructor.
+extern "C" constinit const InstructionSet CUDAEMU_INSTRUCTION_SET{
+    simd::kName, decodeInstruction, readSpecial, handlerOf(kNarrow), handlerOf(kWidenSigned), handlerOf(kWidenUnsigned),
+    invert,      frameAddress,
+};
+
+}  // namespace cudaemu::emulator

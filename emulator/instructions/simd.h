@@ -1,0 +1,128 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstring>
+
+#include "emulator/lanes.h"
+
+// The few vector operations that a compiler does not find by itself. This is the only file that knows the SIMD build.
+
+namespace cudaemu::emulator::simd {
+
+#if defined(__AVX512F__)
+inline constexpr unsigned kWidth = 16;
+inline constexpr const char* kName = "avx512";
+#elif defined(__AVX2__)
+inline constexpr unsigned kWidth = 8;
+inline constexpr const char* kName = "avx2";
+#else
+inline constexpr unsigned kWidth = 4;
+inline constexpr const char* kName = "portable";
+#endif
+
+/// Without gathers and permutes, loads and stores go lane by lane.
+inline constexpr bool kIsPortable = kWidth == 4;
+inline constexpr unsigned kVectors = kWarpSize / kWidth;
+inline constexpr Mask kVectorLanes = laneBit(kWidth) - 1;
+
+using Words = uint32_t __attribute__((vector_size(4 * kWidth)));
+/// What a comparison gives: all ones or zero in each element.
+using Truths = int32_t __attribute__((vector_size(4 * kWidth)));
+
+inline Words load(const void* from) {
+  Words words;
+  std::memcpy(&words, from, sizeof words);
+  return words;
+}
+
+inline void store(void* to, Words words) { std::memcpy(to, &words, sizeof words); }
+inline Words splat(uint32_t value) { return Words{} + value; }
+inline Words minimum(Words a, Words b) { return a < b ? a : b; }
+
+#if defined(__AVX512F__)
+
+inline Words iota() { return Words{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}; }
+inline Mask toMask(Truths truths) { return _mm512_movepi32_mask(__m512i(truths)); }
+inline Words evens(Words a, Words b) {
+  return Words(_mm512_permutex2var_epi32(__m512i(a), __m512i(iota() * 2), __m512i(b)));
+}
+inline Words odds(Words a, Words b) {
+  return Words(_mm512_permutex2var_epi32(__m512i(a), __m512i(iota() * 2 + 1), __m512i(b)));
+}
+inline Words permute(Words table, Words indices) {
+  return Words(_mm512_maskz_permutexvar_epi32(0xffff, __m512i(indices), __m512i(table)));
+}
+inline Words gather(const void* base, Words offsets) {
+  return Words(_mm512_mask_i32gather_epi32(__m512i{}, 0xffff, __m512i(offsets), base, 1));
+}
+inline Words select(Mask mask, Words a, Words b) {
+  return Words(_mm512_mask_blend_epi32(static_cast<__mmask16>(mask), __m512i(b), __m512i(a)));
+}
+inline Words selectPairs(Mask mask, Words a, Words b) {
+  return Words(_mm512_mask_blend_epi64(static_cast<__mmask8>(mask), __m512i(b), __m512i(a)));
+}
+
+#elif defined(__AVX2__)
+
+inline Words iota() { return Words{0, 1, 2, 3, 4, 5, 6, 7}; }
+inline Mask toMask(Truths truths) { return static_cast<Mask>(_mm256_movemask_ps(__m256(truths))); }
+inline Words evens(Words a, Words b) {
+  return Words(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(__m256(a), __m256(b), 0x88)), 0xd8));
+}
+inline Words odds(Words a, Words b) {
+  return Words(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(__m256(a), __m256(b), 0xdd)), 0xd8));
+}
+inline Words permute(Words table, Words indices) {
+  return Words(_mm256_permutevar8x32_epi32(__m256i(table), __m256i(indices)));
+}
+inline Words gather(const void* base, Words offsets) {
+  return Words(_mm256_i32gather_epi32(static_cast<const int*>(base), __m256i(offsets), 1));
+}
+inline Words select(Mask mask, Words a, Words b) {
+  return Words(_mm256_blendv_ps(__m256(b), __m256(a), __m256(splat(mask) << (31 - iota()))));
+}
+inline Words selectPairs(Mask mask, Words a, Words b) {
+  return Words(_mm256_blendv_ps(__m256(b), __m256(a), __m256(splat(mask) << (31 - iota() / 2))));
+}
+
+#else
+
+inline Words iota() { return Words{0, 1, 2, 3}; }
+inline Mask toMask(Truths truths) { return static_cast<Mask>(_mm_movemask_ps(__m128(truths))); }
+inline Words evens(Words a, Words b) { return Words{a[0], a[2], b[0], b[2]}; }
+inline Words odds(Words a, Words b) { return Words{a[1], a[3], b[1], b[3]}; }
+inline Words permute(Words table, Words indices) {
+  return Words{table[indices[0] % 4], table[indices[1] % 4], table[indices[2] % 4], table[indices[3] % 4]};
+}
+inline Words gather(const void* base, Words offsets) {
+  Words words{};
+  for (unsigned n = 0; n < kWidth; ++n)
+    words[n] = *reinterpret_cast<const uint32_t*>(static_cast<const std::byte*>(base) + offsets[n]);
+  return words;
+}
+inline Words select(Mask mask, Words a, Words b) { return (splat(mask) & Words{1, 2, 4, 8}) != 0 ? a : b; }
+inline Words selectPairs(Mask mask, Words a, Words b) { return (splat(mask) & Words{1, 1, 2, 2}) != 0 ? a : b; }
+
+#endif
+
+/// Writes `whenSet` or `whenClear` to each lane, as `mask` says. A lane is 4 or 8 bytes.
+template <class Lane>
+void select(Lane* to, Mask mask, const Lane* whenSet, const Lane* whenClear) {
+  constexpr unsigned kStep = sizeof(Words) / sizeof(Lane);
+  for (unsigned lane = 0; lane < kWarpSize; lane += kStep) {
+    const Words set = load(whenSet + lane);
+    const Words clear = load(whenClear + lane);
+    store(to + lane, sizeof(Lane) == 4 ? select(mask >> lane, set, clear) : selectPairs(mask >> lane, set, clear));
+  }
+}
+
+/// The lanes for which `test(n)` is true, where it compares the warp's nth vector.
+template <class Test>
+Mask lanesWhere(Test test) {
+  Mask mask = 0;
+  for (unsigned n = 0; n < kVectors; ++n) mask |= toMask(test(n)) << n * kWidth;
+  return mask;
+}
+
+}  // namespace cudaemu::emulator::simd

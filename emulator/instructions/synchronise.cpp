@@ -1,0 +1,86 @@
+// Barriers and fences (PTX ISA 9.7.13).
+
+#include <atomic>
+
+#include "emulator/execution/block.h"
+#include "emulator/instructions/families.h"
+#include "emulator/instructions/lanewise.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using ptx::Opcode;
+
+/// The slots hold the barrier, the thread count and the predicate to reduce. `flags` says whether it waits.
+const Op* arrive(const Op& op, Warp& warp) {
+  const unsigned leader = firstLane(warp.active);
+  const BarrierRequest request{warp.lanes<uint32_t>(op.slots[0])[leader], warp.lanes<uint32_t>(op.slots[1])[leader],
+                               op.flags != 0, warp.predicate(op.slots[2]) & warp.active};
+  if (request.id >= Block::kBarriers)
+    return warp.fail(op, FaultKind::IllegalInstruction, "a block has only barriers 0 to 15");
+  if (request.threads % kWarpSize != 0)
+    return warp.fail(op, FaultKind::IllegalInstruction, "its thread count is not a multiple of 32");
+  return warp.arrive(op, request);
+}
+
+const Op* countVotes(const Op& op, Warp& warp) {
+  writeToAll(warp, op.slots[0], warp.barrierVotes);
+  return op.next();
+}
+
+/// `flags` is set for `.and`.
+const Op* reduceVotes(const Op& op, Warp& warp) {
+  warp.setPredicate(op.slots[0],
+                    (op.flags != 0 ? warp.barrierVotes == warp.barrierVoters : warp.barrierVotes != 0) ? kAllLanes : 0);
+  return op.next();
+}
+
+void decodeBarrier(Decoder& d) {
+  d.take("aligned");
+  const bool reduces = d.opcode() == Opcode::BarRed;
+  const size_t idAt = reduces ? 1 : 0;
+  const bool counted = d.operandCount() == (reduces ? 4 : 2);
+  const Slot id = sourceAs<uint32_t>(d, idAt);
+  const Slot threads = counted ? sourceAs<uint32_t>(d, idAt + 1) : d.constant(0, Width::Word);
+  const Slot votes = reduces ? sourceAs<bool>(d, d.operandCount() - 1) : d.constant(0, Width::Predicate);
+  d.emit(arrive, {id, threads, votes}).flags = d.opcode() == Opcode::BarArrive ? 0 : 1;
+  if (!reduces) return;
+  const unsigned reduction = d.requireOneOf({"or", "and", "popc"});
+  d.type();
+  d.emit(reduction == 2 ? countVotes : reduceVotes,
+         {reduction == 2 ? destinationAs<uint32_t>(d) : destinationAs<bool>(d)})
+      .flags = reduction;
+}
+
+const Op* synchroniseWarp(const Op& op, Warp& warp) {
+  return warp.rendezvous(op, Warp::kWarpSync, warp.lanes<Mask>(op.slots[0]));
+}
+
+const Op* fence(const Op& op, Warp& warp) {
+  // x86 keeps every other order by itself, and a cluster runs on one worker.
+  if (op.flags != 0) std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (op.site->synchronisation != 0) {
+    warp.block.announce({.kind = Synchronisation::Kind::Fence, .site = op.site, .warp = &warp, .lanes = warp.active},
+                        op.site->synchronisation);
+  }
+  return op.next();
+}
+
+}  // namespace
+
+void decodeSynchronise(Decoder& d) {
+  switch (d.opcode()) {
+    case Opcode::BarSync:
+    case Opcode::BarArrive:
+    case Opcode::BarRed: return decodeBarrier(d);
+    case Opcode::BarWarpSync: d.emit(synchroniseWarp, {sourceAs<Mask>(d, 0)}); return;
+    case Opcode::Fence:
+    case Opcode::Membar:
+      d.takeOrdering();
+      d.emit(fence).flags = d.site().ordering() == ptx::Ordering::Sc && d.site().scope() >= ptx::Scope::Gpu ? 1 : 0;
+      return;
+    default: Decoder::unsupported();
+  }
+}
+
+}  // namespace cudaemu::emulator

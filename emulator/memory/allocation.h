@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <string>
+
+#include "emulator/host_stack.h"
+
+namespace cudaemu::emulator {
+
+enum class MemoryKind : uint8_t {
+  Device,
+  Variable,  ///< `__device__`
+  Constant,  ///< `__constant__`
+  Heap,      ///< From `malloc` in device code.
+  Pinned,
+  Managed,
+  Registered,  ///< The program's own pages.
+};
+
+constexpr bool isHostVisible(MemoryKind kind) { return kind >= MemoryKind::Pinned; }
+
+/// Where an allocation was made or freed.
+struct Origin {
+  HostStack host{};
+  /// For device code: the source position, as the module may be gone by the time that a finding needs it.
+  std::string function{};
+  std::string file{};
+  uint32_t line = 0;
+};
+
+/// The record outlives the memory, so that a stale pointer can be explained.
+struct Allocation {
+  uint64_t base = 0;
+  std::atomic<uint64_t> accessible = 0;  ///< `size`, or 0 once freed.
+  std::byte* bytes = nullptr;            ///< Equal to `base` if the memory is host-visible.
+  uint64_t size = 0;
+  MemoryKind kind = MemoryKind::Device;
+  bool isFreed = false;
+  int device = 0;
+  unsigned flags = 0;  ///< The caller's, kept for it.
+  std::string name;    ///< A variable's mangled name.
+  Origin made;
+  Origin freed;
+
+  bool contains(uint64_t address, uint64_t length) const {
+    const uint64_t room = accessible.load(std::memory_order_relaxed);
+    return address - base < room && length <= room - (address - base);
+  }
+  std::byte* bytesAt(uint64_t address) const { return bytes + (address - base); }
+};
+
+}  // namespace cudaemu::emulator

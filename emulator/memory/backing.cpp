@@ -1,0 +1,77 @@
+#include "emulator/memory/backing.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "emulator/lanes.h"
+#include "emulator/memory/buffer.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+constexpr size_t kSmallest = 64;
+constexpr size_t kLargestPacked = 256 << 10;
+constexpr size_t kSlabSize = 4 << 20;
+constexpr size_t kPageSize = 4096;
+/// A huge page saves TLB misses, but commits 2 MB at a touch. Allocations beyond this are often sparsely used.
+constexpr size_t kLargestOnHugePages = size_t{1} << 30;
+
+unsigned classOf(size_t size) {
+  return static_cast<unsigned>(std::bit_width((std::max(size, kSmallest) - 1) / kSmallest));
+}
+
+size_t mappedSize(size_t size) { return roundUp(size + kPageSize + kLoadSlack, kPageSize); }
+
+std::byte* mapZeros(size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return pages == MAP_FAILED ? nullptr : static_cast<std::byte*>(pages);
+}
+
+}  // namespace
+
+Backing::~Backing() {
+  trim();
+  for (const auto& [start, size] : slabs_) munmap(start, size);
+}
+
+std::byte* Backing::acquire(size_t size) {
+  if (size > kLargestPacked) {
+    std::byte* pages = mapZeros(mappedSize(size));
+    if (pages == nullptr) return nullptr;
+    madvise(pages, mappedSize(size), size <= kLargestOnHugePages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    // Arrays that a kernel walks in step would otherwise fight over the same cache sets.
+    return pages + size_t{colour_++} * 5 % 16 * 256;
+  }
+  auto& spare = spare_[classOf(size)];
+  if (!spare.empty()) {
+    std::byte* bytes = spare.back();
+    spare.pop_back();
+    return static_cast<std::byte*>(std::memset(bytes, 0, size));
+  }
+  const size_t rounded = kSmallest << classOf(size);
+  if (slabs_.empty() || slabUsed_ + rounded + kLoadSlack > kSlabSize) {
+    std::byte* slab = mapZeros(kSlabSize);
+    if (slab == nullptr) return nullptr;
+    slabs_.emplace_back(slab, kSlabSize);
+    slabUsed_ = 0;
+  }
+  return slabs_.back().first + std::exchange(slabUsed_, slabUsed_ + rounded);
+}
+
+void Backing::release(std::byte* bytes, size_t size) {
+  if (size <= kLargestPacked) return spare_[classOf(size)].push_back(bytes);
+  std::byte* pages = bytes - reinterpret_cast<uintptr_t>(bytes) % kPageSize;
+  madvise(pages, mappedSize(size), MADV_DONTNEED);
+  retired_.emplace_back(pages, mappedSize(size));
+}
+
+void Backing::trim() {
+  for (const auto& [start, size] : retired_) munmap(start, size);
+  retired_.clear();
+}
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ptx/types.h"
+
+namespace cudaemu::emulator {
+
+// The generic address space. Linux puts nothing of a process in these ranges unless asked to, and nor does ASan.
+inline constexpr uint64_t kWindowSize = uint64_t{1} << 32;
+inline constexpr uint64_t kCodeWindow = 0x1ff0'0000'0000;  ///< Function pointers.
+inline constexpr uint64_t kParamWindow = 0x1ff8'0000'0000;
+inline constexpr uint64_t kLocalWindow = 0x1ffa'0000'0000;
+inline constexpr uint64_t kSharedWindow = 0x1ffc'0000'0000;
+inline constexpr uint64_t kDeviceBase = 0x2000'0000'0000;  ///< Memory that the host cannot touch.
+inline constexpr uint64_t kHostVisibleBase = 0x3000'0000'0000;
+inline constexpr uint64_t kHostVisibleEnd = 0x3400'0000'0000;
+
+/// `wgmma` descriptors hold 18 bits of a shared address.
+inline constexpr uint32_t kSharedLimit = 256 * 1024;
+
+/// A `.shared::cluster` address holds 1 + the owner's rank here, or 0 for the executing CTA.
+inline constexpr unsigned kClusterRankShift = 24;
+
+/// What makes an address of `space` generic. Global and constant addresses are generic already.
+constexpr uint64_t windowOf(ptx::Space space) {
+  switch (space) {
+    case ptx::Space::Shared:
+    case ptx::Space::SharedCluster: return kSharedWindow;
+    case ptx::Space::Local: return kLocalWindow;
+    case ptx::Space::Param: return kParamWindow;
+    default: return 0;
+  }
+}
+
+constexpr bool inWindow(uint64_t address, uint64_t window) { return address - window < kWindowSize; }
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "emulator/host_stack.h"
+
+namespace cudaemu::emulator {
+
+/// A piece of device work. It starts when its predecessors have completed; streams, events and graphs only say which
+/// those are. By itself it is a marker that does nothing.
+class Operation {
+ public:
+  enum class Kind : uint8_t { Marker, Launch, Copy, Fill, Task, HostFunction };
+
+  explicit Operation(Kind which = Kind::Marker, const HostStack& from = {}) : kind(which), caller(from) {}
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+
+  bool isComplete() const { return complete_.load(std::memory_order_acquire); }
+  /// When it completed, in nanoseconds of the steady clock.
+  int64_t completionTime() const { return completionTime_; }
+
+  const Kind kind;
+  const HostStack caller;
+  uint64_t stream = 0;  ///< For reports and traces only.
+  uint64_t serial = 0;  ///< Counts submissions from 1.
+
+ protected:
+  enum class Progress : uint8_t {
+    Exhausted,  ///< What remains, if anything, is in other workers' hands.
+    Waiting,    ///< Work remains, but other operations should have a turn.
+  };
+
+  /// How many workers could share the work.
+  virtual unsigned parallelism() const { return 1; }
+  /// Called once, before any `work`.
+  virtual void begin() {}
+  /// Workers call it concurrently, up to `parallelism`, until each finds it exhausted.
+  virtual Progress work() { return Progress::Exhausted; }
+  /// Called once, after all `work`.
+  virtual void finish() {}
+
+ private:
+  friend class Scheduler;
+
+  // The scheduler's lock guards these.
+  std::vector<std::shared_ptr<Operation>> successors_;
+  unsigned blockers_ = 0;
+  unsigned workers_ = 0;
+  unsigned maxWorkers_ = 1;
+  uint64_t turnsYielded_ = 0;
+  bool begun_ = false;
+  bool isQueued_ = false;
+  bool isAwaited_ = false;
+  int64_t completionTime_ = 0;
+  std::atomic<bool> complete_ = false;
+};
+
+using OperationPtr = std::shared_ptr<Operation>;
+
+}  // namespace cudaemu::emulator

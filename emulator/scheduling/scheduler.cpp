@@ -1,0 +1,173 @@
+#include "emulator/scheduling/scheduler.h"
+
+#include <pthread.h>
+#include <xmmintrin.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "emulator/float_mode.h"
+#include "emulator/tool.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+/// The program's signals are for its own threads. A new thread inherits the mask of the one that starts it.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) sigdelset(&all, fault);
+    pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+Scheduler::~Scheduler() {
+  waitUntilIdle();
+  {
+    const Lock lock(mutex_);
+    stopping_ = true;
+  }
+  for (Pool* pool : {&device_, &host_}) {
+    pool->wake.notify_all();
+    for (std::thread& thread : pool->threads) thread.join();
+  }
+}
+
+void Scheduler::submit(const OperationPtr& operation, std::span<const OperationPtr> predecessors) {
+  Lock lock(mutex_);
+  operation->serial = ++submitted_;
+  ++pending_;
+  for (Tool* tool : tools_) tool->onSubmit(*operation, predecessors);
+  for (const OperationPtr& predecessor : predecessors) {
+    if (!predecessor || predecessor->isComplete()) continue;
+    predecessor->successors_.push_back(operation);
+    ++operation->blockers_;
+  }
+  if (operation->blockers_ != 0) return;
+  if (operation->kind == Operation::Kind::Marker) return complete(lock, operation);
+  enqueue(operation);
+  rouse(poolOf(*operation), 1);
+}
+
+void Scheduler::wait(Operation& operation) {
+  if (!operation.isComplete()) {
+    Lock lock(mutex_);
+    operation.isAwaited_ = true;
+    completed_.wait(lock, [&] { return operation.isComplete(); });
+  }
+  for (Tool* tool : tools_) tool->onHostWait(operation);
+}
+
+void Scheduler::waitUntilIdle() {
+  Lock lock(mutex_);
+  completed_.wait(lock, [&] { return pending_ == 0; });
+}
+
+bool Scheduler::isIdle() {
+  const Lock lock(mutex_);
+  return pending_ == 0;
+}
+
+void Scheduler::enqueue(const OperationPtr& operation) {
+  operation->isQueued_ = true;
+  poolOf(*operation).ready.push_back(operation);
+}
+
+void Scheduler::dequeue(Operation& operation) {
+  if (!std::exchange(operation.isQueued_, false)) return;
+  auto& ready = poolOf(operation).ready;
+  ready.erase(std::ranges::find(ready, &operation, &OperationPtr::get));
+}
+
+void Scheduler::rouse(Pool& pool, unsigned wanted) {
+  const unsigned woken = std::min(wanted, pool.sleeping);
+  pool.sleeping -= woken;
+  for (unsigned n = 0; n < woken; ++n) pool.wake.notify_one();
+  const unsigned limit = &pool == &host_ ? 1 : workerCount_;
+  for (wanted -= woken; wanted != 0 && pool.threads.size() < limit; --wanted) {
+    const SignalsBlocked blocked;
+    pool.threads.emplace_back([this, &pool] { serve(pool); });
+  }
+}
+
+void Scheduler::serve(Pool& pool) {
+  pthread_setname_np(pthread_self(), &pool == &host_ ? "cudaemu-host" : "cudaemu-worker");
+  _mm_setcsr(FloatMode{}.control());
+  for (Lock lock(mutex_); !stopping_;) {
+    const auto open =
+        std::ranges::find_if(pool.ready, [](const OperationPtr& each) { return each->workers_ < each->maxWorkers_; });
+    if (open != pool.ready.end()) {
+      takeTurn(lock, OperationPtr(*open));
+    } else {
+      ++pool.sleeping;
+      pool.wake.wait(lock);
+    }
+  }
+}
+
+void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
+  Pool& pool = poolOf(*operation);
+  ++operation->workers_;
+  if (!std::exchange(operation->begun_, true)) {
+    if (pool.ready.size() > 1) rouse(pool, 1);
+    lock.unlock();
+    operation->begin();
+    lock.lock();
+    operation->maxWorkers_ = std::clamp(operation->parallelism(), 1U, workerCount_);
+    rouse(pool, operation->maxWorkers_ - 1);
+  }
+  const uint64_t yieldedBefore = operation->turnsYielded_;
+  lock.unlock();
+  const Operation::Progress progress = operation->work();
+  lock.lock();
+  --operation->workers_;
+  if (progress == Operation::Progress::Waiting) {
+    ++operation->turnsYielded_;
+    const bool wasQueued = operation->isQueued_;
+    dequeue(*operation);
+    enqueue(operation);
+    if (!wasQueued) rouse(pool, operation->maxWorkers_ - 1);
+    return;
+  }
+  // Another worker may have put work back since this one looked.
+  if (operation->turnsYielded_ == yieldedBefore) dequeue(*operation);
+  if (operation->workers_ == 0 && !operation->isQueued_) complete(lock, operation);
+}
+
+void Scheduler::complete(Lock& lock, OperationPtr operation) {
+  for (std::vector<OperationPtr> done{std::move(operation)}; !done.empty();) {
+    const OperationPtr each = std::move(done.back());
+    done.pop_back();
+    lock.unlock();
+    each->finish();
+    for (Tool* tool : tools_) tool->onComplete(*each);
+    each->completionTime_ = std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+    lock.lock();
+    each->complete_.store(true, std::memory_order_release);
+    if (--pending_ == 0 || each->isAwaited_) completed_.notify_all();
+    // The worker that completes an operation takes the first successor itself.
+    bool takesOne = each->begun_;
+    for (OperationPtr& successor : std::exchange(each->successors_, {})) {
+      if (--successor->blockers_ != 0) continue;
+      if (successor->kind == Operation::Kind::Marker) {
+        done.push_back(std::move(successor));
+        continue;
+      }
+      enqueue(successor);
+      if (&poolOf(*successor) != &poolOf(*each) || !std::exchange(takesOne, false)) rouse(poolOf(*successor), 1);
+    }
+  }
+}
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <span>
+#include <thread>
+
+#include "emulator/scheduling/operation.h"
+
+namespace cudaemu::emulator {
+
+class Tool;
+
+/// One pool of workers that serves all streams, oldest operation first. It starts no thread until it needs one.
+class Scheduler {
+ public:
+  Scheduler(unsigned workers, const std::vector<Tool*>& tools) : workerCount_(workers), tools_(tools) {}
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  /// Waits for all work.
+  ~Scheduler();
+
+  /// Null predecessors are ignored.
+  void submit(const OperationPtr& operation, std::span<const OperationPtr> predecessors);
+  void wait(Operation& operation);
+  void waitUntilIdle();
+  bool isIdle();
+  unsigned workerCount() const { return workerCount_; }
+
+ private:
+  /// Host functions may block, so they have a thread of their own.
+  struct Pool {
+    std::deque<OperationPtr> ready;
+    std::vector<std::thread> threads;
+    std::condition_variable wake;
+    unsigned sleeping = 0;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  Pool& poolOf(const Operation& operation) { return operation.kind == Operation::Kind::HostFunction ? host_ : device_; }
+  void enqueue(const OperationPtr& operation);
+  void dequeue(Operation& operation);
+  void rouse(Pool& pool, unsigned wanted);
+  void serve(Pool& pool);
+  void takeTurn(Lock& lock, const OperationPtr& operation);
+  void complete(Lock& lock, OperationPtr operation);
+
+  const unsigned workerCount_;
+  const std::vector<Tool*>& tools_;
+  std::mutex mutex_;
+  std::condition_variable completed_;
+  Pool device_;
+  Pool host_;
+  uint64_t submitted_ = 0;
+  uint64_t pending_ = 0;
+  bool stopping_ = false;
+};
+
+}  // namespace cudaemu::emulator

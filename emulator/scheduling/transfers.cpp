@@ -1,0 +1,52 @@
+#include "emulator/scheduling/transfers.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace cudaemu::emulator {
+namespace {
+
+constexpr uint64_t kPiece = 4 << 20;
+
+}  // namespace
+
+unsigned Transfer::parallelism() const { return static_cast<unsigned>(box.volume() / kPiece); }
+
+Operation::Progress Transfer::work() {
+  while (device_.fault() == FaultKind::None) {
+    uint64_t at = next_.fetch_add(kPiece);
+    if (at >= box.volume()) break;
+    for (const uint64_t end = std::min(at + kPiece, box.volume()); at < end;) {
+      const uint64_t size = std::min(end - at, box.width - at % box.width);
+      transfer(at / box.width, at % box.width, size);
+      at += size;
+    }
+  }
+  return Progress::Exhausted;
+}
+
+void Copy::transfer(uint64_t row, uint64_t offset, uint64_t size) {
+  std::memmove(to.row(box, row) + offset, from.row(box, row) + offset, size);
+}
+
+unsigned Copy::parallelism() const {
+  const bool overlaps = to.bytes < from.bytes + from.span(box) && from.bytes < to.bytes + to.span(box);
+  return overlaps ? 1 : Transfer::parallelism();
+}
+
+void Fill::transfer(uint64_t row, uint64_t offset, uint64_t size) {
+  std::byte* bytes = to.row(box, row) + offset;
+  switch (elementSize_) {
+    case 2: std::fill_n(reinterpret_cast<uint16_t*>(bytes), size / 2, static_cast<uint16_t>(value_)); break;
+    case 4: std::fill_n(reinterpret_cast<uint32_t*>(bytes), size / 4, value_); break;
+    default: std::memset(bytes, static_cast<int>(value_), size);
+  }
+}
+
+Operation::Progress Callback::work() {
+  std::exchange(body_, nullptr)();
+  return Progress::Exhausted;
+}
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "emulator/fault.h"
+
+// How checkers, tracers, profilers and the debugger watch the emulator. A Tool lives as long as the machine, makes a
+// LaunchObserver for each launch that it cares for, and that makes a BlockObserver for each resident block.
+
+namespace cudaemu::emulator {
+
+class Block;
+class Kernel;
+class Launch;
+class Operation;
+class Warp;
+
+/// The spaces that an access can resolve to.
+enum class Place : uint8_t { Global, Shared, Local, Param };
+inline constexpr unsigned kPlaces = 4;
+
+/// What a tool wants from one instruction. What no tool wants costs nothing.
+struct Subscription {
+  enum class Delivery : uint8_t {
+    None,
+    Logged,     ///< In batches, through `onAccesses`. Much the cheaper.
+    Immediate,  ///< Through `beforeAccess` and `afterAccess`, for what another worker can observe.
+  };
+
+  bool execution = false;        ///< `onInstruction`
+  bool synchronisation = false;  ///< `onSynchronise`
+  bool values = false;           ///< `Access::values`
+  std::array<Delivery, kPlaces> accesses{};
+
+  Delivery& operator[](Place place) { return accesses[static_cast<size_t>(place)]; }
+};
+
+/// The device calls that led to an instruction. Equal paths within a block are one object, which outlasts the block.
+struct CallPath {
+  const Site* call;
+  const CallPath* caller;  ///< Null in the kernel. The middle of a very deep path is left out.
+  unsigned depth;
+};
+
+/// The valid part of a warp's access that falls in one allocation or variable.
+struct Access {
+  const Site* site;
+  const CallPath* path;
+  const Allocation* allocation;  ///< Null unless the place is Global.
+  uint64_t base;                 ///< A generic address.
+  const uint32_t* offsets;       ///< By lane, from `base`. Meaningless for lanes that take no part.
+  /// What a store writes, if asked for. Plane n holds bytes 4n to 4n + 3 of every lane.
+  const PerLane<uint32_t>* values;
+  Mask lanes;
+  uint32_t size;  ///< Bytes per lane.
+  uint16_t warp;
+  Place place;
+  AccessKind kind;
+
+  uint64_t address(unsigned lane) const { return base + offsets[lane]; }
+  uint8_t valueByte(unsigned lane, unsigned byte) const {
+    return static_cast<uint8_t>(values[byte / 4][lane] >> byte % 4 * 8);
+  }
+};
+
+struct Synchronisation {
+  enum class Kind : uint8_t {
+    Warp,           ///< `lanes` met at a `bar.warp.sync`.
+    Fence,          ///< `lanes` executed a fence; the site has its scope and ordering.
+    BarrierArrive,  ///< `lanes` reached a CTA barrier.
+    BarrierOpen,    ///< The barrier completed, and `warps` go on.
+  };
+
+  Kind kind;
+  const Site* site = nullptr;
+  const Warp* warp = nullptr;  ///< Null for `BarrierOpen`.
+  Mask lanes = 0;
+  unsigned barrier = 0;
+  uint32_t warps = 0;
+  bool wholeBlock = false;  ///< Every live thread of the block waited.
+};
+
+/// Calls come from one worker at a time. One observer sees many blocks, one after another.
+class BlockObserver {
+ public:
+  enum class Verdict : uint8_t { Proceed, Yield };
+
+  virtual ~BlockObserver() = default;
+  virtual void onStart(const Block& /*block*/) {}
+  virtual void onEnd(const Block& /*block*/) {}
+  /// Before `warp.active` execute the instruction. After `Yield`, others run, and this call is made again.
+  virtual Verdict onInstruction(Warp& /*warp*/, const Site& /*site*/) { return Verdict::Proceed; }
+  /// The log, which may hold what other tools asked for too. It is drained before any synchronisation or strong
+  /// immediate access is delivered. With `closesInterval`, all that the block does later is ordered after these.
+  virtual void onAccesses(const Block& /*block*/, std::span<const Access> /*log*/, bool /*closesInterval*/) {}
+  /// A tool may hold a lock from one of these calls to the next, so that its record changes with the memory.
+  virtual void beforeAccess(const Warp& /*warp*/, const Access& /*access*/) {}
+  virtual void afterAccess(const Warp& /*warp*/, const Access& /*access*/) {}
+  virtual void onSynchronise(const Block& /*block*/, const Synchronisation& /*event*/) {}
+};
+
+/// Workers call it concurrently, between `onStart` and `onEnd`.
+class LaunchObserver {
+ public:
+  virtual ~LaunchObserver() = default;
+  virtual void onStart() {}
+  virtual void onEnd() {}
+  virtual std::unique_ptr<BlockObserver> observeBlocks() { return nullptr; }
+  virtual void onFault(const Warp& /*warp*/, const Fault& /*fault*/) {}
+};
+
+class Tool {
+ public:
+  virtual ~Tool() = default;
+
+  /// Called when a launch is made, in the order of the program's calls. Null leaves the launch unwatched.
+  virtual std::unique_ptr<LaunchObserver> observe(const Launch& /*launch*/) { return nullptr; }
+  /// The answers are kept for the kernel's later launches, until `revision` changes.
+  virtual Subscription subscribe(const Kernel& /*kernel*/, const Site& /*site*/) { return {}; }
+  virtual unsigned revision() const { return 0; }
+  /// Whether every register must keep its value, and be writable, for as long as its function runs.
+  virtual bool inspectsRegisters() const { return false; }
+
+  /// These two are called with the address space locked.
+  virtual void onAllocate(Allocation& /*allocation*/) {}
+  virtual void onFree(Allocation& /*allocation*/) {}
+
+  /// `predecessors` includes those that have finished.
+  virtual void onSubmit(Operation& /*operation*/, std::span<const std::shared_ptr<Operation>> /*predecessors*/) {}
+  virtual void onComplete(Operation& /*operation*/) {}
+  /// The calling host thread has learnt that `operation` is complete.
+  virtual void onHostWait(const Operation& /*operation*/) {}
+};
+
+}  // namespace cudaemu::emulator
