@@ -1,0 +1,61 @@
+#include "analysis/findings/collector.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cudaemu::analysis {
+
+void Collector::add(Finding finding) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, isNew] = known_.try_emplace(finding.identity(), report_.findings.size());
+  if (!isNew) {
+    report_.findings[entry->second].count += finding.count;
+    return;
+  }
+  report_.findings.push_back(std::move(finding));
+  if (listener_.onFinding) listener_.onFinding(report_, report_.findings.back());
+}
+
+void Collector::addIncomplete(std::string reason) {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::find(report_.incomplete, reason) != report_.incomplete.end()) return;
+  report_.incomplete.push_back(std::move(reason));
+  if (listener_.onIncomplete) listener_.onIncomplete(report_, report_.incomplete.back());
+}
+
+void Collector::countLaunch(bool checked) {
+  const std::scoped_lock lock(mutex_);
+  ++report_.launches;
+  if (checked) ++report_.checkedLaunches;
+}
+
+Report Collector::report() const {
+  const std::scoped_lock lock(mutex_);
+  return report_;
+}
+
+void LaunchFindings::add(const Key& key, uint64_t count, const std::function<Finding()>& describe) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, isNewKey] = byKey_.try_emplace(key);
+  if (isNewKey) {
+    Finding finding = describe();
+    const auto [same, isNew] = byIdentity_.try_emplace(finding.identity(), findings_.size());
+    entry->second = same->second;
+    if (isNew) {
+      finding.count = count;
+      if (immediate_) collector_.add(finding);
+      finding.count = immediate_ ? 0 : count;
+      return findings_.push_back(std::move(finding));
+    }
+  }
+  findings_[entry->second].count += count;
+}
+
+void LaunchFindings::flush() {
+  const std::scoped_lock lock(mutex_);
+  for (Finding& finding : std::exchange(findings_, {})) collector_.add(std::move(finding));
+  byKey_.clear();
+  byIdentity_.clear();
+}
+
+}  // namespace cudaemu::analysis

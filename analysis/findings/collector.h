@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "analysis/findings/finding.h"
+
+namespace cudaemu::analysis {
+
+/// Where tools put their findings. Thread-safe.
+class Collector {
+ public:
+  /// Hears of each bug and each reason for incompleteness once, with the collector locked.
+  struct Listener {
+    std::function<void(const Report&, const Finding&)> onFinding{};
+    std::function<void(const Report&, const std::string&)> onIncomplete{};
+  };
+
+  explicit Collector(Listener listener = {{}, {}}) : listener_(std::move(listener)) {}
+
+  void add(Finding finding);
+  void addIncomplete(std::string reason);
+  void countLaunch(bool checked);
+  Report report() const;
+
+ private:
+  Listener listener_;
+  mutable std::mutex mutex_;
+  Report report_;
+  std::map<std::string, size_t> known_;
+};
+
+/// The findings of one launch, held until it ends so that each is told with its count. Thread-safe.
+class LaunchFindings {
+ public:
+  /// Cheap to make, and equal only for sightings of one bug.
+  using Key = std::array<uint64_t, 3>;
+
+  /// With `immediate`, a finding is passed on at its first sighting, for those who stop at it.
+  LaunchFindings(Collector& collector, bool immediate) : collector_(collector), immediate_(immediate) {}
+
+  /// `describe` is called only for the first sighting.
+  void add(const Key& key, uint64_t count, const std::function<Finding()>& describe);
+  void flush();
+
+ private:
+  Collector& collector_;
+  bool immediate_;
+  std::mutex mutex_;
+  std::map<Key, size_t> byKey_;
+  std::map<std::string, size_t> byIdentity_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,103 @@
+#include "analysis/findings/json.h"
+
+#include <boost/json.hpp>
+
+#include "analysis/json_text.h"
+
+namespace cudaemu::analysis {
+
+namespace json = boost::json;
+
+namespace {
+
+constexpr int kVersion = 1;
+
+/// Reads a member that may be absent.
+template <class T>
+void read(const json::value& object, std::string_view key, T& field) {
+  if (const json::value* member = object.as_object().if_contains(key)) field = json::value_to<T>(*member);
+}
+
+template <class T>
+void read(const json::value& object, std::string_view key, std::optional<T>& field) {
+  if (object.as_object().contains(key)) read(object, key, field.emplace());
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming,misc-use-internal-linkage): Boost.JSON looks these up by argument.
+
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const StackFrame& frame) {
+  value = {{"function", frame.function}};
+  if (!frame.file.empty()) value.as_object().insert({{"file", frame.file}, {"line", frame.line}});
+}
+
+StackFrame tag_invoke(json::value_to_tag<StackFrame> /*tag*/, const json::value& value) {
+  StackFrame frame;
+  read(value, "function", frame.function);
+  read(value, "file", frame.file);
+  read(value, "line", frame.line);
+  return frame;
+}
+
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const FindingSite& site) {
+  value = {{"role", site.role}, {"action", site.action}, {"instruction", site.instruction}};
+  if (site.block) value.as_object()["block"] = json::value_from(*site.block);
+  if (site.thread) value.as_object()["thread"] = json::value_from(*site.thread);
+  value.as_object()["stack"] = json::value_from(site.stack);
+}
+
+FindingSite tag_invoke(json::value_to_tag<FindingSite> /*tag*/, const json::value& value) {
+  FindingSite site;
+  read(value, "role", site.role);
+  read(value, "action", site.action);
+  read(value, "instruction", site.instruction);
+  read(value, "block", site.block);
+  read(value, "thread", site.thread);
+  read(value, "stack", site.stack);
+  return site;
+}
+
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Finding& finding) {
+  value = {{"kind", finding.kind},       {"severity", finding.severity == Severity::Error ? "error" : "warning"},
+           {"message", finding.message}, {"kernel", finding.kernel},
+           {"count", finding.count},     {"notes", json::value_from(finding.notes)},
+           {"hint", finding.hint},       {"sites", json::value_from(finding.sites)}};
+}
+
+Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value) {
+  Finding finding{json::value_to<std::string>(value.at("kind")),
+                  value.at("severity") == "warning" ? Severity::Warning : Severity::Error};
+  read(value, "message", finding.message);
+  read(value, "kernel", finding.kernel);
+  read(value, "count", finding.count);
+  read(value, "notes", finding.notes);
+  read(value, "hint", finding.hint);
+  read(value, "sites", finding.sites);
+  return finding;
+}
+
+// NOLINTEND(readability-identifier-naming,misc-use-internal-linkage)
+
+std::string toJson(const Report& report, Severity leastThatFails) {
+  return indentedJson({{"version", kVersion},
+                       {"verdict", report.verdict(leastThatFails)},
+                       {"launches", report.launches},
+                       {"checkedLaunches", report.checkedLaunches},
+                       {"incomplete", json::value_from(report.incomplete)},
+                       {"findings", json::value_from(report.findings)}});
+}
+
+Report reportFromJson(std::string_view text) {
+  const json::value value = json::parse(text);
+  if (value.at("version") != kVersion)
+    throw std::runtime_error("its version is " + json::serialize(value.at("version")) + ", not 1");
+  Report report;
+  read(value, "launches", report.launches);
+  read(value, "checkedLaunches", report.checkedLaunches);
+  read(value, "incomplete", report.incomplete);
+  read(value, "findings", report.findings);
+  return report;
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "analysis/findings/finding.h"
+
+namespace cudaemu::analysis {
+
+std::string toJson(const Report& report, Severity leastThatFails);
+
+/// Throws std::exception if the text is not a report that this release can read.
+Report reportFromJson(std::string_view text);
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,46 @@
+#include "analysis/source/names.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/core/demangle.hpp>
+
+namespace cudaemu::analysis {
+namespace {
+
+/// The last position before `end` that holds `wanted` outside all brackets.
+size_t findOutside(std::string_view text, char wanted, size_t end) {
+  int depth = 0;
+  while (end-- > 0) {
+    const char c = text[end];
+    if (c == ')' || c == '>' || c == '}') ++depth;
+    if (c == '(' || c == '<' || c == '{') --depth;
+    if (c == wanted && depth == 0) return end;
+  }
+  return std::string_view::npos;
+}
+
+}  // namespace
+
+std::string demangle(const std::string& symbol) {
+  return symbol.starts_with("_Z") ? boost::core::demangle(symbol.c_str()) : symbol;
+}
+
+std::string functionName(const std::string& symbol) {
+  std::string name = demangle(symbol);
+  name.resize(std::min(name.size(), findOutside(name, '(', name.size())));
+  return name.ends_with('>') ? name.substr(findOutside(name, ' ', name.size()) + 1) : name;
+}
+
+std::string variableName(const std::string& symbol) {
+  const std::string name = demangle(symbol);
+  return name.substr(findOutside(name, ':', name.size()) + 1);
+}
+
+bool isSystemFile(std::string_view path) {
+  constexpr std::array kMarks{"/bin/../include/", "/bin/..//include/", "/targets/x86_64-linux/include/",
+                              "/usr/include/",    "/include/c++/",     "/include/crt/",
+                              "cudafe1.stub.c"};
+  return std::ranges::any_of(kMarks, [&](std::string_view mark) { return path.find(mark) != std::string_view::npos; });
+}
+
+}  // namespace cudaemu::analysis

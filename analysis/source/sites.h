@@ -1,0 +1,38 @@
+#pragma once
+
+#include "analysis/findings/finding.h"
+#include "emulator/host_stack.h"
+#include "emulator/tool.h"
+
+// From the emulator's view of a place to the user's.
+
+namespace cudaemu::emulator {
+struct Origin;
+}  // namespace cudaemu::emulator
+
+namespace cudaemu::analysis {
+
+/// One thread at one instruction.
+struct DevicePoint {
+  const emulator::Site* site = nullptr;
+  const emulator::CallPath* path = nullptr;
+  emulator::Dim3 block{};
+  unsigned thread = 0;  ///< Linear, within the block.
+};
+
+DevicePoint pointOf(const emulator::Warp& warp, const emulator::Site& site, unsigned lane);
+Coordinates coordinatesOf(emulator::Dim3 index);
+
+Stack deviceStack(const emulator::Kernel& kernel, const emulator::Site& site, const emulator::CallPath* path);
+/// Reads the debug information of the program's files, so it is slow at first. The emulator's own frames are left out.
+Stack hostStack(const emulator::HostStack& stack);
+
+FindingSite deviceSite(std::string role, std::string action, const emulator::Launch& launch, const DevicePoint& point);
+FindingSite hostSite(std::string role, std::string action, const emulator::HostStack& stack);
+FindingSite originSite(std::string role, std::string action, const emulator::Origin& origin);
+
+/// A finding in a launch, whose message is "`what` in kernel(), block (x,y,z)" and whose last site is the launch.
+Finding launchFinding(std::string kind, std::string_view what, const emulator::Launch& launch,
+                      std::vector<FindingSite> sites);
+
+}  // namespace cudaemu::analysis

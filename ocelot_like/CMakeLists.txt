@@ -1,0 +1,26 @@
+# config/ serves the launcher and the library alike. model/ is the device model behind every API.
+cudaemu_add_layer(ocelot_like EXCEPT launcher runtime)
+target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis PkgConfig::elf)
+target_include_directories(cudaemu_ocelot_like SYSTEM PUBLIC ${CUDAEMU_TOOLKIT_INCLUDE})
+
+file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp)
+add_library(cudaemu SHARED ${sources})
+target_link_libraries(cudaemu PRIVATE cudaemu_ocelot_like)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
+target_link_options(cudaemu PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,-z,nodelete,-z,defs,--as-needed)
+set_target_properties(cudaemu PROPERTIES LINK_DEPENDS ${exports})
+
+# `cudaemu run` puts this folder on the library path of programs built with `-cudart shared`.
+set(standIns ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
+file(MAKE_DIRECTORY ${standIns})
+foreach(name libcudart.so.12 libcudart.so.13)
+  file(CREATE_LINK ../libcudaemu.so ${standIns}/${name} SYMBOLIC)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS launcher/*.cpp)
+add_executable(cudaemu_launcher ${sources})
+target_link_libraries(cudaemu_launcher PRIVATE cudaemu_ocelot_like Boost::program_options)
+target_compile_definitions(cudaemu_launcher PRIVATE CUDAEMU_VERSION="${PROJECT_VERSION}" CUDAEMU_NVCC="${CUDAEMU_NVCC}")
+target_link_options(cudaemu_launcher PRIVATE LINKER:--as-needed)
+set_target_properties(cudaemu_launcher PROPERTIES OUTPUT_NAME cudaemu)
+add_dependencies(cudaemu_launcher cudaemu)

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace cudaemu::config {
+
+/// A bad option or configuration. The message has the place and the cause.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+inline constexpr int kBadUsageStatus = 2;
+
+/// Every setting, at its default. `keys.h` gives each its name in `configure.json`.
+struct Configuration {
+  bool checkMemory = true;
+  bool checkInitialization = true;
+  bool checkLeaks = false;
+  bool detectRaces = true;
+  bool ignoreIrrelevantWrites = true;
+  bool sharedRaces = true;
+  bool globalRaces = true;
+  bool streamRaces = true;
+  bool checkSynchronisation = true;
+  bool checkApi = true;
+
+  std::string engine = "auto";
+  std::string simd = "auto";
+  int64_t workers = 0;
+  int64_t seed = 0;
+  std::string device = "h100";
+  int64_t deviceCount = 1;
+  double kernelTimeout = 0;
+
+  std::vector<std::string> reportFiles;
+  std::string failOn = "error";
+  int64_t errorExitCode = 66;
+  int64_t incompleteExitCode = 69;
+  bool haltOnFirst = false;
+  bool requireLaunch = false;
+  bool quiet = false;
+
+  bool checksAnything() const { return checkMemory || detectRaces || checkSynchronisation || checkApi; }
+  bool operator==(const Configuration&) const = default;
+};
+
+/// Sets one key from the text of an option: JSON, or a bare string. Throws Error.
+void setKey(Configuration& configuration, std::string_view key, std::string_view text);
+
+/// Applies the text of a `configure.json`. `origin` names it in errors. Throws Error.
+void applyJson(Configuration& configuration, std::string_view text, const std::string& origin);
+
+std::string toJson(const Configuration& configuration);
+
+struct Loaded {
+  Configuration configuration;
+  std::string path;  ///< Empty if no file was found.
+};
+
+/// Reads `path` if it is not empty, or else the first file found in the usual places. Throws Error.
+Loaded load(std::string path);
+
+}  // namespace cudaemu::config

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <variant>
+
+#include "ocelot_like/config/configuration.h"
+
+namespace cudaemu::config {
+
+struct Key {
+  std::string_view path;
+  std::variant<bool Configuration::*, int64_t Configuration::*, double Configuration::*, std::string Configuration::*,
+               std::vector<std::string> Configuration::*>
+      field;
+  std::string_view choices{};  ///< For a string: "a|b|c", or empty for any.
+  int64_t least = 0;           ///< For a number.
+  int64_t most = INT64_MAX;
+};
+
+// clang-format off
+inline constexpr Key kKeys[] = {  // NOLINT(*-avoid-c-arrays)
+    {"trace.memoryChecker.enabled", &Configuration::checkMemory},
+    {"trace.memoryChecker.checkInitialization", &Configuration::checkInitialization},
+    {"trace.memoryChecker.checkLeaks", &Configuration::checkLeaks},
+    {"trace.raceDetector.enabled", &Configuration::detectRaces},
+    {"trace.raceDetector.ignoreIrrelevantWrites", &Configuration::ignoreIrrelevantWrites},
+    {"trace.raceDetector.shared", &Configuration::sharedRaces},
+    {"trace.raceDetector.global", &Configuration::globalRaces},
+    {"trace.raceDetector.streams", &Configuration::streamRaces},
+    {"trace.syncChecker.enabled", &Configuration::checkSynchronisation},
+    {"trace.apiChecker.enabled", &Configuration::checkApi},
+
+    {"executive.engine", &Configuration::engine, "auto|interpreter|jit"},
+    {"executive.simd", &Configuration::simd, "auto|avx512|avx2|portable"},
+    {"executive.workerThreadLimit", &Configuration::workers, {}, 0, 4096},
+    {"executive.seed", &Configuration::seed},
+    {"executive.device", &Configuration::device, "h100"},
+    {"executive.deviceCount", &Configuration::deviceCount, {}, 0, 64},
+    {"executive.kernelTimeout", &Configuration::kernelTimeout},
+
+    {"report.files", &Configuration::reportFiles},
+    {"report.failOn", &Configuration::failOn, "error|warning"},
+    {"report.errorExitCode", &Configuration::errorExitCode, {}, 0, 255},
+    {"report.incompleteExitCode", &Configuration::incompleteExitCode, {}, 0, 255},
+    {"report.haltOnFirst", &Configuration::haltOnFirst},
+    {"report.requireLaunch", &Configuration::requireLaunch},
+    {"report.quiet", &Configuration::quiet},
+};
+// clang-format on
+
+}  // namespace cudaemu::config

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// Each takes the words after its name and gives the exit status. Bad usage throws config::Error.
+
+namespace cudaemu::launcher {
+
+using Arguments = std::vector<std::string>;
+
+int run(const Arguments& arguments);
+int showConfiguration(const Arguments& arguments);
+
+}  // namespace cudaemu::launcher

@@ -1,0 +1,57 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/findings/text.h"
+#include "ocelot_like/launcher/options.h"
+
+namespace cudaemu::launcher {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view usage;
+  std::string_view help;
+  int (*perform)(const Arguments&);
+};
+
+// clang-format off
+constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
+    {"run", "[OPTIONS] [--] PROGRAM [ARGS]", "run a program and its children on the emulator", run},
+    {"config", "[OPTIONS]", "print the configuration in force, and where it came from", showConfiguration},
+};
+// clang-format on
+
+void printHelp(FILE* stream) {
+  fmt::print(stream, "cudaemu runs CUDA programs on the CPU, and finds their races and memory bugs.\n\nCommands:\n");
+  for (const Command& command : kCommands)
+    fmt::print(stream, "  cudaemu {:40}{}\n", fmt::format("{} {}", command.name, command.usage), command.help);
+  fmt::print(stream, "\n{}", describeOptions());
+}
+
+int dispatch(const Arguments& words) {
+  if (words.empty() || words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
+    printHelp(words.empty() ? stderr : stdout);
+    return words.empty() ? config::kBadUsageStatus : 0;
+  }
+  if (words[0] == "--version") {
+    fmt::print("cudaemu {}\n", CUDAEMU_VERSION);
+    return 0;
+  }
+  const Command* command = std::ranges::find(kCommands, words[0], &Command::name);
+  if (command == std::end(kCommands))
+    throw config::Error(fmt::format("there is no command '{}'; see cudaemu --help", words[0]));
+  return command->perform({words.begin() + 1, words.end()});
+}
+
+}  // namespace
+}  // namespace cudaemu::launcher
+
+int main(int argc, char** argv) {
+  try {
+    return cudaemu::launcher::dispatch({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fputs(("cudaemu: " + cudaemu::analysis::printable(error.what()) + '\n').c_str(), stderr);
+    return cudaemu::config::kBadUsageStatus;
+  }
+}

@@ -1,0 +1,131 @@
+#include "ocelot_like/launcher/options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/program_options.hpp>
+#include <filesystem>
+#include <set>
+#include <sstream>
+
+namespace cudaemu::launcher {
+namespace {
+
+namespace options = boost::program_options;
+
+/// An option that stands for one configuration key. One with no value sets the key to true.
+struct Option {
+  const char* name;
+  const char* value;
+  const char* key;
+  const char* help;
+};
+
+// clang-format off
+constexpr Option kOptions[] = {  // NOLINT(*-avoid-c-arrays)
+    {"config", "FILE", nullptr, "configuration file"},
+    {"engine", "auto|interpreter|jit", "executive.engine", "how kernels are run"},
+    {"checks", "LIST", nullptr, "default, none, or any of memory,init,leak,shared-race,global-race,stream-race,sync,api"},
+    {"kernel-timeout", "SECONDS", "executive.kernelTimeout", "end a longer launch, and make the run incomplete"},
+    {"report", "FILE", nullptr, "write a report; may be repeated"},
+    {"fail-on", "error|warning", "report.failOn", "the least severity that fails the run"},
+    {"error-exitcode", "N", "report.errorExitCode", "exit status after a finding (66)"},
+    {"incomplete-exitcode", "N", "report.incompleteExitCode", "exit status of an incomplete run (69)"},
+    {"require-launch", nullptr, "report.requireLaunch", "a run with no launch is incomplete"},
+    {"quiet", nullptr, "report.quiet", "print no closing line"},
+    {"device", "NAME", "executive.device", "the GPU whose limits are reported and enforced"},
+    {"threads", "N", "executive.workerThreadLimit", "workers (all cores)"},
+    {"seed", "N", "executive.seed", "order of blocks and warps"},
+    {"set", "KEY=VALUE", nullptr, "any configuration key"},
+};
+// clang-format on
+
+options::options_description description() {
+  options::options_description all("Options", 110, 60);
+  for (const Option& option : kOptions) {
+    if (option.value == nullptr) {
+      all.add_options()(option.name, option.help);
+    } else {
+      all.add_options()(option.name, options::value<std::string>()->value_name(option.value), option.help);
+    }
+  }
+  return all;
+}
+
+void applyChecks(config::Configuration& configuration, const std::string& list) {
+  const std::set<std::string> defaults{"memory", "init", "shared-race", "global-race", "stream-race", "sync", "api"};
+  std::set<std::string> chosen;
+  std::istringstream words(list);
+  for (std::string word; std::getline(words, word, ',');) {
+    if (word == "default") {
+      chosen.insert(defaults.begin(), defaults.end());
+    } else if (word == "leak" || defaults.contains(word)) {
+      chosen.insert(word);
+    } else if (word != "none") {
+      throw config::Error(fmt::format("--checks has no check named '{}'; see cudaemu --help", word));
+    }
+  }
+  configuration.checkMemory = chosen.contains("memory");
+  configuration.checkInitialization = chosen.contains("init");
+  configuration.checkLeaks = chosen.contains("leak");
+  configuration.sharedRaces = chosen.contains("shared-race");
+  configuration.globalRaces = chosen.contains("global-race");
+  configuration.streamRaces = chosen.contains("stream-race");
+  configuration.detectRaces = configuration.sharedRaces || configuration.globalRaces || configuration.streamRaces;
+  configuration.checkSynchronisation = chosen.contains("sync");
+  configuration.checkApi = chosen.contains("api");
+}
+
+void apply(config::Configuration& configuration, const std::string& name, const std::string& value) {
+  if (name == "checks") return applyChecks(configuration, value);
+  if (name == "report") return configuration.reportFiles.push_back(value);
+  if (name == "set") {
+    const size_t equals = value.find('=');
+    if (equals == std::string::npos) throw config::Error(fmt::format("--set takes KEY=VALUE, not '{}'", value));
+    return config::setKey(configuration, value.substr(0, equals), value.substr(equals + 1));
+  }
+  const Option& option = *std::ranges::find_if(kOptions, [&](const Option& each) { return each.name == name; });
+  if (option.key != nullptr) config::setKey(configuration, option.key, option.value == nullptr ? "true" : value);
+}
+
+}  // namespace
+
+Invocation parseOptions(const Arguments& arguments) {
+  Invocation invocation;
+  const auto takeCommand = [&](Arguments& rest) {
+    if (rest[0] == "--" || !rest[0].starts_with('-')) {
+      invocation.command.assign(rest.begin() + (rest[0] == "--" ? 1 : 0), rest.end());
+      rest.clear();
+    }
+    return std::vector<options::option>{};
+  };
+  std::vector<options::option> given;
+  try {
+    const auto style = options::command_line_style::default_style & ~options::command_line_style::allow_guessing;
+    given = options::command_line_parser(arguments)
+                .options(description())
+                .style(style)
+                .extra_style_parser(takeCommand)
+                .run()
+                .options;
+  } catch (const options::error& error) {
+    throw config::Error(fmt::format("{}; see cudaemu --help", error.what()));
+  }
+  const auto file = std::ranges::find(given, "config", &options::option::string_key);
+  invocation.loaded = config::load(file == given.end() ? "" : file->value[0]);
+  for (const options::option& option : given)
+    apply(invocation.loaded.configuration, option.string_key, option.value.empty() ? "" : option.value[0]);
+  return invocation;
+}
+
+std::string describeOptions() { return (std::ostringstream() << description()).str(); }
+
+int showConfiguration(const Arguments& arguments) {
+  const config::Loaded loaded = parseOptions(arguments).loaded;
+  fmt::print("// From {}{}.\n{}",
+             loaded.path.empty() ? "the defaults" : std::filesystem::absolute(loaded.path).string(),
+             arguments.empty() ? "" : " and the options", toJson(loaded.configuration));
+  return 0;
+}
+
+}  // namespace cudaemu::launcher

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ocelot_like/config/configuration.h"
+#include "ocelot_like/launcher/commands.h"
+
+namespace cudaemu::launcher {
+
+struct Invocation {
+  config::Loaded loaded;  ///< With the options applied.
+  Arguments command;      ///< The program and its arguments.
+};
+
+/// Options end at `--`, or at the first word that is not one.
+Invocation parseOptions(const Arguments& arguments);
+std::string describeOptions();
+
+}  // namespace cudaemu::launcher
