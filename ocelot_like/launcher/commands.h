@@ -10,6 +10,7 @@ namespace cudaemu::launcher {
 using Arguments = std::vector<std::string>;
 
 int run(const Arguments& arguments);
+int showPtx(const Arguments& arguments);
 int showConfiguration(const Arguments& arguments);
 
 }  // namespace cudaemu::launcher

@@ -18,6 +18,7 @@ struct Command {
 // clang-format off
 constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
     {"run", "[OPTIONS] [--] PROGRAM [ARGS]", "run a program and its children on the emulator", run},
+    {"ptx", "[--kernels | --cfg] FILE", "print the PTX in a file, its kernels, or its control flow", showPtx},
     {"config", "[OPTIONS]", "print the configuration in force, and where it came from", showConfiguration},
 };
 // clang-format on

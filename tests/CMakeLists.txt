@@ -1,0 +1,46 @@
+find_package(Catch2 REQUIRED)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp */*_test.cpp)
+add_executable(unit_tests ${sources})
+target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(unit_tests PRIVATE cudaemu_ocelot_like Catch2::Catch2)
+target_compile_options(unit_tests PRIVATE -O0) # The tests' own code needs no speed, and there is much of it.
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# Programs are compiled when their test first runs, and kept in the build folder.
+set(launcher $<TARGET_FILE:cudaemu_launcher>)
+function(cudaemu_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT_MODIFICATION
+    "PATH=path_list_prepend:${CUDAEMU_TOOLKIT_BIN};XDG_CACHE_HOME=set:${PROJECT_BINARY_DIR}/tests/cache;CUDAEMU=set:${launcher}")
+endfunction()
+
+file(GLOB units CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+foreach(unit IN LISTS units)
+  cmake_path(GET unit STEM stem)
+  string(REGEX REPLACE "(.*)/(.*)_test.cpp" "unit.\\1.\\2" name ${unit})
+  cudaemu_add_test(${name} unit_tests --filenames-as-tags "[#${stem}]")
+endforeach()
+
+set(engines interpreter)
+if(TARGET cudaemu_jit)
+  list(APPEND engines jit)
+endif()
+
+file(GLOB cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cases/*/*.cu)
+foreach(engine IN LISTS engines)
+  foreach(case IN LISTS cases)
+    string(REGEX REPLACE "cases/(.*)/(.*).cu" "${engine}.\\1.\\2" name ${case})
+    cudaemu_add_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/cases/run.py --cudaemu ${launcher}
+                     --timeout 300 "--options=--engine ${engine}" ${CMAKE_CURRENT_SOURCE_DIR}/${case})
+  endforeach()
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS launcher/test_*.py)
+foreach(script IN LISTS scripts)
+  string(REGEX REPLACE ".*/test_(.*).py" "launcher.\\1" name ${script})
+  cudaemu_add_test(${name} ${PROJECT_SOURCE_DIR}/.venv/bin/pytest -q ${script})
+endforeach()
+
+add_subdirectory(isa)

@@ -1,0 +1,143 @@
+#include "ptx/parser/parser.h"
+
+#include <lz4.h>
+#include <zstd.h>
+
+#include <cstring>
+
+#include "ptx/error.h"
+#include "ptx/fatbin.h"
+#include "ptx/printer.h"
+#include "tests/support/catch.h"
+
+using namespace cudaemu::ptx;
+
+namespace {
+
+Module parseBody(const std::string& text) { return parse(".version 9.0\n.target sm_90\n.address_size 64\n" + text); }
+
+int64_t evaluate(const std::string& expression) {
+  return parseBody(".entry k() { .reg .b64 a; mov.b64 a, " + expression + "; }")
+      .functions[0]
+      .instructions[0]
+      .operands[1]
+      .value;
+}
+
+template <class T>
+void put(std::vector<std::byte>& bytes, size_t offset, T value) {
+  std::memcpy(&bytes[offset], &value, sizeof value);
+}
+
+/// One PTX entry for compute_90, laid out as nvcc does.
+std::vector<std::byte> fatbinOf(const std::string& payload, uint64_t flags, uint64_t unpackedSize) {
+  std::vector<std::byte> bytes(16 + 64 + payload.size());
+  put<uint32_t>(bytes, 0, 0xba55ed50);
+  put<uint16_t>(bytes, 6, 16);
+  put<uint64_t>(bytes, 8, 64 + payload.size());
+  put<uint16_t>(bytes, 16, 1);
+  put<uint32_t>(bytes, 16 + 4, 64);
+  put<uint64_t>(bytes, 16 + 8, payload.size());
+  put<uint32_t>(bytes, 16 + 16, flags == 0 ? 0 : payload.size());
+  put<uint32_t>(bytes, 16 + 28, 90);
+  put<uint64_t>(bytes, 16 + 40, flags);
+  put<uint64_t>(bytes, 16 + 56, unpackedSize);
+  std::memcpy(&bytes[80], payload.data(), payload.size());
+  return bytes;
+}
+
+}  // namespace
+
+TEST_CASE("constant expressions follow the manual's rules") {
+  CHECK(evaluate("1 + 2 * 3 - (8 >> 1)") == 3);
+  CHECK(evaluate("017 + 0b101 + 0x10") == 36);
+  CHECK(evaluate("-7 / 2") == -3);
+  CHECK(evaluate("-1 < 0") == 1);
+  CHECK(evaluate("-1 < 0U") == 0);
+  CHECK(evaluate("(.u64)-8 >> 61") == 7);
+  CHECK(evaluate("WARP_SZ == 32 ? 5 : 6") == 5);
+  CHECK(evaluate("1.5e0 * 2") == 0x4008000000000000);
+}
+
+TEST_CASE("an error gives its line, column and cause") {
+  const auto [text, message] = GENERATE(table<std::string, std::string>({
+      {".entry k() {\n  frob.u32;\n}", "5:3: unknown instruction 'frob.u32'"},
+      {".entry k() { .reg .b32 a;\nadd.u32 a, a; }", "5:1: 'add.u32' takes 3 operands, not 2"},
+      {".entry k() { .reg .b32 a;\nmov.u32 a, %r7; }", "5:12: '%r7' is not declared"},
+      {".entry k() { .reg .b32 a;\n@a ret; }", "5:2: the guard 'a' is not a predicate"},
+      {".entry k() { .reg .b32 a;\nld.u32 a, a; }", "5:1: operand 2 of 'ld.u32' must be an address"},
+      {".entry k() { ret;", "4:18: expected an instruction, a declaration or '}', but the text ends"},
+      {".global .u32 x[2] = {1, 2, 3};", "4:28: too many values for 'x'"},
+      {".global .u32 x = 1 / 0;", "4:20: division by zero"},
+      {"/* open", "4:1: this comment never ends"},
+      {".entry k() " + std::string(500, '{'), "nested more than 200 deep"},
+  }));
+  CHECK_THROWS_WITH(parseBody(text), ContainsSubstring(message));
+}
+
+TEST_CASE("a later PTX version may hold instructions that the table lacks") {
+  const Module module = parse(".version 9.7 .target sm_130 .entry k() { .reg .b32 a; frob.u32 a, [a+4]; }");
+  CHECK(module.functions[0].instructions[0].opcode() == Opcode::Unknown);
+}
+
+TEST_CASE("a byte-order mark and CRLF change nothing") {
+  CHECK(parse("\xEF\xBB\xBF.version 9.0\r\n.target sm_90\r\n// note\r\n.entry k()\r\n{\r\nret;\r\n}\r\n") ==
+        parseBody(".entry k() { ret; }"));
+}
+
+TEST_CASE("names resolve to the innermost scope") {
+  const Module module = parseBody(R"(.entry k() { .reg .b32 x;
+    { .reg .b32 x; again: mov.b32 x, 1; bra again; }
+    { again: mov.b32 x, 2; bra again; bra out; }
+    out: ret; })");
+  const Function& function = module.functions[0];
+  const auto target = [&](size_t n) { return function.labels[function.instructions[n].operands[0].index].position; };
+  CHECK(function.instructions[0].operands[0].index == 1);
+  CHECK(function.instructions[2].operands[0].index == 0);
+  CHECK(target(1) == 0);
+  CHECK(target(3) == 2);
+  CHECK(target(4) == 5);
+  CHECK(parse(print(module)) == module);
+}
+
+TEST_CASE("initialisers fill rows, and keep addresses for the loader") {
+  const Module module = parseBody(
+      ".global .u16 m[][3] = {{1}, {2, 3}}; .global .u64 p = generic(m)+6; .const .u8 b[2] = {0xFF00(m), 9};");
+  CHECK(module.variables[0].size() == 12);
+  CHECK(module.variables[0].initializer == std::vector<uint8_t>{1, 0, 0, 0, 0, 0, 2, 0, 3, 0});
+  CHECK(module.variables[1].relocations[0].target.value == 6);
+  CHECK(module.variables[2].relocations[0].byte == 1);
+  CHECK(parse(print(module)) == module);
+}
+
+TEST_CASE("fatbins unpack from zstd, LZ4 and plain text, and refuse damage") {
+  const std::string text = ".version 9.0" + std::string(500, ' ');
+  std::string zstd(600, 0);
+  std::string lz4(600, 0);
+  zstd.resize(ZSTD_compress(zstd.data(), zstd.size(), text.data(), text.size(), 3));
+  lz4.resize(LZ4_compress_default(text.data(), lz4.data(), static_cast<int>(text.size()), 600));
+  for (const auto& bytes :
+       {fatbinOf(text, 0, 0), fatbinOf(zstd, 0x8000, text.size()), fatbinOf(lz4, 0x2000, text.size())}) {
+    CHECK(readFatbin(bytes).at(0).unpack() == text);
+    for (size_t size = 0; size < bytes.size(); size += 7)
+      CHECK_THROWS_WITH(readFatbin({bytes.data(), size}), ContainsSubstring("cut short"));
+  }
+  CHECK_THROWS_WITH(readFatbin(fatbinOf(lz4, 0x8000, text.size())).at(0).unpack(),
+                    ContainsSubstring("zstd data is damaged"));
+  CHECK_THROWS_WITH(readFatbin(fatbinOf(zstd, 0x8000, uint64_t{1} << 40)).at(0).unpack(),
+                    ContainsSubstring("the limit is"));
+}
+
+TEST_CASE("the PTX chosen is the newest that fits the device, or else the oldest") {
+  const auto ptx = [](unsigned architecture, bool specific = false) {
+    FatbinEntry entry;
+    entry.kind = FatbinEntry::Kind::Ptx;
+    entry.architecture = architecture;
+    entry.isArchitectureSpecific = specific;
+    return entry;
+  };
+  const std::vector entries{ptx(120), ptx(100), ptx(75), ptx(90), ptx(90, true)};
+  CHECK(choosePtx(entries, 90) == &entries[4]);
+  CHECK(choosePtx(entries, 80) == &entries[2]);
+  CHECK(choosePtx(std::span(entries).first(2), 90) == &entries[1]);
+}
