@@ -18,6 +18,7 @@ enum class FaultKind : uint8_t {
   OutOfBounds,
   UseAfterFree,
   InvalidFree,
+  InvalidSync,  ///< An mbarrier that is misused; `detail` says how.
   // The launch ends, and the device keeps the error.
   InvalidAddress,
   Misaligned,

@@ -31,6 +31,7 @@ struct Subscription {
   bool execution = false;        ///< `onInstruction`
   bool synchronisation = false;  ///< `onSynchronise`
   bool values = false;           ///< `Access::values`
+  bool definedness = false;      ///< The engine follows unwritten values through it, for `onUndefinedUse`.
   std::array<Delivery, kPlaces> accesses{};
 
   Delivery& operator[](Place place) { return accesses[static_cast<size_t>(place)]; }
@@ -41,6 +42,14 @@ struct CallPath {
   const Site* call;
   const CallPath* caller;  ///< Null in the kernel. The middle of a very deep path is left out.
   unsigned depth;
+};
+
+/// What ends an asynchronous access. The engine makes the access at once, but it is an actor of its own until then.
+enum class Completion : uint8_t {
+  None,       ///< It is not asynchronous.
+  Group,      ///< `cp.async.wait_group`, or `cp.async.mbarrier.arrive`.
+  BulkGroup,  ///< `cp.async.bulk.wait_group`
+  Mbarrier,   ///< The current phase of `Access::mbarrier`.
 };
 
 /// The valid part of a warp's access that falls in one allocation or variable.
@@ -57,6 +66,8 @@ struct Access {
   uint16_t warp;
   Place place;
   AccessKind kind;
+  Completion completion = Completion::None;
+  uint32_t mbarrier = 0;  ///< A `.shared::cluster` address.
 
   uint64_t address(unsigned lane) const { return base + offsets[lane]; }
   uint8_t valueByte(unsigned lane, unsigned byte) const {
@@ -69,7 +80,19 @@ struct Synchronisation {
     Warp,           ///< `lanes` met at a `bar.warp.sync`.
     Fence,          ///< `lanes` executed a fence; the site has its scope and ordering.
     BarrierArrive,  ///< `lanes` reached a CTA barrier.
-    BarrierOpen,    ///< The barrier completed, and `warps` go on.
+    BarrierOpen,    ///< The barrier completed, and `warps` go on. Every block observer hears of it.
+    ClusterArrive,  ///< `lanes` reached `barrier.cluster.arrive`.
+    ClusterOpen,    ///< The cluster's barrier completed. One block hears of it, before any `ClusterWait`.
+    ClusterWait,    ///< `lanes` pass `barrier.cluster.wait`.
+    // An mbarrier's operations are not accesses. `barrier` is its `.shared::cluster` address.
+    MbarrierInit,
+    MbarrierArrive,       ///< `lanes` arrive.
+    MbarrierArriveAsync,  ///< The earlier `cp.async` of `lanes` arrive.
+    MbarrierOpen,         ///< Its phase completed, after the arrival or the access that completed it.
+    MbarrierWait,         ///< `lanes` found its latest phase complete.
+    // The site says which sort of group.
+    AsyncCommit,
+    AsyncWait,  ///< `lanes` waited for all but their `barrier` newest groups. `wait_all` is a commit and a wait.
   };
 
   Kind kind;
@@ -79,6 +102,28 @@ struct Synchronisation {
   unsigned barrier = 0;
   uint32_t warps = 0;
   bool wholeBlock = false;  ///< Every live thread of the block waited.
+};
+
+/// Where a value that is not defined came from.
+struct UndefinedOrigin {
+  const Site* site = nullptr;  ///< A load of unwritten bytes, or a shuffle from a lane that took no part.
+  const CallPath* path = nullptr;
+  const Allocation* allocation = nullptr;
+  uint64_t address = 0;  ///< Generic. For a shuffle, the source lane.
+  Dim3 block{};
+  uint16_t thread = 0;
+  uint16_t size = 0;
+  Place place = Place::Global;
+  bool isComputed = false;  ///< Arithmetic has been done on it since.
+};
+
+struct UndefinedUse {
+  enum class Kind : uint8_t { Branch, Address, Atomic, Call, Store };
+
+  Kind kind;
+  const Site* site;
+  unsigned lane;
+  UndefinedOrigin origin;
 };
 
 /// Calls come from one worker at a time. One observer sees many blocks, one after another.
@@ -108,6 +153,7 @@ class LaunchObserver {
   virtual void onEnd() {}
   virtual std::unique_ptr<BlockObserver> observeBlocks() { return nullptr; }
   virtual void onFault(const Warp& /*warp*/, const Fault& /*fault*/) {}
+  virtual void onUndefinedUse(const Warp& /*warp*/, const UndefinedUse& /*use*/) {}
 };
 
 class Tool {

@@ -14,6 +14,9 @@ void subscribe(Program& program, Site& site, const std::vector<Tool*>& tools) {
     if (wanted.execution) site.execution |= watcher;
     if (wanted.synchronisation) site.synchronisation |= watcher;
     site.wantsValues |= wanted.values;
+    site.tracksDefinedness |= wanted.definedness;
+    site.watchesAccesses |=
+        wanted.definedness && site.instruction->hasEffect(ptx::kReads | ptx::kWrites | ptx::kSuspends);
     for (unsigned place = 0; place < kPlaces; ++place) {
       if (wanted.accesses[place] == Subscription::Delivery::Logged) site.logged[place] |= watcher;
       if (wanted.accesses[place] == Subscription::Delivery::Immediate) site.immediate[place] |= watcher;
@@ -21,6 +24,7 @@ void subscribe(Program& program, Site& site, const std::vector<Tool*>& tools) {
       program.loggers |= site.logged[place];
     }
   }
+  program.tracksDefinedness |= site.tracksDefinedness;
   program.synchronisationWatchers |= site.synchronisation;
 }
 

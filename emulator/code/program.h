@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "emulator/code/kernel.h"
@@ -25,7 +26,8 @@ struct Site {
   Watchers synchronisation = 0;
   std::array<Watchers, kPlaces> logged{};
   std::array<Watchers, kPlaces> immediate{};
-  bool watchesAccesses = false;
+  bool watchesAccesses = false;  ///< Some tool does, or `tracksDefinedness`.
+  bool tracksDefinedness = false;
   bool wantsValues = false;
 
   const ptx::Mnemonic& mnemonic() const { return *instruction->mnemonic; }
@@ -34,6 +36,8 @@ struct Site {
   ptx::Scope scope() const;
   bool isStrong() const { return ordering() != ptx::Ordering::Weak; }
 };
+
+struct Flow;
 
 struct DecodedRoutine {
   const Routine* routine = nullptr;
@@ -64,7 +68,11 @@ struct Program {
   Watchers loggers = 0;
   Watchers synchronisationWatchers = 0;
   bool polls = false;  ///< It has an instruction with which a thread could wait for another.
+  bool tracksDefinedness = false;
   std::vector<std::shared_ptr<const void>> details;
+  /// By routine, made when `flowOf` is first asked.
+  mutable std::vector<std::shared_ptr<const Flow>> flows;
+  mutable std::mutex flowMutex;
 
   const Op* start(const Site& site) const { return &ops[site.firstOp]; }
   const Op* start(const DecodedRoutine& routine) const { return start(sites[routine.firstSite]); }

@@ -96,7 +96,7 @@ void Block::openIfComplete(unsigned id) {
     drainLog(wholeBlock);
     announce(
         {.kind = Synchronisation::Kind::BarrierOpen, .barrier = id, .warps = barrier.waiting, .wholeBlock = wholeBlock},
-        launch.program().synchronisationWatchers);
+        static_cast<Watchers>(observed_));
   }
   for (const unsigned n : LanesOf{barrier.waiting}) {
     warps_[n].barrierVotes = barrier.votes;

@@ -4,6 +4,7 @@
 
 #include "emulator/execution/access_log.h"
 #include "emulator/execution/warp.h"
+#include "emulator/memory/written_bytes.h"
 
 namespace cudaemu::emulator {
 
@@ -71,6 +72,9 @@ class Block {
   const AddressSpace& memory;
   const SharedLayout::ExtentTable& sharedExtents;
   const unsigned rank;
+  /// The bytes of shared variables that `writtenShared` lacks. Always 0 unless the program tracks definedness.
+  int64_t unwrittenShared = 0;
+  WrittenBytes writtenShared;
 
  private:
   void openIfComplete(unsigned id);

@@ -61,6 +61,16 @@ inline bool permits(const Region& region, AccessKind kind, ptx::Space space) {
 /// Reports why the access of `lane` is invalid. Returns whether the launch goes on without it.
 bool reportBadAccess(Warp& warp, const AccessShape& shape, unsigned lane, uint64_t address);
 
+/// Marks the bytes that an access writes, or passes the unwritten ones that it reads on to its registers.
+void trackDefinedness(Warp& warp, const Access& access);
+
+/// Whether `trackDefinedness` would do nothing.
+inline bool isAllDefined(const Warp& warp, const Access& access) {
+  if (warp.holdsUndefined) return false;
+  if (access.allocation != nullptr) return access.allocation->unwritten.load(std::memory_order_relaxed) == 0;
+  return access.base - kSharedWindow < kSharedLimit && warp.block.unwrittenShared == 0;
+}
+
 /// Tells the observers of a valid access, and makes it by calling `perform`.
 template <class Perform>
 void deliver(Warp& warp, const Access& access, Perform perform) {
@@ -69,7 +79,11 @@ void deliver(Warp& warp, const Access& access, Perform perform) {
   if (immediate != 0 && access.site->isStrong()) warp.block.drainLog(false);
   if (access.site->logged[place] != 0) warp.block.log(access);
   warp.block.tell(immediate, [&](BlockObserver& observer) { observer.beforeAccess(warp, access); });
+  // Whoever sees a stored value must see its mark, so marks come before a store and tests after a load.
+  const bool tracks = access.site->tracksDefinedness && !isAllDefined(warp, access);
+  if (tracks && access.kind != AccessKind::Load) trackDefinedness(warp, access);
   perform();
+  if (tracks && access.kind == AccessKind::Load) trackDefinedness(warp, access);
   warp.block.tell(immediate, [&](BlockObserver& observer) { observer.afterAccess(warp, access); });
 }
 

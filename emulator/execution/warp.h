@@ -9,6 +9,8 @@ namespace cudaemu::emulator {
 
 class Block;
 class Launch;
+class SpinProbe;
+class UndefinedValues;
 
 /// A `call`: where in the caller's frame its arguments and results lie.
 struct Call {
@@ -138,6 +140,14 @@ class Warp {
   Dim3 threadIndex(unsigned lane) const;
   Launch& launch() const;
 
+  /// Whether the warp must go one instruction at a time, which only the interpreter does.
+  bool isStepped() const { return holdsUndefined || probe != nullptr; }
+  /// Sets `holdsUndefined`, and ends the running split's fast loop.
+  void holdUndefined() {
+    holdsUndefined = true;
+    limit_ = nullptr;
+  }
+
  private:
   std::array<std::byte*, 4> banks_{};
   Mask writable_ = 0;
@@ -149,11 +159,15 @@ class Warp {
   Mask carry = 0;
   uint32_t barrierVotes = 0;  ///< Of the last barrier: the true predicates, and the threads that gave one.
   uint32_t barrierVoters = 0;
+  bool holdsUndefined = false;                 ///< A live register has bits that were never written.
+  std::shared_ptr<SpinProbe> probe;            ///< Set while the launch is suspected of a deadlock.
+  std::shared_ptr<UndefinedValues> undefined;  ///< Null unless the program tracks definedness.
 
  private:
   void add(const Split& split);
   Split remove(unsigned position);
   const Op* pick();
+  const Op* step(const Op* op);
   void select(const Split& split);
   const Op* renewBudget(const Op* target);
   Frame& newFrame(const DecodedRoutine& routine, uint32_t base);

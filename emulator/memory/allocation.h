@@ -5,6 +5,7 @@
 #include <string>
 
 #include "emulator/host_stack.h"
+#include "emulator/memory/written_bytes.h"
 
 namespace cudaemu::emulator {
 
@@ -35,6 +36,9 @@ struct Allocation {
   std::atomic<uint64_t> accessible = 0;  ///< `size`, or 0 once freed.
   std::byte* bytes = nullptr;            ///< Equal to `base` if the memory is host-visible.
   uint64_t size = 0;
+  /// At least the number of bytes that `written` lacks. While it is 0, loads and stores need not look there.
+  mutable std::atomic<int64_t> unwritten = 0;
+  mutable std::unique_ptr<WrittenBytes> written;  ///< Null unless a tool asks for definedness.
   MemoryKind kind = MemoryKind::Device;
   bool isFreed = false;
   int device = 0;

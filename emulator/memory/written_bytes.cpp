@@ -1,0 +1,78 @@
+#include "emulator/memory/written_bytes.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "emulator/lanes.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+uint64_t lowBits(uint64_t count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
+
+}  // namespace
+
+void WrittenBytes::grow(uint64_t bytes) {
+  if (bytes / 64 + 2 <= wordCount_) return;
+  const uint64_t count = std::max(bytes / 64 + 2, 2 * wordCount_);
+  std::unique_ptr<uint64_t, Free> words(static_cast<uint64_t*>(std::calloc(count, sizeof(uint64_t))));
+  if (!words) throw std::bad_alloc();
+  std::copy_n(words_.get(), wordCount_, words.get());
+  words_ = std::move(words);
+  wordCount_ = count;
+}
+
+void WrittenBytes::discard() {
+  constexpr uint64_t kPage = 4096;
+  const uint64_t begin = roundUp(reinterpret_cast<uint64_t>(words_.get()), kPage);
+  const uint64_t end = reinterpret_cast<uint64_t>(words_.get() + wordCount_) / kPage * kPage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
+}
+
+uint64_t WrittenBytes::read(uint64_t offset, unsigned count) const {
+  const auto word = [&](uint64_t index) {
+    return std::atomic_ref(words_.get()[index]).load(std::memory_order_relaxed);
+  };
+  const unsigned shift = offset % 64;
+  uint64_t bits = word(offset / 64) >> shift;
+  if (shift + count > 64) bits |= word(offset / 64 + 1) << (64 - shift);
+  return bits & lowBits(count);
+}
+
+int64_t WrittenBytes::writeWord(uint64_t index, uint64_t which, uint64_t bits) {
+  const std::atomic_ref word(words_.get()[index]);
+  uint64_t before = word.load(std::memory_order_relaxed);
+  for (;;) {
+    const uint64_t after = (before & ~which) | (bits & which);
+    if (after == before) return 0;
+    if (word.compare_exchange_weak(before, after, std::memory_order_relaxed))
+      return std::popcount(after) - std::popcount(before);
+  }
+}
+
+int64_t WrittenBytes::write(uint64_t offset, unsigned count, uint64_t bits) {
+  const unsigned shift = offset % 64;
+  const int64_t gained = writeWord(offset / 64, lowBits(count) << shift, bits << shift);
+  if (shift + count <= 64) return gained;
+  return gained + writeWord(offset / 64 + 1, lowBits(count) >> (64 - shift), bits >> (64 - shift));
+}
+
+int64_t WrittenBytes::fill(uint64_t offset, uint64_t size, bool isWritten) {
+  int64_t gained = 0;
+  for (const uint64_t end = offset + size; offset < end; offset = offset / 64 * 64 + 64)
+    gained += writeWord(offset / 64, lowBits(end - offset) << offset % 64, isWritten ? ~uint64_t{0} : 0);
+  return gained;
+}
+
+uint64_t WrittenBytes::find(uint64_t offset, uint64_t end, bool isWritten) const {
+  for (; offset < end; offset = offset / 64 * 64 + 64) {
+    const uint64_t bits = read(offset / 64 * 64, 64);
+    if (const uint64_t found = (isWritten ? bits : ~bits) >> offset % 64; found != 0)
+      return std::min(end, offset + static_cast<unsigned>(std::countr_zero(found)));
+  }
+  return end;
+}
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+
+namespace cudaemu::emulator {
+
+/// A bit for each byte of some memory, set if the byte holds a defined value. Workers may change it concurrently.
+class WrittenBytes {
+ public:
+  /// Added bytes are unwritten, and take no room until they are marked.
+  void grow(uint64_t bytes);
+  /// Gives the room back to the host, but leaves it safe to use.
+  void discard();
+
+  /// The bits of up to 64 bytes.
+  uint64_t read(uint64_t offset, unsigned count) const;
+  /// Sets the bits of up to 64 bytes. Returns how many more bytes are written now.
+  int64_t write(uint64_t offset, unsigned count, uint64_t bits);
+  /// Likewise for any range.
+  int64_t fill(uint64_t offset, uint64_t size, bool isWritten);
+  /// The first byte from `offset` whose bit is `isWritten`, or `end`.
+  uint64_t find(uint64_t offset, uint64_t end, bool isWritten) const;
+
+ private:
+  struct Free {
+    void operator()(uint64_t* words) const { std::free(words); }
+  };
+
+  int64_t writeWord(uint64_t index, uint64_t which, uint64_t bits);
+
+  std::unique_ptr<uint64_t, Free> words_;
+  uint64_t wordCount_ = 0;
+};
+
+}  // namespace cudaemu::emulator
