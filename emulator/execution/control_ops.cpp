@@ -4,15 +4,17 @@
 
 namespace cudaemu::emulator {
 
-const Op* branch(const Op& op, Warp& warp) { return op.immediate > 0 ? op.target() : warp.loopBack(op.target()); }
+const Op* branch(const Op& op, Warp& warp) {
+  return op.immediate > 0 ? warp.proceed(op.target()) : warp.loopBack(op.target());
+}
 
 const Op* branchIf(const Op& op, Warp& warp) {
   const Mask taken = (warp.predicate(op.slots[0]) ^ static_cast<Mask>(op.flags)) & warp.active;
-  if (taken == 0) return op.next();
+  if (taken == 0) return warp.proceed(op.next());
   if (taken != warp.active) {
     if (op.immediate > 0) {
       warp.sendAhead(taken, op.target());
-      return op.next();
+      return warp.proceed(op.next());
     }
     warp.sendAhead(warp.active & ~taken, op.next());
   }
@@ -22,18 +24,17 @@ const Op* branchIf(const Op& op, Warp& warp) {
 const Op* runUnderGuard(const Op& op, Warp& warp) {
   const Mask all = warp.active;
   const Mask chosen = (warp.predicate(op.slots[0]) ^ static_cast<Mask>(op.flags)) & all;
-  if (chosen == all) return op.next();
-  if (chosen == 0) return op.target();
+  if (chosen == all) return warp.proceed(op.next());
+  if (chosen == 0) return warp.proceed(op.target());
   warp.activate(chosen);
-  const Op* at = op.next();
-  while (at < op.target()) at = at->run(*at, warp);
+  const Op* at = warp.runUntil(op.next(), op.target());
   warp.activate(all);
   return at;
 }
 
 const Op* notePolling(const Op& op, Warp& warp) {
   warp.notePolling();
-  return op.next();
+  return warp.proceed(op.next());
 }
 
 const Op* announceInstruction(const Op& op, Warp& warp) {

@@ -15,6 +15,7 @@ using State = Split::State;
 constexpr uint32_t kBudget = 64;
 /// A loop on a weak load waits too, though nothing marks it, so every loop yields in the end.
 constexpr uint32_t kMostQuietBudgets = 1 << 14;
+constexpr uintptr_t kReach = 256 * sizeof(Op);
 
 }  // namespace
 
@@ -54,7 +55,11 @@ void Warp::run() {
   }
   status_ = Status::Parked;
   while (const Op* op = pick()) {
-    while (op < limit_) op = op->run(*op, *this);
+    while (op < limit_) {
+      horizon_ = reinterpret_cast<const Op*>(
+          std::min(reinterpret_cast<uintptr_t>(limit_), reinterpret_cast<uintptr_t>(op) + kReach));
+      op = op->run(*op, *this);
+    }
     if (op != suspended()) schedule(active, op);
   }
   if (alive_ == 0) {
@@ -62,6 +67,13 @@ void Warp::run() {
   } else if (status_ == Status::Ready) {
     status_ = Status::Parked;
   }
+}
+
+const Op* Warp::runUntil(const Op* op, const Op* end) {
+  const Op* before = std::exchange(horizon_, end);
+  while (op < end) op = op->run(*op, *this);
+  horizon_ = before;
+  return op;
 }
 
 void Warp::add(const Split& split) {
@@ -105,6 +117,7 @@ const Op* Warp::pick() {
 void Warp::sendAhead(Mask chosen, const Op* target) {
   schedule(chosen, target);
   limit_ = std::min(limit_, target);
+  horizon_ = std::min(horizon_, target);
   activate(active & ~chosen);
 }
 

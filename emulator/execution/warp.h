@@ -95,6 +95,10 @@ class Warp {
 
   // Control flow, for handlers. Each of these that returns an op gives what the handler should return.
 
+  /// Goes on to a later op. A jump from each handler to the next is predicted far better than one call in a loop.
+  [[gnu::always_inline]] const Op* proceed(const Op* next) { return next < horizon_ ? next->run(*next, *this) : next; }
+  /// Runs the ops from `op` until control reaches `end` or passes it, and returns where it then stands.
+  const Op* runUntil(const Op* op, const Op* end);
   /// Parts `chosen` from the active lanes, to go on at a later op.
   void sendAhead(Mask chosen, const Op* target);
   /// Ends the active lanes' turn, and queues `chosen` at any op of this function.
@@ -150,6 +154,7 @@ class Warp {
 
  private:
   std::array<std::byte*, 4> banks_{};
+  const Op* horizon_ = nullptr;  ///< `proceed` returns here at the latest, which bounds the stack without tail calls.
   Mask writable_ = 0;
 
  public:
@@ -194,6 +199,9 @@ class Warp {
   std::vector<Frame*> spareFrames_;
 
  public:
+  /// Holds a result until it is blended into its register.
+  PerLane<uint64_t> unblended;
+
   // What each lane brought to its latest collective.
   template <class Lane>
   Lane* exchanged() {

@@ -67,7 +67,7 @@ void Warp::completeCollectives(uint16_t key) {
   for (Split& split : std::span(released.data(), count)) {
     if (key != kConverge && key != kWarpSync) {
       select(split);
-      split.op = split.op->run(*split.op, *this);
+      split.op = runUntil(split.op, split.op->next());
       if (split.op == suspended()) return;  // It failed the launch.
     }
     add(split);

@@ -148,7 +148,7 @@ template <class Address, class Mover>
 
 /// The handler of a memory op. A Mover has `move` for a run, `refuse` for an invalid lane, and `copyValues` for tools.
 template <class Address, class Mover>
-const Op* access(const Op& op, Warp& warp) {
+[[gnu::noinline, gnu::flatten]] const Op* access(const Op& op, Warp& warp) {
   const AccessFlags flags = AccessFlags::of(op);
   const Address* addresses = warp.lanes<Address>(op.slots[kAddressSlot]);
   const uint64_t address = genericAddress(op, addresses[firstLane(warp.active)]);

@@ -81,7 +81,7 @@ const Op* combine(const Op& op, Warp& warp) {
   const auto apply = [&](Mask a) { return op.flags == 0 ? a & other : op.flags == 1 ? a | other : a ^ other; };
   warp.setPredicate(op.slots[0], apply(test));
   warp.setPredicate(op.slots[1], apply(~test));
-  return op.next();
+  return warp.proceed(op.next());
 }
 
 void emitCombined(Decoder& d, ptx::Type type, Slot result, std::optional<Slot> inverse) {
@@ -95,10 +95,9 @@ void emitCombined(Decoder& d, ptx::Type type, Slot result, std::optional<Slot> i
 
 template <class Lane>
 const Op* select(const Op& op, Warp& warp) {
-  writeLanes<Lane>(warp, op.slots[0], [&](Lane* lanes) {
+  return writeAndProceed<Lane>(op, warp, [&](Lane* lanes) {
     simd::select(lanes, warp.predicate(op.slots[3]), warp.lanes<Lane>(op.slots[1]), warp.lanes<Lane>(op.slots[2]));
   });
-  return op.next();
 }
 
 void emitSelect(Decoder& d, ptx::Type type, Slot whenTrue, Slot whenFalse, Slot condition) {

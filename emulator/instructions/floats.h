@@ -62,9 +62,9 @@ Slot floatSource(Decoder& decoder, size_t operand, bool flushes) {
 /// across the change.
 template <class Emit>
 void inFloatMode(Decoder& decoder, FloatMode mode, Emit emit) {
-  const Op::Handler setMode = [](const Op& op, Warp& /*warp*/) {
+  const Op::Handler setMode = [](const Op& op, Warp& warp) {
     _mm_setcsr(static_cast<uint32_t>(op.flags));
-    return op.next();
+    return warp.proceed(op.next());
   };
   if (mode != FloatMode{}) decoder.emit(setMode).flags = mode.control();
   emit();

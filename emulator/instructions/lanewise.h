@@ -35,17 +35,34 @@ constexpr ptx::Type typeOf() {
 template <class T>
 using LaneOf = std::conditional_t<sizeof(T) >= 4, T, std::conditional_t<std::is_signed_v<T>, int32_t, uint32_t>>;
 
+template <class Lane>
+[[gnu::noinline]] void blend(Warp& warp, Slot slot, Mask chosen) {
+  Lane* target = warp.lanes<Lane>(slot);
+  simd::select(target, chosen, reinterpret_cast<const Lane*>(warp.unblended.data()), target);
+}
+
 /// Calls `compute` with 32 lanes to fill, and keeps the active ones in `slot`.
 template <class Lane, class Compute>
-inline void writeLanes(Warp& warp, Slot slot, Compute compute) {
-  Lane* target = warp.lanes<Lane>(slot);
-  if (warp.mayOverwrite(slot)) [[likely]] {
-    compute(target);
-    return;
-  }
-  PerLane<Lane> computed;
-  compute(computed.data());
-  simd::select(target, warp.active, computed.data(), target);
+[[gnu::always_inline]] inline void writeLanes(Warp& warp, Slot slot, Compute compute) {
+  const bool overwrites = warp.mayOverwrite(slot);
+  compute(overwrites ? warp.lanes<Lane>(slot) : reinterpret_cast<Lane*>(warp.unblended.data()));
+  if (!overwrites) blend<Lane>(warp, slot, warp.active);
+}
+
+template <class Lane>
+[[gnu::noinline]] const Op* blendAndProceed(const Op& op, Warp& warp) {
+  Lane* target = warp.lanes<Lane>(op.slots[0]);
+  simd::select(target, warp.active, reinterpret_cast<const Lane*>(warp.unblended.data()), target);
+  return warp.proceed(op.next());
+}
+
+/// `writeLanes` to slot 0 as a handler's last act, which spares it a stack frame.
+template <class Lane, class Compute>
+[[gnu::always_inline]] inline const Op* writeAndProceed(const Op& op, Warp& warp, Compute compute) {
+  const bool overwrites = warp.mayOverwrite(op.slots[0]);
+  compute(overwrites ? warp.lanes<Lane>(op.slots[0]) : reinterpret_cast<Lane*>(warp.unblended.data()));
+  return overwrites ? warp.proceed(op.next())
+                    : blendAndProceed<std::conditional_t<sizeof(Lane) == 4, uint32_t, uint64_t>>(op, warp);
 }
 
 template <class Lane>
@@ -101,20 +118,20 @@ struct Lanewise<Meaning, Result (Meaning::*)(Sources...) const> {
 
   [[gnu::flatten]] static const Op* run(const Op& op, Warp& warp) {
     constexpr std::index_sequence_for<Sources...> kEach;
-    PerLane<LaneOf<Result>> spare;
     if constexpr (std::is_same_v<Result, bool>) {
-      compute(op, warp, spare.data(), [](bool truth) { return truth ? ~0U : 0U; }, kEach);
-      warp.setPredicate(op.slots[0], simd::lanesWhere([&](unsigned n) {
-                          return simd::Truths(simd::load(&spare[n * simd::kWidth]));
-                        }));
+      {
+        PerLane<uint32_t> truths;
+        compute(op, warp, truths.data(), [](bool truth) { return truth ? ~0U : 0U; }, kEach);
+        warp.setPredicate(op.slots[0], simd::lanesWhere([&](unsigned n) {
+                            return simd::Truths(simd::load(&truths[n * simd::kWidth]));
+                          }));
+      }
+      return warp.proceed(op.next());
     } else {
-      auto* target = warp.lanes<LaneOf<Result>>(op.slots[0]);
-      const bool overwrites = warp.mayOverwrite(op.slots[0]);
-      compute(
-          op, warp, overwrites ? target : spare.data(), [](Result value) -> LaneOf<Result> { return value; }, kEach);
-      if (!overwrites) simd::select(target, warp.active, spare.data(), target);
+      using Lane = LaneOf<Result>;
+      return writeAndProceed<Lane>(
+          op, warp, [&](Lane* lanes) { compute(op, warp, lanes, [](Result value) -> Lane { return value; }, kEach); });
     }
-    return op.next();
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "emulator/instructions/access.h"
 #include "emulator/instructions/families.h"
+#include "emulator/instructions/regular_access.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -50,15 +51,15 @@ inline void loadWords(uint32_t* lanes, const Run& run, const std::byte* origin) 
 
 template <class T>
 struct Load {
+  using Element = T;
+  static constexpr bool kLoads = true;
   using Lane = LaneOf<T>;
 
   template <class Compute>
   static void write(Warp& warp, Slot slot, Mask chosen, Compute compute) {
-    Lane* target = warp.lanes<Lane>(slot);
     const bool overwrites = chosen == warp.active && warp.mayOverwrite(slot);
-    PerLane<Lane> spare;
-    compute(overwrites ? target : spare.data());
-    if (!overwrites) simd::select(target, chosen, spare.data(), target);
+    compute(overwrites ? warp.lanes<Lane>(slot) : reinterpret_cast<Lane*>(warp.unblended.data()));
+    if (!overwrites) blend<Lane>(warp, slot, chosen);
   }
 
   [[gnu::always_inline]] static void move(const Op& op, Warp& warp, const Run& run) {
@@ -101,6 +102,8 @@ struct Load {
 
 template <class T>
 struct Store {
+  using Element = T;
+  static constexpr bool kLoads = false;
   using Lane = LaneOf<T>;
 
   [[gnu::always_inline]] static void move(const Op& op, Warp& warp, const Run& run) {
@@ -202,7 +205,8 @@ struct Transfer {
                           (offset() < d.routine().addressableBegin || !d.site().watchesAccesses);
     const AddressOperand from =
         isDirect ? AddressOperand{{}, Width::Word, offset(), Space::Generic} : d.address(address, space);
-    Op& op = emitAccess(d, isDirect ? accessParameter<Mover> : accessHandler<Mover>(from), from, kind, size, count);
+    Op& op = emitAccess(d, isDirect ? accessParameter<Mover> : regularAccessHandler<Mover>(d.site(), from, count), from,
+                        kind, size, count);
     std::ranges::copy(slots, op.slots.begin());
   }
 

@@ -14,7 +14,7 @@ using ptx::Opcode;
 template <class Combine>
 const Op* combinePredicates(const Op& op, Warp& warp) {
   warp.setPredicate(op.slots[0], Combine{}(warp.predicate(op.slots[1]), warp.predicate(op.slots[2])));
-  return op.next();
+  return warp.proceed(op.next());
 }
 
 template <class Combine>

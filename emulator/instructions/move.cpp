@@ -17,7 +17,7 @@ using ptx::Type;
 
 const Op* copyPredicate(const Op& op, Warp& warp) {
   warp.setPredicate(op.slots[0], warp.predicate(op.slots[1]));
-  return op.next();
+  return warp.proceed(op.next());
 }
 
 void emitCopy(Decoder& d, Slot to, Slot from, Type type) {

@@ -62,6 +62,13 @@ inline Words select(Mask mask, Words a, Words b) {
 inline Words selectPairs(Mask mask, Words a, Words b) {
   return Words(_mm512_mask_blend_epi64(static_cast<__mmask8>(mask), __m512i(b), __m512i(a)));
 }
+inline bool isZero(Words words) { return _mm512_test_epi32_mask(__m512i(words), __m512i(words)) == 0; }
+inline Words loadSome(const void* from, Mask mask) {
+  return Words(_mm512_maskz_loadu_epi32(static_cast<__mmask16>(mask), from));
+}
+inline void storeSome(void* to, Mask mask, Words words) {
+  _mm512_mask_storeu_epi32(to, static_cast<__mmask16>(mask), __m512i(words));
+}
 
 #elif defined(__AVX2__)
 
@@ -84,6 +91,13 @@ inline Words select(Mask mask, Words a, Words b) {
 }
 inline Words selectPairs(Mask mask, Words a, Words b) {
   return Words(_mm256_blendv_ps(__m256(b), __m256(a), __m256(splat(mask) << (31 - iota() / 2))));
+}
+inline bool isZero(Words words) { return _mm256_testz_si256(__m256i(words), __m256i(words)) != 0; }
+inline Words loadSome(const void* from, Mask mask) {
+  return Words(_mm256_maskload_epi32(static_cast<const int*>(from), __m256i(splat(mask) << (31 - iota()))));
+}
+inline void storeSome(void* to, Mask mask, Words words) {
+  _mm256_maskstore_epi32(static_cast<int*>(to), __m256i(splat(mask) << (31 - iota())), __m256i(words));
 }
 
 #else
@@ -108,7 +122,7 @@ inline Words selectPairs(Mask mask, Words a, Words b) { return (splat(mask) & Wo
 
 /// Writes `whenSet` or `whenClear` to each lane, as `mask` says. A lane is 4 or 8 bytes.
 template <class Lane>
-void select(Lane* to, Mask mask, const Lane* whenSet, const Lane* whenClear) {
+[[gnu::always_inline]] inline void select(Lane* to, Mask mask, const Lane* whenSet, const Lane* whenClear) {
   constexpr unsigned kStep = sizeof(Words) / sizeof(Lane);
   for (unsigned lane = 0; lane < kWarpSize; lane += kStep) {
     const Words set = load(whenSet + lane);
@@ -119,7 +133,7 @@ void select(Lane* to, Mask mask, const Lane* whenSet, const Lane* whenClear) {
 
 /// The lanes for which `test(n)` is true, where it compares the warp's nth vector.
 template <class Test>
-Mask lanesWhere(Test test) {
+[[gnu::always_inline]] inline Mask lanesWhere(Test test) {
   Mask mask = 0;
   for (unsigned n = 0; n < kVectors; ++n) mask |= toMask(test(n)) << n * kWidth;
   return mask;

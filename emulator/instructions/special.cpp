@@ -55,16 +55,15 @@ const Op* readForWarp(const Op& op, Warp& warp) {
 template <uint32_t Dim3::* Axis>
 const Op* readBlockIndex(const Op& op, Warp& warp) {
   writeToAll(warp, op.slots[0], warp.block.index().*Axis);
-  return op.next();
+  return warp.proceed(op.next());
 }
 
 const Op* readThreadIndex(const Op& op, Warp& warp) {
   const PerLane<uint32_t>& indices = warp.block.launch.threadIndices(warp.index, static_cast<unsigned>(op.immediate));
-  writeLanes<uint32_t>(warp, op.slots[0], [&](uint32_t* lanes) {
+  return writeAndProceed<uint32_t>(op, warp, [&](uint32_t* lanes) {
     for (unsigned lane = 0; lane < kWarpSize; lane += simd::kWidth)
       simd::store(lanes + lane, simd::load(&indices[lane]));
   });
-  return op.next();
 }
 
 std::optional<uint32_t> valueInLane(SpecialKind kind, unsigned lane) {
