@@ -9,6 +9,7 @@
 #include "emulator/tool.h"
 #include "ptx/passes/fuse_multiply_add.h"
 #include "ptx/passes/lay_out_blocks.h"
+#include "ptx/passes/pass_in_parameters.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -69,8 +70,9 @@ void Kernel::reach(uint32_t index) {
       !routineOf_.try_emplace(index, routines_.size()).second)
     return;
   Routine& routine = routines_.emplace_back(Routine{index, function});
-  routine.addresses.resize(function.variables.size());
   ptx::layOutBlocks(routine.code);
+  ptx::passInParameters(routine.code, image_.module());
+  routine.addresses.resize(routine.code.variables.size());
   if (image_.fusesMultiplyAdd()) ptx::fuseMultiplyAdd(routine.code);
 }
 

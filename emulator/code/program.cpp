@@ -11,12 +11,21 @@ ptx::Ordering Site::ordering() const {
     case Opcode::Red: return ptx::Ordering::Relaxed;
     case Opcode::Fence: return ptx::Ordering::AcqRel;
     case Opcode::Membar: return ptx::Ordering::Sc;
+    case Opcode::BarrierClusterArrive:
+    case Opcode::MbarrierArrive:
+    case Opcode::MbarrierArriveDrop: return ptx::Ordering::Release;
+    case Opcode::BarrierClusterWait:
+    case Opcode::MbarrierTestWait:
+    case Opcode::MbarrierTryWait: return ptx::Ordering::Acquire;
     default: return ptx::Ordering::Weak;
   }
 }
 
 ptx::Scope Site::scope() const {
-  return mnemonic().scope.value_or(mnemonic().ordering == ptx::Ordering::Volatile ? ptx::Scope::Sys : ptx::Scope::Gpu);
+  if (mnemonic().scope) return *mnemonic().scope;
+  if (mnemonic().spelling.starts_with("mbarrier")) return ptx::Scope::Cta;
+  if (mnemonic().spelling.starts_with("barrier.cluster")) return ptx::Scope::Cluster;
+  return mnemonic().ordering == ptx::Ordering::Volatile ? ptx::Scope::Sys : ptx::Scope::Gpu;
 }
 
 }  // namespace cudaemu::emulator

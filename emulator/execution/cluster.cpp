@@ -1,6 +1,7 @@
 #include "emulator/execution/cluster.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "emulator/execution/launch.h"
 
@@ -8,6 +9,7 @@ namespace cudaemu::emulator {
 
 Cluster::Cluster(Launch& launch) : launch_(launch) {
   for (unsigned rank = 0; rank < launch.config().cluster.volume(); ++rank) blocks_.emplace_back(launch, *this, rank);
+  arrived_.resize(blocks_.size() * launch.warpsPerBlock());
 }
 
 void Cluster::start(uint64_t number) {
@@ -20,11 +22,44 @@ void Cluster::start(uint64_t number) {
   }
 }
 
-Outcome Cluster::run() {
+void Cluster::arrive(Warp& warp) {
+  arrived_[placeOf(warp)] |= warp.active;
+  hasArrivals_ = true;
+  if (arrived(warp) == warp.alive()) openIfComplete();
+}
+
+void Cluster::openIfComplete() {
+  for (const Block& block : blocks_) {
+    if (std::ranges::any_of(block.warps(), [&](const Warp& warp) { return (warp.alive() & ~arrived(warp)) != 0; }))
+      return;
+  }
+  std::ranges::fill(arrived_, 0);
+  hasArrivals_ = false;
+  noteProgress();
+  for (Block& block : blocks_) {
+    block.drainLog(false);
+    for (Warp& warp : block.warps()) warp.release(kBarrier);
+  }
+  const auto live = std::ranges::find_if(blocks_, &Block::liveWarps);
+  if (live != blocks_.end())
+    live->announce({.kind = Synchronisation::Kind::ClusterOpen}, launch_.program().synchronisationWatchers);
+}
+
+Outcome Cluster::runRound() {
   Outcome outcome = Outcome::Done;
   for (Block& block : blocks_) {
     if (block.run() != Outcome::Done) outcome = Outcome::Waiting;
     if (blocks_.size() > 1) block.drainLog(false);
+  }
+  return outcome;
+}
+
+Outcome Cluster::run() {
+  // A pipeline within the cluster keeps its worker, and so its cache, but not for ever.
+  constexpr unsigned kMostRounds = 4096;
+  Outcome outcome = runRound();
+  for (unsigned round = 1; std::exchange(progressed_, false) && round < kMostRounds; ++round) {
+    if (outcome != Outcome::Done && !launch_.mustStop()) outcome = runRound();
   }
   if (outcome == Outcome::Done || launch_.mustStop()) return outcome;
   const auto canRun = [](const Block& block) {

@@ -21,13 +21,32 @@ class Cluster {
   uint64_t number() const { return number_; }
   std::deque<Block>& blocks() { return blocks_; }
 
+  /// The `Split::key` of lanes that wait at `barrier.cluster`. It is none of a block's barriers.
+  static constexpr unsigned kBarrier = Block::kBarriers;
+  /// The warp's active lanes reach `barrier.cluster.arrive`.
+  void arrive(Warp& warp);
+  /// The warp's lanes that have arrived, in a phase that is not complete yet.
+  Mask arrived(const Warp& warp) const { return arrived_[placeOf(warp)]; }
+  /// Some threads have exited, which the barrier no longer waits for.
+  void noteExit() {
+    if (hasArrivals_) openIfComplete();
+  }
+  /// A barrier has opened, so warps that yielded are worth another turn at once.
+  void noteProgress() { progressed_ = true; }
+
  private:
+  static size_t placeOf(const Warp& warp) { return warp.block.rank * warp.block.warps().size() + warp.index; }
+  void openIfComplete();
+  Outcome runRound();
   void reportStall(FaultKind kind);
 
   Launch& launch_;
   Dim3 index_;
   uint64_t number_ = 0;
   std::deque<Block> blocks_;
+  std::vector<Mask> arrived_;
+  bool hasArrivals_ = false;
+  bool progressed_ = false;
 };
 
 }  // namespace cudaemu::emulator

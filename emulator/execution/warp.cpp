@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "emulator/execution/block.h"
+#include "emulator/execution/cluster.h"
 #include "emulator/execution/launch.h"
 
 namespace cudaemu::emulator {
@@ -137,6 +137,7 @@ const Op* Warp::renewBudget(const Op* target) {
 const Op* Warp::exit() {
   for (Frame* frame = frame_; frame != nullptr; frame = frame->caller) dropLanes(*frame, active);
   alive_ &= ~active;
+  block.cluster.noteExit();
   if (alive_ == 0) {
     block.retire(*this);
     return suspended();

@@ -114,6 +114,8 @@ class Warp {
   /// every split among them, before any goes further.
   const Op* rendezvous(const Op& op, uint16_t key, const Mask* members);
   const Op* arrive(const Op& op, const BarrierRequest& request);
+  /// Waits until `release(barrier)`, and then goes on at `op.next()`.
+  const Op* park(const Op& op, unsigned barrier);
   /// Reports a fault in the active lanes that ends the launch.
   const Op* fail(const Op& op, FaultKind kind, std::string detail = {});
   /// Reports any fault. Returns whether the launch goes on.

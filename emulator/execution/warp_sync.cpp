@@ -108,6 +108,11 @@ void Warp::completeArrival(uint16_t barrier) {
   block.arrive(*this, request_);
 }
 
+const Op* Warp::park(const Op& op, unsigned barrier) {
+  add({frame_, op.next(), active, State::Barrier, static_cast<uint16_t>(barrier)});
+  return suspended();
+}
+
 void Warp::release(unsigned barrier) {
   for (Split& split : std::span(splits_.data(), splitCount_)) {
     if (split.state != State::Barrier || split.key != barrier) continue;

@@ -58,39 +58,58 @@ void emitTest(Decoder& d, Comparison::Test test, Slot result, Slot first, Slot s
   if (test == Less) return emit([](T a, T b) { return (a < b) != Inverts; });
   if constexpr (std::is_floating_point_v<T>) {
     if (test == LessOrEqual) return emit([](T a, T b) { return (a <= b) != Inverts; });
-    if (test == LessOrGreater) return emit([](T a, T b) { return ((a < b) | (a > b)) != Inverts; });
+    // GCC 12 vectorises `a < b || a > b` into a test that NaNs pass.
+    if (test == LessOrGreater) return emit([](T a, T b) { return (std::abs(a - b) > 0) != Inverts; });
     emit([](T a, T b) { return (isNan(a) | isNan(b)) != Inverts; });
   }
 }
 
-/// Compares operands 1 and 2 into the predicate `result`.
-void emitComparison(Decoder& d, ptx::Type type, Slot result) {
+bool isPair(ptx::Type type) { return type == ptx::Type::F16x2 || type == ptx::Type::BF16x2; }
+
+/// Compares operands 1 and 2 into one predicate for each element.
+void emitComparison(Decoder& d, ptx::Type type, std::span<const Slot> results) {
   const Comparison comparison = takeComparison(d, ptx::isFloat(type));
-  const bool flushes = type == ptx::Type::F32 && d.take("ftz");
-  withType<int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t, float, double>(type, [&]<class T>() {
-    const Slot first = floatSource<T>(d, comparison.swaps ? 2 : 1, flushes);
-    const Slot second = floatSource<T>(d, comparison.swaps ? 1 : 2, flushes);
-    (comparison.inverts ? emitTest<true, T> : emitTest<false, T>)(d, comparison.test, result, first, second);
-  });
+  const bool flushes = d.take("ftz");
+  for (unsigned part = 0; part < results.size(); ++part) {
+    withType<int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t, float, double>(
+        isNarrow(type) ? ptx::Type::F32 : type, [&]<class T>() {
+          const auto source = [&](size_t n) {
+            if (!isNarrow(type)) return floatSource<T>(d, n, flushes && ptx::isFloat(type));
+            const Slot halves = d.source(d.operand(n), type);
+            return widenPart(d, formatOf(type), flushes ? flushHalves(d, formatOf(type), halves) : halves, part);
+          };
+          (comparison.inverts ? emitTest<true, T> : emitTest<false, T>)(d, comparison.test, results[part],
+                                                                        source(comparison.swaps ? 2 : 1),
+                                                                        source(comparison.swaps ? 1 : 2));
+        });
+  }
 }
 
-/// Writes slots 0 and 1 with slot 2 and its inverse, each combined with slot 3 by and, or or xor as `flags` says.
+/// Writes slot 0 with slot 1, inverted by `immediate`, and combined with slot 2 by and, or or xor as `flags` says.
 const Op* combine(const Op& op, Warp& warp) {
-  const Mask test = warp.predicate(op.slots[2]);
-  const Mask other = warp.predicate(op.slots[3]);
-  const auto apply = [&](Mask a) { return op.flags == 0 ? a & other : op.flags == 1 ? a | other : a ^ other; };
-  warp.setPredicate(op.slots[0], apply(test));
-  warp.setPredicate(op.slots[1], apply(~test));
+  const Mask test = warp.predicate(op.slots[1]) ^ static_cast<Mask>(op.immediate);
+  const Mask other = warp.predicate(op.slots[2]);
+  warp.setPredicate(op.slots[0], op.flags == 0 ? test & other : op.flags == 1 ? test | other : test ^ other);
   return warp.proceed(op.next());
 }
 
-void emitCombined(Decoder& d, ptx::Type type, Slot result, std::optional<Slot> inverse) {
+/// A second result is for the upper halves of a pair, and otherwise takes the inverse.
+void emitCombined(Decoder& d, ptx::Type type, std::span<const Slot> results) {
   const std::optional<unsigned> how = d.takeOneOf({"and", "or", "xor"});
-  if (!how && !inverse) return emitComparison(d, type, result);
-  const Slot test = d.temporary(Width::Predicate);
-  emitComparison(d, type, test);
-  const Slot other = how ? sourceAs<bool>(d, 3) : d.constant(1, Width::Predicate);
-  d.emit(combine, {result, inverse ? *inverse : d.temporary(Width::Predicate), test, other}).flags = how.value_or(0);
+  if (!how && (results.size() == 1 || isPair(type))) return emitComparison(d, type, results);
+  const std::array tests{d.temporary(Width::Predicate), d.temporary(Width::Predicate)};
+  emitComparison(d, type, std::span(tests).first(isPair(type) ? 2 : 1));
+  Slot other = how ? sourceAs<bool>(d, 3) : d.constant(1, Width::Predicate);
+  if (how && results.size() == 2) {  // The first result may be this same register.
+    const Slot copy = d.temporary(Width::Predicate);
+    d.emit(combine, {copy, other, other});
+    other = copy;
+  }
+  for (size_t n = 0; n < results.size(); ++n) {
+    Op& op = d.emit(combine, {results[n], tests[isPair(type) ? n : 0], other});
+    op.flags = how.value_or(0);
+    op.immediate = n == 1 && !isPair(type) ? kAllLanes : 0;
+  }
 }
 
 template <class Lane>
@@ -106,19 +125,23 @@ void emitSelect(Decoder& d, ptx::Type type, Slot whenTrue, Slot whenFalse, Slot 
 }
 
 void decodeSetp(Decoder& d) {
-  if (!d.operand(0).is(ptx::Operand::Kind::Pair))
-    return emitCombined(d, d.type(), destinationAs<bool>(d), std::nullopt);
+  if (!d.operand(0).is(ptx::Operand::Kind::Pair)) return emitCombined(d, d.type(), std::array{destinationAs<bool>(d)});
   const auto pair = d.elements(0, 2);
-  emitCombined(d, d.type(), d.destination(pair[0], ptx::Type::Pred), d.destination(pair[1], ptx::Type::Pred));
+  emitCombined(d, d.type(),
+               std::array{d.destination(pair[0], ptx::Type::Pred), d.destination(pair[1], ptx::Type::Pred)});
 }
 
 void decodeSet(Decoder& d) {
   const ptx::Type type = d.type(0);
-  if (ptx::bitsOf(type) != 32 || (ptx::isFloat(type) && type != ptx::Type::F32)) Decoder::unsupported();
-  const Slot truth = d.temporary(Width::Predicate);
-  emitCombined(d, d.type(1), truth, std::nullopt);
-  emitSelect(d, type, d.constant(type == ptx::Type::F32 ? toBits(1.0F) : ~0U, Width::Word), d.constant(0, Width::Word),
-             truth);
+  const uint32_t truth = isNarrow(type) ? formatOf(type).one() : type == ptx::Type::F32 ? toBits(1.0F) : ~0U;
+  const std::array tests{d.temporary(Width::Predicate), d.temporary(Width::Predicate)};
+  emitCombined(d, d.type(1), std::span(tests).first(isPair(d.type(1)) ? 2 : 1));
+  if (!isPair(d.type(1)))
+    return emitSelect(d, type, d.constant(truth, Width::Word), d.constant(0, Width::Word), tests[0]);
+  emitLanewise(
+      d, destinationAs<uint32_t>(d),
+      [half = truth & 0xffff](bool low, bool high) { return (low ? half : 0) | (high ? half << 16 : 0); }, tests[0],
+      tests[1]);
 }
 
 Slot isNotNegative(Decoder& d) {

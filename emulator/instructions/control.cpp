@@ -129,6 +129,12 @@ void decodeControl(Decoder& d) {
     case Opcode::Exit: d.emit(exitThreads); return;
     case Opcode::Brkpt:
     case Opcode::Trap: d.emit(trap); return;
+    case Opcode::Pmevent: d.take("mask"); return;
+    case Opcode::Setmaxnreg:  // Registers are not scarce here.
+      d.requireOneOf({"inc", "dec"});
+      d.take("sync");
+      d.take("aligned");
+      return;
     case Opcode::Nanosleep:
       d.type();
       d.markPolling();

@@ -90,8 +90,8 @@ void integerToFloat(Decoder& d, Type from) {
 }
 
 template <class T>
-Slot roundToIntegral(Decoder& d, unsigned how, Slot value) {
-  switch (static_cast<Rounding>(how)) {
+Slot roundAs(Decoder& d, Rounding rounding, Slot value) {
+  switch (rounding) {
     case Rounding::Nearest: return step(d, [](T a) { return std::nearbyint(a); }, value);
     case Rounding::Down: return step(d, [](T a) { return std::floor(a); }, value);
     case Rounding::Up: return step(d, [](T a) { return std::ceil(a); }, value);
@@ -113,34 +113,67 @@ To truncateToInteger(From a) {
 }
 
 template <class From>
-void fromFloat(Decoder& d, Type to) {
+void fromFloat(Decoder& d, Type to, Type from) {
   const bool flushes = d.take("ftz");
-  Slot value = floatSource<From>(d, 1, flushes);
-  const std::optional<unsigned> integral = d.takeOneOf({"rni", "rmi", "rpi", "rzi"});
-  if (integral && (ptx::isFloat(to) || static_cast<Rounding>(*integral) != Rounding::Zero))
-    value = roundToIntegral<From>(d, *integral, value);
+  Slot value = isNarrow(from) ? widenPart(d, formatOf(from), d.source(d.operand(1), from), 0) : sourceAs<From>(d, 1);
+  if (flushes && sizeof(From) == 4) value = step(d, [](float a) { return flushDenormal(a); }, value);
+  const std::optional<Rounding> integral = takeIntegralRounding(d);
+  if (integral && (ptx::isFloat(to) || integral != Rounding::Zero)) value = roundAs<From>(d, *integral, value);
   if (!ptx::isFloat(to)) {
     d.take("sat");
     return withAnyInteger(to, [&]<class To>() {
       emitLanewise(d, destinationAs<To>(d), [](From a) { return truncateToInteger<To>(a); }, value);
     });
   }
+  const bool losesPayload = sizeof(From) == 4 && (flushes || integral || (from == Type::F16 && to == Type::F32));
+  if (losesPayload && to == Type::F32)
+    return emitLanewise(d, destinationAs<float>(d), [](float a) { return withGpuNan(a); }, value);
+  if (losesPayload) value = step(d, [](float a) { return withGpuNan(a); }, value);
   withFloat(to, [&]<class To>() {
     const Slot result = destinationAs<To>(d);
-    if (sizeof(From) == 4 && (flushes || integral)) value = step(d, [](float a) { return withGpuNan(a); }, value);
     const FloatMode mode{takeRounding(d).value_or(Rounding::Nearest), flushes && sizeof(To) < sizeof(From)};
     inFloatMode(d, mode, [&] { emitLanewise(d, result, [](From a) { return static_cast<To>(a); }, value); });
   });
 }
 
+void decodePack(Decoder& d) {
+  d.take("sat");
+  d.type(1);
+  const unsigned bits = ptx::bitsOf(d.type(0));
+  if (bits > 16) Decoder::unsupported("its type is not modelled");
+  const Slot rest = bits < 16 ? d.source(d.operand(3), d.type(2)) : d.constant(0, Width::Word);
+  const auto pack = [bits, mask = (1U << bits) - 1](uint32_t a, uint32_t b, uint32_t c) {
+    return (c << bits | (a & mask)) << bits | (b & mask);
+  };
+  emitLanewise(d, destinationAs<uint32_t>(d), pack, clampTo<int32_t>(d, d.type(0), sourceAs<int32_t>(d, 1)),
+               clampTo<int32_t>(d, d.type(0), sourceAs<int32_t>(d, 2)), rest);
+}
+
 }  // namespace
 
+Slot roundToIntegral(Decoder& d, Rounding rounding, Slot value) { return roundAs<float>(d, rounding, value); }
+
+Slot integerToOddFloat(Decoder& d, Type from) {
+  Slot value = integerSource(d, from);
+  withPromoted(from, [&]<class From>() {
+    using Exact = std::conditional_t<sizeof(From) == 4, double, long double>;
+    const auto toOdd = [](From a) {
+      const auto nearest = static_cast<float>(a);
+      return roundToOdd(nearest, static_cast<double>(static_cast<Exact>(a) - nearest));
+    };
+    value = step(d, toOdd, value);
+  });
+  return value;
+}
+
 void decodeConvert(Decoder& d) {
-  if (d.opcode() != ptx::Opcode::Cvt || d.operandCount() != 2) Decoder::unsupported();
+  if (d.opcode() == ptx::Opcode::CvtPack) return decodePack(d);
   const Type to = d.type(0);
   const Type from = d.type(1);
+  if (isNarrow(to)) return convertToNarrow(d, to, from);
+  if (d.operandCount() != 2) Decoder::unsupported("it has too many operands");
   if (ptx::isFloat(from)) {
-    withFloat(from, [&]<class From>() { fromFloat<From>(d, to); });
+    withFloat(isNarrow(from) ? Type::F32 : from, [&]<class From>() { fromFloat<From>(d, to, from); });
   } else if (ptx::isFloat(to)) {
     withFloat(to, [&]<class To>() { integerToFloat<To>(d, from); });
   } else {

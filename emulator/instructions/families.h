@@ -8,17 +8,22 @@ namespace cudaemu::emulator {
 
 void decodeInteger(Decoder& decoder);
 void decodeFloat(Decoder& decoder);
+void decodeHalf(Decoder& decoder);
 void decodeApproximation(Decoder& decoder);
 void decodeLogic(Decoder& decoder);
+void decodeBitField(Decoder& decoder);
+void decodeVideo(Decoder& decoder);
 void decodeCompare(Decoder& decoder);
 void decodeConvert(Decoder& decoder);
 void decodeMove(Decoder& decoder);
 void decodeLoad(Decoder& decoder);
 void decodeStore(Decoder& decoder);
 void decodeAtomic(Decoder& decoder);
+void decodeStack(Decoder& decoder);
 void decodeControl(Decoder& decoder);
 void decodeSynchronise(Decoder& decoder);
 void decodeCollective(Decoder& decoder);
+void decodeMatrix(Decoder& decoder);
 
 Slot readSpecial(Decoder& decoder, ptx::SpecialRegister special, Width width);
 /// Emits a read of the low 32 bits of a special register that `Launch::isUniform` does not cover.

@@ -70,6 +70,7 @@ void decodeAs(Decoder& d) {
 }  // namespace
 
 void decodeFloat(Decoder& d) {
+  if (isNarrow(d.type())) return decodeHalf(d);
   withFloat(d.type(), [&]<class T>() { decodeAs<T>(d); });
 }
 

@@ -5,6 +5,7 @@
 
 #include "emulator/float_mode.h"
 #include "emulator/instructions/lanewise.h"
+#include "emulator/narrow_floats.h"
 
 // What the floating-point families share. The rules for NaNs are an H100's, as recorded; PTX leaves them open.
 
@@ -51,6 +52,12 @@ inline std::optional<Rounding> takeRounding(Decoder& decoder) {
   return found ? std::optional(static_cast<Rounding>(*found)) : std::nullopt;
 }
 
+/// Takes `.rni`, `.rmi`, `.rpi` or `.rzi`.
+inline std::optional<Rounding> takeIntegralRounding(Decoder& decoder) {
+  const auto found = decoder.takeOneOf({"rni", "rmi", "rpi", "rzi"});
+  return found ? std::optional(static_cast<Rounding>(*found)) : std::nullopt;
+}
+
 /// A float operand, with denormals flushed if `flushes`.
 template <class T>
 Slot floatSource(Decoder& decoder, size_t operand, bool flushes) {
@@ -77,5 +84,24 @@ void saturateResult(Decoder& decoder) {
   const Slot result = destinationAs<T>(decoder);
   emitLanewise(decoder, result, [](T a) { return saturateToUnit(a); }, result);
 }
+
+// Steps that several families take. Those that return a slot emit ops that fill a temporary.
+
+inline bool isNarrow(ptx::Type type) { return ptx::isFloat(type) && type != ptx::Type::F32 && type != ptx::Type::F64; }
+/// The format of a narrow type's elements.
+NarrowFormat formatOf(ptx::Type type);
+/// Element `part` of `packed`, as f32.
+Slot widenPart(Decoder& decoder, NarrowFormat format, Slot packed, unsigned part);
+/// Packs one or two f32 into `result`, the first lowest.
+void emitNarrowing(Decoder& decoder, NarrowFormat format, Slot result, std::span<const Slot> parts,
+                   Rounding rounding = Rounding::Nearest, bool saturates = false);
+/// Takes `.sat` or `.relu`, and applies it to the elements of `result`.
+void clampNarrowResult(Decoder& decoder, NarrowFormat format, Slot result);
+Slot flushHalves(Decoder& decoder, NarrowFormat format, Slot halves);
+/// Of an f32.
+Slot roundToIntegral(Decoder& decoder, Rounding rounding, Slot value);
+/// Operand 1 as f32, rounded to odd.
+Slot integerToOddFloat(Decoder& decoder, ptx::Type from);
+void convertToNarrow(Decoder& decoder, ptx::Type to, ptx::Type from);
 
 }  // namespace cudaemu::emulator

@@ -1,5 +1,6 @@
 #include "emulator/code/instruction_set.h"
 
+#include "emulator/async/async.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
 
@@ -15,6 +16,13 @@ void decodeArithmetic(Decoder& decoder) {
   return mnemonic.has("approx") || mnemonic.has("full") ? decodeApproximation(decoder) : decodeFloat(decoder);
 }
 
+/// These only steer a GPU's caches. What `discard` leaves in memory is unspecified, so the old bytes will do.
+void decodeHint(Decoder& decoder) {
+  decoder.takeSpace();
+  decoder.takeCacheHints();
+  decoder.takeOneOf({"L1", "L2", "tensormap"});
+}
+
 void decodeMemory(Decoder& decoder) {
   switch (decoder.opcode()) {
     case Opcode::Ld:
@@ -22,6 +30,9 @@ void decodeMemory(Decoder& decoder) {
     case Opcode::St: return decodeStore(decoder);
     case Opcode::Atom:
     case Opcode::Red: return decodeAtomic(decoder);
+    case Opcode::Applypriority:
+    case Opcode::Discard:
+    case Opcode::Prefetch: return decodeHint(decoder);
     default: Decoder::unsupported();
   }
 }
@@ -34,6 +45,9 @@ void decodeInstruction(Decoder& decoder) {
     case Family::Convert: return decodeConvert(decoder);
     case Family::Move: return decodeMove(decoder);
     case Family::Memory: return decodeMemory(decoder);
+    case Family::Async: return decodeAsync(decoder);
+    case Family::Stack: return decodeStack(decoder);
+    case Family::Video: return decodeVideo(decoder);
     case Family::Control: return decodeControl(decoder);
     case Family::Synchronise: return decodeSynchronise(decoder);
     case Family::Collective: return decodeCollective(decoder);

@@ -1,4 +1,4 @@
-// Logic, shifts and bit fields (PTX ISA 9.7.1 and 9.7.8).
+// Logic, shifts and bit counts (PTX ISA 9.7.1 and 9.7.8).
 
 #include <algorithm>
 #include <functional>
@@ -53,6 +53,8 @@ void decodeLogic(Decoder& d) {
       d.emit(combinePredicates<std::bit_xor<>>,
              {destinationAs<bool>(d), sourceAs<bool>(d, 1), d.constant(1, Width::Predicate)});
       return;
+    case Opcode::Cnot:
+      return withType<uint16_t, uint32_t, uint64_t>(type, [&]<class T>() { define(d, [](T a) { return T{a == 0}; }); });
     case Opcode::Shl:
       return withLane(type, [&]<class T>() {
         define(d, [](T a, uint32_t count) { return count < 8 * sizeof(T) ? a << (T{count} % (8 * T{sizeof(T)})) : 0; });
@@ -62,7 +64,7 @@ void decodeLogic(Decoder& d) {
     case Opcode::Shf: return decodeFunnelShift(d);
     case Opcode::Popc: return withLane(type, [&]<class T>() { define(d, [](T a) { return std::popcount(a); }); });
     case Opcode::Clz: return withLane(type, [&]<class T>() { define(d, [](T a) { return std::countl_zero(a); }); });
-    default: Decoder::unsupported();
+    default: return decodeBitField(d);
   }
 }
 

@@ -135,6 +135,29 @@ const Op* testSpace(const Op& op, Warp& warp) {
   return op.next();
 }
 
+const Op* readRank(const Op& op, Warp& warp) {
+  for (const unsigned lane : LanesOf{warp.active}) {
+    const uint32_t owner = warp.lanes<uint32_t>(op.slots[1])[lane] >> kClusterRankShift;
+    warp.lanes<uint32_t>(op.slots[0])[lane] = owner == 0 ? warp.block.rank : owner - 1;
+  }
+  return op.next();
+}
+
+/// `mapa` and `getctarank`. The low word of a generic address in shared memory is its `.shared::cluster` address.
+void decodeClusterAddress(Decoder& d) {
+  const uint64_t window = d.takeSpace() == Space::Generic ? kSharedWindow : 0;
+  const Type type = d.type();
+  if (d.opcode() == ptx::Opcode::Getctarank) {
+    d.emitWithOperands(readRank, Type::U32, std::array{Type::U32});
+    return;
+  }
+  withLane(type, [&]<class T>() {
+    define(d, [window](uint32_t address, uint32_t rank) {
+      return static_cast<T>(window + sharedAddressIn(rank, address));
+    });
+  });
+}
+
 }  // namespace
 
 void emitMove(Decoder& d, const ptx::Operand& to, Slot from, Type type) {
@@ -145,6 +168,14 @@ void decodeMove(Decoder& d) {
   switch (d.opcode()) {
     case ptx::Opcode::Mov: return decodeMov(d);
     case ptx::Opcode::Cvta: return decodeCvta(d);
+    case ptx::Opcode::Createpolicy:  // A policy is opaque, and only cache hints read it.
+      d.takeOneOf({"range", "fractional", "cvt"});
+      d.take("L2");
+      d.takeSpace();
+      d.takeCacheHints();
+      return emitMove(d, d.operand(0), d.constant(0, Width::Double), d.type());
+    case ptx::Opcode::Getctarank:
+    case ptx::Opcode::Mapa: return decodeClusterAddress(d);
     case ptx::Opcode::Isspacep:
       d.emitWithOperands(testSpace, Type::Pred, std::array{Type::U64}).flags = static_cast<uint64_t>(d.takeSpace());
       return;

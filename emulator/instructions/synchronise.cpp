@@ -2,7 +2,9 @@
 
 #include <atomic>
 
-#include "emulator/execution/block.h"
+#include "emulator/async/async.h"
+#include "emulator/execution/cluster.h"
+#include "emulator/execution/operands.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
 
@@ -59,11 +61,40 @@ const Op* synchroniseWarp(const Op& op, Warp& warp) {
 const Op* fence(const Op& op, Warp& warp) {
   // x86 keeps every other order by itself, and a cluster runs on one worker.
   if (op.flags != 0) std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (op.site->synchronisation != 0) {
-    warp.block.announce({.kind = Synchronisation::Kind::Fence, .site = op.site, .warp = &warp, .lanes = warp.active},
-                        op.site->synchronisation);
-  }
+  announce(warp, *op.site, Synchronisation::Kind::Fence, warp.active);
   return op.next();
+}
+
+void decodeFence(Decoder& d) {
+  d.takeOrdering();
+  const bool isProxy = d.take("proxy");
+  if (isProxy) d.requireOneOf({"alias", "async", "async::generic", "tensormap::generic"});
+  if (isProxy) d.takeSpace();
+  d.takeOneOf({"mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+  d.emit(fence).flags = d.site().ordering() == ptx::Ordering::Sc && d.site().scope() >= ptx::Scope::Gpu ? 1 : 0;
+}
+
+const Op* arriveInCluster(const Op& op, Warp& warp) {
+  announce(warp, *op.site, Synchronisation::Kind::ClusterArrive, warp.active);
+  warp.block.cluster.arrive(warp);
+  return op.next();
+}
+
+const Op* waitForCluster(const Op& op, Warp& warp) {
+  return (warp.block.cluster.arrived(warp) & warp.active) == 0 ? op.next() : warp.park(op, Cluster::kBarrier);
+}
+
+const Op* passClusterBarrier(const Op& op, Warp& warp) {
+  announce(warp, *op.site, Synchronisation::Kind::ClusterWait, warp.active);
+  return op.next();
+}
+
+void decodeClusterBarrier(Decoder& d) {
+  d.take("aligned");
+  d.takeOrdering();
+  const bool waits = d.opcode() == Opcode::BarrierClusterWait;
+  d.emit(waits ? waitForCluster : arriveInCluster);
+  if (waits) d.emit(passClusterBarrier);
 }
 
 }  // namespace
@@ -75,11 +106,13 @@ void decodeSynchronise(Decoder& d) {
     case Opcode::BarRed: return decodeBarrier(d);
     case Opcode::BarWarpSync: d.emit(synchroniseWarp, {sourceAs<Mask>(d, 0)}); return;
     case Opcode::Fence:
-    case Opcode::Membar:
-      d.takeOrdering();
-      d.emit(fence).flags = d.site().ordering() == ptx::Ordering::Sc && d.site().scope() >= ptx::Scope::Gpu ? 1 : 0;
-      return;
-    default: Decoder::unsupported();
+    case Opcode::Membar: return decodeFence(d);
+    case Opcode::BarrierClusterArrive:
+    case Opcode::BarrierClusterWait: return decodeClusterBarrier(d);
+    // A dependent launch starts only when the one before it has completed.
+    case Opcode::Griddepcontrol: d.requireOneOf({"launch_dependents", "wait"}); return;
+    case Opcode::Clusterlaunchcontrol: Decoder::unsupported("it needs sm_100");
+    default: return decodeMbarrier(d);
   }
 }
 

@@ -22,6 +22,11 @@ inline constexpr uint32_t kSharedLimit = 256 * 1024;
 /// A `.shared::cluster` address holds 1 + the owner's rank here, or 0 for the executing CTA.
 inline constexpr unsigned kClusterRankShift = 24;
 
+/// The `.shared::cluster` address, in the CTA `rank`, of what lies at `address` in any CTA.
+constexpr uint32_t sharedAddressIn(unsigned rank, uint32_t address) {
+  return (rank + 1) << kClusterRankShift | address % (1U << kClusterRankShift);
+}
+
 /// What makes an address of `space` generic. Global and constant addresses are generic already.
 constexpr uint64_t windowOf(ptx::Space space) {
   switch (space) {

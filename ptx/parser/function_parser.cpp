@@ -275,7 +275,13 @@ void FunctionParser::parseInstruction(Instruction instruction, const Token& word
     location_ = internLocation(static_cast<uint32_t>(locDirectives_.size() - 1));
   instruction.location = location_;
   instruction.line = word.line;
-  instruction.operands = parseOperandList(Kind::List, ";").elements;
+  if (instruction.opcode() == Opcode::Call) {  // Here a bracket opens a list, even before a constant.
+    do instruction.operands.push_back(lexer_.accept("(") ? parseOperandList(Kind::List, ")") : parseOperand());
+    while (lexer_.accept(","));
+    lexer_.expect(";");
+  } else {
+    instruction.operands = parseOperandList(Kind::List, ";").elements;
+  }
   if (outer_.module.version <= kKnownVersion) checkOperands(instruction, word);
   function_.instructions.push_back(std::move(instruction));
 }
