@@ -161,6 +161,7 @@ class Observer : public emulator::LaunchObserver {
     const Explainer explainer(warp, fault);
     if (fault.kind == FaultKind::Unsupported || fault.kind == FaultKind::Timeout)
       return collector_.addIncomplete(explainer.incompleteness());
+    if (fault.kind == FaultKind::InvalidSync) return;  // The sync checker's.
     if (!nearMisses_ && !emulator::endsLaunch(fault.kind)) return;
     const LaunchFindings::Key key{fault.site->id, reinterpret_cast<uint64_t>(warp.frame().path),
                                   static_cast<uint64_t>(fault.kind)};

@@ -35,6 +35,12 @@ DevicePoint pointOf(const emulator::Warp& warp, const emulator::Site& site, unsi
   return {&site, warp.frame().path, warp.block.index(), warp.index * emulator::kWarpSize + lane};
 }
 
+DevicePoint pointOf(const emulator::Warp& warp, const emulator::Split& split) {
+  const bool isParked = split.state != emulator::Split::State::Ready && split.state != emulator::Split::State::Yielded;
+  return {split.op[isParked ? -1 : 0].site, split.frame->path, warp.block.index(),
+          warp.index * emulator::kWarpSize + emulator::firstLane(split.lanes)};
+}
+
 Coordinates coordinatesOf(emulator::Dim3 index) { return {index.x, index.y, index.z}; }
 
 Stack deviceStack(const emulator::Kernel& kernel, const emulator::Site& site, const emulator::CallPath* path) {
@@ -61,6 +67,18 @@ FindingSite hostSite(std::string role, std::string action, const emulator::HostS
           .instruction = stack.call == nullptr ? "" : stack.call};
 }
 
+FindingSite launchSite(const emulator::Kernel& kernel, const emulator::HostStack& caller) {
+  FindingSite launched = hostSite("launch", "launched", caller);
+  // nvcc's host stub has the kernel's name and the line of its definition, which would only mislead.
+  const std::string name = functionName(kernel.name());
+  const auto isStub = [&](const StackFrame& frame) {
+    return frame.function == name || frame.function.find("__device_stub_") != std::string::npos ||
+           frame.function.starts_with("__cudaLaunchKernel");
+  };
+  std::erase_if(launched.stack, isStub);
+  return launched;
+}
+
 FindingSite originSite(std::string role, std::string action, const emulator::Origin& origin) {
   if (origin.function.empty()) return hostSite(std::move(role), std::move(action), origin.host);
   return {std::move(role), std::move(action), {{functionName(origin.function), origin.file, origin.line}}};
@@ -71,15 +89,7 @@ Finding launchFinding(std::string kind, std::string_view what, const emulator::L
   Finding finding{.kind = std::move(kind), .kernel = demangle(launch.kernel().name()), .sites = std::move(sites)};
   finding.message = fmt::format("{} in {}()", what, functionName(launch.kernel().name()));
   if (!finding.sites.empty() && finding.sites[0].block) finding.message += ", block " + toText(*finding.sites[0].block);
-  FindingSite launched = hostSite("launch", "launched", launch.caller);
-  // nvcc's host stub has the kernel's name and the line of its definition, which would only mislead.
-  const std::string name = functionName(launch.kernel().name());
-  const auto isStub = [&](const StackFrame& frame) {
-    return frame.function == name || frame.function.find("__device_stub_") != std::string::npos ||
-           frame.function.starts_with("__cudaLaunchKernel");
-  };
-  std::erase_if(launched.stack, isStub);
-  finding.sites.push_back(std::move(launched));
+  finding.sites.push_back(launchSite(launch.kernel(), launch.caller));
   return finding;
 }
 

@@ -8,6 +8,7 @@
 
 namespace cudaemu::emulator {
 struct Origin;
+struct Split;
 }  // namespace cudaemu::emulator
 
 namespace cudaemu::analysis {
@@ -21,6 +22,8 @@ struct DevicePoint {
 };
 
 DevicePoint pointOf(const emulator::Warp& warp, const emulator::Site& site, unsigned lane);
+/// The first lane of a split, at the instruction where it is parked or that it runs next.
+DevicePoint pointOf(const emulator::Warp& warp, const emulator::Split& split);
 Coordinates coordinatesOf(emulator::Dim3 index);
 
 Stack deviceStack(const emulator::Kernel& kernel, const emulator::Site& site, const emulator::CallPath* path);
@@ -29,6 +32,7 @@ Stack hostStack(const emulator::HostStack& stack);
 
 FindingSite deviceSite(std::string role, std::string action, const emulator::Launch& launch, const DevicePoint& point);
 FindingSite hostSite(std::string role, std::string action, const emulator::HostStack& stack);
+FindingSite launchSite(const emulator::Kernel& kernel, const emulator::HostStack& caller);
 FindingSite originSite(std::string role, std::string action, const emulator::Origin& origin);
 
 /// A finding in a launch, whose message is "`what` in kernel(), block (x,y,z)" and whose last site is the launch.

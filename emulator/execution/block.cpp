@@ -88,8 +88,8 @@ void Block::retire(Warp& warp) {
 
 void Block::openIfComplete(unsigned id) {
   const Barrier& barrier = barriers_[id];
-  const bool wholeBlock = (liveWarps_ & ~barrier.waiting) == 0;
   const bool counted = barrier.threads != 0 && barrier.threads < warps_.size() * kWarpSize;
+  const bool wholeBlock = !counted && (liveWarps_ & ~barrier.waiting) == 0;
   if (counted ? barrier.arrivals * kWarpSize < barrier.threads : (liveWarps_ & ~barrier.arrived) != 0) return;
   if (barrier.threads > warps_.size() * kWarpSize && barrier.arrivals * kWarpSize < barrier.threads) return;
   if (observed_ != 0) {

@@ -24,6 +24,7 @@ class Operation {
   int64_t completionTime() const { return completionTime_; }
 
   const Kind kind;
+  std::shared_ptr<void> note;  ///< Its place in the order of operations, for the one tool that keeps that order.
   const HostStack caller;
   uint64_t stream = 0;  ///< For reports and traces only.
   uint64_t serial = 0;  ///< Counts submissions from 1.

@@ -1,0 +1,289 @@
+#include "analysis/races/causality.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/races/lines.h"
+#include "emulator/execution/cluster.h"
+#include "emulator/execution/launch.h"
+
+namespace cudaemu::analysis {
+namespace {
+
+using emulator::Access;
+using emulator::AccessKind;
+using emulator::kAllLanes;
+using emulator::LanesOf;
+using emulator::Site;
+using emulator::Synchronisation;
+using ptx::Opcode;
+using ptx::Ordering;
+using Event = Synchronisation::Kind;
+
+/// Operations on split barriers release and acquire unless they say otherwise.
+bool hasImpliedOrdering(const Site& site) {
+  const Opcode opcode = site.instruction->opcode();
+  return !site.mnemonic().ordering && opcode != Opcode::Ld && opcode != Opcode::St && opcode != Opcode::Atom &&
+         opcode != Opcode::Red;
+}
+bool isRelease(const Site& site) { return site.ordering() >= Ordering::Release || hasImpliedOrdering(site); }
+bool isAcquire(const Site& site) {
+  return site.ordering() == Ordering::Acquire || site.ordering() >= Ordering::AcqRel || hasImpliedOrdering(site);
+}
+unsigned scopeOf(const Site& site) { return std::min(static_cast<unsigned>(site.scope()), kScopes - 1); }
+Actor actorOf(unsigned warp, unsigned queue = 0) { return {static_cast<uint8_t>(warp), static_cast<uint8_t>(queue)}; }
+
+}  // namespace
+
+void ClusterCausality::clear() {
+  if (!chains.byAddress.empty()) chains.byAddress.clear();
+  barrier = {};
+  mbarriers.clear();
+}
+
+Causality::Causality(const KernelFacts& facts, const emulator::Launch& launch, ReleaseChains& globalChains)
+    : facts_(facts),
+      globalChains_(globalChains),
+      clusterSize_(static_cast<uint32_t>(launch.config().cluster.volume())),
+      narrowestScope_(facts.hasNarrowScopes ? 0 : kScopes - 1),
+      warps_(launch.warpsPerBlock()) {}
+
+void Causality::start(const emulator::Block& block, ClusterCausality& cluster) {
+  cluster_ = &cluster;
+  block_ = static_cast<uint32_t>(block.cluster.number() * clusterSize_ + block.rank);
+  now_ = floor_ = 0;
+  hasClocks_ = false;
+  for (WarpState& warp : warps_) {
+    warp.floor = warp.lastFence = 0;
+    warp.groups.clear();
+  }
+  arrivals_.clear();
+  mbarrierQueues_.clear();
+  proxyFenced_ = {};
+}
+
+void Causality::end() {
+  // A thread that exits arrives at the cluster's barrier.
+  if (facts_.usesClusters) cluster_->barrier.arrived.join(Clock(block_, ++now_, {}));
+}
+
+uint32_t Causality::inCluster(uint64_t address) const {
+  const auto offset = static_cast<uint32_t>(address);
+  return offset >> emulator::kClusterRankShift != 0
+             ? offset
+             : offset | (block_ % clusterSize_ + 1) << emulator::kClusterRankShift;
+}
+
+template <class Change>
+void Causality::update(unsigned warp, Mask lanes, Change change) {
+  std::vector<Group>& groups = warps_[warp].groups;
+  hasClocks_ = true;
+  if (groups.empty()) groups.emplace_back();
+  for (size_t n = groups.size(); n-- > 0;) {
+    if ((groups[n].lanes & lanes) == 0) continue;
+    Group changed = groups[n];
+    changed.lanes &= lanes;
+    change(changed);
+    groups[n].lanes &= ~lanes;
+    const auto same = std::ranges::find_if(groups, [&](const Knowledge& other) { return other == changed; });
+    if (same == groups.end()) {
+      groups.push_back(std::move(changed));
+    } else {
+      same->lanes |= changed.lanes;
+      lanes &= ~changed.lanes;
+    }
+  }
+  std::erase_if(groups, [](const Group& group) { return group.lanes == 0; });
+}
+
+Mask Causality::knownTo(const Stamp& earlier, unsigned warp, Mask lanes) const {
+  Mask known = kAllLanes;
+  for (const Group& group : warps_[warp].groups) {
+    if ((group.lanes & lanes) != 0) known &= group.known.lanesAt(earlier.block, earlier.actor, earlier.time);
+  }
+  return known;
+}
+
+Clock Causality::floors(unsigned warp) const {
+  return {block_, floor_, {{actorOf(warp), warps_[warp].floor, kAllLanes}}};
+}
+
+/// All that precedes what `lanes` do next.
+Clock Causality::past(unsigned warp, Mask lanes) {
+  Clock clock(block_, floor_, {{actorOf(warp), warps_[warp].floor, kAllLanes}, {actorOf(warp), ++now_, lanes}});
+  for (const Group& group : warps_[warp].groups) {
+    if ((group.lanes & lanes) != 0) clock.join(group.known);
+  }
+  return clock;
+}
+
+/// What a strong write by `lanes` releases to the threads in `scope` (PTX ISA 8.8).
+Clock Causality::released(const Site& site, unsigned warp, Mask lanes, unsigned scope) {
+  if (isRelease(site)) return past(warp, lanes);
+  Clock clock;
+  for (const Group& group : warps_[warp].groups) {
+    const Fence& fence = group.fences[scope];
+    if ((group.lanes & lanes) == 0 || fence.time == 0) continue;
+    clock.join(Clock(block_, 0, {{actorOf(warp), fence.time, group.lanes & lanes}}));
+    clock.join(fence.known);
+  }
+  return clock;
+}
+
+void Causality::learn(unsigned warp, Mask lanes, const Clock& clock) {
+  if (!clock.isEmpty()) update(warp, lanes, [&](Knowledge& group) { group.known.join(clock); });
+}
+
+/// A strong read has observed a write that released `clock` in `scope`.
+void Causality::observe(const Site& site, unsigned warp, Mask lanes, unsigned scope, const Clock& clock) {
+  if (isAcquire(site)) return learn(warp, lanes, clock);
+  if (!clock.isEmpty()) update(warp, lanes, [&](Knowledge& group) { group.observed[scope].join(clock); });
+}
+
+void Causality::shareKnowledge(uint32_t warps, Clock clock) {
+  for (const unsigned warp : LanesOf{warps}) {
+    for (const Group& group : warps_[warp].groups) clock.join(group.known);
+  }
+  if (clock.isEmpty()) return;
+  for (const unsigned warp : LanesOf{warps}) update(warp, kAllLanes, [&](Knowledge& group) { group.known = clock; });
+}
+
+void Causality::openBarrier(const Synchronisation& event) {
+  Clock clock;
+  if (!arrivals_.empty()) clock = std::exchange(arrivals_[event.barrier], {});
+  if (event.wholeBlock) {
+    floor_ = ++now_;
+    if (hasClocks_ || !clock.isEmpty()) shareKnowledge(kAllLanes >> (emulator::kWarpSize - warps_.size()), clock);
+    return;
+  }
+  for (const unsigned warp : LanesOf{event.warps}) clock.join(past(warp, kAllLanes));
+  shareKnowledge(event.warps, clock);
+}
+
+void Causality::fence(const Site& site, unsigned warp, Mask lanes) {
+  const std::string& spelling = site.mnemonic().spelling;
+  if (spelling.find(".proxy.async") != std::string::npos) return proxyFenced_.join(past(warp, lanes));
+  if (spelling.find(".proxy") != std::string::npos || site.mnemonic().has("mbarrier_init")) return;
+  const Time time = warps_[warp].lastFence = ++now_;
+  const Clock floor = floors(warp);
+  update(warp, lanes, [&](Knowledge& group) {
+    for (unsigned scope = 0; isAcquire(site) && scope <= scopeOf(site); ++scope)
+      group.known.join(std::exchange(group.observed[scope], {}));
+    if (!isRelease(site)) return;
+    group.known.join(floor);
+    std::fill_n(group.fences.begin(), scopeOf(site) + 1, Fence{group.known, time});
+  });
+}
+
+Causality::Queue Causality::queueOf(const Site& site) {
+  if (site.mnemonic().spelling.starts_with("wgmma")) return kMultiplies;
+  return site.mnemonic().spelling.find(".bulk") != std::string::npos ? kBulkCopies : kCopies;
+}
+
+void Causality::waitForGroups(Queue queue, unsigned warp, Mask lanes, unsigned left) {
+  update(warp, lanes, [&](Group& group) {
+    std::vector<Time>& commits = group.commits[queue];
+    if (commits.size() <= left) return;
+    group.known.join(Clock(block_, 0, {{actorOf(warp, queue), commits[commits.size() - left - 1], group.lanes}}));
+    commits.erase(commits.begin(), commits.end() - left);
+  });
+}
+
+void Causality::useMbarrier(const Synchronisation& event) {
+  SplitBarrier& barrier = cluster_->mbarriers[inCluster(event.barrier)];
+  const unsigned warp = event.warp == nullptr ? 0 : event.warp->index;
+  switch (event.kind) {
+    case Event::MbarrierInit: barrier = {}; return;
+    case Event::MbarrierArrive: return barrier.arrived.join(released(*event.site, warp, event.lanes, 0));
+    case Event::MbarrierArriveAsync:
+      return barrier.arrived.join(Clock(block_, 0, {{actorOf(warp, kCopies), ++now_, event.lanes}}));
+    case Event::MbarrierOpen: barrier.completed = barrier.arrived; return;
+    default: return observe(*event.site, warp, event.lanes, 0, barrier.completed);
+  }
+}
+
+void Causality::synchronise(const Synchronisation& event) {
+  const unsigned warp = event.warp == nullptr ? 0 : event.warp->index;
+  switch (event.kind) {
+    case Event::Warp:
+      if (event.lanes != event.warp->alive()) return learn(warp, event.lanes, past(warp, event.lanes));
+      warps_[warp].floor = ++now_;
+      if (warps_[warp].groups.size() > 1) shareKnowledge(emulator::laneBit(warp), {});
+      return;
+    case Event::Fence: return fence(*event.site, warp, event.lanes);
+    case Event::BarrierArrive:
+      if (event.site->instruction->opcode() == Opcode::BarArrive)
+        arrivals_[event.barrier].join(past(warp, event.lanes));
+      return;
+    case Event::BarrierOpen: return openBarrier(event);
+    case Event::ClusterArrive: return cluster_->barrier.arrived.join(released(*event.site, warp, event.lanes, 1));
+    case Event::ClusterOpen: cluster_->barrier.completed = cluster_->barrier.arrived; return;
+    case Event::ClusterWait: return learn(warp, event.lanes, cluster_->barrier.completed);
+    case Event::AsyncCommit:
+      ++now_;
+      return update(warp, event.lanes, [&](Knowledge& group) { group.commits[queueOf(*event.site)].push_back(now_); });
+    case Event::AsyncWait: return waitForGroups(queueOf(*event.site), warp, event.lanes, event.barrier);
+    default: return useMbarrier(event);
+  }
+}
+
+Actor Causality::startAsynchronous(const Access& access) {
+  if (access.completion != emulator::Completion::Mbarrier) return actorOf(access.warp, queueOf(*access.site));
+  // Copies that complete on one mbarrier end phase by phase, so they make one queue.
+  const uint32_t address = inCluster(access.mbarrier);
+  const auto index = static_cast<size_t>(std::ranges::find(mbarrierQueues_, address) - mbarrierQueues_.begin());
+  if (index == mbarrierQueues_.size()) mbarrierQueues_.push_back(address);
+  const Actor actor = actorOf(access.warp, kFirstMbarrier + index % (256 - kFirstMbarrier));
+  cluster_->mbarriers[address].arrived.join(Clock(block_, 0, {{actor, ++now_, access.lanes}}));
+  return actor;
+}
+
+void Causality::useChain(ReleaseChains& chains, uint64_t address, const Access& access, Mask lanes) {
+  const Site& site = *access.site;
+  const auto key = [&](unsigned scope) {
+    return std::pair(scope, std::array{block_, block_ / clusterSize_, 0U}[scope]);
+  };
+  auto found = chains.byAddress.find(address);
+  if (found != chains.byAddress.end() && (access.kind == AccessKind::Load || access.kind == AccessKind::Atomic)) {
+    for (unsigned scope = narrowestScope_; scope <= scopeOf(site); ++scope) {
+      if (const auto clock = found->second.released.find(key(scope)); clock != found->second.released.end())
+        observe(site, access.warp, lanes, scope, clock->second);
+    }
+  }
+  if (access.kind == AccessKind::Load) return;
+
+  // A store ends the chain, unless it continues its own thread's release pattern.
+  const uint64_t thread = 1 + (uint64_t{block_} << 10 | access.warp << 5 | emulator::firstLane(lanes));
+  if (found != chains.byAddress.end() && found->second.soleWriter != thread) {
+    found->second.soleWriter = 0;
+    if (access.kind == AccessKind::Store) found->second = {{}, thread};
+  }
+  for (unsigned scope = narrowestScope_; scope <= scopeOf(site); ++scope) {
+    const Clock clock = released(site, access.warp, lanes, scope);
+    if (clock.isEmpty()) continue;
+    found = chains.byAddress.try_emplace(address, ReleaseChain{{}, thread}).first;
+    found->second.released[key(scope)].join(clock);
+  }
+}
+
+Stamp Causality::access(const Access& access) {
+  Stamp stamp{block_, now_, actorOf(access.warp)};
+  if (access.completion != emulator::Completion::None) {
+    stamp.actor = startAsynchronous(access);
+  } else if (facts_.releases && access.site->isStrong()) {
+    const bool isShared = access.place == emulator::Place::Shared;
+    ReleaseChains& chains = isShared ? cluster_->chains : globalChains_;
+    const std::scoped_lock lock(chains.mutex);
+    // Writes take effect lane by lane.
+    for (Mask rest = access.lanes; rest != 0;) {
+      const unsigned lane = emulator::firstLane(rest);
+      const Mask lanes = access.kind == AccessKind::Load ? rest & lanesAt(access.offsets, access.offsets[lane], 0)
+                                                         : emulator::laneBit(lane);
+      useChain(chains, isShared ? inCluster(access.address(lane)) : access.address(lane), access, lanes);
+      rest &= ~lanes;
+    }
+  }
+  return stamp;
+}
+
+}  // namespace cudaemu::analysis

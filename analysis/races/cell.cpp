@@ -1,0 +1,256 @@
+#include "analysis/races/cell.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "analysis/races/race_log.h"
+#include "emulator/code/program.h"
+
+namespace cudaemu::analysis {
+namespace {
+
+using emulator::firstLane;
+using emulator::laneBit;
+using emulator::LanesOf;
+
+/// A read is compared with up to this many others. Longer lists are only freed of duplicates, each time they double.
+constexpr size_t kShortList = 64;
+
+bool mayOverlap(const Pattern& a, const Pattern& b) { return a.begin() < b.end() && b.begin() < a.end(); }
+
+/// Whether a byte that both touch is touched by one and the same thread.
+bool areOfSameThreads(const Record& earlier, const Record& later) {
+  return earlier.block == later.block && earlier.actor == Actor{later.actor.warp, 0} &&
+         earlier.pattern.isLike(later.pattern) &&
+         (later.pattern.stride != 0 ||
+          (earlier.pattern.lanes == later.pattern.lanes && std::has_single_bit(later.pattern.lanes)));
+}
+
+/// The lanes all of whose bytes are among `bytes`.
+Mask lanesWithin(const Pattern& pattern, LineBytes own, LineBytes bytes) {
+  if ((own & ~bytes) == 0) return pattern.lanes;
+  Mask within = 0;
+  for (const unsigned lane : LanesOf{pattern.lanes}) within |= (pattern.bytes(lane) & ~bytes) == 0 ? laneBit(lane) : 0;
+  return within;
+}
+
+/// Whether all that is morally strong with `later` is so with `earlier` too.
+bool isAsStrong(const Record& earlier, const Record& later) {
+  if (!later.traits.isStrong) return true;
+  return earlier.traits.isStrong && earlier.traits.elementSize == later.traits.elementSize &&
+         (earlier.traits.scope == kScopes - 1 ||
+          (earlier.block == later.block && earlier.traits.scope >= later.traits.scope));
+}
+
+void dropEmpty(Cell& cell) {
+  const auto isEmpty = [](const Record& record) { return record.pattern.lanes == 0; };
+  cell.writes -=
+      static_cast<uint32_t>(std::count_if(cell.records.begin(), cell.records.begin() + cell.writes, isEmpty));
+  cell.records.erase(std::remove_if(cell.records.begin(), cell.records.end(), isEmpty), cell.records.end());
+}
+
+/// Keeps only the latest of the reads that the same threads made in the same way.
+void dropRepeatedReads(Cell& cell) {
+  const auto key = [](const Record& read) {
+    return std::tuple(read.block, read.actor, read.point, std::bit_cast<uint64_t>(read.pattern));
+  };
+  Record* const first = cell.records.data() + cell.writes;
+  Record* const last = cell.records.data() + cell.records.size();
+  std::sort(first, last, [&](const Record& a, const Record& b) {
+    return key(a) != key(b) ? key(a) < key(b) : a.sequence > b.sequence;
+  });
+  const Record* end = std::unique(first, last, [&](const Record& a, const Record& b) { return key(a) == key(b); });
+  cell.records.resize(static_cast<size_t>(end - cell.records.data()));
+}
+
+}  // namespace
+
+Traits Traits::of(const emulator::Site& site) {
+  const ptx::Mnemonic& mnemonic = site.mnemonic();
+  const bool isReduction = mnemonic.spelling.starts_with("cp.reduce") || mnemonic.opcode == ptx::Opcode::RedAsync;
+  Traits traits;
+  traits.isStrong = site.isStrong();
+  traits.isVolatile = site.ordering() == ptx::Ordering::Volatile;
+  traits.isAsyncProxy =
+      mnemonic.spelling.find(".async.bulk") != std::string::npos || mnemonic.opcode == ptx::Opcode::WgmmaMmaAsync;
+  if (!traits.isStrong && !isReduction) return traits;
+  traits.isStrong = true;
+  traits.observes = mnemonic.opcode == ptx::Opcode::Ld || mnemonic.opcode == ptx::Opcode::Atom;
+  traits.scope = std::min(static_cast<unsigned>(site.scope()), kScopes - 1) & 3;
+  traits.elementSize = mnemonic.types.empty() ? 0 : static_cast<uint8_t>(ptx::bytesOf(mnemonic.types[0]));
+  return traits;
+}
+
+Record CellChecker::recordOf(const emulator::Access& access, const Stamp& stamp) {
+  Record record{{}, stamp.block, stamp.time, stamp.actor, log_.traitsOf(*access.site), access.site->id};
+  record.traits.writes = access.kind != emulator::AccessKind::Load;
+  if (access.path != nullptr) {
+    const auto [entry, isNew] = points_.try_emplace({access.site, access.path});
+    if (isNew) entry->second = log_.pointOf(*access.site, access.path);
+    record.point = entry->second;
+  }
+  return record;
+}
+
+/// PTX ISA 8.7, for accesses that overlap. Aligned elements of one size then overlap completely.
+bool CellChecker::areMorallyStrong(const Record& a, const Record& b) const {
+  return a.traits.isStrong && b.traits.isStrong && a.traits.elementSize == b.traits.elementSize &&
+         std::min(a.traits.scope, b.traits.scope) >= causality_.scopeBetween(a.block, b.block);
+}
+
+Mask CellChecker::orderedBefore(const Record& earlier, const Record& later, unsigned lane) const {
+  const bool isOwnWarp = earlier.block == later.block && earlier.actor == Actor{later.actor.warp, 0};
+  return (isOwnWarp ? laneBit(lane) : 0) | causality_.orderedBefore(earlier.stamp(), later.actor.warp, laneBit(lane));
+}
+
+/// PTX ISA 8.9.5: a write that a read observed precedes whatever follows that read.
+bool CellChecker::wasObserved(const Cell& cell, const Record& write, unsigned writer, const Record& later,
+                              unsigned lane) const {
+  if (!write.traits.isStrong) return false;
+  const LineBytes written = write.pattern.bytes(writer);
+  return std::any_of(cell.records.rbegin(), cell.records.rend(), [&](const Record& read) {
+    if (!read.traits.observes || read.sequence <= write.sequence || !areMorallyStrong(write, read)) return false;
+    Pattern ordered = read.pattern;
+    ordered.lanes &= orderedBefore(read, later, lane);
+    return ordered.lanes != 0 && (ordered.bytes() & written) != 0;
+  });
+}
+
+void CellChecker::findRace(const Cell& cell, const Record& earlier, Mask suspects, const Record& later,
+                           bool isStrongPair) {
+  const bool needsProxyFence =
+      later.traits.isAsyncProxy && !later.traits.writes && !earlier.traits.isAsyncProxy && earlier.block == later.block;
+  Pattern suspect = earlier.pattern;
+  suspect.lanes = suspects;
+  const LineBytes suspectBytes = suspect.bytes();
+  for (const unsigned lane : LanesOf{later.pattern.lanes}) {
+    const LineBytes bytes = later.pattern.bytes(lane);
+    if ((bytes & suspectBytes) == 0) continue;
+    const Mask ordered = orderedBefore(earlier, later, lane);
+    const Mask safe = needsProxyFence ? ordered & causality_.proxyFenced(earlier.stamp()) : ordered;
+    for (const unsigned other : LanesOf{suspects & ~safe}) {
+      if ((earlier.pattern.bytes(other) & bytes) == 0) continue;
+      if (!isStrongPair && earlier.traits.writes && wasObserved(cell, earlier, other, later, lane)) continue;
+      Race::Cause cause = isStrongPair ? Race::Cause::Lockstep : Race::Cause::Unordered;
+      if (emulator::hasLane(ordered, other)) cause = Race::Cause::Proxy;
+      return report({cause, line_, earlier, later, other, lane});
+    }
+  }
+}
+
+/// Looks for a race between two accesses, one of them a write. Returns the earlier one's lanes that can be forgotten,
+/// because whatever would race with them races with the later one too.
+Mask CellChecker::compare(const Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes) {
+  const bool replaces = later.traits.writes && isAsStrong(earlier, later);
+  if (!later.traits.isAsyncProxy && areOfSameThreads(earlier, later)) return replaces ? later.pattern.lanes : 0;
+  if (!mayOverlap(earlier.pattern, later.pattern)) return 0;
+  const bool isStrongPair = areMorallyStrong(earlier, later);
+  const bool reliesOnLockstep = isStrongPair && line_.allocation == nullptr && earlier.traits.isVolatile &&
+                                later.traits.isVolatile && earlier.traits.writes != later.traits.writes &&
+                                earlier.block == later.block && earlier.actor == later.actor &&
+                                !causality_.hasFencedSinceBarrier(later.actor.warp);
+  if (isStrongPair && !reliesOnLockstep && !(earlier.traits.writes && replaces)) return 0;
+  const LineBytes earlierBytes = earlier.pattern.bytes();
+  if ((earlierBytes & laterBytes) == 0) return 0;
+
+  const Mask ordered = causality_.orderedBefore(earlier.stamp(), later.actor.warp, later.pattern.lanes);
+  const Mask suspects = earlier.pattern.lanes & (later.traits.isAsyncProxy ? emulator::kAllLanes : ~ordered);
+  if (suspects != 0 && (!isStrongPair || reliesOnLockstep)) findRace(cell, earlier, suspects, later, isStrongPair);
+  if (!replaces) return 0;
+  const Mask covered = lanesWithin(earlier.pattern, earlierBytes, laterBytes);
+  if (!isStrongPair || !earlier.traits.writes) return isStrongPair ? covered & ordered : covered;
+  // An `atom` observes the write that it replaces. A plain strong store does not, but very many of them are collapsed.
+  return later.traits.observes || cell.writes > kShortList ? covered : covered & ordered;
+}
+
+/// Forgets the reads that `read` stands for, and says whether two others stand for it.
+bool CellChecker::isRedundantRead(Cell& cell, const Record& read, LineBytes bytes) const {
+  const Record* witness = nullptr;
+  for (Record& other : std::span(cell.records.data(), cell.records.size()).subspan(cell.writes)) {
+    if (other.traits.isStrong != read.traits.isStrong || other.actor.queue != 0 || read.actor.queue != 0 ||
+        !mayOverlap(other.pattern, read.pattern))
+      continue;
+    const LineBytes otherBytes = other.pattern.bytes();
+    if (!read.traits.isStrong || (other.block == read.block && other.traits == read.traits)) {
+      Mask gone = 0;
+      if (areOfSameThreads(other, read) ||
+          (other.block == read.block && other.actor == read.actor && other.pattern.isLike(read.pattern))) {
+        gone = read.pattern.lanes;
+      } else if (!read.traits.isStrong) {
+        gone = causality_.orderedBefore(other.stamp(), read.actor.warp, read.pattern.lanes);
+        if (gone != 0) gone &= lanesWithin(other.pattern, otherBytes, bytes);
+      }
+      if ((other.pattern.lanes & gone) != 0) {
+        other.pattern.lanes &= ~gone;
+        witness = &read;  // It has taken another's place, so it must stay.
+      }
+    }
+    if (witness == &read || read.traits.isStrong || (bytes & ~otherBytes) != 0) continue;
+    const auto isRecent = [&](const Record& each) {
+      return each.block == read.block && each.time >= causality_.floor();
+    };
+    if (witness != nullptr && !facts_.ordersBlocks() && witness->block != other.block) return true;
+    if (witness != nullptr && !facts_.ordersWarps() && isRecent(*witness) && isRecent(other) &&
+        witness->actor != other.actor)
+      return true;
+    witness = &other;
+  }
+  if (witness == &read) dropEmpty(cell);
+  return false;
+}
+
+void CellChecker::insert(Cell& cell, const Record& record) {
+  if (cell.records.size() == cell.records.capacity()) {
+    const size_t before = cell.records.size();
+    if (before >= kShortList) dropRepeatedReads(cell);
+    if (cell.records.size() > before / 2) {
+      if (!log_.reserveShadow(before * sizeof(Record))) return;
+      cell.records.reserve(2 * before);
+    }
+  }
+  cell.records.push_back(record);
+  if (record.traits.writes) std::swap(cell.records[cell.writes++], cell.records.back());
+}
+
+void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record) {
+  line_ = line;
+  record.sequence = ++cell.sequence;
+  const LineBytes bytes = record.pattern.bytes();
+  const Mask lanes = record.pattern.lanes;
+  const bool collides = record.traits.writes && record.pattern.stride == 0 && !std::has_single_bit(lanes);
+  if (collides && !record.traits.isStrong)
+    report({Race::Cause::Unordered, line, record, record, firstLane(lanes), lastLane(lanes)});
+
+  if (!record.traits.repeats) {
+    bool emptied = false;
+    for (Record& earlier : std::span(cell.records.data(), record.traits.writes ? cell.records.size() : cell.writes)) {
+      earlier.pattern.lanes &= ~compare(cell, earlier, record, bytes);
+      emptied |= earlier.pattern.lanes == 0;
+    }
+    if (emptied) dropEmpty(cell);
+  }
+  if (collides && record.traits.observes) record.pattern.lanes = laneBit(lastLane(lanes));
+  if (!record.traits.writes && cell.records.size() - cell.writes < kShortList && isRedundantRead(cell, record, bytes))
+    return;
+  insert(cell, record);
+}
+
+void CellChecker::report(const Race& race) {
+  const RaceLog::Key key = RaceLog::keyOf(race);
+  const auto seen = std::ranges::find(sightings_, key, &decltype(sightings_)::value_type::first);
+  if (seen != sightings_.end()) {
+    ++seen->second;
+    return;
+  }
+  sightings_.emplace_back(key, 1);
+  log_.add(race);
+}
+
+void CellChecker::flush() {
+  for (auto& [key, count] : sightings_) {
+    if (count != 0) log_.count(key, std::exchange(count, 0));
+  }
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <atomic>
+#include <boost/container/small_vector.hpp>
+#include <cstring>
+
+#include "analysis/races/causality.h"
+#include "analysis/races/lines.h"
+
+namespace cudaemu::analysis {
+
+/// What the memory model asks about an access.
+struct Traits {
+  bool writes : 1 = false;
+  bool repeats : 1 = false;  ///< A store that changes nothing. It counts as a read.
+  bool isStrong : 1 = false;
+  bool observes : 1 = false;  ///< A strong load or an `atom`, but not a `red` (PTX ISA 8.11.1).
+  bool isVolatile : 1 = false;
+  bool isAsyncProxy : 1 = false;
+  uint8_t scope : 2 = 0;
+  uint8_t elementSize = 0;
+
+  static Traits of(const emulator::Site& site);
+  bool operator==(const Traits&) const = default;
+};
+
+/// The part of a warp's access that falls in one line.
+struct Record {
+  Pattern pattern;
+  uint32_t block = 0;
+  Time time = 0;
+  Actor actor;
+  Traits traits;
+  uint32_t point = 0;     ///< See `RaceLog::pointOf`.
+  uint32_t sequence = 0;  ///< Its place among the line's accesses.
+
+  Stamp stamp() const { return {block, time, actor}; }
+};
+
+/// The shadow of one line: the accesses with which a later one could be the first to race.
+struct Cell {
+  void clear() {
+    records.clear();
+    writes = sequence = 0;
+  }
+
+  std::atomic<bool> isLocked = false;
+  uint32_t epoch = 0;  ///< For its owner, to clear it lazily.
+  uint32_t sequence = 0;
+  uint32_t writes = 0;  ///< These come first.
+  boost::container::small_vector<Record, 2> records;
+};
+
+/// One line of one place in memory.
+struct Line {
+  uint64_t number;
+  const emulator::Allocation* allocation;  ///< Null in shared memory.
+};
+
+class RaceLog;
+struct Race;
+
+/// Compares one block's accesses with cells, and adds them.
+class CellChecker {
+ public:
+  CellChecker(const KernelFacts& facts, const Causality& causality, RaceLog& log)
+      : facts_(facts), causality_(causality), log_(log) {}
+
+  /// The record of an access, apart from its pattern.
+  Record recordOf(const emulator::Access& access, const Stamp& stamp);
+  void check(Cell& cell, const Line& line, const Record& record) {
+    if (!cell.records.empty() || (record.traits.writes && record.pattern.stride == 0))
+      return checkAgainstOthers(cell, line, record);
+    cell.records.push_back(record);
+    cell.writes = record.traits.writes ? 1 : 0;
+  }
+  /// Passes on how often each race was seen.
+  void flush();
+
+ private:
+  void checkAgainstOthers(Cell& cell, const Line& line, Record record);
+  Mask compare(const Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes);
+  void findRace(const Cell& cell, const Record& earlier, Mask suspects, const Record& later, bool isStrongPair);
+  bool isRedundantRead(Cell& cell, const Record& read, LineBytes bytes) const;
+  void insert(Cell& cell, const Record& record);
+  bool areMorallyStrong(const Record& a, const Record& b) const;
+  Mask orderedBefore(const Record& earlier, const Record& later, unsigned lane) const;
+  bool wasObserved(const Cell& cell, const Record& write, unsigned writer, const Record& later, unsigned lane) const;
+  void report(const Race& race);
+
+  const KernelFacts& facts_;
+  const Causality& causality_;
+  RaceLog& log_;
+  Line line_{};
+  std::map<std::pair<const emulator::Site*, const emulator::CallPath*>, uint32_t> points_;
+  std::vector<std::pair<std::array<uint32_t, 3>, uint64_t>> sightings_;
+};
+
+/// The lanes of a store that change memory, each taken after the lanes before it. `before(lane)` points to the bytes
+/// that the lane finds, or is null if they were never written.
+template <class Before>
+Mask changingLanes(const emulator::Access& store, Before before) {
+  const Run run = firstRun(store.offsets, store.lanes);
+  const bool areDistinct = run.lanes == store.lanes && run.stride != 0;
+  Mask changing = 0;
+  for (const unsigned lane : emulator::LanesOf{store.lanes}) {
+    const Mask twins =
+        areDistinct ? 0 : lanesAt(store.offsets, store.offsets[lane], 0) & store.lanes & (emulator::laneBit(lane) - 1);
+    const std::byte* bytes = twins == 0 ? before(lane) : nullptr;
+    uint32_t difference = twins == 0 && bytes == nullptr ? 1 : 0;
+    for (unsigned at = 0; difference == 0 && at < store.size; at += 4) {
+      uint32_t found = twins == 0 ? 0 : store.values[at / 4][lastLane(twins)];
+      if (twins == 0) store.size >= 4 ? std::memcpy(&found, bytes + at, 4) : std::memcpy(&found, bytes, store.size);
+      difference = (found ^ store.values[at / 4][lane]) << (store.size >= 4 ? 0 : 32 - 8 * store.size);
+    }
+    changing |= Mask{difference != 0} << lane;
+  }
+  return changing;
+}
+
+/// Calls `visit(line, record)` for each part of an access. The lanes that are not `changing` only repeat a value.
+template <class Visit>
+void forEachRecord(const emulator::Access& access, Record record, Mask changing, Visit visit) {
+  for (const Mask lanes : {changing, access.lanes & ~changing}) {
+    if (lanes != 0) {
+      forEachPattern(access, lanes, [&](uint64_t line, const Pattern& pattern) {
+        record.pattern = pattern;
+        visit(line, record);
+      });
+    }
+    record.traits.writes = false;
+    record.traits.repeats = true;
+  }
+}
+
+}  // namespace cudaemu::analysis

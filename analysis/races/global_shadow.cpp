@@ -1,0 +1,178 @@
+#include "analysis/races/global_shadow.h"
+
+#include <thread>
+
+#include "analysis/races/race_log.h"
+#include "emulator/code/program.h"
+#include "emulator/memory/allocation.h"
+
+namespace cudaemu::analysis {
+namespace {
+
+using emulator::Access;
+using emulator::Allocation;
+
+void acquire(Cell& cell) {
+  while (cell.isLocked.exchange(true, std::memory_order_acquire)) {
+    for (unsigned spins = 0; cell.isLocked.load(std::memory_order_relaxed); ++spins)
+      spins < 100 ? _mm_pause() : std::this_thread::yield();
+  }
+}
+
+void release(Cell& cell) { cell.isLocked.store(false, std::memory_order_release); }
+
+/// Compares a full warp of consecutive words with memory at once, or else lane by lane.
+Mask changingLanesOf(const Access& store) {
+  const Allocation& allocation = *store.allocation;
+  const bool isDefined = allocation.unwritten.load(std::memory_order_relaxed) == 0;
+  if (store.size == 4 && store.lanes == emulator::kAllLanes &&
+      lanesAt(store.offsets, store.offsets[0], 4) == store.lanes) {
+    const uint64_t offset = store.address(0) - allocation.base;
+    if (!isDefined && allocation.written->find(offset, offset + kLineBytes, true) == offset + kLineBytes)
+      return store.lanes;
+    if (isDefined) {
+      emulator::PerLane<uint32_t> differences;
+      std::memcpy(differences.data(), allocation.bytes + offset, kLineBytes);
+      for (unsigned lane = 0; lane < emulator::kWarpSize; ++lane) differences[lane] ^= store.values[0][lane];
+      return ~lanesAt(differences.data(), 0, 0);
+    }
+  }
+  return changingLanes(store, [&](unsigned lane) {
+    const uint64_t offset = store.address(lane) - allocation.base;
+    return isDefined || allocation.written->read(offset, store.size) != 0 ? allocation.bytes + offset : nullptr;
+  });
+}
+
+}  // namespace
+
+CellPool::Page CellPool::take() {
+  std::unique_lock lock(mutex_);
+  if (spare_.empty()) {
+    lock.unlock();
+    return std::make_unique<Cell[]>(kPageCells);  // NOLINT(*-avoid-c-arrays)
+  }
+  Page page = std::move(spare_.back());
+  spare_.pop_back();
+  lock.unlock();
+  for (Cell& cell : std::span(page.get(), kPageCells)) cell.clear();
+  return page;
+}
+
+void CellPool::giveBack(std::vector<Page>& pages) {
+  const std::scoped_lock lock(mutex_);
+  std::ranges::move(pages, std::back_inserter(spare_));
+}
+
+AllocationShadow::AllocationShadow(const Allocation& memory, bool mayBeWritten, CellPool& pool)
+    : allocation(&memory),
+      hasCells(mayBeWritten),
+      footprint(memory),
+      pool_(pool),
+      firstLine_(memory.base / kLineBytes),
+      lines_((memory.base + memory.size) / kLineBytes - firstLine_ + 1),
+      directory_(lines_ / CellPool::kPageCells + 1) {}
+
+AllocationShadow::~AllocationShadow() {
+  if (lines_ >= CellPool::kPageCells) pool_.giveBack(pages_);
+}
+
+/// The record of a block of the device heap may be used again within a launch.
+bool AllocationShadow::isOf(const Allocation* memory) const {
+  return allocation == memory && firstLine_ == memory->base / kLineBytes &&
+         firstLine_ + lines_ > (memory->base + memory->size) / kLineBytes;
+}
+
+Cell* AllocationShadow::addPage(uint64_t number) {
+  CellPool::Page page =
+      lines_ >= CellPool::kPageCells ? pool_.take() : std::make_unique<Cell[]>(lines_);  // NOLINT(*-avoid-c-arrays)
+  const std::scoped_lock lock(mutex_);
+  if (directory_[number] == nullptr) directory_[number] = page.get();
+  pages_.push_back(std::move(page));
+  return directory_[number];
+}
+
+AllocationShadow& GlobalShadow::of(const Allocation& allocation) {
+  const std::scoped_lock lock(mutex_);
+  AllocationShadow*& shadow = latest_[&allocation];
+  if (shadow == nullptr || !shadow->isOf(&allocation))
+    shadow = &shadows_.emplace_back(allocation, !writable_ || std::ranges::count(*writable_, &allocation) != 0, pool_);
+  return *shadow;
+}
+
+AllocationShadow& GlobalChecker::shadowOf(const Allocation* allocation) {
+  for (AllocationShadow* shadow : recent_) {
+    if (shadow != nullptr && shadow->isOf(allocation)) return *shadow;
+  }
+  return *(recent_[nextRecent_++ % recent_.size()] = &shadow_.of(*allocation));
+}
+
+void GlobalChecker::checkLogged(const Access& load) {
+  AllocationShadow& shadow = shadowOf(load.allocation);
+  if (!shadow.hasCells.load(std::memory_order_relaxed)) {
+    if (!shadow.hasSkippedReads.load(std::memory_order_relaxed)) shadow.hasSkippedReads = true;
+    if (!options_.keepsFootprint) return;
+    return forEachPattern(load, load.lanes, [&](uint64_t line, const Pattern& pattern) {
+      shadow.footprint.mark(Touch::Read, line, pattern.bytes(), load.site->id);
+    });
+  }
+  Record record = checker_.recordOf(load, causality_.access(load));
+  forEachPattern(load, load.lanes, [&](uint64_t line, const Pattern& pattern) {
+    if (options_.keepsFootprint) shadow.footprint.mark(Touch::Read, line, pattern.bytes(), load.site->id);
+    Cell& cell = shadow.cell(line);
+    record.pattern = pattern;
+    acquire(cell);
+    checker_.check(cell, {line, load.allocation}, record);
+    release(cell);
+  });
+}
+
+/// Locks in ascending order, so that two workers never wait for each other.
+void GlobalChecker::lock(AllocationShadow& shadow) {
+  for (const auto& part : patterns_) locked_.push_back(&shadow.cell(part.first));
+  if (locked_.size() > 1) {
+    std::ranges::sort(locked_);
+    locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
+  }
+  for (Cell* cell : locked_) acquire(*cell);
+}
+
+void GlobalChecker::checkAndLock(const Access& access) {
+  AllocationShadow& shadow = shadowOf(access.allocation);
+  const bool writes = access.kind != emulator::AccessKind::Load;
+  const bool isStrong = log_.traitsOf(*access.site).isStrong;
+  patterns_.clear();
+  forEachPattern(access, access.lanes, [&](uint64_t line, const Pattern& pattern) {
+    patterns_.emplace_back(line, pattern);
+    if (options_.keepsFootprint)
+      shadow.footprint.mark(touchOf(writes, isStrong), line, pattern.bytes(), access.site->id);
+  });
+  if (!shadow.hasCells.load(std::memory_order_relaxed)) {
+    if (!writes || !options_.checksRaces) {
+      if (!writes) shadow.hasSkippedReads = true;
+      causality_.access(access);  // It may still order shared memory.
+      return;
+    }
+    shadow.hasCells = true;
+  }
+
+  lock(shadow);
+  Record record = checker_.recordOf(access, causality_.access(access));
+  const auto check = [&](uint64_t line, const Record& part) {
+    checker_.check(shadow.cell(line), {line, access.allocation}, part);
+  };
+  const Mask changing = access.values != nullptr && !isStrong ? changingLanesOf(access) : access.lanes;
+  if (changing != 0 && changing != access.lanes) return forEachRecord(access, record, changing, check);
+  record.traits.repeats = changing == 0;
+  record.traits.writes = writes && changing != 0;
+  for (const auto& [line, pattern] : patterns_) {
+    record.pattern = pattern;
+    check(line, record);
+  }
+}
+
+void GlobalChecker::unlock() {
+  for (Cell* cell : locked_) release(*cell);
+  locked_.clear();
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,215 @@
+#include "analysis/races/race_detector.h"
+
+#include <utility>
+
+#include "analysis/races/global_shadow.h"
+#include "analysis/races/race_log.h"
+#include "analysis/races/shared_shadow.h"
+#include "analysis/streams/stream_race_detector.h"
+#include "emulator/code/image.h"
+#include "emulator/execution/block.h"
+#include "emulator/execution/launch.h"
+
+namespace cudaemu::analysis {
+
+using emulator::Access;
+using emulator::Block;
+using emulator::Place;
+using emulator::Synchronisation;
+
+struct RaceDetector::KernelNotes {
+  KernelNotes(const emulator::Kernel& kernel, const Options& options)
+      : image(kernel.image().weak_from_this()),
+        facts(kernel),
+        logsSharedStores(facts.hasOnlyWeakShared && !facts.usesClusters && !options.immediate) {
+    for (const emulator::Routine& routine : kernel.routines()) {
+      for (const ptx::Instruction& instruction : routine.code.instructions)
+        traits.push_back(Traits::of({&routine, &instruction}));
+    }
+  }
+
+  std::weak_ptr<emulator::Image> image;  ///< Once it is gone, another kernel may have the same address.
+  KernelFacts facts;
+  bool logsSharedStores;
+  std::vector<Traits> traits;  ///< By site.
+};
+
+namespace {
+
+struct ClusterState {
+  ClusterCausality causality;
+  std::optional<SharedShadow> shadow;
+};
+
+class LaunchRaces : public emulator::LaunchObserver {
+ public:
+  LaunchRaces(const emulator::Launch& watched, std::shared_ptr<const RaceDetector::KernelNotes> kernelNotes,
+              Collector& collector, const RaceDetector::Options& chosen, CellPool& pool)
+      : launch(watched),
+        notes(std::move(kernelNotes)),
+        options(chosen),
+        log(launch, notes->traits, collector, options.immediate),
+        pool_(pool) {}
+
+  void onStart() override {
+    global.emplace(pool_, options.global ? notes->facts.writableBy(launch) : GlobalShadow::Allocations(std::in_place));
+  }
+
+  std::unique_ptr<emulator::BlockObserver> observeBlocks() override;
+
+  void onEnd() override {
+    log.flush();
+    std::vector<Footprint> footprints;
+    for (AllocationShadow& shadow : global->all()) {
+      if (shadow.hasCells && shadow.hasSkippedReads)
+        log.addIncomplete("it wrote to memory that none of its stores' pointers pointed to");
+      footprints.push_back(std::move(shadow.footprint));
+    }
+    if (options.streams != nullptr) options.streams->addLaunch(launch, std::move(footprints), notes->facts.releases);
+  }
+
+  ClusterState& stateOf(const emulator::Cluster& cluster) {
+    const std::scoped_lock lock(mutex_);
+    ClusterState& state = clusters_[&cluster];
+    if (options.shared && !state.shadow &&
+        launch.kernel().shared().staticBytes() + launch.config().dynamicSharedBytes != 0)
+      state.shadow.emplace(launch, notes->logsSharedStores && options.ignoreIrrelevantWrites);
+    return state;
+  }
+
+  const emulator::Launch& launch;
+  const std::shared_ptr<const RaceDetector::KernelNotes> notes;
+  const RaceDetector::Options& options;
+  RaceLog log;
+  ReleaseChains chains;
+  std::optional<GlobalShadow> global;
+
+ private:
+  CellPool& pool_;
+  std::mutex mutex_;
+  std::map<const emulator::Cluster*, ClusterState> clusters_;
+};
+
+class BlockRaces : public emulator::BlockObserver {
+ public:
+  explicit BlockRaces(LaunchRaces& launch)
+      : launch_(launch),
+        facts_(launch.notes->facts),
+        causality_(facts_, launch.launch, launch.chains),
+        checker_(facts_, causality_, launch.log),
+        global_(*launch.global, causality_, checker_, launch.log,
+                {launch.options.global, launch.options.streams != nullptr}),
+        barriersEndAll_(!facts_.usesClusters && !facts_.isAsynchronous &&
+                        launch.launch.config().cluster.volume() == 1) {}
+
+  void onStart(const Block& block) override {
+    if (cluster_ == nullptr) cluster_ = &launch_.stateOf(block.cluster);
+    if (block.rank == 0) cluster_->causality.clear();
+    if (block.rank == 0 && cluster_->shadow) cluster_->shadow->start();
+    causality_.start(block, cluster_->causality);
+  }
+
+  void onEnd(const Block& /*block*/) override {
+    causality_.end();
+    checker_.flush();
+  }
+
+  void onAccesses(const Block& block, std::span<const Access> log, bool closesInterval) override {
+    const bool isWholeInterval = closesInterval && barriersEndAll_ && !isIntervalStarted_;
+    const bool skipsShared = !cluster_->shadow || (isWholeInterval && cluster_->shadow->screen(log));
+    for (const Access& access : log) {
+      if (access.place == Place::Global && isLogged(access)) global_.checkLogged(access);
+      if (access.place == Place::Shared && !skipsShared && isLogged(access)) checkShared(block, access);
+    }
+    if (closesInterval && barriersEndAll_ && std::exchange(isIntervalStarted_, false)) cluster_->shadow->forget();
+  }
+
+  void beforeAccess(const emulator::Warp& warp, const Access& access) override {
+    if (access.place == Place::Global) return global_.checkAndLock(access);
+    if (cluster_->shadow) return checkShared(warp.block, access);
+    causality_.access(access);
+  }
+
+  void afterAccess(const emulator::Warp& /*warp*/, const Access& /*access*/) override { global_.unlock(); }
+  void onSynchronise(const Block& /*block*/, const Synchronisation& event) override { causality_.synchronise(event); }
+
+ private:
+  /// The log holds what other tools asked for too.
+  bool isLogged(const Access& access) {
+    if (watcher_ == 0) {
+      const auto observers = launch_.launch.observers();
+      watcher_ = 1U << (std::ranges::find(observers, &launch_, &std::unique_ptr<emulator::LaunchObserver>::get) -
+                        observers.begin());
+    }
+    return (access.site->logged[static_cast<size_t>(access.place)] & watcher_) != 0;
+  }
+
+  void checkShared(const Block& block, const Access& access) {
+    isIntervalStarted_ = true;
+    cluster_->shadow->check(block, access, checker_.recordOf(access, causality_.access(access)), checker_);
+  }
+
+  LaunchRaces& launch_;
+  const KernelFacts& facts_;
+  Causality causality_;
+  CellChecker checker_;
+  GlobalChecker global_;
+  ClusterState* cluster_ = nullptr;
+  const bool barriersEndAll_;  ///< No shared access can race with one on the other side of a barrier.
+  bool isIntervalStarted_ = false;
+  unsigned watcher_ = 0;
+};
+
+std::unique_ptr<emulator::BlockObserver> LaunchRaces::observeBlocks() { return std::make_unique<BlockRaces>(*this); }
+
+bool synchronises(const ptx::Instruction& instruction) {
+  const ptx::Opcode opcode = instruction.opcode();
+  const ptx::Family family = ptx::factsOf(opcode).family;
+  // What a barrier that waits orders is known when it opens.
+  if (opcode == ptx::Opcode::BarSync || opcode == ptx::Opcode::BarRed) return false;
+  return family == ptx::Family::Synchronise || family == ptx::Family::Async ||
+         instruction.mnemonic->spelling.starts_with("wgmma");
+}
+
+}  // namespace
+
+RaceDetector::RaceDetector(Collector& collector, Options options)
+    : collector_(collector), options_(options), pool_(std::make_unique<CellPool>()) {}
+
+RaceDetector::~RaceDetector() = default;
+
+std::shared_ptr<const RaceDetector::KernelNotes> RaceDetector::notesOn(const emulator::Kernel& kernel) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<const KernelNotes>& notes = notes_[&kernel];
+  if (!notes || notes->image.expired()) notes = std::make_shared<const KernelNotes>(kernel, options_);
+  return notes;
+}
+
+std::unique_ptr<emulator::LaunchObserver> RaceDetector::observe(const emulator::Launch& launch) {
+  return std::make_unique<LaunchRaces>(launch, notesOn(launch.kernel()), collector_, options_, *pool_);
+}
+
+emulator::Subscription RaceDetector::subscribe(const emulator::Kernel& kernel, const emulator::Site& site) {
+  using Delivery = emulator::Subscription::Delivery;
+  using ptx::Space;
+  const ptx::Instruction& instruction = *site.instruction;
+  emulator::Subscription wanted{.synchronisation = synchronises(instruction)};
+  if (!instruction.hasEffect(ptx::kReads | ptx::kWrites)) return wanted;
+
+  const auto notes = notesOn(kernel);
+  const bool isPlain = ptx::factsOf(instruction.opcode()).family == ptx::Family::Memory;
+  const Space space = isPlain ? site.mnemonic().space() : Space::Generic;
+  const bool isWeak = !wanted.synchronisation && !site.isStrong() && !options_.immediate;
+  const bool isWeakLoad = isWeak && !instruction.hasEffect(ptx::kWrites);
+  const bool orders = notes->facts.releases && site.isStrong();
+  if ((space == Space::Global || space == Space::Generic) && (options_.global || options_.streams != nullptr || orders))
+    wanted[Place::Global] = isWeakLoad ? Delivery::Logged : Delivery::Immediate;
+  if ((space == Space::Shared || space == Space::SharedCluster || space == Space::Generic) &&
+      (options_.shared || orders) && !notes->facts.isHarmlessInShared[site.id])
+    wanted[Place::Shared] = isWeakLoad || (isWeak && notes->logsSharedStores) ? Delivery::Logged : Delivery::Immediate;
+  wanted.values = options_.ignoreIrrelevantWrites && instruction.opcode() == ptx::Opcode::St && !site.isStrong() &&
+                  wanted.accesses != emulator::Subscription{}.accesses;
+  return wanted;
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "analysis/findings/collector.h"
+#include "emulator/tool.h"
+
+namespace cudaemu::analysis {
+
+class CellPool;
+class StreamRaceDetector;
+
+/// Finds data races within a launch, as chapter 8 of the PTX manual defines them: overlapping accesses, one of them a
+/// write, that are neither ordered by causality nor morally strong.
+class RaceDetector : public emulator::Tool {
+ public:
+  struct Options {
+    bool shared = true;
+    bool global = true;
+    bool ignoreIrrelevantWrites = true;     ///< A store passes if it equals the value that it replaces.
+    bool immediate = false;                 ///< See LaunchFindings.
+    StreamRaceDetector* streams = nullptr;  ///< Is told what each launch touched.
+  };
+  struct KernelNotes;
+
+  RaceDetector(Collector& collector, Options options);
+  ~RaceDetector() override;
+
+  std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override;
+  emulator::Subscription subscribe(const emulator::Kernel& kernel, const emulator::Site& site) override;
+
+ private:
+  std::shared_ptr<const KernelNotes> notesOn(const emulator::Kernel& kernel);
+
+  Collector& collector_;
+  Options options_;
+  std::unique_ptr<CellPool> pool_;
+  std::mutex mutex_;
+  std::map<const emulator::Kernel*, std::shared_ptr<const KernelNotes>> notes_;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "analysis/races/lines.h"
+
+namespace cudaemu::analysis {
+
+enum class Touch : uint8_t { Read, Write, StrongRead, StrongWrite };
+inline constexpr unsigned kTouches = 4;
+
+constexpr Touch touchOf(bool writes, bool isStrong) {
+  return static_cast<Touch>((isStrong ? 2 : 0) + (writes ? 1 : 0));
+}
+constexpr bool isWrite(Touch touch) { return touch == Touch::Write || touch == Touch::StrongWrite; }
+constexpr bool isStrong(Touch touch) { return touch >= Touch::StrongRead; }
+
+/// The bytes of one aligned page that an operation touched in one way.
+struct Patch {
+  static constexpr uint64_t kBytes = 32 << 10;
+  static constexpr uint32_t kWords = kBytes / 64;
+
+  uint64_t bitsAt(uint32_t word) const {
+    if (word < begin || word >= end) return 0;
+    return bits.empty() ? ~uint64_t{0} : bits[word - begin];
+  }
+  uint32_t siteAt(uint32_t word) const { return sites.empty() ? 0 : sites[word - begin]; }
+  /// Drops the empty words at both ends.
+  void trim();
+
+  uint64_t page = 0;  ///< The generic address over `kBytes`.
+  Touch touch = Touch::Read;
+  uint32_t begin = 0;  ///< In words of 64 bytes.
+  uint32_t end = kWords;
+  std::vector<uint64_t> bits{};   ///< Empty if all are set.
+  std::vector<uint32_t> sites{};  ///< For each word, the last site to add to it.
+};
+
+/// The bytes of one allocation that one operation touches. Workers may mark it concurrently.
+class Footprint {
+ public:
+  explicit Footprint(const emulator::Allocation& memory);
+  Footprint(Footprint&&) = default;
+  Footprint& operator=(Footprint&&) = delete;
+  ~Footprint();
+
+  void mark(Touch touch, uint64_t line, LineBytes bytes, uint32_t site) {
+    const uint64_t word = 2 * line;
+    const uint64_t slot = slotOf(word / Patch::kWords, touch);
+    Patch* patch = patches_[slot].load(std::memory_order_acquire);
+    if (patch == nullptr) patch = addPatch(slot);
+    markWord(*patch, word % Patch::kWords - patch->begin, static_cast<uint64_t>(bytes), site);
+    markWord(*patch, word % Patch::kWords - patch->begin + 1, static_cast<uint64_t>(bytes >> 64), site);
+  }
+  /// Not for concurrent use.
+  void markRange(Touch touch, uint64_t address, uint64_t size);
+  std::vector<Patch> takePatches();
+
+  const emulator::Allocation* const allocation;
+
+ private:
+  static void markWord(Patch& patch, uint64_t index, uint64_t bits, uint32_t site) {
+    if (bits == 0) return;
+    const std::atomic_ref word(patch.bits[index]);
+    if ((bits & ~word.load(std::memory_order_relaxed)) == 0) return;
+    std::atomic_ref(patch.sites[index]).store(site, std::memory_order_relaxed);
+    if (bits == ~uint64_t{0}) return word.store(bits, std::memory_order_relaxed);
+    word.fetch_or(bits, std::memory_order_relaxed);
+  }
+  uint64_t slotOf(uint64_t page, Touch touch) const {
+    return (page - base_ / Patch::kBytes) * kTouches + static_cast<unsigned>(touch);
+  }
+  Patch* addPatch(uint64_t slot);
+
+  uint64_t base_;
+  uint64_t end_;
+  std::vector<std::atomic<Patch*>> patches_;  ///< Owned.
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "analysis/findings/collector.h"
+#include "emulator/tool.h"
+
+namespace cudaemu::analysis {
+
+class Footprint;
+
+/// Finds launches, copies, fills and frees that touch the same bytes with no stream, event, graph edge or host wait to
+/// order them. It compares footprints when operations end, so it does not matter whether they really overlapped.
+class StreamRaceDetector : public emulator::Tool {
+ public:
+  struct Options {
+    bool races = true;
+    bool frees = true;  ///< Uses that are not ordered before a `cudaFreeAsync`.
+  };
+
+  StreamRaceDetector(Collector& collector, Options options);
+  ~StreamRaceDetector() override;
+
+  /// Call it before the launch completes. `releases` says whether it can order its accesses with another kernel's.
+  void addLaunch(const emulator::Launch& launch, std::vector<Footprint> footprints, bool releases);
+
+  void onSubmit(emulator::Operation& operation,
+                std::span<const std::shared_ptr<emulator::Operation>> predecessors) override;
+  void onComplete(emulator::Operation& operation) override;
+  void onHostWait(const emulator::Operation& operation) override;
+
+ private:
+  class History;
+
+  std::mutex mutex_;
+  std::unique_ptr<History> history_;
+};
+
+}  // namespace cudaemu::analysis
