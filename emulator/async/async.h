@@ -15,6 +15,9 @@ void decodeTensorMapUpdate(Decoder& decoder);
 /// `mbarrier` and `cp.async.mbarrier.arrive`.
 void decodeMbarrier(Decoder& decoder);
 
+/// Emits a commit, or a wait for all but `pending` groups. Nothing is ever outstanding, so they matter only to tools.
+void emitGroupEvent(Decoder& decoder, Synchronisation::Kind event, uint64_t pending = 0);
+
 /// The complete-tx operation on the mbarrier at a generic address. Returns whether the launch goes on.
 bool completeTransaction(Warp& warp, const Site& site, unsigned lane, uint64_t mbarrier, uint32_t bytes);
 

@@ -114,8 +114,9 @@ void decodeRemoteStore(Decoder& d) {
                      d.opcode() == Opcode::RedAsync ? std::optional(takeCombination(d, d.type())) : std::nullopt});
 }
 
-/// Nothing is ever outstanding, so a commit or a wait matters only to tools.
-void emitGroupEvent(Decoder& d, Event event, uint64_t pending = 0) {
+}  // namespace
+
+void emitGroupEvent(Decoder& d, Event event, uint64_t pending) {
   if (d.site().synchronisation == 0) return;
   Op& op = d.emit([](const Op& self, Warp& warp) {
     announce(warp, *self.site, static_cast<Event>(self.flags), warp.active, static_cast<unsigned>(self.immediate));
@@ -124,8 +125,6 @@ void emitGroupEvent(Decoder& d, Event event, uint64_t pending = 0) {
   op.flags = static_cast<uint64_t>(event);
   op.immediate = static_cast<int64_t>(pending);
 }
-
-}  // namespace
 
 void decodeAsync(Decoder& d) {
   switch (d.opcode()) {

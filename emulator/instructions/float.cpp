@@ -16,7 +16,7 @@ void defineRounded(Decoder& d) {
     case Opcode::Mul: return define(d, [](T a, T b) { return withGpuNan(a * b, b); });
     case Opcode::Div: return define(d, [](T a, T b) { return withGpuNan(a / b, a); });
     case Opcode::Fma:
-    case Opcode::Mad: return define(d, [](T a, T b, T c) { return withGpuNan(std::fma(a, b, c), b); });
+    case Opcode::Mad: return define(d, [](T a, T b, T c) { return fusedWithGpuNan(a, b, c); });
     case Opcode::Rcp: return define(d, [](T a) { return withGpuNan(1 / a, a); });
     case Opcode::Sqrt: return define(d, [](T a) { return withGpuNan(std::sqrt(a), a); });
     default: Decoder::unsupported();

@@ -35,6 +35,10 @@ inline double quiet(double nan) { return std::bit_cast<double>(toBits(nan) | uin
 inline float withGpuNan(float result, float /*preferred*/ = 0) { return isNan(result) ? kCanonicalNan : result; }
 inline double withGpuNan(double result, double preferred) { return isNan(preferred) ? quiet(preferred) : result; }
 
+inline float fusedWithGpuNan(float a, float b, float c) { return withGpuNan(std::fma(a, b, c)); }
+/// The NaN of `b` wins, and then that of `c`.
+inline double fusedWithGpuNan(double a, double b, double c) { return withGpuNan(withGpuNan(std::fma(a, b, c), c), b); }
+
 inline float flushDenormal(float value) {
   return std::bit_cast<float>((toBits(value) & 0x7f800000) == 0 ? toBits(value) & kSignBit<float> : toBits(value));
 }

@@ -51,6 +51,7 @@ void decodeInstruction(Decoder& decoder) {
     case Family::Control: return decodeControl(decoder);
     case Family::Synchronise: return decodeSynchronise(decoder);
     case Family::Collective: return decodeCollective(decoder);
+    case Family::Matrix: return decodeMatrix(decoder);
     default: Decoder::unsupported();
   }
 }

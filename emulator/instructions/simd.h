@@ -43,6 +43,9 @@ inline Words minimum(Words a, Words b) { return a < b ? a : b; }
 #if defined(__AVX512F__)
 
 inline Words iota() { return Words{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}; }
+inline Words repeatFour(const void* from) {
+  return Words(_mm512_maskz_broadcast_i32x4(0xffff, _mm_loadu_si128(static_cast<const __m128i*>(from))));
+}
 inline Mask toMask(Truths truths) { return _mm512_movepi32_mask(__m512i(truths)); }
 inline Words evens(Words a, Words b) {
   return Words(_mm512_permutex2var_epi32(__m512i(a), __m512i(iota() * 2), __m512i(b)));
@@ -73,6 +76,9 @@ inline void storeSome(void* to, Mask mask, Words words) {
 #elif defined(__AVX2__)
 
 inline Words iota() { return Words{0, 1, 2, 3, 4, 5, 6, 7}; }
+inline Words repeatFour(const void* from) {
+  return Words(_mm256_broadcastsi128_si256(_mm_loadu_si128(static_cast<const __m128i*>(from))));
+}
 inline Mask toMask(Truths truths) { return static_cast<Mask>(_mm256_movemask_ps(__m256(truths))); }
 inline Words evens(Words a, Words b) {
   return Words(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(__m256(a), __m256(b), 0x88)), 0xd8));
@@ -103,6 +109,7 @@ inline void storeSome(void* to, Mask mask, Words words) {
 #else
 
 inline Words iota() { return Words{0, 1, 2, 3}; }
+inline Words repeatFour(const void* from) { return load(from); }
 inline Mask toMask(Truths truths) { return static_cast<Mask>(_mm_movemask_ps(__m128(truths))); }
 inline Words evens(Words a, Words b) { return Words{a[0], a[2], b[0], b[2]}; }
 inline Words odds(Words a, Words b) { return Words{a[1], a[3], b[1], b[3]}; }

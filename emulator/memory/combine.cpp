@@ -21,7 +21,7 @@ uint32_t combineHalves(Operator how, NarrowFormat format, uint32_t a, uint32_t b
 
 uint64_t combineFloats(Operator how, Type type, uint64_t a, uint64_t b, bool isGlobal) {
   if (type == Type::F64) {
-    if (std::isnan(std::bit_cast<double>(b))) return b | uint64_t{1} << 51;
+    if (std::isnan(std::bit_cast<double>(a))) return a | uint64_t{1} << 51;
     return std::bit_cast<uint64_t>(std::bit_cast<double>(a) + std::bit_cast<double>(b));
   }
   const auto x = static_cast<uint32_t>(a);

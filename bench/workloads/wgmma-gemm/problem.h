@@ -1,0 +1,4 @@
+// The problem of mma-gemm, solved by warpgroups.
+#pragma once
+
+#include "../mma-gemm/problem.h"

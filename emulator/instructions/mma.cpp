@@ -1,0 +1,229 @@
+// `mma`, `mma.sp`, `ldmatrix`, `stmatrix` and `movmatrix` (PTX ISA 9.7.14.5 and 9.7.14.6).
+
+#include <charconv>
+
+#include "emulator/execution/operands.h"
+#include "emulator/execution/scattered_access.h"
+#include "emulator/instructions/families.h"
+#include "emulator/instructions/tensor_core.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using ptx::Opcode;
+using ptx::Type;
+
+/// In f64, a chain of `fma` in the order of k.
+void multiplyDoubles(const MatrixProduct& product, Warp& warp) {
+  std::array<PerLane<double>, 4> sums;
+  for (size_t n = 0; n < product.c.size(); ++n) {
+    std::copy_n(warp.lanes<double>(product.c[n]), kWarpSize, sums[n].begin());
+    for (size_t k = 0; k < 4 * product.b.size(); ++k) {
+      const double* a = warp.lanes<double>(product.a[k / 4 * product.how.halves + n / 2]) + k % 4;
+      const double* b = warp.lanes<double>(product.b[k / 4]) + n % 2 * 4 + k % 4;
+      for (size_t lane = 0; lane < kWarpSize; ++lane)
+        sums[n][lane] = fusedWithGpuNan(a[lane / 4 * 4], b[lane % 4 * 8], sums[n][lane]);
+    }
+  }
+  for (size_t n = 0; n < product.d.size(); ++n)
+    writeLanes<double>(warp, product.d[n], [&](double* lanes) { std::ranges::copy(sums[n], lanes); });
+}
+
+/// Volta's shape, in which each of four pairs of quads has a product of its own. An H100 runs it on its ordinary units.
+struct QuadPairProduct {
+  MatrixProduct operands;
+  bool isAByColumn;
+  bool isBByRow;
+
+  static float half(const Warp& warp, const std::vector<Slot>& slots, unsigned lane, unsigned n) {
+    return kF16.widen(wordIn(warp, slots[n / 2], lane) >> n % 2 * 16);
+  }
+
+  /// The element of A in row `index`, or of B in that column.
+  static float factor(const Warp& warp, const std::vector<Slot>& slots, bool isAcross, unsigned pair, unsigned index,
+                      unsigned k) {
+    const unsigned quad = index / 4 * 16 + pair * 4;
+    return isAcross ? half(warp, slots, quad + k, index % 4) : half(warp, slots, quad + index % 4, k);
+  }
+
+  bool run(const Op& /*op*/, Warp& warp) const {
+    const bool givesF16 = operands.how.d == Type::F16;
+    std::array<Register, 8> results{};
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+      const unsigned pair = lane / 4 % 4;
+      for (unsigned n = 0; n < 8; ++n) {
+        const unsigned row = lane / 16 * 4 + (givesF16 ? lane % 4 : (lane & 1) + (n & 2));
+        const unsigned column = givesF16 ? n : (n & 5) + (lane & 2);
+        const float c = operands.how.c == Type::F16 ? half(warp, operands.c, lane / 4 * 4 + row % 4, column)
+                                                    : warp.lanes<float>(operands.c[n])[lane];
+        float sum = c;
+        for (unsigned k = 0; k < 4; ++k) {
+          sum = std::fma(factor(warp, operands.a, isAByColumn, pair, row, k),
+                         factor(warp, operands.b, isBByRow, pair, column, k), sum);
+        }
+        results[givesF16 ? n / 2 : n][lane] |= givesF16 ? kF16.narrow(sum) << n % 2 * 16 : toBits(withGpuNan(sum));
+      }
+    }
+    for (size_t n = 0; n < operands.d.size(); ++n) writeRegister(warp, operands.d[n], results[n]);
+    return true;
+  }
+};
+
+void decodeMma(Decoder& d) {
+  const bool isSparse = d.takeOneOf({"sp", "sp::ordered_metadata"}).has_value();
+  const MatrixShape shape = takeShape(d);
+  const bool isAByColumn = d.requireOneOf({"row", "col"}) == 1;
+  const bool isBByRow = d.requireOneOf({"row", "col"}) == 0;
+  const Type lane = d.type(0) == Type::F64 ? Type::F64 : Type::B32;
+  MatrixProduct product{{d.type(1), d.type(2), d.type(3), d.type(0)},
+                        sourcesOf(d, d.operand(1), lane),
+                        sourcesOf(d, d.operand(2), lane),
+                        sourcesOf(d, d.operand(3), d.type(3) == Type::F32 ? Type::F32 : lane),
+                        destinationsOf(d, d.operand(0), lane)};
+  if (shape.k == 4 && d.type(1) == Type::F16) {
+    const auto count = [](Type type) { return type == Type::F16 ? 4U : 8U; };
+    if (product.a.size() != 2 || product.b.size() != 2 || product.c.size() != count(d.type(3)) ||
+        product.d.size() != count(d.type(0)) || product.c.size() > product.d.size())
+      Decoder::unsupported("its operands do not fit its shape");
+    return emitDetailed(d, QuadPairProduct{std::move(product), isAByColumn, isBByRow});
+  }
+  if (isAByColumn || isBByRow || shape.n != 8 || (shape.m != 8 && shape.m != 16))
+    Decoder::unsupported("its shape is not modelled");
+  product.how = takeMultiplication(d, d.type(1), d.type(2), d.type(3), d.type(0), shape.k);
+  product.how.halves = shape.m / 8;
+  if (isSparse) {
+    product.metadata = sourceAs<uint32_t>(d, 4);
+    product.selector = selectorOf(d, 5, product.how);
+  }
+  emitProduct(d, std::move(product));
+}
+
+/// `ldmatrix` and `stmatrix`. Each lane gives the address of a row of 16 bytes, and each eight rows are a register.
+struct MatrixMove {
+  AddressOperand address;
+  std::vector<Slot> registers;
+  AccessKind kind;
+  bool transposes;
+
+  bool run(const Op& op, Warp& warp) const {
+    const ScatteredAccess access{{op.site, kind, address.space, 16, 16}};
+    const Mask lanes = warp.active & kAllLanes >> (kWarpSize - 8 * registers.size());
+    const PerLane<uint64_t> addresses = addressesIn(warp, address);
+    std::array<Register, 4> matrices{};
+    auto* rows = reinterpret_cast<std::array<std::byte, 16>*>(matrices.data());
+    if (kind == AccessKind::Store) {
+      for (size_t n = 0; n < registers.size(); ++n)
+        matrices[n] = transposes ? transposed(*registerIn(warp, registers[n])) : *registerIn(warp, registers[n]);
+      return access.make(warp, lanes, addresses.data(),
+                         [&](unsigned lane, std::byte* bytes) { std::memcpy(bytes, &rows[lane], 16); });
+    }
+    const bool goesOn = access.make(warp, lanes, addresses.data(), [&](unsigned lane, const std::byte* bytes) {
+      std::memcpy(&rows[lane], bytes, 16);
+    });
+    for (size_t n = 0; n < registers.size(); ++n)
+      writeRegister(warp, registers[n], transposes ? transposed(matrices[n]) : matrices[n]);
+    return goesOn;
+  }
+};
+
+const Op* moveTransposed(const Op& op, Warp& warp) {
+  writeRegister(warp, op.slots[0], transposed(*registerIn(warp, op.slots[1])));
+  return op.next();
+}
+
+void decodeMatrixMove(Decoder& d) {
+  if (!d.take("m8n8") || d.type() != Type::B16) Decoder::unsupported("its shape needs sm_100");
+  const bool transposes = d.take("trans");
+  if (d.opcode() == Opcode::Movmatrix) {
+    d.emitWithOperands(moveTransposed, Type::B32, std::array{Type::B32});
+    return;
+  }
+  const bool loads = d.opcode() == Opcode::Ldmatrix;
+  d.elements(loads ? 0 : 1, size_t{1} << d.requireOneOf({"x1", "x2", "x4"}));
+  emitDetailed(d, MatrixMove{d.address(d.operand(loads ? 1 : 0), d.takeSpace()),
+                             loads ? destinationsOf(d, d.operand(0), Type::B32) : sourcesOf(d, d.operand(1), Type::B32),
+                             loads ? AccessKind::Load : AccessKind::Store, transposes});
+}
+
+}  // namespace
+
+MatrixShape takeShape(Decoder& d) {
+  for (const std::string& modifier : d.site().mnemonic().modifiers) {
+    MatrixShape shape;
+    const char* at = modifier.c_str();
+    const auto read = [&](char letter, unsigned& number) {
+      if (*at == letter) at = std::from_chars(at + 1, modifier.c_str() + modifier.size(), number).ptr;
+      return number != 0 && number <= 256;
+    };
+    if (read('m', shape.m) && read('n', shape.n) && read('k', shape.k) && *at == 0 && d.take(modifier)) return shape;
+  }
+  Decoder::unsupported("it has no shape");
+}
+
+Multiplication takeMultiplication(Decoder& decoder, Type a, Type b, Type c, Type d, unsigned k) {
+  const auto isFactor = [&](Type type) {
+    if (d == Type::S32) return !ptx::isFloat(type) && ptx::bitsOf(type) <= 8;
+    if (d == Type::F64) return type == Type::F64;
+    return type == Type::F16 || type == Type::BF16 || type == Type::TF32 || type == Type::E4M3 || type == Type::E5M2;
+  };
+  const auto isFloatSum = [](Type type) { return type == Type::F16 || type == Type::F32; };
+  const bool sumsFit = d == Type::S32 || d == Type::F64 ? c == d : isFloatSum(c) && isFloatSum(d);
+  if (!isFactor(a) || !isFactor(b) || ptx::bitsOf(a) != ptx::bitsOf(b) || !sumsFit)
+    Decoder::unsupported("its types are not modelled");
+  Multiplication how{.a = a, .b = b, .c = c, .d = d, .blocks = k * std::min(ptx::bitsOf(a), 32U) / 128};
+  if (how.blocks == 0 || how.blocks > TensorCore::kMostBlocks) Decoder::unsupported("its shape is not modelled");
+  how.saturates = d == Type::S32 && decoder.take("satfinite");
+  if (a == Type::B1 && decoder.take("popc")) how.xors = decoder.requireOneOf({"and", "xor"}) == 1;
+  return how;
+}
+
+unsigned selectorOf(Decoder& d, size_t operand, const Multiplication& how) {
+  const uint64_t choices = (ptx::bitsOf(how.a) >= 16 ? 8 : 4) / how.blocks;
+  if (d.integer(operand) >= choices || how.blocks % 2 != 0 || how.halves != 2 || how.d == Type::F64)
+    Decoder::unsupported("its sparsity selector does not fit its shape");
+  return static_cast<unsigned>(d.integer(operand));
+}
+
+bool MatrixProduct::run(const Op& /*op*/, Warp& warp) const {
+  if (how.d == Type::F64) {
+    multiplyDoubles(*this, warp);
+    return true;
+  }
+  const auto registers = [&](const std::vector<Slot>& slots) {
+    std::array<const Register*, 8> found;
+    for (size_t n = 0; n < slots.size(); ++n) found[n] = registerIn(warp, slots[n]);
+    return found;
+  };
+  const TensorCore core(how, registers(a).data(), metadata ? registerIn(warp, *metadata) : nullptr, selector);
+  TensorCore::Accumulators results;
+  core.multiply(registers(b).data(), registers(c).data(), results);
+  for (size_t n = 0; n < d.size(); ++n) writeRegister(warp, d[n], results[n]);
+  return true;
+}
+
+void emitProduct(Decoder& d, MatrixProduct product) {
+  const Multiplication& how = product.how;
+  if (product.a.size() != how.halves * how.blocks / (product.metadata ? 2 : 1) || product.b.size() != how.blocks ||
+      product.c.size() != how.accumulators(how.c) || product.d.size() != how.accumulators(how.d) ||
+      (how.halves == 1 && how.d != Type::S32 && how.d != Type::F64))
+    Decoder::unsupported("its operands do not fit its shape");
+  const Rounding rounding = how.d == Type::F64 ? takeRounding(d).value_or(Rounding::Nearest) : Rounding::Nearest;
+  inFloatMode(d, {rounding}, [&] { emitDetailed(d, std::move(product)); });
+}
+
+void decodeMatrix(Decoder& d) {
+  if (d.opcode() == Opcode::Tcgen05) Decoder::unsupported("it needs sm_100");
+  emitConvergence(d);
+  switch (d.opcode()) {
+    case Opcode::Mma: return decodeMma(d);
+    case Opcode::Ldmatrix:
+    case Opcode::Stmatrix:
+    case Opcode::Movmatrix: return decodeMatrixMove(d);
+    case Opcode::WmmaLoad:
+    case Opcode::WmmaMma:
+    case Opcode::WmmaStore: return decodeWmma(d);
+    default: return decodeWgmma(d);
+  }
+}
+
+}  // namespace cudaemu::emulator

@@ -1,0 +1,149 @@
+// `wgmma` (PTX ISA 9.7.15). Each warp of the group computes its own 16 rows, at once, and needs nothing from the
+// others.
+
+#include "emulator/async/async.h"
+#include "emulator/async/tensor_map.h"
+#include "emulator/execution/operands.h"
+#include "emulator/execution/scattered_access.h"
+#include "emulator/instructions/tensor_core.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using ptx::Opcode;
+using ptx::Type;
+
+/// A matrix descriptor. The matrix is made of core matrices: 8 rows of A or columns of B, by one block of K.
+class SharedMatrix {
+ public:
+  SharedMatrix(uint64_t descriptor, bool isTransposed)
+      : start_(field(descriptor, 0)),
+        leading_(field(descriptor, 16)),
+        stride_(field(descriptor, 32)),
+        swizzle_((4 - static_cast<unsigned>(descriptor >> 62)) % 4),
+        phase_(static_cast<uint32_t>(descriptor >> 49 & 7) << 7),
+        isTransposed_(isTransposed) {}
+
+  /// Reads up to four core matrices into registers. `placeOf(n)` gives the nth one's position in M or N, and in K.
+  template <class PlaceOf>
+  bool read(const Op& op, Warp& warp, unsigned count, PlaceOf placeOf, std::array<Register, 4>& matrices) const {
+    PerLane<uint64_t> addresses{};
+    for (unsigned n = 0; n < count; ++n) {
+      const auto [eighth, block] = placeOf(n);
+      const uint32_t origin = start_ + offsetOf(eighth, block) - phase_;
+      for (unsigned row = 0; row < 8; ++row)
+        addresses[8 * n + row] =
+            kSharedWindow + (swizzled(origin + (row << (4 + swizzle_)), swizzle_) + phase_) % kSharedLimit;
+    }
+    auto* rows = reinterpret_cast<std::array<std::byte, 16>*>(matrices.data());
+    const ScatteredAccess access{{op.site, AccessKind::Load, ptx::Space::Shared, 16, 16}, Completion::Group};
+    const bool goesOn =
+        access.make(warp, kAllLanes >> (kWarpSize - 8 * count), addresses.data(),
+                    [&](unsigned lane, const std::byte* bytes) { std::memcpy(&rows[lane], bytes, 16); });
+    for (unsigned n = 0; isTransposed_ && n < count; ++n) matrices[n] = transposed(matrices[n]);
+    return goesOn;
+  }
+
+ private:
+  static uint32_t field(uint64_t descriptor, unsigned position) {
+    return static_cast<uint32_t>(descriptor >> position & 0x3fff) << 4;
+  }
+
+  /// The canonical layouts of PTX ISA 9.7.15.5.1.2.
+  uint32_t offsetOf(unsigned eighth, unsigned block) const {
+    if (swizzle_ == 0) return eighth * stride_ + block * leading_;
+    const unsigned along = isTransposed_ ? eighth : block;
+    const unsigned across = isTransposed_ ? block : eighth;
+    return along % (1U << swizzle_) * 16 + (along >> swizzle_) * leading_ + across * stride_;
+  }
+
+  uint32_t start_;
+  uint32_t leading_;
+  uint32_t stride_;
+  unsigned swizzle_;
+  uint32_t phase_;
+  bool isTransposed_;
+};
+
+struct GroupProduct {
+  Multiplication how;
+  std::vector<Slot> accumulators{};
+  std::vector<Slot> a{};  ///< Four registers, or a descriptor.
+  Slot b{};
+  Slot keepsAccumulators{};
+  bool transposesA = false;
+  bool transposesB = false;
+  std::optional<Slot> metadata{};
+  unsigned selector = 0;
+
+  bool run(const Op& op, Warp& warp) const {
+    const unsigned leader = firstLane(warp.active);
+    std::array<Register, 4> words{};
+    std::array<const Register*, 4> inputs{};
+    for (size_t n = 0; n < 4; ++n) inputs[n] = a.size() == 4 ? registerIn(warp, a[n]) : &words[n];
+    const auto placeOfA = [&](unsigned n) { return std::pair(warp.index % 4 * 2 + n % 2, n / 2); };
+    if (a.size() == 1 &&
+        !SharedMatrix(warp.lanes<uint64_t>(a[0])[leader], transposesA).read(op, warp, 4, placeOfA, words))
+      return false;
+    const TensorCore core(how, inputs.data(), metadata ? registerIn(warp, *metadata) : nullptr, selector);
+
+    const SharedMatrix matrix(warp.lanes<uint64_t>(b)[leader], transposesB);
+    const Register zero{};
+    const size_t perTile = how.accumulators(how.d);
+    const auto tiles = static_cast<unsigned>(accumulators.size() / perTile);
+    const unsigned perRead = 4 / how.blocks;
+    std::array<Register, 4> columns{};
+    for (unsigned tile = 0; tile < tiles; ++tile) {
+      const auto placeOfB = [&](unsigned n) { return std::pair(tile + n / how.blocks, n % how.blocks); };
+      if (tile % perRead == 0 && !matrix.read(op, warp, std::min(4U, (tiles - tile) * how.blocks), placeOfB, columns))
+        return false;
+      for (unsigned j = 0; j < how.blocks; ++j) inputs[j] = &columns[tile % perRead * how.blocks + j];
+      const Slot* own = &accumulators[tile * perTile];
+      std::array<const Register*, 4> addends{};
+      for (size_t n = 0; n < perTile; ++n)
+        addends[n] = hasLane(warp.predicate(keepsAccumulators), leader) ? registerIn(warp, own[n]) : &zero;
+      TensorCore::Accumulators results;
+      core.multiply(inputs.data(), addends.data(), results);
+      for (size_t n = 0; n < perTile; ++n) writeRegister(warp, own[n], results[n]);
+    }
+    return true;
+  }
+};
+
+void decodeProduct(Decoder& d) {
+  const bool isSparse = d.take("sp");
+  const MatrixShape shape = takeShape(d);
+  GroupProduct product{takeMultiplication(d, d.type(1), d.type(2), d.type(0), d.type(0), shape.k)};
+  Multiplication& how = product.how;
+  how.isWarpgroup = true;
+  const bool isAInRegisters = d.operand(1).is(ptx::Operand::Kind::Vector);
+  product.accumulators = destinationsOf(d, d.operand(0), Type::B32);
+  product.a = sourcesOf(d, d.operand(1), isAInRegisters ? Type::B32 : Type::B64);
+  product.b = sourceAs<uint64_t>(d, 2);
+  if (shape.m != 64 || how.blocks != (isSparse ? 4 : 2) || how.d == Type::F64 ||
+      product.a.size() != (isAInRegisters ? 4 : 1) ||
+      product.accumulators.size() != size_t{shape.n} / 8 * how.accumulators(how.d))
+    Decoder::unsupported("its operands do not fit its shape");
+  size_t next = 3;
+  if (isSparse) {
+    product.metadata = sourceAs<uint32_t>(d, next++);
+    product.selector = selectorOf(d, next++, how);
+  }
+  product.keepsAccumulators = sourceAs<bool>(d, next++);
+  for (unsigned n = 0; n < 2 && how.d != Type::S32; ++n) how.negates ^= d.integer(next++) != 1;
+  if (ptx::bitsOf(how.a) == 16) {
+    product.transposesA = !isAInRegisters && d.integer(next++) != 0;
+    product.transposesB = d.integer(next) != 0;
+  }
+  emitDetailed(d, std::move(product));
+}
+
+}  // namespace
+
+void decodeWgmma(Decoder& d) {
+  if (d.opcode() == Opcode::WgmmaMmaAsync) decodeProduct(d);
+  if (d.opcode() == Opcode::WgmmaCommitGroup) emitGroupEvent(d, Synchronisation::Kind::AsyncCommit);
+  if (d.opcode() == Opcode::WgmmaWaitGroup) emitGroupEvent(d, Synchronisation::Kind::AsyncWait, d.integer(0));
+}
+
+}  // namespace cudaemu::emulator
