@@ -8,6 +8,10 @@ add_library(cudaemu SHARED ${sources})
 target_link_libraries(cudaemu PRIVATE cudaemu_ocelot_like)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
 target_link_options(cudaemu PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,-z,nodelete,-z,defs,--as-needed)
+# Our own calls must reach whichever allocator comes first in the process, which may not be our wrappers.
+foreach(name malloc calloc realloc free aligned_alloc posix_memalign)
+  target_link_options(cudaemu PRIVATE LINKER:--export-dynamic-symbol=${name})
+endforeach()
 set_target_properties(cudaemu PROPERTIES LINK_DEPENDS ${exports})
 
 # `cudaemu run` puts this folder on the library path of programs built with `-cudart shared`.

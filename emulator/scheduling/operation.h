@@ -12,7 +12,7 @@ namespace cudaemu::emulator {
 /// those are. By itself it is a marker that does nothing.
 class Operation {
  public:
-  enum class Kind : uint8_t { Marker, Launch, Copy, Fill, Task, HostFunction };
+  enum class Kind : uint8_t { Marker, Launch, Copy, Fill, Task, HostFunction, Free };
 
   explicit Operation(Kind which = Kind::Marker, const HostStack& from = {}) : kind(which), caller(from) {}
   Operation(const Operation&) = delete;
@@ -26,7 +26,7 @@ class Operation {
   const Kind kind;
   std::shared_ptr<void> note;  ///< Its place in the order of operations, for the one tool that keeps that order.
   const HostStack caller;
-  uint64_t stream = 0;  ///< For reports and traces only.
+  uint64_t stream = 0;  ///< For reports and traces only. The legacy default stream is 0.
   uint64_t serial = 0;  ///< Counts submissions from 1.
 
  protected:
@@ -35,6 +35,8 @@ class Operation {
     Waiting,    ///< Work remains, but other operations should have a turn.
   };
 
+  /// Whether it takes less time than waking a worker, and never waits. The submitter may then do it.
+  virtual bool isBrief() const { return false; }
   /// How many workers could share the work.
   virtual unsigned parallelism() const { return 1; }
   /// Called once, before any `work`.

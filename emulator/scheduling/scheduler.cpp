@@ -56,17 +56,37 @@ void Scheduler::submit(const OperationPtr& operation, std::span<const OperationP
   }
   if (operation->blockers_ != 0) return;
   if (operation->kind == Operation::Kind::Marker) return complete(lock, operation);
+  if (operation->isBrief()) {
+    lock.unlock();
+    operation->begin();
+    operation->work();
+    lock.lock();
+    return complete(lock, operation);
+  }
   enqueue(operation);
   rouse(poolOf(*operation), 1);
 }
 
 void Scheduler::wait(Operation& operation) {
-  if (!operation.isComplete()) {
-    Lock lock(mutex_);
-    operation.isAwaited_ = true;
-    completed_.wait(lock, [&] { return operation.isComplete(); });
-  }
+  waitQuietly(operation);
   for (Tool* tool : tools_) tool->onHostWait(operation);
+}
+
+void Scheduler::waitQuietly(Operation& operation) {
+  if (operation.isComplete()) return;
+  Lock lock(mutex_);
+  operation.isAwaited_ = true;
+  completed_.wait(lock, [&] { return operation.isComplete(); });
+}
+
+bool Scheduler::drain(std::chrono::milliseconds patience) {
+  for (Lock lock(mutex_);;) {
+    const uint64_t pendingBefore = pending_;
+    const uint64_t yieldsBefore = yields_;
+    if (completed_.wait_for(lock, patience, [&] { return pending_ == 0; })) return true;
+    const bool waits = yields_ != yieldsBefore || device_.sleeping == device_.threads.size();
+    if (waits && pending_ >= pendingBefore) return false;
+  }
 }
 
 void Scheduler::waitUntilIdle() {
@@ -134,6 +154,7 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
   --operation->workers_;
   if (progress == Operation::Progress::Waiting) {
     ++operation->turnsYielded_;
+    ++yields_;
     const bool wasQueued = operation->isQueued_;
     dequeue(*operation);
     enqueue(operation);

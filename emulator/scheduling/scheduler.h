@@ -23,7 +23,12 @@ class Scheduler {
 
   /// Null predecessors are ignored.
   void submit(const OperationPtr& operation, std::span<const OperationPtr> predecessors);
+  /// Waits, and tells the tools that the calling thread's later work follows the operation.
   void wait(Operation& operation);
+  /// Waits for our own reasons, which promise the program no order.
+  void waitQuietly(Operation& operation);
+  /// Waits for all work, unless a whole `patience` passes in which it only waits too. Returns whether it is idle.
+  bool drain(std::chrono::milliseconds patience);
   void waitUntilIdle();
   bool isIdle();
   unsigned workerCount() const { return workerCount_; }
@@ -54,6 +59,7 @@ class Scheduler {
   Pool host_;
   uint64_t submitted_ = 0;
   uint64_t pending_ = 0;
+  uint64_t yields_ = 0;
   bool stopping_ = false;
 };
 

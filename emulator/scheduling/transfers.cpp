@@ -4,17 +4,25 @@
 #include <cstring>
 #include <utility>
 
+#include "emulator/memory/address_space.h"
+
 namespace cudaemu::emulator {
 namespace {
 
 constexpr uint64_t kPiece = 4 << 20;
+constexpr uint64_t kLargestBrief = 64 << 10;
+
+/// A free on another stream may have overtaken the transfer, and the bytes may be another allocation's by now.
+bool isGone(const Strided& side) { return side.allocation != nullptr && side.allocation->accessible == 0; }
 
 }  // namespace
 
 unsigned Transfer::parallelism() const { return static_cast<unsigned>(box.volume() / kPiece); }
 
+bool Transfer::isBrief() const { return box.volume() <= kLargestBrief; }
+
 Operation::Progress Transfer::work() {
-  while (device_.fault() == FaultKind::None) {
+  while (device_.fault() == FaultKind::None && !isGone(to)) {
     uint64_t at = next_.fetch_add(kPiece);
     if (at >= box.volume()) break;
     for (const uint64_t end = std::min(at + kPiece, box.volume()); at < end;) {
@@ -27,7 +35,7 @@ Operation::Progress Transfer::work() {
 }
 
 void Copy::transfer(uint64_t row, uint64_t offset, uint64_t size) {
-  std::memmove(to.row(box, row) + offset, from.row(box, row) + offset, size);
+  if (!isGone(from)) std::memmove(to.row(box, row) + offset, from.row(box, row) + offset, size);
 }
 
 unsigned Copy::parallelism() const {
@@ -42,6 +50,11 @@ void Fill::transfer(uint64_t row, uint64_t offset, uint64_t size) {
     case 4: std::fill_n(reinterpret_cast<uint32_t*>(bytes), size / 4, value_); break;
     default: std::memset(bytes, static_cast<int>(value_), size);
   }
+}
+
+Operation::Progress Release::work() {
+  memory_.free(allocation, {caller});
+  return Progress::Exhausted;
 }
 
 Operation::Progress Callback::work() {

@@ -46,6 +46,7 @@ class Transfer : public Operation {
   unsigned parallelism() const override;
 
  private:
+  bool isBrief() const override;
   Progress work() override;
 
   const Device& device_;
@@ -81,6 +82,21 @@ class Fill : public Transfer {
 
   uint32_t value_;
   unsigned elementSize_;
+};
+
+/// Frees an allocation in stream order.
+class Release : public Operation {
+ public:
+  Release(const HostStack& site, AddressSpace& memory, Allocation& freed)
+      : Operation(Kind::Free, site), allocation(freed), memory_(memory) {}
+
+  Allocation& allocation;
+
+ private:
+  bool isBrief() const override { return true; }
+  Progress work() override;
+
+  AddressSpace& memory_;
 };
 
 /// Any other step in a stream. A `Task` runs on a worker and must not block; a `HostFunction` may.

@@ -34,6 +34,8 @@ struct Configuration {
   int64_t seed = 0;
   std::string device = "h100";
   int64_t deviceCount = 1;
+  int64_t memoryMegabytes = 0;
+  int64_t multiprocessors = 0;
   double kernelTimeout = 0;
 
   std::vector<std::string> reportFiles;

@@ -12,6 +12,9 @@ inline constexpr const char* kSettingsVariable = "CUDAEMU_SETTINGS";
 /// Names the folder in which each process keeps its report up to date, for the launcher to merge.
 inline constexpr const char* kRunFolderVariable = "CUDAEMU_RUN_FOLDER";
 
+/// Stands in a report until the run ends, so that what a crash leaves never looks like a pass.
+inline constexpr const char* kUnfinished = "the run did not finish";
+
 analysis::Severity leastThatFails(const Configuration& configuration);
 
 /// The first that is not 0: the program's own status, the error status, the incomplete status.

@@ -2,6 +2,8 @@
 
 #include <driver_types.h>
 
+#include <string>
+
 namespace cudaemu::model {
 
 /// Ends an API call with this error. The entry point catches it; nothing is thrown into the program.
@@ -13,6 +15,29 @@ struct Failure {
 
 inline void require(bool condition, cudaError_t error = cudaErrorInvalidValue) {
   if (!condition) fail(error);
+}
+
+/// Makes the run incomplete, and fails. The reason names the thing and the remedy.
+[[noreturn]] void giveUp(std::string reason, cudaError_t error = cudaErrorNotSupported);
+
+/// What an argument points to. Fails if it is null.
+template <class T>
+T& at(T* pointer) {
+  require(pointer != nullptr);
+  return *pointer;
+}
+
+/// For an output that the caller may decline.
+template <class T, class Value>
+void setIfAsked(T* pointer, const Value& value) {
+  if (pointer != nullptr) *pointer = value;
+}
+
+/// The process's one T. It is never destroyed, because programs call CUDA from their static destructors.
+template <class T>
+T& immortal() {
+  static T& object = *new T;
+  return object;
 }
 
 }  // namespace cudaemu::model

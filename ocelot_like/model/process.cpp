@@ -2,17 +2,32 @@
 
 #include <execinfo.h>
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <charconv>
+#include <set>
+
 #include "emulator/code/instruction_set.h"
+#include "emulator/memory/address_space.h"
+#include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/model/context.h"
+#include "ocelot_like/model/gpu.h"
+#include "ocelot_like/model/graph.h"
+#include "ocelot_like/model/host_findings.h"
+#include "ocelot_like/model/memory.h"
+#include "ocelot_like/model/reporter.h"
+#include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/model/tools.h"
+
+// The linker puts these at the two ends of this library's code.
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start, __etext;  // NOLINT(*-reserved-identifier)
 
 namespace cudaemu::model {
 namespace {
-
-std::atomic<Process*> started = nullptr;
 
 config::Configuration readConfiguration() {
   const char* settings = std::getenv(config::kSettingsVariable);
@@ -35,62 +50,136 @@ const emulator::InstructionSet& instructionSet(const config::Configuration& conf
   return *set;
 }
 
+/// CUDA_VISIBLE_DEVICES counts up to its first entry that names no device. Ours are all alike.
+int visibleDevices(int present) {
+  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (list == nullptr) return present;
+  std::set<int> named;
+  for (std::string_view rest = list; !rest.empty();) {
+    const std::string_view entry = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(rest.size(), entry.size() + 1));
+    int ordinal = entry.starts_with("GPU-") ? static_cast<int>(named.size()) : -1;
+    std::from_chars(entry.begin(), entry.end(), ordinal);
+    if (ordinal < 0 || ordinal >= present || !named.insert(ordinal).second) break;
+  }
+  return static_cast<int>(named.size());
+}
+
+bool isSwitchedOn(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+struct Process {
+  Process() {
+    for (const auto& tool : ownedTools) tools.push_back(tool.get());
+    addGraphBuiltins(machine);
+  }
+
+  config::Configuration configuration = readConfiguration();
+  Reporter reporter{configuration};
+  std::vector<std::unique_ptr<emulator::Tool>> ownedTools = makeTools(configuration, reporter.collector());
+  std::vector<emulator::Tool*> tools;
+  emulator::AddressSpace memory{tools};
+  emulator::Scheduler scheduler{workerCount(configuration), tools};
+  emulator::Machine machine{memory,
+                            scheduler,
+                            tools,
+                            instructionSet(configuration),
+                            static_cast<uint64_t>(configuration.seed),
+                            configuration.kernelTimeout};
+  Gpu gpu{configuration.device, static_cast<uint64_t>(configuration.memoryMegabytes) << 20,
+          static_cast<int>(configuration.multiprocessors)};
+  int deviceCount = visibleDevices(static_cast<int>(configuration.deviceCount));
+  bool launchesBlock = isSwitchedOn("CUDA_LAUNCH_BLOCKING");
+};
+
+constinit std::atomic<bool> started = false;
+constinit bool forked = false;
+
+Process* start() {
+  try {
+    auto* process = new Process;
+    pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    explainHostFaults();
+    started = true;
+    return process;
+  } catch (const config::Error& error) {
+    say(error.what());
+    std::fflush(nullptr);
+    _exit(config::kBadUsageStatus);
+  }
+}
+
+Process& process() {
+  static Process& only = *start();
+  return only;
+}
+
+void waitUnlocked(emulator::Operation& operation) {
+  if (operation.isComplete()) return;
+  modelMutex().unlock();
+  process().scheduler.waitQuietly(operation);
+  modelMutex().lock();
+}
+
 }  // namespace
 
-Process::Process()
-    : configuration_(readConfiguration()),
-      reporter_(configuration_),
-      ownedTools_(makeTools(configuration_, reporter_.collector())),
-      memory_(tools_),
-      scheduler_(workerCount(configuration_), tools_),
-      machine_{memory_,
-               scheduler_,
-               tools_,
-               instructionSet(configuration_),
-               static_cast<uint64_t>(configuration_.seed),
-               configuration_.kernelTimeout} {
-  for (const auto& tool : ownedTools_) tools_.push_back(tool.get());
-  for (int ordinal = 0; ordinal < configuration_.deviceCount; ++ordinal) contexts_.emplace_back(machine_, ordinal);
+std::mutex& modelMutex() {
+  static constinit std::mutex mutex;
+  return mutex;
 }
 
-Process& Process::get() {
-  static Process& process = *[] {
-    try {
-      return started = new Process;
-    } catch (const config::Error& error) {
-      std::fputs(fmt::format("cudaemu: {}\n", error.what()).c_str(), stderr);
-      std::fflush(nullptr);
-      _exit(config::kBadUsageStatus);
-    }
-  }();
-  return process;
+const config::Configuration& configuration() { return process().configuration; }
+analysis::Collector& collector() { return process().reporter.collector(); }
+emulator::Machine& machine() { return process().machine; }
+const Gpu& gpu() { return process().gpu; }
+int deviceCount() { return process().deviceCount; }
+bool launchesBlock() { return process().launchesBlock; }
+void countLaunch() { process().reporter.countLaunch(); }
+bool isForkedChild() { return forked; }
+
+void giveUp(std::string reason, cudaError_t error) {
+  collector().addIncomplete(std::move(reason));
+  fail(error);
 }
 
-Process* Process::ifStarted() { return started; }
-
-Context& Process::context() {
-  require(!contexts_.empty(), cudaErrorNoDevice);
-  Context& context = contexts_[static_cast<size_t>(thisThread().device)];
-  context.requireHealthy();
-  return context;
-}
-
-emulator::HostStack Process::callerOf(const char* function) const {
-  emulator::HostStack stack{function};
-  if (configuration_.checksAnything())
-    stack.depth = static_cast<uint8_t>(backtrace(stack.returnAddresses.data(), emulator::HostStack::kMaxFrames));
+emulator::HostStack caller() {
+  emulator::HostStack stack{thisThread().call.name};
+  if (!configuration().checksAnything()) return stack;
+  std::array<void*, emulator::HostStack::kMaxFrames + 10> frames{};
+  for (void* frame : std::span(frames.data(), static_cast<size_t>(backtrace(frames.data(), frames.size())))) {
+    const bool isOurs = frame >= &__ehdr_start && frame < &__etext;
+    if (!isOurs && stack.depth < stack.returnAddresses.size()) stack.returnAddresses[stack.depth++] = frame;
+  }
   return stack;
 }
 
-int Process::conclude(int programStatus) {
-  scheduler_.waitUntilIdle();
-  for (Context& context : contexts_) context.device.flushPrinted();
-  return reporter_.conclude(programStatus);
+// Both hold a reference of their own, as another thread may replace the caller's while the model is unlocked.
+void waitFor(const emulator::OperationPtr& operation) {
+  if (const emulator::OperationPtr held = operation) {  // NOLINT(performance-unnecessary-copy-initialization)
+    waitUnlocked(*held);
+    process().scheduler.wait(*held);
+  }
 }
 
-ThreadState& thisThread() {
-  thread_local ThreadState state;
-  return state;
+void waitQuietlyFor(const emulator::OperationPtr& operation) {
+  if (operation) waitUnlocked(*emulator::OperationPtr(operation));
+}
+
+int conclude(int programStatus) {
+  if (!started || forked) return programStatus;
+  if (!process().scheduler.drain(std::chrono::seconds(2)))
+    collector().addIncomplete("the program exited while device work was still waiting; synchronise before exit");
+  // A signal handler may have called `exit` from within a call of ours.
+  std::unique_lock lock(modelMutex(), std::defer_lock);
+  if (thisThread().call.name == nullptr) lock.lock();
+  for (Context* context : Context::all()) {
+    context->device.flushPrinted();
+    reportLeaks(*context);
+  }
+  reportUncheckedLaunches();
+  return process().reporter.conclude(programStatus);
 }
 
 }  // namespace cudaemu::model

@@ -1,54 +1,48 @@
 #pragma once
 
-#include <deque>
+#include <mutex>
 
-#include "emulator/memory/address_space.h"
-#include "emulator/scheduling/scheduler.h"
-#include "ocelot_like/model/context.h"
-#include "ocelot_like/model/reporter.h"
+#include "emulator/device.h"
+#include "emulator/scheduling/operation.h"
+
+// The emulator's state in this process. The first call that needs it makes it; a bad configuration ends the process
+// there.
+
+namespace cudaemu::analysis {
+class Collector;
+}  // namespace cudaemu::analysis
+
+namespace cudaemu::config {
+struct Configuration;
+}  // namespace cudaemu::config
 
 namespace cudaemu::model {
 
-/// The emulator's state in this process. It is made by the first call that needs it, and never destroyed, because
-/// programs call CUDA from their static destructors.
-class Process {
- public:
-  /// A bad configuration ends the process here.
-  static Process& get();
-  /// Null if nothing has needed it yet.
-  static Process* ifStarted();
+class Gpu;
 
-  const config::Configuration& configuration() const { return configuration_; }
-  analysis::Collector& collector() { return reporter_.collector(); }
-  emulator::AddressSpace& memory() { return memory_; }
-  emulator::Scheduler& scheduler() { return scheduler_; }
-  std::deque<Context>& contexts() { return contexts_; }
-  /// The calling thread's device. Fails with its sticky error, if it has one.
-  Context& context();
-  /// Where the program called `function` from.
-  emulator::HostStack callerOf(const char* function) const;
-  /// Gives the status that the process should exit with.
-  int conclude(int programStatus);
+/// Guards all of model/. Each API call holds it, except while it waits for the device.
+std::mutex& modelMutex();
 
- private:
-  Process();
+const config::Configuration& configuration();
+analysis::Collector& collector();
+emulator::Machine& machine();
+const Gpu& gpu();
+int deviceCount();
+/// Whether CUDA_LAUNCH_BLOCKING is set.
+bool launchesBlock();
+void countLaunch();
 
-  config::Configuration configuration_;
-  Reporter reporter_;
-  std::vector<std::unique_ptr<emulator::Tool>> ownedTools_;
-  std::vector<emulator::Tool*> tools_;
-  emulator::AddressSpace memory_;
-  emulator::Scheduler scheduler_;
-  emulator::Machine machine_;
-  std::deque<Context> contexts_;
-};
+/// The API call that this thread is in, and where the program made it.
+emulator::HostStack caller();
 
-/// What CUDA keeps for each host thread.
-struct ThreadState {
-  int device = 0;
-  cudaError_t lastError = cudaSuccess;
-};
+/// Waits as the program asked: all that this thread does later follows the operation. Null is no wait.
+void waitFor(const emulator::OperationPtr& operation);
+/// Waits for our own reasons, which promise the program no order.
+void waitQuietlyFor(const emulator::OperationPtr& operation);
 
-ThreadState& thisThread();
+/// Whether this process was forked after CUDA had started. As with a GPU, it cannot use CUDA.
+bool isForkedChild();
+/// Lets queued work end, writes the report, and gives the status that the process should exit with.
+int conclude(int programStatus);
 
 }  // namespace cudaemu::model

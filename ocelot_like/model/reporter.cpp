@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <bit>
 #include <chrono>
 
 #include "analysis/findings/json.h"
@@ -14,42 +15,56 @@ namespace cudaemu::model {
 
 using analysis::Report;
 
+void say(std::string_view text) { std::fputs(fmt::format("cudaemu: {}\n", analysis::printable(text)).c_str(), stderr); }
+
 Reporter::Reporter(const config::Configuration& configuration)
     : configuration_(configuration),
-      collector_({.onFinding =
-                      [this](const Report& report, const analysis::Finding& finding) {
-                        std::fputs(analysis::toText(finding).c_str(), stderr);
-                        save(report);
-                        if (!configuration_.haltOnFirst || !report.fails(config::leastThatFails(configuration_)))
-                          return;
-                        std::fflush(nullptr);
-                        _exit(config::exitStatus(configuration_, report, 0));
-                      },
-                  .onIncomplete =
-                      [this](const Report& report, const std::string& reason) {
-                        std::fputs(fmt::format("cudaemu: incomplete: {}\n", analysis::printable(reason)).c_str(),
-                                   stderr);
-                        save(report);
-                      }}) {
+      collector_({[this](const Report& report, const analysis::Finding& finding) { onFinding(report, finding); },
+                  [this](const Report& report, const std::string& reason) {
+                    say("incomplete: " + reason);
+                    save(report);
+                  }}) {
   if (const char* folder = std::getenv(config::kRunFolderVariable)) {
-    runFile_ =
-        fmt::format("{}/{:020}-{}.json", folder, std::chrono::steady_clock::now().time_since_epoch().count(), getpid());
+    const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
+    runFile_ = fmt::format("{}/{:020}-{}.json", folder, now, getpid());
+  } else {
+    config::writeReports(configuration_, {.incomplete = {config::kUnfinished}});
   }
 }
 
-void Reporter::save(const Report& report) const {
+void Reporter::onFinding(const Report& report, const analysis::Finding& finding) {
+  std::fputs(analysis::toText(finding).c_str(), stderr);
+  const bool halts = configuration_.haltOnFirst && report.fails(config::leastThatFails(configuration_));
+  if (halts) isOver_ = true;
+  save(report);
+  if (!halts) return;
+  std::fflush(nullptr);
+  _exit(config::exitStatus(configuration_, report, 0));
+}
+
+void Reporter::countLaunch() {
+  collector_.countLaunch(configuration_.checksAnything());
+  // A process that ends by `_exit` still leaves a fair count.
+  if (std::has_single_bit(++launches_)) save(collector_.report());
+}
+
+void Reporter::save(const Report& report) {
+  const std::scoped_lock lock(saving_);
   try {
-    if (runFile_.empty()) return config::writeReports(configuration_, report);
-    config::writeFile(runFile_, analysis::toJson(report, config::leastThatFails(configuration_)));
+    if (!runFile_.empty())
+      return config::writeFile(runFile_, analysis::toJson(report, config::leastThatFails(configuration_)));
+    Report soFar = report;
+    if (!isOver_) soFar.incomplete.emplace_back(config::kUnfinished);
+    config::writeReports(configuration_, soFar);
   } catch (const config::Error& error) {
-    std::fputs(fmt::format("cudaemu: {}\n", error.what()).c_str(), stderr);
+    say(error.what());
   }
 }
 
 int Reporter::conclude(int programStatus) {
-  if (configuration_.requireLaunch && runFile_.empty() && collector_.report().launches == 0) {
+  if (configuration_.requireLaunch && runFile_.empty() && launches_ == 0)
     collector_.addIncomplete("no kernel was launched, and report.requireLaunch asks for one");
-  }
+  isOver_ = true;
   const Report report = collector_.report();
   save(report);
   return config::exitStatus(configuration_, report, programStatus);

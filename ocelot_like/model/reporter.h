@@ -1,9 +1,14 @@
 #pragma once
 
+#include <atomic>
+
 #include "analysis/findings/collector.h"
 #include "ocelot_like/config/configuration.h"
 
 namespace cudaemu::model {
+
+/// One line of ours on stderr.
+void say(std::string_view text);
 
 /// Tells of this process's findings as they come: on stderr, and in files, so that a crash loses none.
 class Reporter {
@@ -11,14 +16,19 @@ class Reporter {
   explicit Reporter(const config::Configuration& configuration);
 
   analysis::Collector& collector() { return collector_; }
+  void countLaunch();
   /// Writes the final report, and gives the status that the process should exit with.
   int conclude(int programStatus);
 
  private:
-  void save(const analysis::Report& report) const;
+  void onFinding(const analysis::Report& report, const analysis::Finding& finding);
+  void save(const analysis::Report& report);
 
   const config::Configuration& configuration_;
   std::string runFile_;  ///< Empty unless the launcher collects the reports.
+  uint64_t launches_ = 0;
+  std::atomic<bool> isOver_ = false;
+  std::mutex saving_;
   analysis::Collector collector_;
 };
 

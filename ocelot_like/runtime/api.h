@@ -5,26 +5,32 @@
 #include <cuda_runtime_api.h>
 #pragma GCC visibility pop
 
-#include <new>
+#include <span>
 
-#include "ocelot_like/model/process.h"
+#include "ocelot_like/model/failure.h"
 
 /// For the entry points that the toolkit's public header does not declare.
 #define CUDAEMU_EXPORT extern "C" [[gnu::visibility("default")]]
 
 namespace cudaemu::runtime {
 
-/// Runs the body of an entry point. Turns a failure into the call's result and the thread's last error.
+cudaError_t enter(const char* name, bool isDriver, void (*run)(void*), void* body) noexcept;
+
+/// Runs the body of an entry point with the model locked. Turns a failure into the call's result and the thread's
+/// last error. One entry point may call another; findings name the outer.
 template <class Body>
-cudaError_t call(Body body) noexcept {
-  try {
-    body(model::Process::get());
-    return cudaSuccess;
-  } catch (const model::Failure& failure) {
-    return model::thisThread().lastError = failure.error;
-  } catch (const std::bad_alloc&) {
-    return model::thisThread().lastError = cudaErrorMemoryAllocation;
-  }
+cudaError_t call(Body body, const char* name = __builtin_FUNCTION()) noexcept {
+  return enter(name, false, [](void* erased) { (*static_cast<Body*>(erased))(); }, &body);
+}
+
+/// Passes on the failure of another entry point.
+inline void check(cudaError_t result) { model::require(result == cudaSuccess, result); }
+
+/// An array argument. Fails if it is null and should not be.
+template <class T>
+std::span<T> listOf(T* first, size_t count) {
+  model::require(first != nullptr || count == 0);
+  return {first, count};
 }
 
 }  // namespace cudaemu::runtime

@@ -1,4 +1,10 @@
+#include <utility>
+
+#include "ocelot_like/model/host_findings.h"
+#include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/runtime/api.h"
+
+using namespace cudaemu::model;
 
 namespace {
 
@@ -24,4 +30,14 @@ const char* cudaGetErrorString(cudaError_t error) {
 #undef X
     default: return kUnrecognised;
   }
+}
+
+cudaError_t cudaPeekAtLastError() {
+  if (thisThread().hasUncheckedLaunch) cudaemu::runtime::call([] { forgiveRefusedLaunches(); });
+  return thisThread().lastError;
+}
+
+cudaError_t cudaGetLastError() {
+  cudaPeekAtLastError();
+  return std::exchange(thisThread().lastError, cudaSuccess);
 }

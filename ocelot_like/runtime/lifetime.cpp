@@ -1,34 +1,87 @@
-// What happens when the process exits, and when it calls what we lack.
+// What happens as the library loads, as a call enters it, and as the process exits.
 
 #include <fmt/core.h>
+#include <xmmintrin.h>
 
 #include <cstdlib>
+#include <utility>
 
+#include "analysis/findings/collector.h"
+#include "emulator/float_mode.h"
+#include "ocelot_like/model/process.h"
+#include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/runtime/api.h"
 #include "ocelot_like/runtime/entry_points.h"
 
 namespace cudaemu::runtime {
 namespace {
 
-/// Registered before the program's own handlers and destructors, so it runs after them.
-[[gnu::constructor]] void watchExit() {
+/// Our arithmetic needs the default mode, and the caller's mode and flags must come back as they were.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode() { _mm_setcsr(emulator::FloatMode{}.control()); }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode() { _mm_setcsr(before_); }
+
+ private:
+  unsigned before_ = _mm_getcsr();
+};
+
+cudaError_t attempt(void (*run)(void*), void* body) {
+  try {
+    model::machine();
+    run(body);
+    return cudaSuccess;
+  } catch (const model::Failure& failure) {
+    return failure.error;
+  } catch (const std::bad_alloc&) {
+    return cudaErrorMemoryAllocation;
+  } catch (const std::exception& error) {
+    model::collector().addIncomplete(fmt::format("{} failed: {}", model::thisThread().call.name, error.what()));
+    return cudaErrorUnknown;
+  }
+}
+
+/// The handler is registered before the program's own handlers and destructors, so it runs after them.
+[[gnu::constructor]] void onLoad() {
   on_exit(
       [](int status, void* /*unused*/) {
-        model::Process* process = model::Process::ifStarted();
-        const int ours = process == nullptr ? status : process->conclude(status);
+        const int ours = model::conclude(status);
         if (ours != status) std::exit(ours);  // glibc goes on with the remaining handlers.
       },
       nullptr);
+  redirectProgram();
 }
 
 }  // namespace
 
-int notSupported(const char* name) {
-  return call([&](model::Process& process) {
-    process.collector().addIncomplete(
-        fmt::format("the program calls {}, which is not supported; avoid it in this build", name));
-    model::fail(cudaErrorNotSupported);
-  });
+cudaError_t enter(const char* name, bool isDriver, void (*run)(void*), void* body) noexcept {
+  model::ThreadState& thread = model::thisThread();
+  model::Entrance entrance = std::exchange(thread.next, {});
+  if (thread.call.name != nullptr) return attempt(run, body);
+  if (entrance.name == nullptr) entrance.name = name;
+  entrance.isDriver = entrance.isDriver || isDriver;
+  cudaError_t result = cudaErrorInitializationError;
+  if (!model::isForkedChild()) {
+    const DefaultFloatMode mode;
+    const std::scoped_lock lock(model::modelMutex());
+    thread.call = entrance;
+    result = attempt(run, body);
+    thread.call = {};
+  }
+  if (result != cudaSuccess && result != cudaErrorNotReady && !entrance.isDriver) thread.lastError = result;
+  return result;
+}
+
+int notSupported(const char* name, bool isDriver) {
+  model::thisThread().next.isDriver |= isDriver;
+  return call(
+      [] {
+        model::giveUp(fmt::format("the program calls {}, which is not supported; avoid it in this build",
+                                  model::thisThread().call.name));
+      },
+      name);
 }
 
 }  // namespace cudaemu::runtime

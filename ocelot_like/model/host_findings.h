@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "emulator/memory/allocation.h"
+
+// Bugs that show in the program's host code. Each is reported only if its check is on, and at the current API call.
+
+namespace cudaemu::model {
+
+struct HostBug {
+  std::string what;  ///< Follows the call's name: "writes past the end of its destination".
+  std::string note{};
+  std::string hint{};
+  const emulator::Allocation* allocation = nullptr;  ///< Whose history is shown.
+  bool isWarning = false;
+};
+
+void reportMisuse(const HostBug& bug);
+void reportInvalidFree(const HostBug& bug);
+void reportLeak(const emulator::Allocation& allocation);
+
+/// "is 4 bytes past the end of a 4096-byte cudaMalloc allocation"
+std::string describePosition(const emulator::Allocation& allocation, uint64_t address, uint64_t size);
+
+/// A `<<<>>>` launch was refused. That is a finding unless this thread asks for the last error before exit.
+void noteRefusedLaunch(const std::string& kernel, std::string why);
+void forgiveRefusedLaunches();
+void reportUncheckedLaunches();
+
+/// Takes SIGSEGV, if the program has left it alone, to explain a host access to device memory.
+void explainHostFaults();
+
+}  // namespace cudaemu::model

@@ -1,0 +1,302 @@
+#include "ocelot_like/model/memory.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "emulator/memory/address_space.h"
+#include "emulator/scheduling/scheduler.h"
+#include "ocelot_like/config/configuration.h"
+#include "ocelot_like/model/capture.h"
+#include "ocelot_like/model/gpu.h"
+#include "ocelot_like/model/host_findings.h"
+#include "ocelot_like/model/host_memory.h"
+#include "ocelot_like/model/process.h"
+
+namespace cudaemu::model {
+namespace {
+
+using emulator::Allocation;
+using emulator::MemoryKind;
+
+constexpr uint64_t kPoolChunk = 32 << 20;
+
+struct Accounts {
+  using Place = std::tuple<bool, int, cudaMemAllocationType>;
+
+  std::map<uint64_t, Holding> holdings;  ///< By base address, as are the next two.
+  std::set<uint64_t> queuedFrees;
+  std::map<uint64_t, Advice> advice;
+  std::map<Place, std::shared_ptr<Pool>> defaultPools;
+  std::map<Place, cudaMemPool_t> chosenPools;
+  std::map<int, uint64_t> mostGraphBytes;
+};
+
+Accounts& accounts() { return immortal<Accounts>(); }
+uint64_t addressOf(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
+void* pointerTo(const Holding& holding) { return reinterpret_cast<void*>(holding.allocation->base); }
+
+Accounts::Place placeOf(cudaMemLocation location, cudaMemAllocationType type) {
+  const bool isDevice = location.type == cudaMemLocationTypeDevice;
+  if (isDevice) requireDevice(location.id);
+  require(type == cudaMemAllocationTypeManaged ||
+          (type == cudaMemAllocationTypePinned && location.type != cudaMemLocationTypeInvalid));
+  return {isDevice, isDevice ? location.id : 0, type};
+}
+
+Holding& hold(MemoryKind kind, uint64_t size, unsigned flags, Context& context, int ordinal) {
+  require(kind != MemoryKind::Device || size <= freeDeviceBytes(ordinal), cudaErrorMemoryAllocation);
+  Allocation* allocation =
+      machine().memory.allocate({.kind = kind, .size = size, .device = ordinal, .flags = flags, .origin = {caller()}});
+  require(allocation != nullptr, cudaErrorMemoryAllocation);
+  return accounts().holdings[allocation->base] = {allocation, &context};
+}
+
+/// Takes it off the books. Its memory is still to be freed.
+Allocation& drop(const Holding& holding) {
+  Allocation& allocation = *holding.allocation;
+  if (holding.pool) holding.pool->used -= allocation.size;
+  accounts().advice.erase(allocation.base);
+  const auto entry = accounts().holdings.extract(allocation.base);
+  return allocation;
+}
+
+void freeNow(Allocation& allocation) {
+  machine().memory.free(allocation, {caller()});
+  if (machine().scheduler.isIdle()) machine().memory.trim();
+}
+
+/// Fails, with a finding, unless this kind of call may free the pointer.
+Holding& holdingToFree(const void* pointer, bool isHost) {
+  const uint64_t address = addressOf(pointer);
+  const Allocation* allocation = machine().memory.near(address);
+  HostBug bug{.what = "is given a pointer that CUDA did not allocate", .allocation = allocation};
+  if (allocation == nullptr) {
+    bug.note = fmt::format("The address {:#x} is in no allocation of CUDA's.", address);
+  } else if (address != allocation->base) {
+    bug.what = "is given a pointer that is not the start of an allocation";
+    bug.note = fmt::format("It {}.", describePosition(*allocation, address, 1));
+  } else if (Holding* holding = holdingOf(*allocation);
+             isReleased(*allocation) || (holding != nullptr && holding->graphMemory != nullptr && !holding->outstanding)) {
+    bug.what = "frees memory that is already freed";
+  } else if (holding == nullptr || allocation->kind == MemoryKind::Registered ||
+             isHost != (allocation->kind == MemoryKind::Pinned)) {
+    bug.what = "is given memory that it cannot free";
+    bug.note = fmt::format("The pointer {}.", describePosition(*allocation, address, 1));
+    bug.hint = "cudaFree goes with cudaMalloc and cudaMallocManaged, and cudaFreeHost with cudaMallocHost";
+  } else {
+    return *holding;
+  }
+  reportInvalidFree(bug);
+  fail(cudaErrorInvalidValue);
+}
+
+}  // namespace
+
+Pool::Pool(const cudaMemPoolProps& wanted) : properties(wanted) {
+  placeOf(wanted.location, wanted.allocType);
+  access[{wanted.location.type, wanted.location.id}] = cudaMemAccessFlagsProtReadWrite;
+}
+
+std::shared_ptr<Pool> Pool::defaultAt(cudaMemLocation location, cudaMemAllocationType type) {
+  std::shared_ptr<Pool>& pool = accounts().defaultPools[placeOf(location, type)];
+  if (!pool) {
+    cudaMemPoolProps properties{};
+    properties.allocType = type;
+    properties.location = location;
+    pool = std::make_shared<Pool>(properties);
+    pool->isDefault = true;
+  }
+  return pool;
+}
+
+cudaMemPool_t& Pool::choiceAt(cudaMemLocation location, cudaMemAllocationType type) {
+  return accounts().chosenPools[placeOf(location, type)];
+}
+
+std::shared_ptr<Pool> Pool::currentAt(cudaMemLocation location, cudaMemAllocationType type) {
+  const std::shared_ptr<Pool> chosen = tryFind<Pool>(choiceAt(location, type));
+  return chosen ? chosen : defaultAt(location, type);
+}
+
+void Pool::take(uint64_t size) {
+  mostUsed = std::max(mostUsed, used += size);
+  reserved = std::max(reserved, emulator::roundUp(used, kPoolChunk));
+  mostReserved = std::max(mostReserved, reserved);
+}
+
+void Pool::trimTo(uint64_t kept) {
+  if (kept < reserved) reserved = emulator::roundUp(std::max(used, kept), kPoolChunk);
+}
+
+GraphMemory::GraphMemory(const cudaMemAllocNodeParams& wanted) : parameters(wanted) {
+  const cudaMemLocation location = wanted.poolProps.location;
+  require(wanted.bytesize != 0 && location.type == cudaMemLocationTypeDevice);
+  placeOf(location, wanted.poolProps.allocType);
+  Holding& holding = hold(MemoryKind::Device, wanted.bytesize, 0, Context::current(), location.id);
+  holding.graphMemory = this;
+  parameters.dptr = pointerTo(holding);
+  parameters.accessDescs = nullptr;
+  parameters.accessDescCount = 0;
+  mostGraphBytes(location.id) = std::max(mostGraphBytes(location.id), graphBytes(location.id));
+}
+
+GraphMemory::~GraphMemory() {
+  const auto found = accounts().holdings.find(addressOf(parameters.dptr));
+  if (found == accounts().holdings.end()) return;
+  const Placement afterAll{*found->second.context, 0, {found->second.context->join()}};
+  afterAll.submit(std::make_shared<emulator::Release>(caller(), machine().memory, drop(found->second)));
+}
+
+std::shared_ptr<GraphMemory> GraphMemory::of(const void* pointer) {
+  const auto found = accounts().holdings.find(addressOf(pointer));
+  require(found != accounts().holdings.end());
+  return at(found->second.graphMemory).shared_from_this();
+}
+
+bool GraphMemory::isOutstanding() const {
+  const auto found = accounts().holdings.find(addressOf(parameters.dptr));
+  return found != accounts().holdings.end() && found->second.outstanding;
+}
+
+void GraphMemory::setOutstanding(bool outstanding) {
+  const std::shared_ptr<GraphMemory> self = shared_from_this();
+  const auto found = accounts().holdings.find(addressOf(parameters.dptr));
+  require(found != accounts().holdings.end());
+  found->second.outstanding = outstanding ? self : nullptr;
+}
+
+void* allocate(MemoryKind kind, uint64_t size, unsigned flags) {
+  Context& context = Context::current();
+  Capture::requireNoneForbids();
+  return size == 0 ? nullptr : pointerTo(hold(kind, size, flags, context, context.device.ordinal));
+}
+
+void* allocateAsync(uint64_t size, const std::shared_ptr<Pool>& pool, Stream& stream) {
+  if (size == 0) return nullptr;
+  const cudaMemPoolProps& properties = pool->properties;
+  if (stream.capture) {
+    const auto memory = std::make_shared<GraphMemory>(cudaMemAllocNodeParams{properties, nullptr, 0, size, nullptr});
+    stream.enqueue(AllocationWork{memory});
+    return memory->parameters.dptr;
+  }
+  require(properties.maxSize == 0 || (size <= properties.maxSize && pool->used + size <= properties.maxSize),
+          cudaErrorMemoryAllocation);
+  const bool isDevice = properties.location.type == cudaMemLocationTypeDevice;
+  MemoryKind kind = isDevice ? MemoryKind::Device : MemoryKind::Pinned;
+  if (properties.allocType == cudaMemAllocationTypeManaged) kind = MemoryKind::Managed;
+  Holding& holding = hold(kind, size, 0, stream.context, isDevice ? properties.location.id : stream.context.device.ordinal);
+  holding.pool = pool;
+  pool->take(size);
+  return pointerTo(holding);
+}
+
+void release(void* pointer, bool isHost) {
+  Context::current();
+  if (pointer == nullptr) return;
+  Capture::requireNoneForbids();
+  Holding& holding = holdingToFree(pointer, isHost);
+  if (holding.graphMemory != nullptr) return holding.graphMemory->setOutstanding(false);
+  Context& context = *holding.context;
+  Allocation& allocation = drop(holding);
+  accounts().queuedFrees.insert(allocation.base);
+  waitFor(context.join());
+  accounts().queuedFrees.erase(allocation.base);
+  freeNow(allocation);
+  context.settle();
+}
+
+void releaseAsync(void* pointer, Stream& stream) {
+  if (pointer == nullptr) return;
+  if (stream.capture) return void(stream.enqueue(FreeWork{GraphMemory::of(pointer)}));
+  const Allocation* near = allocationAt(pointer);
+  const Holding* pooled = near == nullptr ? nullptr : holdingOf(*near);
+  const Holding& holding = holdingToFree(pointer, pooled != nullptr && pooled->pool && near->kind == MemoryKind::Pinned);
+  if (holding.graphMemory != nullptr) return void(stream.enqueue(FreeWork{holding.outstanding}));
+  Allocation& allocation = drop(holding);
+  std::set<uint64_t>& queued = accounts().queuedFrees;
+  if (machine().scheduler.isIdle()) {
+    queued.clear();
+    machine().memory.trim();
+  }
+  queued.insert(allocation.base);
+  const auto operation = std::make_shared<emulator::Release>(caller(), machine().memory, allocation);
+  stream.enqueueDirectly([&](const Placement& placement) { return placement.submit(operation); });
+}
+
+void registerHost(void* start, uint64_t size, unsigned flags) {
+  Context& context = Context::current();
+  const bool writes = (flags & cudaHostRegisterReadOnly) == 0;
+  require(size != 0 && machine().memory.nearOwned(addressOf(start)) == nullptr && isHostAccessible(start, size, writes));
+  Allocation* allocation = machine().memory.registerHost(
+      start, {.size = size, .device = context.device.ordinal, .flags = flags, .origin = {caller()}});
+  require(allocation != nullptr, cudaErrorHostMemoryAlreadyRegistered);
+  accounts().holdings[allocation->base] = {allocation, &context};
+}
+
+void unregisterHost(void* start) {
+  waitFor(Context::current().join());
+  const Allocation* allocation = allocationAt(start);
+  require(allocation != nullptr, start == nullptr ? cudaErrorInvalidValue : cudaErrorHostMemoryNotRegistered);
+  require(allocation->kind == MemoryKind::Registered && allocation->base == addressOf(start));
+  freeNow(drop(at(holdingOf(*allocation))));
+}
+
+Allocation* allocationAt(const void* pointer, uint64_t size) { return machine().memory.holding(addressOf(pointer), size); }
+
+Holding* holdingOf(const Allocation& allocation) {
+  const auto found = accounts().holdings.find(allocation.base);
+  return found == accounts().holdings.end() ? nullptr : &found->second;
+}
+
+bool isReleased(const Allocation& allocation) {
+  return allocation.accessible != allocation.size ||
+         (accounts().queuedFrees.contains(allocation.base) && holdingOf(allocation) == nullptr);
+}
+
+Advice& adviceFor(const void* pointer, uint64_t size) {
+  const Allocation& allocation = at(allocationAt(pointer, size));
+  require(size != 0 && allocation.kind == MemoryKind::Managed);
+  return accounts().advice[allocation.base];
+}
+
+uint64_t freeDeviceBytes(int ordinal) {
+  return gpu().memoryBytes() - std::min(gpu().memoryBytes(), machine().memory.bytesInUse(ordinal, MemoryKind::Device));
+}
+
+uint64_t graphBytes(int ordinal) {
+  uint64_t total = 0;
+  for (const auto& [base, holding] : accounts().holdings) {
+    if (holding.graphMemory != nullptr && holding.allocation->device == ordinal) total += holding.allocation->size;
+  }
+  return total;
+}
+
+uint64_t& mostGraphBytes(int ordinal) { return accounts().mostGraphBytes[ordinal]; }
+
+void reportLeaks(const Context& context) {
+  if (!configuration().checkLeaks || context.stickyError() != cudaSuccess) return;
+  for (const Allocation* allocation : machine().memory.liveAllocations()) {
+    const Holding* holding = holdingOf(*allocation);
+    const bool leaks = holding == nullptr
+                           ? allocation->kind == MemoryKind::Heap && allocation->device == context.device.ordinal
+                           : holding->context == &context && allocation->kind != MemoryKind::Registered &&
+                                 (holding->graphMemory == nullptr || holding->outstanding);
+    if (leaks) reportLeak(*allocation);
+  }
+}
+
+void releaseAllOf(const Context& context) {
+  const emulator::Origin origin{caller()};
+  const bool isPrimary = &context == &Context::primary(context.device.ordinal);
+  for (Allocation* allocation : machine().memory.liveAllocations()) {
+    if (const Holding* holding = holdingOf(*allocation); holding != nullptr && holding->context == &context) {
+      machine().memory.free(drop(*holding), origin);
+    } else if (isPrimary && allocation->kind == MemoryKind::Heap && allocation->device == context.device.ordinal) {
+      machine().memory.free(*allocation, origin);
+    }
+  }
+  if (machine().scheduler.isIdle()) machine().memory.trim();
+}
+
+}  // namespace cudaemu::model

@@ -1,0 +1,239 @@
+#include "ocelot_like/model/modules.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "analysis/source/names.h"
+#include "emulator/code/image.h"
+#include "emulator/memory/allocation.h"
+#include "ocelot_like/config/configuration.h"
+#include "ocelot_like/config/files.h"
+#include "ocelot_like/model/gpu.h"
+#include "ocelot_like/model/process.h"
+#include "ocelot_like/model/toolkit.h"
+#include "ptx/error.h"
+#include "ptx/fatbin.h"
+#include "ptx/parser/parser.h"
+
+namespace cudaemu::model {
+namespace {
+
+constexpr unsigned kNewestPtx = 90;
+constexpr const char* kNoPtx =
+    "the program holds only GPU machine code for it; build with -arch=sm_90 or with `cudaemu nvcc`, which keep the PTX";
+
+struct Registered {
+  struct Variable {
+    Module* module;
+    std::string name;
+  };
+  std::unordered_map<const void*, Function*> kernels;
+  std::unordered_map<const void*, Variable> variables;
+  std::atomic<unsigned> ptxVersion = 0;
+};
+
+std::vector<ptx::FatbinEntry> entriesOf(const void* fatbin) {
+  return ptx::readFatbin({static_cast<const std::byte*>(fatbin), std::max<size_t>(ptx::fatbinSize(fatbin), 16)});
+}
+
+/// NVIDIA's cudadevrt, which a device link adds. The emulator supplies its functions itself.
+bool isDeviceRuntime(std::string_view text) { return text.find("__CNPRT_VERSION_NUMBER__") != std::string_view::npos; }
+
+}  // namespace
+
+JitLog::JitLog(std::span<const cudaJitOption> options, std::span<void*> values) {
+  const auto valueOf = [&](cudaJitOption option) {
+    const auto found = std::ranges::find(options, option);
+    return found == options.end() ? nullptr : &values[static_cast<size_t>(found - options.begin())];
+  };
+  const auto emptied = [&](cudaJitOption bufferOption, void** size) -> std::span<char> {
+    void** buffer = valueOf(bufferOption);
+    if (buffer == nullptr || *buffer == nullptr || size == nullptr) return {};
+    const std::span text(static_cast<char*>(*buffer), static_cast<unsigned>(reinterpret_cast<uintptr_t>(*size)));
+    if (!text.empty()) text[0] = 0;
+    *size = nullptr;
+    return text;
+  };
+  emptied(cudaJitInfoLogBuffer, valueOf(cudaJitInfoLogBufferSizeBytes));
+  errorSize_ = valueOf(cudaJitErrorLogBufferSizeBytes);
+  errors_ = emptied(cudaJitErrorLogBuffer, errorSize_);
+}
+
+void JitLog::fail(cudaError_t error, std::string_view message) const {
+  if (!errors_.empty()) {
+    const size_t size = message.copy(errors_.data(), errors_.size() - 1);
+    errors_[size] = 0;
+    *errorSize_ = reinterpret_cast<void*>(size);
+  }
+  model::fail(error);
+}
+
+std::string readImage(const char* path) {
+  try {
+    std::string image = config::readFile(&at(path));
+    require(image.size() < 16 || ptx::fatbinSize(image.data()) <= image.size(), cudaErrorInvalidKernelImage);
+    return image;
+  } catch (const config::Error&) {
+    fail(cudaErrorFileNotFound);
+  }
+}
+
+Function& Function::of(const void* stubOrHandle) {
+  const auto& kernels = immortal<Registered>().kernels;
+  if (const auto found = kernels.find(stubOrHandle); found != kernels.end()) return *found->second;
+  const auto function = tryFind<Function>(stubOrHandle);
+  require(function != nullptr, stubOrHandle == nullptr ? cudaErrorInvalidDeviceFunction : cudaErrorInvalidResourceHandle);
+  return *function;
+}
+
+Module::Module(const void* image, const JitLog& log) {
+  const auto* bytes = static_cast<const char*>(image);
+  require(image != nullptr);
+  if (std::strncmp(bytes, "\xb1\x43\x62\x46", 4) == 0) std::memcpy(&image, bytes + 8, sizeof image);  // A wrapper.
+  try {
+    const bool isFatbin = std::strncmp(static_cast<const char*>(image), "\x50\xed\x55\xba", 4) == 0;
+    const bool isCubin = std::strncmp(bytes, "\177ELF", 4) == 0;
+    const std::string text = isFatbin ? ptxInFatbin(image) : isCubin ? "" : bytes;
+    if ((isFatbin || isCubin) && text.empty())
+      giveUp(fmt::format("cannot load a module: {}", kNoPtx), cudaErrorNoKernelImageForDevice);
+    const size_t version = text.find(".version");
+    require(version != std::string::npos, cudaErrorInvalidKernelImage);
+    require(std::strtol(&text[version + 8], nullptr, 10) <= kNewestPtx / 10, cudaErrorUnsupportedPtxVersion);
+    code_ = std::make_shared<const ptx::Module>(ptx::parse(text));
+  } catch (const ptx::SyntaxError& error) {
+    log.fail(cudaErrorInvalidPtx, error.what());
+  } catch (const ptx::Error& error) {
+    log.fail(cudaErrorInvalidKernelImage, error.what());
+  }
+}
+
+std::string Module::ptxInFatbin(const void* fatbin) {
+  const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
+  const ptx::FatbinEntry* entry = ptx::choosePtx(entries, gpu().architecture());
+  if (entry == nullptr) return {};
+  for (const std::string_view option : {"-O0", "fmad false", "fmad=false"}) {
+    if (entry->assemblerOptions.find(option) != std::string_view::npos) fusesMultiplyAdd_ = false;
+  }
+  return entry->unpack();
+}
+
+void Module::parseRegistered(const std::string& wanted) {
+  const auto cannotLoad = [&](cudaError_t error, std::string_view why) {
+    giveUp(fmt::format("cannot load {}: {}", analysis::demangle(wanted), why), error);
+  };
+  try {
+    std::vector<ptx::Module> parts;
+    for (const void* fatbin : fatbins_) {
+      const std::string text = ptxInFatbin(fatbin);
+      if (!text.empty() && !isDeviceRuntime(text)) parts.push_back(ptx::parse(text));
+    }
+    if (parts.empty()) cannotLoad(cudaErrorNoKernelImageForDevice, kNoPtx);
+    if (parts.size() > 1) cannotLoad(cudaErrorNotSupported, "separate compilation is not supported; build without -rdc");
+    code_ = std::make_shared<const ptx::Module>(std::move(parts[0]));
+  } catch (const ptx::SyntaxError& error) {
+    cannotLoad(cudaErrorInvalidPtx, fmt::format("its PTX is broken at {}", error.what()));
+  } catch (const ptx::Error& error) {
+    cannotLoad(cudaErrorInvalidKernelImage, error.what());
+  }
+}
+
+emulator::Image& Module::imageOn(Context& context, const std::string& wanted) {
+  if (const auto loaded = context.images.find(this); loaded != context.images.end()) return *loaded->second;
+  if (!code_) parseRegistered(wanted);
+  emulator::ImageOptions options{fusesMultiplyAdd_};
+  for (const ptx::Variable& variable : code_->variables) {
+    if (variable.managed && managedOwner_) options.sharedVariables[variable.name] = managedOwner_->variable(variable.name);
+  }
+  const auto image = std::make_shared<emulator::Image>(context.device, code_, std::move(options));
+  if (!managedOwner_ && std::ranges::any_of(code_->variables, &ptx::Variable::managed)) {
+    managedOwner_ = image;
+    for (const auto& [pointer, name] : managedPointers_) {
+      if (const emulator::Allocation* memory = image->variable(name)) registerVariable(*pointer = memory->bytes, name.c_str());
+    }
+  }
+  return *(context.images[this] = image);
+}
+
+Function& Module::functionNamed(const std::string& name) {
+  std::shared_ptr<Function>& function = functions_[name];
+  if (!function) function = std::make_shared<Function>(*this, name);
+  return *function;
+}
+
+Function& Module::kernel(const std::string& name) {
+  if (!code_) parseRegistered(name);
+  const ptx::Function* code = code_->findFunction(name);
+  require(code != nullptr && code->isKernel && code->hasBody, cudaErrorSymbolNotFound);
+  return functionNamed(name);
+}
+
+std::vector<Function*> Module::kernels() {
+  if (!code_) parseRegistered("a module");
+  std::vector<Function*> all;
+  for (const ptx::Function& code : code_->functions) {
+    if (code.isKernel && code.hasBody) all.push_back(&functionNamed(code.name));
+  }
+  return all;
+}
+
+emulator::Allocation& Module::variable(const std::string& name) {
+  emulator::Allocation* memory = imageOn(Context::current(), name).variable(name);
+  require(memory != nullptr, cudaErrorSymbolNotFound);
+  return *memory;
+}
+
+void Module::unload() {
+  require(fatbins_.empty(), cudaErrorNotPermitted);
+  for (Context* context : Context::all()) {
+    context->images.erase(this);
+    for (const auto& [name, function] : functions_) context->kernels.erase(function.get());
+  }
+  retire();
+}
+
+void Module::registerKernel(const void* hostStub, const char* name) {
+  immortal<Registered>().kernels[hostStub] = &functionNamed(name);
+}
+
+void Module::registerVariable(const void* hostShadow, const char* name) {
+  immortal<Registered>().variables[hostShadow] = {this, name};
+}
+
+void Module::registerManagedVariable(void** hostPointer, const char* name) {
+  managedPointers_.emplace_back(hostPointer, name);
+  registerVariable(static_cast<const void*>(hostPointer), name);
+}
+
+void Module::loadManagedVariables() {
+  if (!managedPointers_.empty() && !managedOwner_) imageOn(Context::current(), managedPointers_[0].second);
+}
+
+emulator::Allocation& findSymbol(const void* hostShadow) {
+  const auto& variables = immortal<Registered>().variables;
+  const auto found = variables.find(hostShadow);
+  require(found != variables.end(), cudaErrorInvalidSymbol);
+  const auto [module, name] = found->second;
+  emulator::Allocation* memory = module->imageOn(Context::current(), name).variable(name);
+  require(memory != nullptr, cudaErrorInvalidSymbol);
+  return *memory;
+}
+
+void noteToolkitOf(const void* fatbin) {
+  std::atomic<unsigned>& version = immortal<Registered>().ptxVersion;
+  if (version != 0) return;
+  try {
+    for (const ptx::FatbinEntry& entry : entriesOf(fatbin)) {
+      if (entry.kind == ptx::FatbinEntry::Kind::Ptx) version = entry.version;
+    }
+  } catch (const ptx::Error&) {  // NOLINT(bugprone-empty-catch): the first use of the fatbin reports it.
+  }
+}
+
+bool isBuiltWithCuda12() {
+  const unsigned version = immortal<Registered>().ptxVersion;
+  return version != 0 && version < 90;
+}
+
+}  // namespace cudaemu::model

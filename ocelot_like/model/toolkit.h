@@ -1,0 +1,10 @@
+#pragma once
+
+namespace cudaemu::model {
+
+/// Notes which toolkit built the program, by the first fatbin that it registers.
+void noteToolkitOf(const void* fatbin);
+/// CUDA 12 gives other parameters to some of the names that CUDA 13 has.
+bool isBuiltWithCuda12();
+
+}  // namespace cudaemu::model

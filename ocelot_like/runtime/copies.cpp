@@ -1,0 +1,188 @@
+// Copies and memsets.
+
+#include "ocelot_like/model/copies.h"
+
+#include <algorithm>
+
+#include "ocelot_like/model/context.h"
+#include "ocelot_like/runtime/api.h"
+
+using namespace cudaemu::model;
+using namespace cudaemu::runtime;
+
+namespace {
+
+CopyWork preparePeerCopy(void* to, int toDevice, const void* from, int fromDevice, size_t count) {
+  requireDevice(toDevice);
+  requireDevice(fromDevice);
+  return prepareCopy({to}, {from}, {count}, cudaMemcpyDeviceToDevice);
+}
+
+CopyWork preparePeerCopy(const cudaMemcpy3DPeerParms& p) {
+  requireDevice(p.dstDevice);
+  requireDevice(p.srcDevice);
+  return prepareCopy({p.srcArray, p.srcPos, p.srcPtr, p.dstArray, p.dstPos, p.dstPtr, p.extent, cudaMemcpyDefault});
+}
+
+FillWork prepareBytes(const Region& to, const cudaemu::emulator::Box& box, int value) {
+  return prepareFill(to, box, static_cast<uint8_t>(value));
+}
+
+FillWork prepareVolume(const cudaPitchedPtr& to, cudaExtent extent, int value) {
+  require(extent.depth <= 1 || extent.height <= to.ysize);
+  return prepareBytes({to.ptr, to.pitch, to.pitch * to.ysize}, {extent.width, extent.height, extent.depth}, value);
+}
+
+CopyWork prepareBatchCopy(const cudaMemcpy3DBatchOp& operation) {
+  cudaMemcpy3DParms parameters{};
+  parameters.extent = operation.extent;
+  parameters.kind = cudaMemcpyDefault;
+  size_t elementBytes = 1;
+  for (const cudaMemcpy3DOperand* side : {&operation.src, &operation.dst}) {
+    if (side->type == cudaMemcpyOperandTypeArray) elementBytes = find<ArrayStorage>(side->op.array.array)->elementBytes;
+  }
+  const auto convert = [&](const cudaMemcpy3DOperand& side, cudaArray_t& array, cudaPos& position, cudaPitchedPtr& pointer) {
+    if (side.type == cudaMemcpyOperandTypeArray) {
+      array = side.op.array.array;
+      position = {side.op.array.offset.x, side.op.array.offset.y, side.op.array.offset.z};
+    } else {
+      const size_t pitch = std::max(side.op.ptr.rowLength, operation.extent.width) * elementBytes;
+      pointer = {side.op.ptr.ptr, pitch, pitch, std::max(side.op.ptr.layerHeight, operation.extent.height)};
+    }
+  };
+  convert(operation.src, parameters.srcArray, parameters.srcPos, parameters.srcPtr);
+  convert(operation.dst, parameters.dstArray, parameters.dstPos, parameters.dstPtr);
+  return prepareCopy(parameters);
+}
+
+/// Copies nothing unless all of the batch is valid.
+void performBatch(size_t count, size_t* failed, cudaStream_t stream, const std::function<CopyWork(size_t)>& prepare) {
+  std::vector<CopyWork> batch;
+  for (size_t n = 0; n < count; ++n) {
+    setIfAsked(failed, n);
+    batch.push_back(prepare(n));
+  }
+  setIfAsked(failed, SIZE_MAX);
+  require(count != 0);
+  for (CopyWork& work : batch) perform(std::move(work), stream);
+}
+
+}  // namespace
+
+cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind kind) {
+  return call([&] { perform(prepareCopy({dst}, {src}, {count}, kind), kSynchronous); });
+}
+
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
+  return call([&] { perform(prepareCopy({dst}, {src}, {count}, kind), stream); });
+}
+
+cudaError_t cudaMemcpy2D(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width, size_t height,
+                         cudaMemcpyKind kind) {
+  return call([&] { perform(prepareCopy({dst, dpitch}, {src, spitch}, {width, height}, kind), kSynchronous); });
+}
+
+cudaError_t cudaMemcpy2DAsync(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width, size_t height,
+                              cudaMemcpyKind kind, cudaStream_t stream) {
+  return call([&] { perform(prepareCopy({dst, dpitch}, {src, spitch}, {width, height}, kind), stream); });
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* p) {
+  return call([&] { perform(prepareCopy(at(p)), kSynchronous); });
+}
+
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* p, cudaStream_t stream) {
+  return call([&] { perform(prepareCopy(at(p)), stream); });
+}
+
+cudaError_t cudaMemcpyPeer(void* dst, int dstDevice, const void* src, int srcDevice, size_t count) {
+  return call([&] { performAcross(preparePeerCopy(dst, dstDevice, src, srcDevice, count), dstDevice, srcDevice); });
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int srcDevice, size_t count,
+                                cudaStream_t stream) {
+  return call([&] { perform(preparePeerCopy(dst, dstDevice, src, srcDevice, count), stream); });
+}
+
+cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* p) {
+  return call([&] { performAcross(preparePeerCopy(at(p)), at(p).dstDevice, at(p).srcDevice); });
+}
+
+cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* p, cudaStream_t stream) {
+  return call([&] { perform(preparePeerCopy(at(p)), stream); });
+}
+
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* src, size_t count, size_t offset, cudaMemcpyKind kind) {
+  return call([&] { perform(prepareCopyToSymbol(symbol, src, count, offset, kind), kSynchronous); });
+}
+
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* src, size_t count, size_t offset,
+                                    cudaMemcpyKind kind, cudaStream_t stream) {
+  return call([&] { perform(prepareCopyToSymbol(symbol, src, count, offset, kind), stream); });
+}
+
+cudaError_t cudaMemcpyFromSymbol(void* dst, const void* symbol, size_t count, size_t offset, cudaMemcpyKind kind) {
+  return call([&] { perform(prepareCopyFromSymbol(dst, symbol, count, offset, kind), kSynchronous); });
+}
+
+cudaError_t cudaMemcpyFromSymbolAsync(void* dst, const void* symbol, size_t count, size_t offset, cudaMemcpyKind kind,
+                                      cudaStream_t stream) {
+  return call([&] { perform(prepareCopyFromSymbol(dst, symbol, count, offset, kind), stream); });
+}
+
+// The attributes of a batch only permit what a plain asynchronous copy never does, or give hints.
+CUDAEMU_EXPORT cudaError_t cudaMemcpyBatchAsync_v1(void* const* to, const void* const* from, const size_t* sizes,
+                                                   size_t count, cudaMemcpyAttributes* /*attributes*/, size_t* /*starts*/,
+                                                   size_t /*attributeCount*/, size_t* failed, cudaStream_t stream) {
+  return call(
+      [&] {
+        require(to != nullptr && from != nullptr && sizes != nullptr);
+        performBatch(count, failed, stream, [&](size_t n) { return prepareCopy({to[n]}, {from[n]}, {sizes[n]}, cudaMemcpyDefault); });
+      },
+      "cudaMemcpyBatchAsync");
+}
+
+CUDAEMU_EXPORT cudaError_t cudaMemcpyBatchAsync_v2(void* const* to, const void* const* from, const size_t* sizes,
+                                                   size_t count, cudaMemcpyAttributes* attributes, size_t* starts,
+                                                   size_t attributeCount, cudaStream_t stream) {
+  return cudaMemcpyBatchAsync_v1(to, from, sizes, count, attributes, starts, attributeCount, nullptr, stream);
+}
+
+CUDAEMU_EXPORT cudaError_t cudaMemcpy3DBatchAsync_v1(size_t count, cudaMemcpy3DBatchOp* operations, size_t* failed,
+                                                     unsigned long long flags, cudaStream_t stream) {
+  return call(
+      [&] {
+        require(flags == 0 && operations != nullptr);
+        performBatch(count, failed, stream, [&](size_t n) { return prepareBatchCopy(operations[n]); });
+      },
+      "cudaMemcpy3DBatchAsync");
+}
+
+CUDAEMU_EXPORT cudaError_t cudaMemcpy3DBatchAsync_v2(size_t count, cudaMemcpy3DBatchOp* operations,
+                                                     unsigned long long flags, cudaStream_t stream) {
+  return cudaMemcpy3DBatchAsync_v1(count, operations, nullptr, flags, stream);
+}
+
+cudaError_t cudaMemset(void* devPtr, int value, size_t count) {
+  return call([&] { perform(prepareBytes({devPtr}, {count}, value), kSynchronous); });
+}
+
+cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t stream) {
+  return call([&] { perform(prepareBytes({devPtr}, {count}, value), stream); });
+}
+
+cudaError_t cudaMemset2D(void* devPtr, size_t pitch, int value, size_t width, size_t height) {
+  return call([&] { perform(prepareBytes({devPtr, pitch}, {width, height}, value), kSynchronous); });
+}
+
+cudaError_t cudaMemset2DAsync(void* devPtr, size_t pitch, int value, size_t width, size_t height, cudaStream_t stream) {
+  return call([&] { perform(prepareBytes({devPtr, pitch}, {width, height}, value), stream); });
+}
+
+cudaError_t cudaMemset3D(cudaPitchedPtr pitchedDevPtr, int value, cudaExtent extent) {
+  return call([&] { perform(prepareVolume(pitchedDevPtr, extent, value), kSynchronous); });
+}
+
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr pitchedDevPtr, int value, cudaExtent extent, cudaStream_t stream) {
+  return call([&] { perform(prepareVolume(pitchedDevPtr, extent, value), stream); });
+}
