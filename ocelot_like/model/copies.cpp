@@ -38,7 +38,8 @@ uint64_t spanOf(const Region& region, const Box& box) {
   __extension__ using Wide = unsigned __int128;
   constexpr uint64_t kTooLarge = uint64_t{1} << 62;
   const auto bounded = [&](Wide bytes) { return static_cast<uint64_t>(std::min<Wide>(bytes, kTooLarge)); };
-  return bounded(Wide{box.depth - 1} * region.slicePitch) + bounded(Wide{box.height - 1} * region.rowPitch) + bounded(box.width);
+  return bounded(Wide{box.depth - 1} * region.slicePitch) + bounded(Wide{box.height - 1} * region.rowPitch) +
+         bounded(box.width);
 }
 
 bool isEmpty(const Box& box) { return box.width == 0 || box.height == 0 || box.depth == 0; }
@@ -63,7 +64,8 @@ bool overlap(const CopyWork& work) {
 void checkDirection(const void* to, const void* from, cudaMemcpyKind kind) {
   if (kind == cudaMemcpyDefault) return;
   if (static_cast<unsigned>(kind) >= kKindNames.size())
-    refuse({fmt::format("is given {}, which is no cudaMemcpyKind", static_cast<int>(kind))}, cudaErrorInvalidMemcpyDirection);
+    refuse({fmt::format("is given {}, which is no cudaMemcpyKind", static_cast<int>(kind))},
+           cudaErrorInvalidMemcpyDirection);
   const Allocation* target = machine().memory.near(reinterpret_cast<uint64_t>(to));
   const Allocation* source = machine().memory.near(reinterpret_cast<uint64_t>(from));
   const auto isDevice = [](const Allocation* side) { return side != nullptr && !isHostVisible(side->kind); };
@@ -73,10 +75,12 @@ void checkDirection(const void* to, const void* from, cudaMemcpyKind kind) {
   if (!refused && (saysToDevice || !isDevice(target)) && (saysFromDevice || !isDevice(source))) return;
   const auto name = [&](const Allocation* side) { return isDevice(side) ? "device" : "host"; };
   const char* fitting = kKindNames[(isDevice(target) ? 1 : 0) + (isDevice(source) ? 2 : 0)];
-  reportMisuse({.what = fmt::format("is told {}, but copies from {} memory to {} memory", kKindNames[kind], name(source), name(target)),
-                .note = refused ? "Nothing is copied." : "A GPU happens to make this copy, but CUDA leaves it undefined.",
-                .hint = fmt::format("the destination comes first; if the pointers are right, pass {}", fitting),
-                .isWarning = !refused});
+  reportMisuse(
+      {.what = fmt::format("is told {}, but copies from {} memory to {} memory", kKindNames[kind], name(source),
+                           name(target)),
+       .note = refused ? "Nothing is copied." : "A GPU happens to make this copy, but CUDA leaves it undefined.",
+       .hint = fmt::format("the destination comes first; if the pointers are right, pass {}", fitting),
+       .isWarning = !refused});
   require(!refused);
 }
 
@@ -99,7 +103,8 @@ Region regionOfSymbol(const void* symbol, size_t count, size_t offset) {
   const Allocation& variable = findSymbol(symbol);
   if (offset > variable.size || count > variable.size - offset) {
     refuse({.what = "reaches outside its variable",
-            .note = fmt::format("The {}-byte range {}.", count, describePosition(variable, variable.base + offset, count))});
+            .note = fmt::format("The {}-byte range {}.", count,
+                                describePosition(variable, variable.base + offset, count))});
   }
   return {reinterpret_cast<const void*>(variable.base + offset)};
 }
@@ -109,7 +114,8 @@ void stage(CopyWork& work) {
   const Box& box = work.box;
   auto* bytes = new std::byte[box.volume()];
   work.staging.reset(bytes, std::default_delete<std::byte[]>());  // NOLINT(*-avoid-c-arrays)
-  for (uint64_t row = 0; row < box.rows(); ++row) std::memcpy(bytes + row * box.width, work.from.row(box, row), box.width);
+  for (uint64_t row = 0; row < box.rows(); ++row)
+    std::memcpy(bytes + row * box.width, work.from.row(box, row), box.width);
   work.from = {bytes, nullptr, box.width, box.width * box.height};
 }
 
@@ -127,7 +133,8 @@ Strided locate(const Region& region, const Box& box, const char* role, bool writ
     return {allocation->bytesAt(address), allocation, region.rowPitch, region.slicePitch};
   if (allocation != nullptr) {
     refuse({.what = fmt::format("would {} outside its {}", verb, role),
-            .note = fmt::format("The {}-byte range {}. The call does nothing.", span, describePosition(*allocation, address, span)),
+            .note = fmt::format("The {}-byte range {}. The call does nothing.", span,
+                                describePosition(*allocation, address, span)),
             .hint = "sizes are in bytes; compare this one with the allocation's",
             .allocation = allocation});
   }
@@ -138,9 +145,11 @@ Strided locate(const Region& region, const Box& box, const char* role, bool writ
   }
   const bool isAccessible = isHostAccessible(region.pointer, span, writes);
   if (configuration().checkApi) {
-    if (const auto room = bytesBeforeHeapBlockEnds(region.pointer, isAccessible ? span : std::min<uint64_t>(span, 1 << 30))) {
+    if (const auto room =
+            bytesBeforeHeapBlockEnds(region.pointer, isAccessible ? span : std::min<uint64_t>(span, 1 << 30))) {
       refuse({.what = fmt::format("would {} past the end of a host buffer", verb),
-              .note = fmt::format("Its {} has room for {} bytes, and the call needs {}. The call does nothing.", role, *room, span),
+              .note = fmt::format("Its {} has room for {} bytes, and the call needs {}. The call does nothing.", role,
+                                  *room, span),
               .hint = "malloc takes a size in bytes, not in elements"});
     }
   }
@@ -155,7 +164,8 @@ CopyWork prepareCopy(const Region& to, const Region& from, const Box& box, cudaM
   Context::current();
   if (isEmpty(box)) return {{}, {}, {0}};
   if (box.height > 1 && box.width > std::min(to.rowPitch, from.rowPitch)) {
-    refuse({.what = fmt::format("copies rows of {} bytes with a pitch of only {}", box.width, std::min(to.rowPitch, from.rowPitch)),
+    refuse({.what = fmt::format("copies rows of {} bytes with a pitch of only {}", box.width,
+                                std::min(to.rowPitch, from.rowPitch)),
             .hint = "a pitch is the distance between rows, in bytes"},
            cudaErrorInvalidPitchValue);
   }
@@ -169,7 +179,8 @@ CopyWork prepareCopy(const Region& to, const Region& from, const Box& box, cudaM
   }
   const auto pitched = [&](const Region& side) {
     const uint64_t pitch = std::max(side.rowPitch, box.width);
-    return cudaPitchedPtr{const_cast<void*>(side.pointer), pitch, box.width, std::max(side.slicePitch / pitch, box.height)};
+    return cudaPitchedPtr{const_cast<void*>(side.pointer), pitch, box.width,
+                          std::max(side.slicePitch / pitch, box.height)};
   };
   work.asked = {nullptr, {}, pitched(from), nullptr, {}, pitched(to), {box.width, box.height, box.depth}, kind};
   return work;
@@ -179,8 +190,9 @@ CopyWork prepareCopy(const cudaMemcpy3DParms& parameters) {
   Box box{parameters.extent.width, parameters.extent.height, parameters.extent.depth};
   if (cudaArray_t array = parameters.srcArray != nullptr ? parameters.srcArray : parameters.dstArray)
     box.width *= find<ArrayStorage>(array)->elementBytes;
-  CopyWork work = prepareCopy(regionOf(parameters.dstArray, parameters.dstPtr, parameters.dstPos, box),
-                              regionOf(parameters.srcArray, parameters.srcPtr, parameters.srcPos, box), box, parameters.kind);
+  CopyWork work =
+      prepareCopy(regionOf(parameters.dstArray, parameters.dstPtr, parameters.dstPos, box),
+                  regionOf(parameters.srcArray, parameters.srcPtr, parameters.srcPos, box), box, parameters.kind);
   work.asked = parameters;
   return work;
 }
@@ -202,7 +214,8 @@ CopyWork prepareCopyFromSymbol(void* to, const void* symbol, size_t count, size_
 FillWork prepareFill(const Region& to, const Box& box, uint32_t value, unsigned elementSize) {
   Context::current();
   require(elementSize == 1 || elementSize == 2 || elementSize == 4);
-  const cudaMemsetParams asked{const_cast<void*>(to.pointer), to.rowPitch, value, elementSize, box.width / elementSize, box.height};
+  const cudaMemsetParams asked{const_cast<void*>(to.pointer), to.rowPitch, value, elementSize,
+                               box.width / elementSize,       box.height};
   if (isEmpty(box)) return {{}, {0}, asked};
   if (box.height > 1 && box.width > to.rowPitch)
     refuse({fmt::format("sets rows of {} bytes with a pitch of only {}", box.width, to.rowPitch)});
@@ -217,7 +230,9 @@ void perform(CopyWork work, Asynchrony asynchrony) {
   if (work.box.volume() == 0) return;
   if (!asynchrony) stream->requireNoCapture();
   if (stream->capture) return void(stream->enqueue(std::move(work)));
-  const auto isDeviceOnly = [](const Strided& side) { return side.allocation != nullptr && !isHostVisible(side.allocation->kind); };
+  const auto isDeviceOnly = [](const Strided& side) {
+    return side.allocation != nullptr && !isHostVisible(side.allocation->kind);
+  };
   const bool waits = asynchrony ? work.to.allocation == nullptr || (isHostOnly(work.to) && isHostOnly(work.from))
                                 : !isDeviceOnly(work.to) || !isDeviceOnly(work.from);
   const bool borrowsSource = !waits && work.from.allocation == nullptr;

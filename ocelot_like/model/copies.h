@@ -27,7 +27,8 @@ inline constexpr Asynchrony kSynchronous = std::nullopt;
 
 /// Fails, with a finding, unless the box lies in one allocation, or in pageable memory if `mayBePageable`.
 /// `role` is "destination", "source" or an argument's name.
-emulator::Strided locate(const Region& region, const emulator::Box& box, const char* role, bool writes, bool mayBePageable);
+emulator::Strided locate(const Region& region, const emulator::Box& box, const char* role, bool writes,
+                         bool mayBePageable);
 
 CopyWork prepareCopy(const Region& to, const Region& from, const emulator::Box& box, cudaMemcpyKind kind);
 CopyWork prepareCopy(const cudaMemcpy3DParms& parameters);

@@ -11,13 +11,20 @@
 namespace cudaemu::model {
 namespace {
 
-constexpr std::array kVaried{
-    cudaDevAttrComputeCapabilityMajor, cudaDevAttrComputeCapabilityMinor, cudaDevAttrMultiProcessorCount,
-    cudaDevAttrMaxThreadsPerMultiProcessor, cudaDevAttrMaxBlocksPerMultiprocessor,
-    cudaDevAttrMaxSharedMemoryPerMultiprocessor, cudaDevAttrMaxSharedMemoryPerBlockOptin,
-    cudaDevAttrReservedSharedMemoryPerBlock, cudaDevAttrL2CacheSize, cudaDevAttrMaxPersistingL2CacheSize,
-    cudaDevAttrClockRate, cudaDevAttrMemoryClockRate, cudaDevAttrGlobalMemoryBusWidth,
-    cudaDevAttrSingleToDoublePrecisionPerfRatio};
+constexpr std::array kVaried{cudaDevAttrComputeCapabilityMajor,
+                             cudaDevAttrComputeCapabilityMinor,
+                             cudaDevAttrMultiProcessorCount,
+                             cudaDevAttrMaxThreadsPerMultiProcessor,
+                             cudaDevAttrMaxBlocksPerMultiprocessor,
+                             cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+                             cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                             cudaDevAttrReservedSharedMemoryPerBlock,
+                             cudaDevAttrL2CacheSize,
+                             cudaDevAttrMaxPersistingL2CacheSize,
+                             cudaDevAttrClockRate,
+                             cudaDevAttrMemoryClockRate,
+                             cudaDevAttrGlobalMemoryBusWidth,
+                             cudaDevAttrSingleToDoublePrecisionPerfRatio};
 
 /// Where the published figures of an older GPU differ from an H100's.
 struct Preset {
@@ -67,7 +74,8 @@ int Gpu::attribute(int which, int ordinal) const {
 }
 
 unsigned Gpu::architecture() const {
-  return static_cast<unsigned>(10 * limit(cudaDevAttrComputeCapabilityMajor) + limit(cudaDevAttrComputeCapabilityMinor));
+  return static_cast<unsigned>(10 * limit(cudaDevAttrComputeCapabilityMajor) +
+                               limit(cudaDevAttrComputeCapabilityMinor));
 }
 
 emulator::DeviceShape Gpu::shape() const {

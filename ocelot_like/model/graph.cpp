@@ -72,16 +72,16 @@ void inheritIdentities(const Graph& fresh, const Graph& old) {
 
 cudaGraphNodeType Node::type() const {
   static constexpr std::array<cudaGraphNodeType, std::variant_size_v<Work>> kTypes{
-      cudaGraphNodeTypeEmpty,    cudaGraphNodeTypeKernel,    cudaGraphNodeTypeMemcpy,
-      cudaGraphNodeTypeMemset,   cudaGraphNodeTypeHost,      cudaGraphNodeTypeKernel,
-      cudaGraphNodeTypeGraph,    cudaGraphNodeTypeWaitEvent, cudaGraphNodeTypeEventRecord,
-      cudaGraphNodeTypeMemAlloc, cudaGraphNodeTypeMemFree,   cudaGraphNodeTypeConditional};
+      cudaGraphNodeTypeEmpty,       cudaGraphNodeTypeKernel,   cudaGraphNodeTypeMemcpy,  cudaGraphNodeTypeMemset,
+      cudaGraphNodeTypeHost,        cudaGraphNodeTypeKernel,   cudaGraphNodeTypeGraph,   cudaGraphNodeTypeWaitEvent,
+      cudaGraphNodeTypeEventRecord, cudaGraphNodeTypeMemAlloc, cudaGraphNodeTypeMemFree, cudaGraphNodeTypeConditional};
   return kTypes[work.index()];
 }
 
 void Node::replace(Work fresh) {
   require(work.index() == fresh.index());
-  if (auto* kernel = std::get_if<KernelWork>(&fresh)) setAttributes(*kernel, std::get<KernelWork>(work).shape.attributes);
+  if (auto* kernel = std::get_if<KernelWork>(&fresh))
+    setAttributes(*kernel, std::get<KernelWork>(work).shape.attributes);
   for (const auto& inner : graphsIn(fresh)) inner->isEmbedded = true;
   work = std::move(fresh);
 }
@@ -110,11 +110,13 @@ void Graph::connect(Node& from, Node& to, cudaGraphEdgeData data) {
 }
 
 void Graph::disconnect(const Node& from, Node& to) {
-  require(&to.graph == this && std::erase_if(to.dependencies, [&](const Edge& edge) { return edge.from == &from; }) != 0);
+  require(&to.graph == this &&
+          std::erase_if(to.dependencies, [&](const Edge& edge) { return edge.from == &from; }) != 0);
 }
 
 void Graph::remove(Node& node) {
-  for (const auto& other : nodes) std::erase_if(other->dependencies, [&](const Edge& edge) { return edge.from == &node; });
+  for (const auto& other : nodes)
+    std::erase_if(other->dependencies, [&](const Edge& edge) { return edge.from == &node; });
   std::erase(nodes, share(node));
 }
 
@@ -146,7 +148,8 @@ std::shared_ptr<Graph> Graph::copy() const {
     twins[node.get()] = &twin;
   }
   for (const auto& node : nodes) {
-    for (const Edge& edge : node->dependencies) twins[node.get()]->dependencies.push_back({twins[edge.from], edge.data});
+    for (const Edge& edge : node->dependencies)
+      twins[node.get()]->dependencies.push_back({twins[edge.from], edge.data});
   }
   return clone;
 }

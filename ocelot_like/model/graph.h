@@ -52,7 +52,8 @@ struct UserObject : Object {
 
 class Graph : public Object {
  public:
-  Node& add(Work work, const emulator::HostStack& site, Context& context, std::span<const cudaGraphNode_t> dependencies);
+  Node& add(Work work, const emulator::HostStack& site, Context& context,
+            std::span<const cudaGraphNode_t> dependencies);
   void connect(Node& from, Node& to, cudaGraphEdgeData data = {});
   void disconnect(const Node& from, Node& to);
   void remove(Node& node);

@@ -66,7 +66,8 @@ void onSegmentationFault(int signal, siginfo_t* info, void* context) {
         .kind = "invalid-address",
         .message = fmt::format("host code {} device memory", writes ? "writes" : "reads"),
         .sites = {analysis::hostSite(writes ? "write" : "read", writes ? "written" : "read", stackAt(interrupted))},
-        .notes = {fmt::format("The address {}. With a GPU, this crashes too.", describePosition(*allocation, address, 1))},
+        .notes = {fmt::format("The address {}. With a GPU, this crashes too.",
+                              describePosition(*allocation, address, 1))},
         .hint = "copy the data with cudaMemcpy, or allocate it with cudaMallocManaged"};
     analysis::addHistory(finding.sites, *allocation);
     collector().add(std::move(finding));
@@ -126,7 +127,7 @@ void reportUncheckedLaunches() {
 }
 
 void explainHostFaults() {
-  struct sigaction action {};
+  struct sigaction action{};
   if (sigaction(SIGSEGV, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
   action.sa_sigaction = onSegmentationFault;
   action.sa_flags = SA_SIGINFO;

@@ -22,7 +22,8 @@ constexpr uintptr_t kLeaves = (uintptr_t{1} << 47) / kGranule / kLeafMarks;
 constinit std::array<std::atomic<uint8_t*>, kLeaves> leaves{};
 
 uint8_t* markOf(uintptr_t granule) {
-  uint8_t* leaf = granule / kLeafMarks < kLeaves ? leaves[granule / kLeafMarks].load(std::memory_order_acquire) : nullptr;
+  uint8_t* leaf =
+      granule / kLeafMarks < kLeaves ? leaves[granule / kLeafMarks].load(std::memory_order_acquire) : nullptr;
   return leaf == nullptr ? nullptr : leaf + granule % kLeafMarks;
 }
 
@@ -33,7 +34,8 @@ void addLeaf(uintptr_t granule) {
   if (leaf != MAP_FAILED) {
     madvise(leaf, kLeafMarks, MADV_NOHUGEPAGE);
     uint8_t* none = nullptr;
-    if (!leaves[granule / kLeafMarks].compare_exchange_strong(none, static_cast<uint8_t*>(leaf))) munmap(leaf, kLeafMarks);
+    if (!leaves[granule / kLeafMarks].compare_exchange_strong(none, static_cast<uint8_t*>(leaf)))
+      munmap(leaf, kLeafMarks);
   }
   errno = error;
 }

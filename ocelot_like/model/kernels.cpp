@@ -40,7 +40,9 @@ std::string toText(Dim3 size) { return fmt::format("({},{},{})", size.x, size.y,
 std::optional<Dim3> directiveOf(const emulator::Kernel& kernel, std::string_view name) {
   const ptx::FunctionDirective* directive = kernel.entry().code.directive(name);
   if (directive == nullptr) return std::nullopt;
-  const auto value = [&](size_t n) { return n < directive->values.size() ? static_cast<uint32_t>(directive->values[n]) : 1; };
+  const auto value = [&](size_t n) {
+    return n < directive->values.size() ? static_cast<uint32_t>(directive->values[n]) : 1;
+  };
   return Dim3{value(0), value(1), value(2)};
 }
 
@@ -58,7 +60,8 @@ std::set<cudaLimit> buffersUsedBy(const emulator::Kernel& kernel) {
   std::set<cudaLimit> used;
   for (const emulator::Routine& routine : kernel.routines()) {
     for (const ptx::Instruction& instruction : routine.code.instructions) {
-      const ptx::Operand* callee = instruction.opcode() == ptx::Opcode::Call ? emulator::calleeOf(instruction) : nullptr;
+      const ptx::Operand* callee =
+          instruction.opcode() == ptx::Opcode::Call ? emulator::calleeOf(instruction) : nullptr;
       if (callee == nullptr || !callee->is(ptx::Operand::Kind::Function)) continue;
       const std::string& name = kernel.image().module().functions[callee->index].name;
       if (name == "malloc") used.insert(cudaLimitMallocHeapSize);
@@ -74,7 +77,9 @@ bool isCooperative(const LaunchShape& shape) {
 }
 
 bool isWithin(Dim3 size, cudaDeviceAttr limitOfX) {
-  const auto fits = [&](unsigned axis) { return size[axis] - 1 < static_cast<uint32_t>(gpu().attribute(limitOfX + static_cast<int>(axis))); };
+  const auto fits = [&](unsigned axis) {
+    return size[axis] - 1 < static_cast<uint32_t>(gpu().attribute(limitOfX + static_cast<int>(axis)));
+  };
   return fits(0) && fits(1) && fits(2);
 }
 
@@ -89,7 +94,8 @@ std::optional<Refusal> refuseCluster(const LoadedKernel& kernel, const LaunchSha
   if (cluster.volume() > kernel.largestCluster())
     return refuse(fmt::format("a cluster may have {} blocks, not {}", kernel.largestCluster(), cluster.volume()));
   if (shape.grid.x % cluster.x != 0 || shape.grid.y % cluster.y != 0 || shape.grid.z % cluster.z != 0)
-    return refuse(fmt::format("the grid {} is not made of whole clusters of {}", toText(convert(shape.grid)), toText(cluster)));
+    return refuse(
+        fmt::format("the grid {} is not made of whole clusters of {}", toText(convert(shape.grid)), toText(cluster)));
   return std::nullopt;
 }
 
@@ -100,7 +106,8 @@ std::optional<Refusal> refuse(const LoadedKernel& kernel, const LaunchShape& sha
   const bool saysConfiguration = isBuiltWithCuda12() && !thisThread().call.isDriver;
   const cudaError_t badShape = saysConfiguration ? cudaErrorInvalidConfiguration : cudaErrorInvalidValue;
   if (!isWithin(grid, cudaDevAttrMaxGridDimX))
-    return Refusal{badShape, fmt::format("a grid must be from (1,1,1) to (2147483647,65535,65535), not {}", toText(grid))};
+    return Refusal{badShape,
+                   fmt::format("a grid must be from (1,1,1) to (2147483647,65535,65535), not {}", toText(grid))};
   if (!isWithin(block, cudaDevAttrMaxBlockDimX))
     return Refusal{badShape, fmt::format("a block must be from (1,1,1) to (1024,1024,64), not {}", toText(block))};
   if (std::cmp_greater(block.volume(), attributes.maxThreadsPerBlock)) {
@@ -160,9 +167,12 @@ LoadedKernel::LoadedKernel(Context& owner, Function& function)
   for (const ptx::Variable& variable : image->module().variables)
     attributes.constSizeBytes += variable.space == ptx::Space::Const ? variable.size() : 0;
   attributes.localSizeBytes = code.entry().addressableBytes();
-  const Dim3 mostThreads = directiveOf(code, "maxntid").value_or(directiveOf(code, "reqntid").value_or(Dim3{UINT32_MAX}));
-  attributes.maxThreadsPerBlock = static_cast<int>(std::min(mostThreads.volume(), gpu().limit(cudaDevAttrMaxThreadsPerBlock)));
-  attributes.numRegs = std::min(kAssumedRegisters, static_cast<int>(directiveOf(code, "maxnreg").value_or(Dim3{255}).x));
+  const Dim3 mostThreads =
+      directiveOf(code, "maxntid").value_or(directiveOf(code, "reqntid").value_or(Dim3{UINT32_MAX}));
+  attributes.maxThreadsPerBlock =
+      static_cast<int>(std::min(mostThreads.volume(), gpu().limit(cudaDevAttrMaxThreadsPerBlock)));
+  attributes.numRegs =
+      std::min(kAssumedRegisters, static_cast<int>(directiveOf(code, "maxnreg").value_or(Dim3{255}).x));
   attributes.ptxVersion = static_cast<int>(image->module().architecture());
   attributes.binaryVersion = static_cast<int>(gpu().architecture());
   attributes.maxDynamicSharedSizeBytes =
@@ -193,14 +203,16 @@ void LoadedKernel::setAttribute(cudaFuncAttribute which, int value) {
   };
   switch (which) {
     case cudaFuncAttributeMaxDynamicSharedMemorySize:
-      return set(attributes.maxDynamicSharedSizeBytes, 0,
-                 gpu().attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(attributes.sharedSizeBytes));
+      return set(
+          attributes.maxDynamicSharedSizeBytes, 0,
+          gpu().attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(attributes.sharedSizeBytes));
     case cudaFuncAttributePreferredSharedMemoryCarveout: return set(attributes.preferredShmemCarveout, -1, 100);
     case cudaFuncAttributeRequiredClusterWidth: return setCluster(attributes.requiredClusterWidth);
     case cudaFuncAttributeRequiredClusterHeight: return setCluster(attributes.requiredClusterHeight);
     case cudaFuncAttributeRequiredClusterDepth: return setCluster(attributes.requiredClusterDepth);
     case cudaFuncAttributeNonPortableClusterSizeAllowed: return set(attributes.nonPortableClusterSizeAllowed, 0, 1);
-    case cudaFuncAttributeClusterSchedulingPolicyPreference: return set(attributes.clusterSchedulingPolicyPreference, 0, 2);
+    case cudaFuncAttributeClusterSchedulingPolicyPreference:
+      return set(attributes.clusterSchedulingPolicyPreference, 0, 2);
     default: fail(cudaErrorInvalidValue);
   }
 }
@@ -216,11 +228,13 @@ int LoadedKernel::occupancy(uint64_t threads, size_t dynamicSharedBytes) const {
   if (threads == 0 || std::cmp_greater(threads, attributes.maxThreadsPerBlock) ||
       std::cmp_greater(dynamicSharedBytes, attributes.maxDynamicSharedSizeBytes))
     return 0;
-  const uint64_t shared = attributes.sharedSizeBytes + dynamicSharedBytes + gpu().limit(cudaDevAttrReservedSharedMemoryPerBlock);
+  const uint64_t shared =
+      attributes.sharedSizeBytes + dynamicSharedBytes + gpu().limit(cudaDevAttrReservedSharedMemoryPerBlock);
   return static_cast<int>(std::min({
       gpu().limit(cudaDevAttrMaxBlocksPerMultiprocessor),
       gpu().limit(cudaDevAttrMaxThreadsPerMultiProcessor) / emulator::roundUp(threads, emulator::kWarpSize),
-      gpu().limit(cudaDevAttrMaxSharedMemoryPerMultiprocessor) / emulator::roundUp(std::max<uint64_t>(shared, 1), kSharedAllocationUnit),
+      gpu().limit(cudaDevAttrMaxSharedMemoryPerMultiprocessor) /
+          emulator::roundUp(std::max<uint64_t>(shared, 1), kSharedAllocationUnit),
   }));
 }
 
@@ -228,7 +242,8 @@ dim3 LoadedKernel::clusterOf(const LaunchShape& shape) const {
   if (const auto given = shape.attributes.find(cudaLaunchAttributeClusterDimension); given != shape.attributes.end()) {
     if (const auto& [x, y, z] = given->second.clusterDim; x != 0) return {x, y, z};
   }
-  return {static_cast<unsigned>(attributes.requiredClusterWidth), static_cast<unsigned>(attributes.requiredClusterHeight),
+  return {static_cast<unsigned>(attributes.requiredClusterWidth),
+          static_cast<unsigned>(attributes.requiredClusterHeight),
           static_cast<unsigned>(attributes.requiredClusterDepth)};
 }
 
@@ -276,7 +291,8 @@ void launch(const void* function, LaunchShape shape, void** arguments, void** ex
   }
 }
 
-emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::HostStack& site, const Placement& placement) {
+emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::HostStack& site,
+                                    const Placement& placement) {
   LoadedKernel& kernel = *work.kernel;
   const Dim3 cluster = convert(kernel.clusterOf(work.shape));
   emulator::LaunchConfig config{.grid = convert(work.shape.grid),
@@ -296,7 +312,8 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
   }
   kernel.context.settings.frozenLimits.insert(kernel.buffersUsed.begin(), kernel.buffersUsed.end());
   countLaunch();
-  emulator::OperationPtr operation = placement.submit(std::make_shared<emulator::Launch>(kernel.code, std::move(config), site));
+  emulator::OperationPtr operation =
+      placement.submit(std::make_shared<emulator::Launch>(kernel.code, std::move(config), site));
   if (workspace == nullptr) return operation;
   return Placement{placement.context, placement.stream, {operation}}.submit(
       std::make_shared<emulator::Release>(site, machine().memory, *workspace));

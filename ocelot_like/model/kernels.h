@@ -43,6 +43,7 @@ void setAttributes(KernelWork& work, LaunchAttributes attributes);
 
 void launch(const void* function, LaunchShape shape, void** arguments, void** extra, cudaStream_t stream);
 
-emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::HostStack& site, const Placement& placement);
+emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::HostStack& site,
+                                    const Placement& placement);
 
 }  // namespace cudaemu::model

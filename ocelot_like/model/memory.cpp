@@ -77,7 +77,8 @@ Holding& holdingToFree(const void* pointer, bool isHost) {
     bug.what = "is given a pointer that is not the start of an allocation";
     bug.note = fmt::format("It {}.", describePosition(*allocation, address, 1));
   } else if (Holding* holding = holdingOf(*allocation);
-             isReleased(*allocation) || (holding != nullptr && holding->graphMemory != nullptr && !holding->outstanding)) {
+             isReleased(*allocation) ||
+             (holding != nullptr && holding->graphMemory != nullptr && !holding->outstanding)) {
     bug.what = "frees memory that is already freed";
   } else if (holding == nullptr || allocation->kind == MemoryKind::Registered ||
              isHost != (allocation->kind == MemoryKind::Pinned)) {
@@ -185,7 +186,8 @@ void* allocateAsync(uint64_t size, const std::shared_ptr<Pool>& pool, Stream& st
   const bool isDevice = properties.location.type == cudaMemLocationTypeDevice;
   MemoryKind kind = isDevice ? MemoryKind::Device : MemoryKind::Pinned;
   if (properties.allocType == cudaMemAllocationTypeManaged) kind = MemoryKind::Managed;
-  Holding& holding = hold(kind, size, 0, stream.context, isDevice ? properties.location.id : stream.context.device.ordinal);
+  Holding& holding =
+      hold(kind, size, 0, stream.context, isDevice ? properties.location.id : stream.context.device.ordinal);
   holding.pool = pool;
   pool->take(size);
   return pointerTo(holding);
@@ -211,7 +213,8 @@ void releaseAsync(void* pointer, Stream& stream) {
   if (stream.capture) return void(stream.enqueue(FreeWork{GraphMemory::of(pointer)}));
   const Allocation* near = allocationAt(pointer);
   const Holding* pooled = near == nullptr ? nullptr : holdingOf(*near);
-  const Holding& holding = holdingToFree(pointer, pooled != nullptr && pooled->pool && near->kind == MemoryKind::Pinned);
+  const Holding& holding =
+      holdingToFree(pointer, pooled != nullptr && pooled->pool && near->kind == MemoryKind::Pinned);
   if (holding.graphMemory != nullptr) return void(stream.enqueue(FreeWork{holding.outstanding}));
   Allocation& allocation = drop(holding);
   std::set<uint64_t>& queued = accounts().queuedFrees;
@@ -227,7 +230,8 @@ void releaseAsync(void* pointer, Stream& stream) {
 void registerHost(void* start, uint64_t size, unsigned flags) {
   Context& context = Context::current();
   const bool writes = (flags & cudaHostRegisterReadOnly) == 0;
-  require(size != 0 && machine().memory.nearOwned(addressOf(start)) == nullptr && isHostAccessible(start, size, writes));
+  require(size != 0 && machine().memory.nearOwned(addressOf(start)) == nullptr &&
+          isHostAccessible(start, size, writes));
   Allocation* allocation = machine().memory.registerHost(
       start, {.size = size, .device = context.device.ordinal, .flags = flags, .origin = {caller()}});
   require(allocation != nullptr, cudaErrorHostMemoryAlreadyRegistered);
@@ -242,7 +246,9 @@ void unregisterHost(void* start) {
   freeNow(drop(at(holdingOf(*allocation))));
 }
 
-Allocation* allocationAt(const void* pointer, uint64_t size) { return machine().memory.holding(addressOf(pointer), size); }
+Allocation* allocationAt(const void* pointer, uint64_t size) {
+  return machine().memory.holding(addressOf(pointer), size);
+}
 
 Holding* holdingOf(const Allocation& allocation) {
   const auto found = accounts().holdings.find(allocation.base);

@@ -13,10 +13,12 @@ inline constexpr uint64_t kPitchAlignment = 512;
 struct Pool : Object {
   explicit Pool(const cudaMemPoolProps& wanted);
 
-  static std::shared_ptr<Pool> defaultAt(cudaMemLocation location, cudaMemAllocationType type = cudaMemAllocationTypePinned);
+  static std::shared_ptr<Pool> defaultAt(cudaMemLocation location,
+                                         cudaMemAllocationType type = cudaMemAllocationTypePinned);
   /// Where the program may put another in place of the default. Null, or a destroyed pool, means the default.
   static cudaMemPool_t& choiceAt(cudaMemLocation location, cudaMemAllocationType type = cudaMemAllocationTypePinned);
-  static std::shared_ptr<Pool> currentAt(cudaMemLocation location, cudaMemAllocationType type = cudaMemAllocationTypePinned);
+  static std::shared_ptr<Pool> currentAt(cudaMemLocation location,
+                                         cudaMemAllocationType type = cudaMemAllocationTypePinned);
 
   void take(uint64_t size);
   void trimTo(uint64_t kept);

@@ -15,6 +15,7 @@
 #include "ocelot_like/model/toolkit.h"
 #include "ptx/error.h"
 #include "ptx/fatbin.h"
+#include "ptx/link.h"
 #include "ptx/parser/parser.h"
 
 namespace cudaemu::model {
@@ -84,7 +85,8 @@ Function& Function::of(const void* stubOrHandle) {
   const auto& kernels = immortal<Registered>().kernels;
   if (const auto found = kernels.find(stubOrHandle); found != kernels.end()) return *found->second;
   const auto function = tryFind<Function>(stubOrHandle);
-  require(function != nullptr, stubOrHandle == nullptr ? cudaErrorInvalidDeviceFunction : cudaErrorInvalidResourceHandle);
+  require(function != nullptr,
+          stubOrHandle == nullptr ? cudaErrorInvalidDeviceFunction : cudaErrorInvalidResourceHandle);
   return *function;
 }
 
@@ -130,8 +132,7 @@ void Module::parseRegistered(const std::string& wanted) {
       if (!text.empty() && !isDeviceRuntime(text)) parts.push_back(ptx::parse(text));
     }
     if (parts.empty()) cannotLoad(cudaErrorNoKernelImageForDevice, kNoPtx);
-    if (parts.size() > 1) cannotLoad(cudaErrorNotSupported, "separate compilation is not supported; build without -rdc");
-    code_ = std::make_shared<const ptx::Module>(std::move(parts[0]));
+    code_ = std::make_shared<const ptx::Module>(parts.size() == 1 ? std::move(parts[0]) : ptx::link(std::move(parts)));
   } catch (const ptx::SyntaxError& error) {
     cannotLoad(cudaErrorInvalidPtx, fmt::format("its PTX is broken at {}", error.what()));
   } catch (const ptx::Error& error) {
@@ -144,13 +145,15 @@ emulator::Image& Module::imageOn(Context& context, const std::string& wanted) {
   if (!code_) parseRegistered(wanted);
   emulator::ImageOptions options{fusesMultiplyAdd_};
   for (const ptx::Variable& variable : code_->variables) {
-    if (variable.managed && managedOwner_) options.sharedVariables[variable.name] = managedOwner_->variable(variable.name);
+    if (variable.managed && managedOwner_)
+      options.sharedVariables[variable.name] = managedOwner_->variable(variable.name);
   }
   const auto image = std::make_shared<emulator::Image>(context.device, code_, std::move(options));
   if (!managedOwner_ && std::ranges::any_of(code_->variables, &ptx::Variable::managed)) {
     managedOwner_ = image;
     for (const auto& [pointer, name] : managedPointers_) {
-      if (const emulator::Allocation* memory = image->variable(name)) registerVariable(*pointer = memory->bytes, name.c_str());
+      if (const emulator::Allocation* memory = image->variable(name))
+        registerVariable(*pointer = memory->bytes, name.c_str());
     }
   }
   return *(context.images[this] = image);

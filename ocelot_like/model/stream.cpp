@@ -94,7 +94,8 @@ void Stream::record(const std::shared_ptr<Event>& event, bool isExternal) {
 
 void Stream::waitForEvent(const std::shared_ptr<Event>& event, bool isExternal) {
   require(capture || !isExternal, cudaErrorIllegalState);
-  if (const auto source = event->capture.lock(); source && !isExternal) return source->join(*this, event->capturedNodes);
+  if (const auto source = event->capture.lock(); source && !isExternal)
+    return source->join(*this, event->capturedNodes);
   if (!capture) {
     enqueueDirectly([&](Placement placement) { return submit(EventWait{event}, {}, std::move(placement)); });
   } else if (isExternal) {

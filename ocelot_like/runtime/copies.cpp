@@ -41,7 +41,8 @@ CopyWork prepareBatchCopy(const cudaMemcpy3DBatchOp& operation) {
   for (const cudaMemcpy3DOperand* side : {&operation.src, &operation.dst}) {
     if (side->type == cudaMemcpyOperandTypeArray) elementBytes = find<ArrayStorage>(side->op.array.array)->elementBytes;
   }
-  const auto convert = [&](const cudaMemcpy3DOperand& side, cudaArray_t& array, cudaPos& position, cudaPitchedPtr& pointer) {
+  const auto convert = [&](const cudaMemcpy3DOperand& side, cudaArray_t& array, cudaPos& position,
+                           cudaPitchedPtr& pointer) {
     if (side.type == cudaMemcpyOperandTypeArray) {
       array = side.op.array.array;
       position = {side.op.array.offset.x, side.op.array.offset.y, side.op.array.offset.z};
@@ -132,12 +133,14 @@ cudaError_t cudaMemcpyFromSymbolAsync(void* dst, const void* symbol, size_t coun
 
 // The attributes of a batch only permit what a plain asynchronous copy never does, or give hints.
 CUDAEMU_EXPORT cudaError_t cudaMemcpyBatchAsync_v1(void* const* to, const void* const* from, const size_t* sizes,
-                                                   size_t count, cudaMemcpyAttributes* /*attributes*/, size_t* /*starts*/,
-                                                   size_t /*attributeCount*/, size_t* failed, cudaStream_t stream) {
+                                                   size_t count, cudaMemcpyAttributes* /*attributes*/,
+                                                   size_t* /*starts*/, size_t /*attributeCount*/, size_t* failed,
+                                                   cudaStream_t stream) {
   return call(
       [&] {
         require(to != nullptr && from != nullptr && sizes != nullptr);
-        performBatch(count, failed, stream, [&](size_t n) { return prepareCopy({to[n]}, {from[n]}, {sizes[n]}, cudaMemcpyDefault); });
+        performBatch(count, failed, stream,
+                     [&](size_t n) { return prepareCopy({to[n]}, {from[n]}, {sizes[n]}, cudaMemcpyDefault); });
       },
       "cudaMemcpyBatchAsync");
 }

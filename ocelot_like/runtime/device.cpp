@@ -24,7 +24,9 @@ Context& chosenContext() {
   return thread.contexts.empty() ? Context::primary(thread.firstChoiceOfDevice) : *thread.contexts.back();
 }
 
-std::string busIdOf(int device) { return fmt::format("0000:{:02X}:00.0", gpu().attribute(cudaDevAttrPciBusId, device)); }
+std::string busIdOf(int device) {
+  return fmt::format("0000:{:02X}:00.0", gpu().attribute(cudaDevAttrPciBusId, device));
+}
 
 }  // namespace
 
@@ -193,7 +195,8 @@ CUDAEMU_EXPORT cudaError_t cudaProfilerStop() {
   return call([] { Context::current(); });
 }
 
-CUDAEMU_EXPORT cudaError_t cudaProfilerInitialize(const char* /*configFile*/, const char* /*outputFile*/, int /*mode*/) {
+CUDAEMU_EXPORT cudaError_t cudaProfilerInitialize(const char* /*configFile*/, const char* /*outputFile*/,
+                                                  int /*mode*/) {
   return call([] { Context::current(); });
 }
 

@@ -48,7 +48,8 @@ ChildWork childWork(cudaGraph_t handle, bool takesOwnership = false) {
 
 template <class Parameters>
 AllocationWork allocationWork(Parameters& p) {
-  const auto memory = std::make_shared<GraphMemory>(cudaMemAllocNodeParams{p.poolProps, nullptr, 0, p.bytesize, nullptr});
+  const auto memory =
+      std::make_shared<GraphMemory>(cudaMemAllocNodeParams{p.poolProps, nullptr, 0, p.bytesize, nullptr});
   p.dptr = memory->parameters.dptr;
   return {memory};
 }
@@ -87,15 +88,16 @@ Work changeFrom(cudaGraphNodeParams& p) {
 
 // A kind of node is added, changed in a graph and changed in an executable graph, all from the same arguments.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-#define NODE_KIND(Add, Set, work, ...) \
-  cudaError_t cudaGraphAdd##Add(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* dependencies, size_t dependencyCount, __VA_ARGS__) { \
-    return call([&] { add(node, graph, dependencies, dependencyCount, work); }); \
-  } \
-  cudaError_t cudaGraph##Set(cudaGraphNode_t node, __VA_ARGS__) { \
-    return call([&] { nodeOf(node).replace(work); }); \
-  } \
-  cudaError_t cudaGraphExec##Set(cudaGraphExec_t executable, cudaGraphNode_t node, __VA_ARGS__) { \
-    return call([&] { executableOf(executable)->replace(node, work); }); \
+#define NODE_KIND(Add, Set, work, ...)                                                                         \
+  cudaError_t cudaGraphAdd##Add(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* dependencies, \
+                                size_t dependencyCount, __VA_ARGS__) {                                         \
+    return call([&] { add(node, graph, dependencies, dependencyCount, work); });                               \
+  }                                                                                                            \
+  cudaError_t cudaGraph##Set(cudaGraphNode_t node, __VA_ARGS__) {                                              \
+    return call([&] { nodeOf(node).replace(work); });                                                          \
+  }                                                                                                            \
+  cudaError_t cudaGraphExec##Set(cudaGraphExec_t executable, cudaGraphNode_t node, __VA_ARGS__) {              \
+    return call([&] { executableOf(executable)->replace(node, work); });                                       \
   }
 
 // clang-format off
@@ -114,39 +116,52 @@ NODE_KIND(EventWaitNode, EventWaitNodeSetEvent, (EventWait{eventOf(event)}), cud
 // clang-format on
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph, const cudaGraphNode_t* pDependencies, size_t numDependencies) {
+cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph, const cudaGraphNode_t* pDependencies,
+                                  size_t numDependencies) {
   return call([&] { add(pGraphNode, graph, pDependencies, numDependencies, NoWork{}); });
 }
 
-cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph, const cudaGraphNode_t* pDependencies, size_t numDependencies, cudaGraph_t childGraph) {
+cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph,
+                                       const cudaGraphNode_t* pDependencies, size_t numDependencies,
+                                       cudaGraph_t childGraph) {
   return call([&] { add(pGraphNode, graph, pDependencies, numDependencies, childWork(childGraph)); });
 }
 
-cudaError_t cudaGraphExecChildGraphNodeSetParams(cudaGraphExec_t hGraphExec, cudaGraphNode_t node, cudaGraph_t childGraph) {
+cudaError_t cudaGraphExecChildGraphNodeSetParams(cudaGraphExec_t hGraphExec, cudaGraphNode_t node,
+                                                 cudaGraph_t childGraph) {
   return call([&] { executableOf(hGraphExec)->replace(node, childWork(childGraph)); });
 }
 
-cudaError_t cudaGraphAddMemAllocNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph, const cudaGraphNode_t* pDependencies, size_t numDependencies, cudaMemAllocNodeParams* nodeParams) {
+cudaError_t cudaGraphAddMemAllocNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph,
+                                     const cudaGraphNode_t* pDependencies, size_t numDependencies,
+                                     cudaMemAllocNodeParams* nodeParams) {
   return call([&] { add(pGraphNode, graph, pDependencies, numDependencies, allocationWork(at(nodeParams))); });
 }
 
-cudaError_t cudaGraphAddMemFreeNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph, const cudaGraphNode_t* pDependencies, size_t numDependencies, void* dptr) {
+cudaError_t cudaGraphAddMemFreeNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph,
+                                    const cudaGraphNode_t* pDependencies, size_t numDependencies, void* dptr) {
   return call([&] { add(pGraphNode, graph, pDependencies, numDependencies, FreeWork{GraphMemory::of(dptr)}); });
 }
 
-CUDAEMU_EXPORT cudaError_t cudaGraphAddNode_v2(cudaGraphNode_t* handle, cudaGraph_t graph, const cudaGraphNode_t* dependencies, const cudaGraphEdgeData* data, size_t count, cudaGraphNodeParams* parameters) {
-  return call([&] {
-    require(at(parameters).type != cudaGraphNodeTypeGraph || parameters->graph.graph != graph);
-    Node& node = add(handle, graph, dependencies, count, workFrom(*parameters));
-    for (size_t n = 0; data != nullptr && n < count; ++n) node.dependencies[n].data = data[n];
-    if (const auto* conditional = std::get_if<ConditionalWork>(&node.work)) {
-      for (const auto& body : conditional->bodies) node.lentPointers.push_back(body->handle());
-      parameters->conditional.phGraph_out = reinterpret_cast<cudaGraph_t*>(node.lentPointers.data());
-    }
-  }, "cudaGraphAddNode");
+CUDAEMU_EXPORT cudaError_t cudaGraphAddNode_v2(cudaGraphNode_t* handle, cudaGraph_t graph,
+                                               const cudaGraphNode_t* dependencies, const cudaGraphEdgeData* data,
+                                               size_t count, cudaGraphNodeParams* parameters) {
+  return call(
+      [&] {
+        require(at(parameters).type != cudaGraphNodeTypeGraph || parameters->graph.graph != graph);
+        Node& node = add(handle, graph, dependencies, count, workFrom(*parameters));
+        for (size_t n = 0; data != nullptr && n < count; ++n) node.dependencies[n].data = data[n];
+        if (const auto* conditional = std::get_if<ConditionalWork>(&node.work)) {
+          for (const auto& body : conditional->bodies) node.lentPointers.push_back(body->handle());
+          parameters->conditional.phGraph_out = reinterpret_cast<cudaGraph_t*>(node.lentPointers.data());
+        }
+      },
+      "cudaGraphAddNode");
 }
 
-CUDAEMU_EXPORT cudaError_t cudaGraphAddNode_v1(cudaGraphNode_t* handle, cudaGraph_t graph, const cudaGraphNode_t* dependencies, size_t count, cudaGraphNodeParams* parameters) {
+CUDAEMU_EXPORT cudaError_t cudaGraphAddNode_v1(cudaGraphNode_t* handle, cudaGraph_t graph,
+                                               const cudaGraphNode_t* dependencies, size_t count,
+                                               cudaGraphNodeParams* parameters) {
   return cudaGraphAddNode_v2(handle, graph, dependencies, nullptr, count, parameters);
 }
 
@@ -154,7 +169,8 @@ cudaError_t cudaGraphNodeSetParams(cudaGraphNode_t node, cudaGraphNodeParams* no
   return call([&] { nodeOf(node).replace(changeFrom(at(nodeParams))); });
 }
 
-cudaError_t cudaGraphExecNodeSetParams(cudaGraphExec_t graphExec, cudaGraphNode_t node, cudaGraphNodeParams* nodeParams) {
+cudaError_t cudaGraphExecNodeSetParams(cudaGraphExec_t graphExec, cudaGraphNode_t node,
+                                       cudaGraphNodeParams* nodeParams) {
   return call([&] { executableOf(graphExec)->replace(node, changeFrom(at(nodeParams))); });
 }
 
@@ -164,15 +180,22 @@ cudaError_t cudaGraphKernelNodeGetParams(cudaGraphNode_t node, cudaKernelNodePar
     std::vector<void*>& arguments = nodeOf(node).lentPointers;
     arguments.resize(work.kernel->parameterCount());
     for (size_t n = 0; n < arguments.size(); ++n) arguments[n] = &work.parameters[work.kernel->parameter(n).first];
-    at(pNodeParams) = {const_cast<void*>(work.function), work.shape.grid, work.shape.block, static_cast<unsigned>(work.shape.sharedBytes), arguments.data(), nullptr};
+    at(pNodeParams) = {const_cast<void*>(work.function),
+                       work.shape.grid,
+                       work.shape.block,
+                       static_cast<unsigned>(work.shape.sharedBytes),
+                       arguments.data(),
+                       nullptr};
   });
 }
 
-cudaError_t cudaGraphKernelNodeGetAttribute(cudaGraphNode_t hNode, cudaKernelNodeAttrID attr, cudaKernelNodeAttrValue* value_out) {
+cudaError_t cudaGraphKernelNodeGetAttribute(cudaGraphNode_t hNode, cudaKernelNodeAttrID attr,
+                                            cudaKernelNodeAttrValue* value_out) {
   return call([&] { at(value_out) = workOf<KernelWork>(hNode).shape.attributes[attr]; });
 }
 
-cudaError_t cudaGraphKernelNodeSetAttribute(cudaGraphNode_t hNode, cudaKernelNodeAttrID attr, const cudaKernelNodeAttrValue* value) {
+cudaError_t cudaGraphKernelNodeSetAttribute(cudaGraphNode_t hNode, cudaKernelNodeAttrID attr,
+                                            const cudaKernelNodeAttrValue* value) {
   return call([&] {
     auto& work = workOf<KernelWork>(hNode);
     LaunchAttributes attributes = work.shape.attributes;

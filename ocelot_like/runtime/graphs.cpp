@@ -35,7 +35,8 @@ std::vector<Link> linksOf(const Graph& graph, const Node* from = nullptr, const 
 }
 
 /// With no arrays, gives the count. Otherwise fills them, with nulls after the last.
-void answer(const std::vector<Link>& links, cudaGraphNode_t* from, cudaGraphNode_t* to, cudaGraphEdgeData* data, size_t* count) {
+void answer(const std::vector<Link>& links, cudaGraphNode_t* from, cudaGraphNode_t* to, cudaGraphEdgeData* data,
+            size_t* count) {
   const size_t room = from == nullptr && to == nullptr ? 0 : at(count);
   for (size_t n = 0; n < room; ++n) {
     const bool exists = n < links.size();
@@ -55,8 +56,8 @@ void answerNodes(cudaGraph_t graph, bool onlyRoots, cudaGraphNode_t* nodes, size
 }
 
 std::string toDot(const Graph& graph) {
-  constexpr std::array kTypeNames{"kernel", "memcpy", "memset", "host", "graph", "empty", "wait for event",
-                                  "record event", "", "", "allocate", "free", "", "conditional"};
+  constexpr std::array kTypeNames{"kernel",       "memcpy", "memset", "host",     "graph", "empty", "wait for event",
+                                  "record event", "",       "",       "allocate", "free",  "",      "conditional"};
   std::string text = "digraph {\n";
   graph.forEachNode([&](Node& node) {
     const auto* kernel = std::get_if<KernelWork>(&node.work);
@@ -69,7 +70,9 @@ std::string toDot(const Graph& graph) {
   return text + "}\n";
 }
 
-std::shared_ptr<UserObject> userObjectOf(cudaUserObject_t handle) { return find<UserObject>(handle, cudaErrorInvalidValue); }
+std::shared_ptr<UserObject> userObjectOf(cudaUserObject_t handle) {
+  return find<UserObject>(handle, cudaErrorInvalidValue);
+}
 
 /// The table of handles keeps the object alive only while the program has references.
 void addProgramReferences(UserObject& object, int64_t change) {
@@ -152,19 +155,23 @@ CUDAEMU_EXPORT cudaError_t cudaGraphRemoveDependencies_v2(cudaGraph_t graph, con
                                                           const cudaGraphNode_t* to, const cudaGraphEdgeData* /*data*/,
                                                           size_t count) {
   return call([&] {
-    for (size_t n = 0; n < count; ++n) graphOf(graph)->disconnect(nodeOf(listOf(from, count)[n]), nodeOf(listOf(to, count)[n]));
+    for (size_t n = 0; n < count; ++n)
+      graphOf(graph)->disconnect(nodeOf(listOf(from, count)[n]), nodeOf(listOf(to, count)[n]));
   });
 }
 
-CUDAEMU_EXPORT cudaError_t cudaGraphGetEdges_v1(cudaGraph_t graph, cudaGraphNode_t* from, cudaGraphNode_t* to, size_t* count) {
+CUDAEMU_EXPORT cudaError_t cudaGraphGetEdges_v1(cudaGraph_t graph, cudaGraphNode_t* from, cudaGraphNode_t* to,
+                                                size_t* count) {
   return cudaGraphGetEdges_v2(graph, from, to, nullptr, count);
 }
 
-CUDAEMU_EXPORT cudaError_t cudaGraphNodeGetDependencies_v1(cudaGraphNode_t node, cudaGraphNode_t* nodes, size_t* count) {
+CUDAEMU_EXPORT cudaError_t cudaGraphNodeGetDependencies_v1(cudaGraphNode_t node, cudaGraphNode_t* nodes,
+                                                           size_t* count) {
   return cudaGraphNodeGetDependencies_v2(node, nodes, nullptr, count);
 }
 
-CUDAEMU_EXPORT cudaError_t cudaGraphNodeGetDependentNodes_v1(cudaGraphNode_t node, cudaGraphNode_t* nodes, size_t* count) {
+CUDAEMU_EXPORT cudaError_t cudaGraphNodeGetDependentNodes_v1(cudaGraphNode_t node, cudaGraphNode_t* nodes,
+                                                             size_t* count) {
   return cudaGraphNodeGetDependentNodes_v2(node, nodes, nullptr, count);
 }
 
@@ -227,7 +234,8 @@ cudaError_t cudaGraphUpload(cudaGraphExec_t graphExec, cudaStream_t stream) {
   });
 }
 
-cudaError_t cudaGraphExecUpdate(cudaGraphExec_t hGraphExec, cudaGraph_t hGraph, cudaGraphExecUpdateResultInfo* resultInfo) {
+cudaError_t cudaGraphExecUpdate(cudaGraphExec_t hGraphExec, cudaGraph_t hGraph,
+                                cudaGraphExecUpdateResultInfo* resultInfo) {
   return call([&] {
     require(resultInfo != nullptr);
     *resultInfo = executableOf(hGraphExec)->update(*graphOf(hGraph));
@@ -274,15 +282,17 @@ cudaError_t cudaDeviceGetGraphMemAttribute(int device, cudaGraphMemAttributeType
 cudaError_t cudaDeviceSetGraphMemAttribute(int device, cudaGraphMemAttributeType attr, void* value) {
   return call([&] {
     requireDevice(device);
-    require((attr == cudaGraphMemAttrUsedMemHigh || attr == cudaGraphMemAttrReservedMemHigh) && at(static_cast<uint64_t*>(value)) == 0);
+    require((attr == cudaGraphMemAttrUsedMemHigh || attr == cudaGraphMemAttrReservedMemHigh) &&
+            at(static_cast<uint64_t*>(value)) == 0);
     mostGraphBytes(device) = graphBytes(device);
   });
 }
 
-cudaError_t cudaUserObjectCreate(cudaUserObject_t* object_out, void* ptr, cudaHostFn_t destroy, unsigned initialRefcount,
-                                 unsigned flags) {
+cudaError_t cudaUserObjectCreate(cudaUserObject_t* object_out, void* ptr, cudaHostFn_t destroy,
+                                 unsigned initialRefcount, unsigned flags) {
   return call([&] {
-    require(object_out != nullptr && destroy != nullptr && initialRefcount != 0 && flags == cudaUserObjectNoDestructorSync);
+    require(object_out != nullptr && destroy != nullptr && initialRefcount != 0 &&
+            flags == cudaUserObjectNoDestructorSync);
     const auto object = std::make_shared<UserObject>(destroy, ptr);
     addProgramReferences(*object, initialRefcount);
     *object_out = object->handle();

@@ -77,7 +77,8 @@ cudaError_t cudaGetFuncBySymbol(cudaFunction_t* functionPtr, const void* symbolP
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
-  return call([&] { std::memcpy(&at(attr), &LoadedKernel::of(func)->attributes, offsetof(cudaFuncAttributes, reserved)); });
+  return call(
+      [&] { std::memcpy(&at(attr), &LoadedKernel::of(func)->attributes, offsetof(cudaFuncAttributes, reserved)); });
 }
 
 cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute attr, int value) {
@@ -133,7 +134,9 @@ cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t* dynamicSmemSize, c
                                                       int blockSize) {
   return call([&] {
     const auto kernel = LoadedKernel::of(func);
-    const auto fits = [&](size_t bytes) { return kernel->occupancy(static_cast<uint64_t>(blockSize), bytes) >= numBlocks; };
+    const auto fits = [&](size_t bytes) {
+      return kernel->occupancy(static_cast<uint64_t>(blockSize), bytes) >= numBlocks;
+    };
     require(numBlocks > 0 && blockSize > 0 && fits(0));
     at(dynamicSmemSize) = 0;
     for (size_t step = 1 << 18; step != 0; step /= 2) *dynamicSmemSize += fits(*dynamicSmemSize + step) ? step : 0;
@@ -211,6 +214,7 @@ cudaError_t cudaLibraryGetKernelCount(unsigned* count, cudaLibrary_t lib) {
 cudaError_t cudaLibraryEnumerateKernels(cudaKernel_t* kernels, unsigned numKernels, cudaLibrary_t lib) {
   return call([&] {
     const std::vector<Function*> all = find<Module>(lib)->kernels();
-    for (size_t n = 0; n < std::min<size_t>(numKernels, all.size()); ++n) listOf(kernels, numKernels)[n] = all[n]->handle();
+    for (size_t n = 0; n < std::min<size_t>(numKernels, all.size()); ++n)
+      listOf(kernels, numKernels)[n] = all[n]->handle();
   });
 }

@@ -208,7 +208,8 @@ cudaError_t cudaMemRangeGetAttribute(void* data, size_t dataSize, cudaMemRangeAt
   return call([&] {
     const Advice& advice = adviceFor(devPtr, count);
     const auto values = listOf(static_cast<int*>(data), dataSize / sizeof(int));
-    require(!values.empty() && dataSize % sizeof(int) == 0 && (values.size() == 1 || attribute == cudaMemRangeAttributeAccessedBy));
+    require(!values.empty() && dataSize % sizeof(int) == 0 &&
+            (values.size() == 1 || attribute == cudaMemRangeAttributeAccessedBy));
     switch (attribute) {
       case cudaMemRangeAttributeReadMostly: values[0] = advice.isReadMostly ? 1 : 0; break;
       case cudaMemRangeAttributePreferredLocation: values[0] = deviceOf(advice.preferred); break;
@@ -326,7 +327,8 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr,
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr, void* value) {
   return call([&] {
     const auto pool = poolOf(memPool);
-    if (isReusePolicy(attr)) return void(at(static_cast<int*>(value)) = pool->reusePolicies.try_emplace(attr, 1).first->second);
+    if (isReusePolicy(attr))
+      return void(at(static_cast<int*>(value)) = pool->reusePolicies.try_emplace(attr, 1).first->second);
     pool->trimTo(pool->releaseThreshold);
     uint64_t& number = at(static_cast<uint64_t*>(value));
     switch (attr) {

@@ -1,4 +1,5 @@
-// cudaGetDeviceProperties. CUDA 13 dropped some fields from the middle of the structure, so one list gives both layouts.
+// cudaGetDeviceProperties. CUDA 13 dropped some fields from the middle of the structure, so one list gives both
+// layouts.
 
 #include <algorithm>
 #include <cstring>

@@ -44,7 +44,8 @@ class ElfFile {
   ~ElfFile() { munmap(bytes_.data(), bytes_.size()); }
 
   bool hasSection(std::string_view name) const {
-    return std::ranges::any_of(sections_, [&](const Elf64_Shdr& each) { return text(sectionNames_, each.sh_name) == name; });
+    return std::ranges::any_of(sections_,
+                               [&](const Elf64_Shdr& each) { return text(sectionNames_, each.sh_name) == name; });
   }
 
   /// Visits the name and symbol of each function in the table of that type.
