@@ -4,9 +4,19 @@
 #include <utility>
 
 namespace cudaemu::analysis {
+namespace {
+
+/// A read that races with the write which should come first also finds nothing written. That is one bug.
+bool isConsequence(const Finding& finding, const Finding& cause) {
+  if (finding.kind != "uninitialized-read" || finding.sites.empty() || !cause.kind.ends_with("-race")) return false;
+  return std::ranges::count(cause.sites, finding.sites[0].stack, &FindingSite::stack) != 0;
+}
+
+}  // namespace
 
 void Collector::add(Finding finding) {
   const std::scoped_lock lock(mutex_);
+  if (std::ranges::any_of(report_.findings, [&](const Finding& cause) { return isConsequence(finding, cause); })) return;
   const auto [entry, isNew] = known_.try_emplace(finding.identity(), report_.findings.size());
   if (!isNew) {
     report_.findings[entry->second].count += finding.count;
@@ -27,6 +37,12 @@ void Collector::countLaunch(bool checked) {
   const std::scoped_lock lock(mutex_);
   ++report_.launches;
   if (checked) ++report_.checkedLaunches;
+}
+
+void Collector::leaveOut(const std::string& kernel) {
+  const std::scoped_lock lock(mutex_);
+  ++report_.leftOut[kernel];
+  --report_.checkedLaunches;
 }
 
 Report Collector::report() const {

@@ -22,6 +22,8 @@ class Collector {
   void add(Finding finding);
   void addIncomplete(std::string reason);
   void countLaunch(bool checked);
+  /// One of the launches counted is not checked after all.
+  void leaveOut(const std::string& kernel);
   Report report() const;
 
  private:

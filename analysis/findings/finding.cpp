@@ -38,6 +38,7 @@ void Report::merge(const Report& other) {
   for (const std::string& reason : other.incomplete) {
     if (std::ranges::find(incomplete, reason) == incomplete.end()) incomplete.push_back(reason);
   }
+  for (const auto& [kernel, count] : other.leftOut) leftOut[kernel] += count;
   launches += other.launches;
   checkedLaunches += other.checkedLaunches;
 }

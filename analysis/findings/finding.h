@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -55,6 +56,7 @@ struct Report {
   std::vector<std::string> incomplete{};  ///< Each names what was not run or checked, where, and the remedy.
   uint64_t launches = 0;
   uint64_t checkedLaunches = 0;
+  std::map<std::string, uint64_t> leftOut{};  ///< By kernel: the launches that the user chose not to check.
 
   void merge(const Report& other);
   bool fails(Severity least) const;

@@ -84,6 +84,7 @@ std::string toJson(const Report& report, Severity leastThatFails) {
                        {"verdict", report.verdict(leastThatFails)},
                        {"launches", report.launches},
                        {"checkedLaunches", report.checkedLaunches},
+                       {"leftOut", json::value_from(report.leftOut)},
                        {"incomplete", json::value_from(report.incomplete)},
                        {"findings", json::value_from(report.findings)}});
 }
@@ -95,6 +96,7 @@ Report reportFromJson(std::string_view text) {
   Report report;
   read(value, "launches", report.launches);
   read(value, "checkedLaunches", report.checkedLaunches);
+  read(value, "leftOut", report.leftOut);
   read(value, "incomplete", report.incomplete);
   read(value, "findings", report.findings);
   return report;

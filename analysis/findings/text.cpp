@@ -126,6 +126,12 @@ std::string summarise(const Report& report) {
   } else {
     text += report.checkedLaunches == 0 ? " run unchecked" : fmt::format(" run, {} checked", report.checkedLaunches);
   }
+  constexpr size_t kMostNamed = 3;
+  size_t named = 0;
+  for (const auto& [kernel, count] : report.leftOut) {
+    if (named++ < kMostNamed) text += fmt::format("{}{} of {}()", named == 1 ? " (left out: " : ", ", count, printable(kernel));
+  }
+  if (named != 0) text += named > kMostNamed ? ", and others)" : ")";
   text += ", " + (report.findings.empty() ? "no findings" : counted(report.findings.size(), "finding"));
   return report.incomplete.empty() ? text : text + "; the run is incomplete";
 }

@@ -6,6 +6,7 @@
 #include "analysis/memory/describe.h"
 #include "analysis/source/names.h"
 #include "analysis/source/sites.h"
+#include "analysis/sync/deadlock.h"
 #include "emulator/execution/block.h"
 #include "emulator/execution/launch.h"
 
@@ -45,8 +46,7 @@ class Explainer {
       }
       case FaultKind::Assert:
         return other("assert", fmt::format("failed assertion `{}`", fault_.detail), "asserts", {});
-      case FaultKind::Deadlock:
-        return other("deadlock", "deadlock", "waits", "Every thread of the block waits for another.");
+      case FaultKind::Deadlock: return describeDeadlock(warp_);
       case FaultKind::IllegalInstruction:
         return other("invalid-sync", "illegal instruction", "executes",
                      fmt::format("A GPU refuses it: {}.", fault_.detail));
@@ -55,14 +55,18 @@ class Explainer {
   }
 
   std::string incompleteness() const {
-    const FindingSite at = site("", "");
-    const std::string source =
-        at.stack[0].file.empty() ? "" : fmt::format("{}:{}, ", at.stack[0].file, at.stack[0].line);
-    const std::string place = fmt::format("{}() ({}PTX line {})", functionName(launch_.kernel().name()), source,
-                                          fault_.site->instruction->line);
-    if (fault_.kind == FaultKind::Timeout)
-      return fmt::format(
-          "a launch was ended in {} for running too long; raise --kernel-timeout if it would have finished", place);
+    const auto placeOf = [](const FindingSite& at) {
+      return at.stack[0].file.empty() ? "`" + at.instruction + '`' : fmt::format("{}:{}", at.stack[0].file, at.stack[0].line);
+    };
+    const std::string kernel = functionName(launch_.kernel().name());
+    if (fault_.kind == FaultKind::Timeout) {
+      std::string text = fmt::format("a launch was ended in {}() for running too long", kernel);
+      for (const FindingSite& at : whereThreadsWait(warp_))
+        text += fmt::format("; thread {} {} at {}", toText(at.thread.value_or(Coordinates{})), at.action, placeOf(at));
+      return text + "; raise --kernel-timeout if it would have finished";
+    }
+    const std::string place =
+        fmt::format("{}() ({}, PTX line {})", kernel, placeOf(site("", "")), fault_.site->instruction->line);
     return fmt::format("cannot run `{}` in {}: {}; avoid it in this build", fault_.site->mnemonic().spelling, place,
                        fault_.detail.empty() ? "the instruction is not supported" : fault_.detail);
   }

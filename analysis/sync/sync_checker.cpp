@@ -5,6 +5,7 @@
 #include "analysis/races/kernel_facts.h"
 #include "analysis/source/sites.h"
 #include "emulator/execution/block.h"
+#include "emulator/execution/inspect.h"
 #include "emulator/execution/launch.h"
 
 namespace cudaemu::analysis {
@@ -44,15 +45,8 @@ class BlockSync : public emulator::BlockObserver {
   explicit BlockSync(LaunchFindings& findings) : findings_(findings) {}
 
   Verdict onInstruction(Warp& warp, const Site& site) override {
-    const std::vector<emulator::Slot>& slots = warp.frame().routine->slots;
-    const ptx::Instruction& instruction = *site.instruction;
-    const ptx::Operand& members = *membersOf(instruction);
-    Mask lanes = warp.active;
-    if (instruction.isGuarded())
-      lanes &= warp.predicate(slots[instruction.guard]) ^ (instruction.guardNegated ? emulator::kAllLanes : 0);
-    for (const unsigned lane : emulator::LanesOf{lanes}) {
-      const Mask named =
-          members.is(Kind::Register) ? warp.lanes<Mask>(slots[members.index])[lane] : static_cast<Mask>(members.value);
+    for (const unsigned lane : emulator::LanesOf{executingLanes(warp, *site.instruction)}) {
+      const auto named = static_cast<Mask>(valueIn(warp, site.instruction->operands.back(), lane));
       if (!emulator::hasLane(named, lane)) reportAbsence(warp, site, lane, named);
     }
     return Verdict::Proceed;

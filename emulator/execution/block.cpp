@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "emulator/definedness/undefined_values.h"
 #include "emulator/device.h"
 #include "emulator/execution/launch.h"
 
@@ -36,6 +37,7 @@ void Block::start(Dim3 position) {
   ended_ = false;
   const uint64_t threads = launch.config().block.volume();
   for (Warp& warp : warps_) warp.start(lowLanes(threads - uint64_t{warp.index} * kWarpSize));
+  if (launch.program().tracksDefinedness) UndefinedValues::start(*this);
   liveWarps_ = lowLanes(warps_.size());
   for (const unsigned id : LanesOf{std::exchange(barriersInUse_, 0)}) barriers_[id] = {};
   if (launch.device().machine.seed != 0)
@@ -44,7 +46,9 @@ void Block::start(Dim3 position) {
 }
 
 void Block::end() {
-  if (std::exchange(ended_, true) || observed_ == 0) return;
+  if (std::exchange(ended_, true)) return;
+  if (launch.program().tracksDefinedness) UndefinedValues::end(*this);
+  if (observed_ == 0) return;
   drainLog(true);
   tell(static_cast<Watchers>(observed_), [&](BlockObserver& observer) { observer.onEnd(*this); });
 }
@@ -119,7 +123,7 @@ void Block::drainLog(bool closesInterval) {
 }
 
 const CallPath* Block::pathThrough(const Site& call, const CallPath* caller) {
-  if (observed_ == 0) return nullptr;
+  if (launch.observers().empty()) return nullptr;
   if (caller != nullptr && caller->depth == kMaxPathDepth) caller = caller->caller;
   return &paths_.try_emplace({&call, caller}, CallPath{&call, caller, caller == nullptr ? 1 : caller->depth + 1})
               .first->second;

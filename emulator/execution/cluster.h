@@ -17,6 +17,9 @@ class Cluster {
   Outcome run();
   void end();
 
+  /// Fails the launch, at a place where one of its threads waits.
+  void reportStall(FaultKind kind);
+
   Dim3 index() const { return index_; }
   uint64_t number() const { return number_; }
   std::deque<Block>& blocks() { return blocks_; }
@@ -38,7 +41,6 @@ class Cluster {
   static size_t placeOf(const Warp& warp) { return warp.block.rank * warp.block.warps().size() + warp.index; }
   void openIfComplete();
   Outcome runRound();
-  void reportStall(FaultKind kind);
 
   Launch& launch_;
   Dim3 index_;

@@ -6,6 +6,7 @@
 
 #include "emulator/code/image.h"
 #include "emulator/execution/cluster.h"
+#include "emulator/execution/deadlock_watch.h"
 #include "emulator/scheduling/scheduler.h"
 
 namespace cudaemu::emulator {
@@ -162,18 +163,26 @@ uint64_t Launch::clusterAt(uint64_t position) const {
   return first + (shuffle(first) % size + size - (position - first)) % size;
 }
 
-/// Waiting clusters and new ones take turns, as either may hold what the others wait for.
-Launch::Task Launch::takeTask() {
+/// The clusters that a GPU would hold at once.
+uint64_t Launch::capacity() const {
   const DeviceShape& shape = device_.shape;
   const uint64_t blocksPerMultiprocessor =
       std::min(shape.blocksPerMultiprocessor, shape.warpsPerMultiprocessor / warpsPerBlock());
-  const uint64_t capacity =
-      std::max<uint64_t>(1, shape.multiprocessors * blocksPerMultiprocessor / config_.cluster.volume());
+  return std::max<uint64_t>(1, shape.multiprocessors * blocksPerMultiprocessor / config_.cluster.volume());
+}
 
+void Launch::watchForDeadlock(Cluster& cluster) {
+  if (!watch_) watch_ = std::make_unique<DeadlockWatch>();
+  const bool moreCanStart = unstarted_.begin != unstarted_.end && resident_ < capacity();
+  if (watch_->isDeadlocked(*this, cluster, moreCanStart ? 0 : resident_)) cluster.reportStall(FaultKind::Deadlock);
+}
+
+/// Waiting clusters and new ones take turns, as either may hold what the others wait for.
+Launch::Task Launch::takeTask() {
   std::unique_lock lock(mutex_);
   const uint64_t left = unstarted_.end - unstarted_.begin;
   resumeNext_ = !resumeNext_;
-  if (!waiting_.empty() && (resumeNext_ || left == 0 || resident_ >= capacity)) {
+  if (!waiting_.empty() && (resumeNext_ || left == 0 || resident_ >= capacity())) {
     const Task task = waiting_.front();
     waiting_.pop_front();
     return task;
@@ -209,9 +218,11 @@ Operation::Progress Launch::work() {
     }
     const std::scoped_lock lock(mutex_);
     if (outcome != Outcome::Done) {
+      if (!mustStop()) watchForDeadlock(*task.cluster);
       waiting_.push_back(task);
       return Progress::Waiting;
     }
+    if (watch_) watch_->noteProgress();
     idle_.push_back(task.cluster);
     --resident_;
   }

@@ -10,6 +10,7 @@
 namespace cudaemu::emulator {
 
 class Cluster;
+class DeadlockWatch;
 
 /// The caller has checked these against the device's limits, and that the cluster divides the grid.
 struct LaunchConfig {
@@ -73,7 +74,9 @@ class Launch : public Operation {
   void finish() override;
 
   void fillBank();
+  uint64_t capacity() const;
   Task takeTask();
+  void watchForDeadlock(Cluster& cluster);
   uint64_t clusterAt(uint64_t position) const;
 
   std::shared_ptr<Image> image_;
@@ -99,6 +102,7 @@ class Launch : public Operation {
   Range unstarted_;
   size_t resident_ = 0;
   bool resumeNext_ = false;
+  std::unique_ptr<DeadlockWatch> watch_;  ///< Made when a cluster first waits.
 };
 
 }  // namespace cudaemu::emulator

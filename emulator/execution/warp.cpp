@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "emulator/definedness/undefined_values.h"
 #include "emulator/execution/cluster.h"
+#include "emulator/execution/deadlock_watch.h"
 #include "emulator/execution/launch.h"
 
 namespace cudaemu::emulator {
@@ -41,6 +43,7 @@ void Warp::start(Mask lanes) {
   budget_ = kBudget;
   quietBudgets_ = 0;
   polled_ = false;
+  probe = nullptr;
   status_ = Status::Ready;
 }
 
@@ -55,6 +58,7 @@ void Warp::run() {
   }
   status_ = Status::Parked;
   while (const Op* op = pick()) {
+    if (isStepped()) op = step(op);
     while (op < limit_) {
       horizon_ = reinterpret_cast<const Op*>(
           std::min(reinterpret_cast<uintptr_t>(limit_), reinterpret_cast<uintptr_t>(op) + kReach));
@@ -67,6 +71,19 @@ void Warp::run() {
   } else if (status_ == Status::Ready) {
     status_ = Status::Parked;
   }
+}
+
+const Op* Warp::step(const Op* op) {
+  const Program& program = launch().program();
+  horizon_ = nullptr;
+  while (op < limit_ && isStepped()) {
+    if (op == program.start(*op->site)) {
+      if (holdsUndefined) undefined->step(*op->site);
+      if (probe && !probe->observe(*this, *op->site)) probe = nullptr;
+    }
+    op = op->run(*op, *this);
+  }
+  return op;
 }
 
 const Op* Warp::runUntil(const Op* op, const Op* end) {
@@ -129,7 +146,7 @@ const Op* Warp::yield(const Op* resumeAt) {
 
 const Op* Warp::renewBudget(const Op* target) {
   budget_ = kBudget;
-  const bool waits = std::exchange(polled_, false) || ++quietBudgets_ == kMostQuietBudgets;
+  const bool waits = std::exchange(polled_, false) || ++quietBudgets_ == kMostQuietBudgets || probe;
   if (waits) quietBudgets_ = 0;
   return waits || launch().mustStop() ? yield(target) : target;
 }

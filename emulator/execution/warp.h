@@ -151,7 +151,7 @@ class Warp {
   /// Sets `holdsUndefined`, and ends the running split's fast loop.
   void holdUndefined() {
     holdsUndefined = true;
-    limit_ = nullptr;
+    limit_ = horizon_ = nullptr;
   }
 
  private:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "emulator/definedness/undefined_values.h"
 #include "emulator/device.h"
 #include "emulator/execution/block.h"
 #include "emulator/execution/launch.h"
@@ -53,6 +54,7 @@ bool Warp::growFrame(const Op& op, uint64_t end) {
 }
 
 void Warp::copyLocal(uint32_t to, uint32_t from, uint32_t bytes, Mask chosen) {
+  if (holdsUndefined) undefined->pass(to, from, bytes, chosen);
   for (uint32_t offset = 0; offset < bytes; offset += 4) {
     uint32_t* target = localWord(to + offset);
     const uint32_t* source = localWord(from + offset);
@@ -74,6 +76,7 @@ bool Warp::enter(const Op& call, const DecodedRoutine& callee, Mask chosen) {
   frame.depth = frame_->depth + 1;
   frame.stackBytes = frame_->stackBytes + routine.addressableBytes() + kCallBytes;
   if (!reserveStack(call, frame)) return false;
+  if (undefined) undefined->enter(frame, chosen);
   const std::vector<Extent>& arguments = call.as<Call>().arguments;
   for (size_t n = 0; n < std::min(arguments.size(), routine.code.parameters.size()); ++n) {
     const uint32_t variable = routine.code.parameters[n].index;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "emulator/definedness/undefined_values.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
 
@@ -91,6 +92,8 @@ const Op* shuffle(const Op& op, Warp& warp) {
       simd::store(lanes + lane, simd::gather(warp.exchanged<uint32_t>(), simd::load(&sources[lane])));
   });
   warp.setPredicate(op.slots[1], inRange);
+  if (op.site->tracksDefinedness && (warp.holdsUndefined || (warp.members[0] & warp.active) != kAllLanes))
+    warp.undefined->shuffle(*op.site, sources);
   return op.next();
 }
 

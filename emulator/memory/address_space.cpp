@@ -45,6 +45,8 @@ Allocation& AddressSpace::record(AllocationRequest request, uint64_t base, std::
   allocation.accessible = allocation.size = request.size;
   allocation.kind = request.kind;
   allocation.isFreed = false;
+  allocation.unwritten = 0;
+  allocation.written.reset();
   allocation.device = request.device;
   allocation.flags = request.flags;
   allocation.name = std::move(request.name);

@@ -31,6 +31,8 @@ void WrittenBytes::discard() {
   if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
 }
 
+void WrittenBytes::clear() { std::fill_n(words_.get(), wordCount_, 0); }
+
 uint64_t WrittenBytes::read(uint64_t offset, unsigned count) const {
   const auto word = [&](uint64_t index) {
     return std::atomic_ref(words_.get()[index]).load(std::memory_order_relaxed);
@@ -47,8 +49,9 @@ int64_t WrittenBytes::writeWord(uint64_t index, uint64_t which, uint64_t bits) {
   for (;;) {
     const uint64_t after = (before & ~which) | (bits & which);
     if (after == before) return 0;
-    if (word.compare_exchange_weak(before, after, std::memory_order_relaxed))
-      return std::popcount(after) - std::popcount(before);
+    if (!isConcurrent_) word.store(after, std::memory_order_relaxed);
+    if (isConcurrent_ && !word.compare_exchange_weak(before, after, std::memory_order_relaxed)) continue;
+    return before == 0 && after == ~uint64_t{0} ? 64 : std::popcount(after) - std::popcount(before);
   }
 }
 

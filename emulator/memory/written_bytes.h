@@ -6,13 +6,17 @@
 
 namespace cudaemu::emulator {
 
-/// A bit for each byte of some memory, set if the byte holds a defined value. Workers may change it concurrently.
+/// A bit for each byte of some memory, set if the byte holds a defined value.
 class WrittenBytes {
  public:
+  /// With `isConcurrent`, several workers may change it at once.
+  explicit WrittenBytes(bool isConcurrent = false) : isConcurrent_(isConcurrent) {}
+
   /// Added bytes are unwritten, and take no room until they are marked.
   void grow(uint64_t bytes);
   /// Gives the room back to the host, but leaves it safe to use.
   void discard();
+  void clear();
 
   /// The bits of up to 64 bytes.
   uint64_t read(uint64_t offset, unsigned count) const;
@@ -32,6 +36,7 @@ class WrittenBytes {
 
   std::unique_ptr<uint64_t, Free> words_;
   uint64_t wordCount_ = 0;
+  bool isConcurrent_;
 };
 
 }  // namespace cudaemu::emulator

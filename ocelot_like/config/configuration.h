@@ -27,6 +27,8 @@ struct Configuration {
   bool streamRaces = true;
   bool checkSynchronisation = true;
   bool checkApi = true;
+  std::string checkedKernels;
+  int64_t checkedLaunches = 0;
 
   std::string engine = "auto";
   std::string simd = "auto";

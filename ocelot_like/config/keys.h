@@ -28,6 +28,8 @@ inline constexpr Key kKeys[] = {  // NOLINT(*-avoid-c-arrays)
     {"trace.raceDetector.streams", &Configuration::streamRaces},
     {"trace.syncChecker.enabled", &Configuration::checkSynchronisation},
     {"trace.apiChecker.enabled", &Configuration::checkApi},
+    {"trace.checkKernels", &Configuration::checkedKernels},
+    {"trace.checkLaunches", &Configuration::checkedLaunches},
 
     {"executive.engine", &Configuration::engine, "auto|interpreter|jit"},
     {"executive.simd", &Configuration::simd, "auto|avx512|avx2|portable"},

@@ -26,6 +26,8 @@ constexpr Option kOptions[] = {  // NOLINT(*-avoid-c-arrays)
     {"config", "FILE", nullptr, "configuration file"},
     {"engine", "auto|interpreter|jit", "executive.engine", "how kernels are run"},
     {"checks", "LIST", nullptr, "default, none, or any of memory,init,leak,shared-race,global-race,stream-race,sync,api"},
+    {"check-kernels", "REGEX", "trace.checkKernels", "check only the kernels whose names match"},
+    {"check-launches", "N", "trace.checkLaunches", "check only each kernel's first N launches"},
     {"kernel-timeout", "SECONDS", "executive.kernelTimeout", "end a longer launch, and make the run incomplete"},
     {"report", "FILE", nullptr, "write a report; may be repeated"},
     {"fail-on", "error|warning", "report.failOn", "the least severity that fails the run"},

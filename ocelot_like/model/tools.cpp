@@ -1,5 +1,7 @@
 #include "ocelot_like/model/tools.h"
 
+#include "analysis/launch_filter.h"
+#include "analysis/memory/init_checker.h"
 #include "analysis/memory/memory_checker.h"
 #include "analysis/races/race_detector.h"
 #include "analysis/streams/stream_race_detector.h"
@@ -7,18 +9,29 @@
 
 namespace cudaemu::model {
 
+using analysis::InitChecker;
+using analysis::LaunchFilter;
 using analysis::MemoryChecker;
 using analysis::RaceDetector;
 using analysis::StreamRaceDetector;
+using emulator::Tool;
 
-std::vector<std::unique_ptr<emulator::Tool>> makeTools(const config::Configuration& configuration,
-                                                       analysis::Collector& collector) {
-  std::vector<std::unique_ptr<emulator::Tool>> tools;
+std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& configuration,
+                                             analysis::Collector& collector) {
+  std::vector<std::unique_ptr<Tool>> tools;
   const bool immediate = configuration.haltOnFirst;
+  const bool filters = !configuration.checkedKernels.empty() || configuration.checkedLaunches != 0;
+  LaunchFilter::Choice choice{configuration.checkedKernels, static_cast<uint64_t>(configuration.checkedLaunches), false,
+                              &collector};
+  const auto addChecker = [&](std::unique_ptr<Tool> tool) {
+    tools.push_back(filters ? std::make_unique<LaunchFilter>(std::move(tool), choice) : std::move(tool));
+    choice.collector = nullptr;  // One filter speaks for all.
+  };
+
+  // The engine meets bad addresses in any case, so this one costs nothing and watches every launch.
   tools.push_back(
       std::make_unique<MemoryChecker>(collector, MemoryChecker::Options{configuration.checkMemory, immediate}));
-  if (configuration.checkSynchronisation)
-    tools.push_back(std::make_unique<analysis::SyncChecker>(collector, immediate));
+  if (configuration.checkSynchronisation) addChecker(std::make_unique<analysis::SyncChecker>(collector, immediate));
 
   RaceDetector::Options races{configuration.detectRaces && configuration.sharedRaces,
                               configuration.detectRaces && configuration.globalRaces,
@@ -31,7 +44,13 @@ std::vector<std::unique_ptr<emulator::Tool>> makeTools(const config::Configurati
     tools.push_back(std::move(detector));
   }
   if (races.shared || races.global || races.streams != nullptr)
-    tools.push_back(std::make_unique<RaceDetector>(collector, races));
+    addChecker(std::make_unique<RaceDetector>(collector, races));
+
+  // It comes after the race detector, whose findings explain some of its own.
+  const InitChecker::Options init{configuration.checkInitialization, configuration.checkSynchronisation, immediate};
+  if (init.memory || init.shuffles) addChecker(std::make_unique<InitChecker>(collector, init));
+  choice.isInverted = true;
+  if (init.memory && filters) addChecker(std::make_unique<analysis::WriteMarker>());
   return tools;
 }
 

@@ -1,0 +1,83 @@
+#include "analysis/sync/deadlock.h"
+
+#include <fmt/core.h>
+
+#include "analysis/findings/text.h"
+#include "analysis/source/sites.h"
+#include "emulator/execution/cluster.h"
+#include "emulator/execution/deadlock_watch.h"
+
+namespace cudaemu::analysis {
+namespace {
+
+using emulator::Split;
+using emulator::Warp;
+
+constexpr size_t kMostPlaces = 8;
+
+struct Wait {
+  DevicePoint point;
+  std::string what;
+  uint64_t threads = 0;
+};
+
+Wait waitOf(const Warp& warp, const Split& split) {
+  Wait wait{pointOf(warp, split), "runs"};
+  if (split.state == Split::State::Collective) {
+    const emulator::Mask missing = warp.members[emulator::firstLane(split.lanes)] & warp.alive() & ~split.lanes;
+    wait.what = fmt::format("waits for lanes {:#010x}", missing);
+  } else if (split.state == Split::State::Arriving) {
+    wait.what = fmt::format("waits for its warp at barrier {}", split.key);
+  } else if (split.state == Split::State::Barrier && split.key == emulator::Cluster::kBarrier) {
+    wait.what = "waits for its cluster";
+  } else if (split.state == Split::State::Barrier) {
+    const emulator::Block::Barrier& barrier = warp.block.barrier(split.key);
+    const unsigned needed =
+        barrier.threads != 0 ? barrier.threads / emulator::kWarpSize : emulator::countLanes(warp.block.liveWarps());
+    wait.what = fmt::format("waits at barrier {} ({} of {} warps)", split.key, barrier.arrivals, needed);
+  } else if (warp.probe != nullptr) {
+    wait.what = "spins";
+    if (const auto poll = warp.probe->polls.find(&warp); poll != warp.probe->polls.end()) {
+      wait.point.site = poll->second.site;
+      wait.point.path = poll->second.path;
+      wait.what = wait.point.site->mnemonic().spelling.starts_with("mbarrier") ? "waits for an mbarrier" : "polls";
+    }
+  }
+  return wait;
+}
+
+}  // namespace
+
+std::vector<FindingSite> whereThreadsWait(const Warp& warp) {
+  std::vector<Wait> waits;
+  for (const emulator::Block& block : warp.block.cluster.blocks()) {
+    for (const Warp& each : block.warps()) {
+      for (const Split& split : each.splits()) {
+        const Wait wait = waitOf(each, split);
+        const auto same = std::ranges::find(waits, wait.point.site, [](const Wait& other) { return other.point.site; });
+        (same == waits.end() ? waits.emplace_back(wait) : *same).threads += emulator::countLanes(split.lanes);
+      }
+    }
+  }
+  std::vector<FindingSite> sites;
+  for (const Wait& wait : std::span(waits).first(std::min(waits.size(), kMostPlaces))) {
+    const std::string others = wait.threads == 1 ? "" : fmt::format("(and {} more) ", wait.threads - 1);
+    sites.push_back(deviceSite("wait", others + wait.what, warp.launch(), wait.point));
+  }
+  return sites;
+}
+
+Finding describeDeadlock(const Warp& warp) {
+  Finding finding = launchFinding("deadlock", "deadlock", warp.launch(), whereThreadsWait(warp));
+  if (warp.probe == nullptr) {
+    finding.notes = {"Every live thread of the block waits for another."};
+    finding.hint = "check each barrier's thread count and each warp mask, and that all threads meet them in one order";
+  } else {
+    finding.notes = {"Every live thread waits or repeats the same steps, and nothing else can change what they read."};
+    finding.hint = "check that the thread which would end the wait can get there, and an mbarrier's arrival count; "
+                   "blocks can wait for each other only if all fit on the device at once";
+  }
+  return finding;
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,41 @@
+#include "emulator/scheduling/stalemate.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <utility>
+
+#include "emulator/scheduling/operation.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+size_t countThreads() {
+  std::error_code error;
+  const auto count = std::distance(std::filesystem::directory_iterator("/proc/self/task", error), {});
+  return error ? SIZE_MAX : static_cast<size_t>(count);
+}
+
+}  // namespace
+
+void Stalemate::noteCaller() {
+  thread_local const pid_t self = gettid();
+  callers_.insert(self);
+}
+
+bool Stalemate::isReached(const Operation& operation, uint64_t since, Helpers helpers, size_t ownThreads) {
+  if (since != era) return false;
+  if (std::exchange(stalledEra_, since) != since) stalled_.clear();
+  stalled_[&operation] = helpers;
+  if (stalled_.size() != runnable || awaited.empty() || std::ranges::any_of(awaited, &Operation::isComplete))
+    return false;
+  for (const auto& entry : stalled_) helpers = std::max(helpers, entry.second);
+  if (helpers == Helpers::Anyone) return false;
+  if (helpers == Helpers::HostThreads) return countThreads() <= awaited.size() + ownThreads;
+  std::erase_if(callers_, [](pid_t thread) { return tgkill(getpid(), thread, 0) != 0; });
+  return callers_.size() <= awaited.size();
+}
+
+}  // namespace cudaemu::emulator
