@@ -48,6 +48,7 @@ void Scheduler::submit(const OperationPtr& operation, std::span<const OperationP
   Lock lock(mutex_);
   operation->serial = ++submitted_;
   ++pending_;
+  stalemate_.noteCaller();
   for (Tool* tool : tools_) tool->onSubmit(*operation, predecessors);
   for (const OperationPtr& predecessor : predecessors) {
     if (!predecessor || predecessor->isComplete()) continue;
@@ -55,6 +56,7 @@ void Scheduler::submit(const OperationPtr& operation, std::span<const OperationP
     ++operation->blockers_;
   }
   if (operation->blockers_ != 0) return;
+  ++stalemate_.runnable;
   if (operation->kind == Operation::Kind::Marker) return complete(lock, operation);
   if (operation->isBrief()) {
     lock.unlock();
@@ -76,7 +78,14 @@ void Scheduler::waitQuietly(Operation& operation) {
   if (operation.isComplete()) return;
   Lock lock(mutex_);
   operation.isAwaited_ = true;
+  stalemate_.awaited.push_back(&operation);
   completed_.wait(lock, [&] { return operation.isComplete(); });
+  stalemate_.awaited.erase(std::ranges::find(stalemate_.awaited, &operation));
+}
+
+bool Scheduler::isDeadlocked(const Operation& operation, uint64_t since, Helpers helpers) {
+  const Lock lock(mutex_);
+  return stalemate_.isReached(operation, since, helpers, device_.threads.size() + host_.threads.size());
 }
 
 bool Scheduler::drain(std::chrono::milliseconds patience) {
@@ -176,11 +185,14 @@ void Scheduler::complete(Lock& lock, OperationPtr operation) {
     each->completionTime_ = std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
     lock.lock();
     each->complete_.store(true, std::memory_order_release);
+    --stalemate_.runnable;
+    noteProgress();
     if (--pending_ == 0 || each->isAwaited_) completed_.notify_all();
     // The worker that completes an operation takes the first successor itself.
     bool takesOne = each->begun_;
     for (OperationPtr& successor : std::exchange(each->successors_, {})) {
       if (--successor->blockers_ != 0) continue;
+      ++stalemate_.runnable;
       if (successor->kind == Operation::Kind::Marker) {
         done.push_back(std::move(successor));
         continue;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "emulator/scheduling/operation.h"
+#include "emulator/scheduling/stalemate.h"
 
 namespace cudaemu::emulator {
 
@@ -33,6 +34,11 @@ class Scheduler {
   bool isIdle();
   unsigned workerCount() const { return workerCount_; }
 
+  uint64_t era() const { return stalemate_.era; }
+  void noteProgress() { ++stalemate_.era; }
+  /// `operation` has only repeated itself since era `since` began. Returns whether nothing can change that.
+  bool isDeadlocked(const Operation& operation, uint64_t since, Helpers helpers);
+
  private:
   /// Host functions may block, so they have a thread of their own.
   struct Pool {
@@ -57,6 +63,7 @@ class Scheduler {
   std::condition_variable completed_;
   Pool device_;
   Pool host_;
+  Stalemate stalemate_;
   uint64_t submitted_ = 0;
   uint64_t pending_ = 0;
   uint64_t yields_ = 0;

@@ -7,6 +7,7 @@
 #include <boost/json.hpp>
 
 #include "analysis/json_text.h"
+#include "analysis/pattern.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/keys.h"
 
@@ -41,6 +42,7 @@ void assign(double& field, const Key& key, const json::value& value) {
 void assign(std::string& field, const Key& key, const json::value& value) {
   if (!value.is_string()) refuse(key, value, "a string");
   field = value.get_string();
+  if (key.isPattern && !analysis::Pattern(field).isValid()) refuse(key, value, "a regular expression");
   const bool isChoice = field.find('|') == std::string::npos &&
                         fmt::format("|{}|", key.choices).find('|' + field + '|') != std::string::npos;
   if (!key.choices.empty() && !isChoice) refuse(key, value, fmt::format("one of {}", key.choices));

@@ -14,6 +14,7 @@ struct Key {
   std::string_view choices{};  ///< For a string: "a|b|c", or empty for any.
   int64_t least = 0;           ///< For a number.
   int64_t most = INT64_MAX;
+  bool isPattern = false;
 };
 
 // clang-format off
@@ -28,7 +29,7 @@ inline constexpr Key kKeys[] = {  // NOLINT(*-avoid-c-arrays)
     {"trace.raceDetector.streams", &Configuration::streamRaces},
     {"trace.syncChecker.enabled", &Configuration::checkSynchronisation},
     {"trace.apiChecker.enabled", &Configuration::checkApi},
-    {"trace.checkKernels", &Configuration::checkedKernels},
+    {.path = "trace.checkKernels", .field = &Configuration::checkedKernels, .isPattern = true},
     {"trace.checkLaunches", &Configuration::checkedLaunches},
 
     {"executive.engine", &Configuration::engine, "auto|interpreter|jit"},
