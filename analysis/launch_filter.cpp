@@ -10,7 +10,8 @@ std::unique_ptr<emulator::LaunchObserver> LaunchFilter::observe(const emulator::
   const std::string& name = launch.kernel().name();
   std::unique_lock lock(mutex_);
   const auto [entry, isNew] = remaining_.try_emplace(name);
-  if (isNew && Pattern(choice_.kernels).isIn(demangle(name))) entry->second = choice_.firstLaunches == 0 ? UINT64_MAX : choice_.firstLaunches;
+  if (isNew && Pattern(choice_.kernels).isIn(demangle(name)))
+    entry->second = choice_.firstLaunches == 0 ? UINT64_MAX : choice_.firstLaunches;
   const bool isAdmitted = entry->second != 0;
   if (isAdmitted) --entry->second;
   lock.unlock();

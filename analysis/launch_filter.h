@@ -9,13 +9,14 @@ namespace cudaemu::analysis {
 class LaunchFilter : public emulator::Tool {
  public:
   struct Choice {
-    std::string kernels;  ///< A valid `Pattern`, sought in the demangled signature.
-    uint64_t firstLaunches = 0;                             ///< Of each kernel; 0 for all.
-    bool isInverted = false;                                ///< The tool watches the others instead.
-    Collector* collector = nullptr;                         ///< Is told of those that the choice leaves out.
+    std::string kernels;             ///< A valid `Pattern`, sought in the demangled signature.
+    uint64_t firstLaunches = 0;      ///< Of each kernel; 0 for all.
+    bool isInverted = false;         ///< The tool watches the others instead.
+    Collector* collector = nullptr;  ///< Is told of those that the choice leaves out.
   };
 
-  LaunchFilter(std::unique_ptr<emulator::Tool> tool, Choice choice) : tool_(std::move(tool)), choice_(std::move(choice)) {}
+  LaunchFilter(std::unique_ptr<emulator::Tool> tool, Choice choice)
+      : tool_(std::move(tool)), choice_(std::move(choice)) {}
 
   std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override;
   emulator::Subscription subscribe(const emulator::Kernel& kernel, const emulator::Site& site) override {

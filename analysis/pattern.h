@@ -17,7 +17,9 @@ class Pattern {
   }
 
   bool isValid() const { return status_ == 0; }
-  bool isIn(const std::string& text) const { return isValid() && regexec(&compiled_, text.c_str(), 0, nullptr, 0) == 0; }
+  bool isIn(const std::string& text) const {
+    return isValid() && regexec(&compiled_, text.c_str(), 0, nullptr, 0) == 0;
+  }
 
  private:
   regex_t compiled_{};

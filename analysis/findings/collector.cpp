@@ -16,7 +16,8 @@ bool isConsequence(const Finding& finding, const Finding& cause) {
 
 void Collector::add(Finding finding) {
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::any_of(report_.findings, [&](const Finding& cause) { return isConsequence(finding, cause); })) return;
+  if (std::ranges::any_of(report_.findings, [&](const Finding& cause) { return isConsequence(finding, cause); }))
+    return;
   const auto [entry, isNew] = known_.try_emplace(finding.identity(), report_.findings.size());
   if (!isNew) {
     report_.findings[entry->second].count += finding.count;

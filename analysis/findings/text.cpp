@@ -129,7 +129,8 @@ std::string summarise(const Report& report) {
   constexpr size_t kMostNamed = 3;
   size_t named = 0;
   for (const auto& [kernel, count] : report.leftOut) {
-    if (named++ < kMostNamed) text += fmt::format("{}{} of {}()", named == 1 ? " (left out: " : ", ", count, printable(kernel));
+    if (named++ < kMostNamed)
+      text += fmt::format("{}{} of {}()", named == 1 ? " (left out: " : ", ", count, printable(kernel));
   }
   if (named != 0) text += named > kMostNamed ? ", and others)" : ")";
   text += ", " + (report.findings.empty() ? "no findings" : counted(report.findings.size(), "finding"));

@@ -30,23 +30,27 @@ Finding describeUse(const Warp& warp, const UndefinedUse& use) {
   std::vector sites{deviceSite("read", isShuffle(origin) ? "shuffles" : "reads " + counted(origin.size, "byte"), launch,
                                {origin.site, origin.path, origin.block, origin.thread})};
   if (use.site != origin.site) {
-    sites.push_back(deviceSite("use", kActions[static_cast<size_t>(use.kind)], launch, pointOf(warp, *use.site, use.lane)));
+    sites.push_back(
+        deviceSite("use", kActions[static_cast<size_t>(use.kind)], launch, pointOf(warp, *use.site, use.lane)));
   }
   if (isShuffle(origin)) {
     Finding finding = launchFinding("invalid-sync", "use of a value shuffled from an inactive lane", launch, sites);
-    finding.notes = {fmt::format("Lane {} has exited or is not in the mask, so its value is undefined.", origin.address)};
+    finding.notes = {
+        fmt::format("Lane {} has exited or is not in the mask, so its value is undefined.", origin.address)};
     finding.hint = "ignore the result when the source lane takes no part, or let all lanes take part";
     return finding;
   }
   if (origin.allocation != nullptr) addHistory(sites, *origin.allocation);
   Finding finding = launchFinding("uninitialized-read", "use of an uninitialised value", launch, std::move(sites));
   if (origin.allocation != nullptr) {
-    finding.notes = {fmt::format("No value was ever written at byte {} of {}.", origin.address - origin.allocation->base,
-                                 describe(*origin.allocation))};
+    finding.notes = {fmt::format("No value was ever written at byte {} of {}.",
+                                 origin.address - origin.allocation->base, describe(*origin.allocation))};
     finding.hint = "cudaMalloc() does not clear memory; use cudaMemset(), or check the size of the copy that fills it";
   } else if (origin.place == Place::Shared) {
-    finding.notes = {fmt::format("No thread of the block had written {}.", describeShared(launch, origin.address, origin.size))};
-    finding.hint = "shared memory starts with garbage in each block; write every element that is read, then __syncthreads()";
+    finding.notes = {
+        fmt::format("No thread of the block had written {}.", describeShared(launch, origin.address, origin.size))};
+    finding.hint =
+        "shared memory starts with garbage in each block; write every element that is read, then __syncthreads()";
   } else {
     finding.notes = {"The thread had not written that part of its local variables."};
     finding.hint = "initialise the whole array where it is declared";
@@ -95,7 +99,8 @@ class Holes {
   std::optional<Hole> firstMissing() const {
     std::optional<Hole> first;
     for (const auto& [size, series] : bySize_) {
-      if ((series.count == 1 || !series.isRegular) && (!first || series.first < first->offset)) first = {series.first, size};
+      if ((series.count == 1 || !series.isRegular) && (!first || series.first < first->offset))
+        first = {series.first, size};
     }
     return first;
   }
@@ -140,8 +145,8 @@ std::optional<Finding> checkDownload(const emulator::Copy& copy) {
                   .severity = Severity::Warning,
                   .message = "copy of uninitialised memory to the host",
                   .sites = {hostSite("copy", "copied", copy.caller)},
-                  .notes = {fmt::format("No value was ever written to {} from byte {} of {}.", counted(hole->size, "byte"),
-                                        hole->offset, describe(allocation))},
+                  .notes = {fmt::format("No value was ever written to {} from byte {} of {}.",
+                                        counted(hole->size, "byte"), hole->offset, describe(allocation))},
                   .hint = "check that the grid covers all elements, or copy only the part that was filled"};
   addHistory(finding.sites, allocation);
   return finding;
@@ -156,7 +161,8 @@ void markDestination(const emulator::Transfer& transfer, const emulator::Strided
     if (source == nullptr) gained += written.fill(to, box.width, true);
     for (uint64_t at = 0; source != nullptr && at < box.width; at += 64) {
       const auto count = static_cast<unsigned>(std::min<uint64_t>(64, box.width - at));
-      gained += written.write(to + at, count, source->allocation->written->read(offsetOf(*source, box, row) + at, count));
+      gained +=
+          written.write(to + at, count, source->allocation->written->read(offsetOf(*source, box, row) + at, count));
     }
   }
   transfer.to.allocation->unwritten -= gained;
@@ -176,7 +182,8 @@ emulator::Subscription InitChecker::subscribe(const emulator::Kernel& /*kernel*/
 
 void InitChecker::onAllocate(Allocation& allocation) {
   // Variables start at zero, and what the host can write directly counts as written.
-  if (!options_.memory || (allocation.kind != emulator::MemoryKind::Device && allocation.kind != emulator::MemoryKind::Heap))
+  if (!options_.memory ||
+      (allocation.kind != emulator::MemoryKind::Device && allocation.kind != emulator::MemoryKind::Heap))
     return;
   allocation.written = std::make_unique<emulator::WrittenBytes>(true);
   allocation.written->grow(allocation.size);

@@ -56,7 +56,8 @@ class Explainer {
 
   std::string incompleteness() const {
     const auto placeOf = [](const FindingSite& at) {
-      return at.stack[0].file.empty() ? "`" + at.instruction + '`' : fmt::format("{}:{}", at.stack[0].file, at.stack[0].line);
+      return at.stack[0].file.empty() ? "`" + at.instruction + '`'
+                                      : fmt::format("{}:{}", at.stack[0].file, at.stack[0].line);
     };
     const std::string kernel = functionName(launch_.kernel().name());
     if (fault_.kind == FaultKind::Timeout) {

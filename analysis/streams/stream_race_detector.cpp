@@ -263,8 +263,8 @@ void StreamRaceDetector::onComplete(Operation& operation) {
     addSide(footprints, copy->from, copy->box, Touch::Read);
   const std::scoped_lock lock(mutex_);
   history_->add(stepOf(operation), std::move(footprints));
-  // R  if (const auto* release = dynamic_cast<const emulator::Release*>(&operation))
-  // R    history_->free(*stepOf(operation), release->allocation);
+  if (const auto* release = dynamic_cast<const emulator::Release*>(&operation))
+    history_->free(*stepOf(operation), release->allocation);
   history_->complete();
 }
 

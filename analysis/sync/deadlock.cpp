@@ -74,8 +74,9 @@ Finding describeDeadlock(const Warp& warp) {
     finding.hint = "check each barrier's thread count and each warp mask, and that all threads meet them in one order";
   } else {
     finding.notes = {"Every live thread waits or repeats the same steps, and nothing else can change what they read."};
-    finding.hint = "check that the thread which would end the wait can get there, and an mbarrier's arrival count; "
-                   "blocks can wait for each other only if all fit on the device at once";
+    finding.hint =
+        "check that the thread which would end the wait can get there, and an mbarrier's arrival count; "
+        "blocks can wait for each other only if all fit on the device at once";
   }
   return finding;
 }

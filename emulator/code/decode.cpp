@@ -15,8 +15,7 @@ void subscribe(Program& program, Site& site, const std::vector<Tool*>& tools) {
     if (wanted.synchronisation) site.synchronisation |= watcher;
     site.wantsValues |= wanted.values;
     site.tracksDefinedness |= wanted.definedness;
-    site.watchesAccesses |=
-        wanted.definedness && site.instruction->hasEffect(ptx::kReads | ptx::kWrites);
+    site.watchesAccesses |= wanted.definedness && site.instruction->hasEffect(ptx::kReads | ptx::kWrites);
     site.watchesAccesses |= wanted.definedness && site.instruction->opcode() == ptx::Opcode::Call;  // For `printf`.
     for (unsigned place = 0; place < kPlaces; ++place) {
       if (wanted.accesses[place] == Subscription::Delivery::Logged) site.logged[place] |= watcher;

@@ -69,7 +69,8 @@ std::optional<uint64_t> movedUndefined(const ptx::Instruction& instruction, cons
     case Opcode::And: return (a.undefined & (b.undefined | b.value)) | (b.undefined & a.value);
     case Opcode::Or: return (a.undefined & (b.undefined | ~b.value)) | (b.undefined & ~a.value);
     case Opcode::Cvt:
-      if (mnemonic.types.size() != 2 || !mnemonic.modifiers.empty() || std::ranges::any_of(mnemonic.types, ptx::isFloat))
+      if (mnemonic.types.size() != 2 || !mnemonic.modifiers.empty() ||
+          std::ranges::any_of(mnemonic.types, ptx::isFloat))
         return std::nullopt;
       return extendUndefined(extendUndefined(a.undefined, mnemonic.types[1]), mnemonic.types[0]);
     default: return steered(instruction, sources);

@@ -69,12 +69,14 @@ class UndefinedValues::Memory {
 
   uint64_t indexOf(unsigned lane, uint32_t at = 0) const {
     const uint64_t offset = start_ + access_.offsets[lane] + at;
-    return access_.place == Place::Local ? offset / 4 * Warp::kLocalWordStride + uint64_t{lane} * 4 + offset % 4 : offset;
+    return access_.place == Place::Local ? offset / 4 * Warp::kLocalWordStride + uint64_t{lane} * 4 + offset % 4
+                                         : offset;
   }
   uint64_t keyOf(unsigned lane, uint32_t at) const { return keys_ + indexOf(lane, at) / 4; }
   /// Whether the access covers one unbroken range of bits.
   bool isSolid() const {
-    return access_.place == Place::Local ? access_.size >= 4 && isRegular(access_, 0) : isRegular(access_, access_.size);
+    return access_.place == Place::Local ? access_.size >= 4 && isRegular(access_, 0)
+                                         : isRegular(access_, access_.size);
   }
   /// A lane's unwritten bytes, of its first 64.
   uint64_t unwritten(unsigned lane) const {
@@ -156,7 +158,8 @@ void UndefinedValues::enter(const Frame& frame, Mask lanes) {
   const auto fill = [&](uint64_t begin, uint64_t end, bool isWritten) {
     if (lanes == kAllLanes) local_.fill(begin * kWarpSize, (roundUp(end, 4) - begin) * kWarpSize, isWritten);
     for (uint64_t word = begin; lanes != kAllLanes && word < end; word += 4) {
-      for (const unsigned lane : LanesOf{lanes}) local_.write(word * kWarpSize + uint64_t{lane} * 4, 4, isWritten ? 15 : 0);
+      for (const unsigned lane : LanesOf{lanes})
+        local_.write(word * kWarpSize + uint64_t{lane} * 4, 4, isWritten ? 15 : 0);
     }
   };
   fill(frame.addressableBegin(), frame.end, false);

@@ -30,7 +30,7 @@ class SpinProbe {
   bool takeNews() { return std::exchange(hasNews_, false); }
   void restartCount() { repeats_ = 0; }
 
-  Helpers helpers = Helpers::None;  ///< Who could change what it reads.
+  Helpers helpers = Helpers::None;    ///< Who could change what it reads.
   std::map<const Warp*, Poll> polls;  ///< Each warp's latest read.
 
  private:

@@ -9,7 +9,8 @@ namespace cudaemu::emulator {
 
 /// The low 64 bits of a register or an integer in one lane. A predicate is 0 or 1, and anything else 0.
 inline uint64_t valueIn(const Warp& warp, const ptx::Operand& operand, unsigned lane) {
-  if (!operand.is(ptx::Operand::Kind::Register)) return operand.isImmediate() ? static_cast<uint64_t>(operand.value) : 0;
+  if (!operand.is(ptx::Operand::Kind::Register))
+    return operand.isImmediate() ? static_cast<uint64_t>(operand.value) : 0;
   const DecodedRoutine& routine = *warp.frame().routine;
   const Slot slot = routine.slots[operand.index];
   const ptx::Type type = routine.routine->code.registerTypes[operand.index];

@@ -26,8 +26,8 @@ struct Stalemate {
   bool isReached(const Operation& operation, uint64_t since, Helpers helpers, size_t ownThreads);
   void noteCaller();
 
-  std::atomic<uint64_t> era = 1;  ///< Advances whenever anything new happens.
-  size_t runnable = 0;            ///< Operations that wait for no other.
+  std::atomic<uint64_t> era = 1;          ///< Advances whenever anything new happens.
+  size_t runnable = 0;                    ///< Operations that wait for no other.
   std::vector<const Operation*> awaited;  ///< By the host threads that wait.
 
  private:

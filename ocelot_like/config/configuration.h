@@ -48,7 +48,9 @@ struct Configuration {
   bool requireLaunch = false;
   bool quiet = false;
 
-  bool checksAnything() const { return checkMemory || checkInitialization || detectRaces || checkSynchronisation || checkApi; }
+  bool checksAnything() const {
+    return checkMemory || checkInitialization || detectRaces || checkSynchronisation || checkApi;
+  }
   bool operator==(const Configuration&) const = default;
 };
 
