@@ -1,13 +1,16 @@
 #include "ocelot_like/config/configuration.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <boost/json.hpp>
+#include <numeric>
+#include <utility>
 
 #include "analysis/json_text.h"
 #include "analysis/pattern.h"
+#include "ocelot_like/config/document.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/keys.h"
 
@@ -15,6 +18,8 @@ namespace cudaemu::config {
 namespace {
 
 namespace json = boost::json;
+
+constexpr size_t kLargestFile = 16 << 20;
 
 [[noreturn]] void refuse(const Key& key, const json::value& value, std::string_view wanted) {
   throw Error(fmt::format("{} must be {}, not {}", key.path, wanted, json::serialize(value)));
@@ -54,16 +59,106 @@ void assign(std::vector<std::string>& field, const Key& key, const json::value& 
   field = json::value_to<std::vector<std::string>>(value);
 }
 
-void apply(Configuration& configuration, const std::string& path, const json::value& value) {
-  if (const auto* key = std::ranges::find(kKeys, path, &Key::path); key != std::end(kKeys)) {
-    return std::visit([&](auto field) { assign(configuration.*field, *key, value); }, key->field);
+size_t editDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char next : a) {
+    size_t diagonal = row[0]++;
+    for (size_t n = 0; n < b.size(); ++n) {
+      const size_t replaced = diagonal + (std::tolower(next) == std::tolower(b[n]) ? 0 : 1);
+      diagonal = std::exchange(row[n + 1], std::min({replaced, row[n] + 1, row[n + 1] + 1}));
+    }
   }
-  const std::string prefix = path.empty() ? "" : path + '.';
-  if (std::ranges::none_of(kKeys, [&](const Key& key) { return key.path.starts_with(prefix); }))
-    throw Error(fmt::format("unknown key {}", path));
-  if (!value.is_object()) throw Error(fmt::format("{} must be an object", path.empty() ? "the configuration" : path));
+  return row.back();
+}
+
+/// The key or group that is most like `path`: by its whole name, or else by its last part, as if it were misplaced.
+std::string_view nearestKey(std::string_view path) {
+  const auto lastPart = [](std::string_view name) { return name.substr(name.rfind('.') + 1); };
+  std::pair<size_t, std::string_view> best{SIZE_MAX, {}};
+  path = path.substr(0, 200);
+  for (const Key& key : kKeys) {
+    for (size_t end = 0; end != std::string_view::npos;) {
+      const std::string_view name = key.path.substr(0, end = key.path.find('.', end + 1));
+      const size_t distance = std::min(editDistance(path, name), 2 * editDistance(lastPart(path), lastPart(name)) + 3);
+      best = std::min(best, {distance, name});
+    }
+  }
+  return best.second;
+}
+
+const Key* findKey(std::string_view path) {
+  const Key* key = std::ranges::find(kKeys, path, &Key::path);
+  return key == std::end(kKeys) ? nullptr : key;
+}
+
+bool isGroup(const std::string& path) {
+  return path.empty() || std::ranges::any_of(kKeys, [&](const Key& key) { return key.path.starts_with(path + '.'); });
+}
+
+void set(Configuration& configuration, const Key& key, const json::value& value) {
+  std::visit(
+      [&](auto field) {
+        if (key.choices == kOnlyDefault && value != json::value_from(Configuration{}.*field))
+          throw Error(fmt::format("{} is not available in this release; leave it at its default", key.path));
+        assign(configuration.*field, key, value);
+      },
+      key.field);
+}
+
+/// With `ignored`, follows GPU Ocelot: unknown keys are listed there, and a tool's name may stand for its `enabled`.
+void apply(Configuration& configuration, const std::string& path, const json::value& value,
+           std::vector<std::string>* ignored = nullptr) {
+  if (const Key* key = findKey(path)) return set(configuration, *key, value);
+  if (const Key* key = findKey(path + ".enabled"); key != nullptr && ignored != nullptr && value.is_bool())
+    return set(configuration, *key, value);
+  if (!isGroup(path)) {
+    if (ignored != nullptr) return ignored->push_back(path);
+    throw Error(fmt::format("unknown key {}; the nearest valid one is {}", path, nearestKey(path)));
+  }
+  if (!value.is_object()) {
+    throw Error(fmt::format("{} must be an object, not {}{}", path.empty() ? "the configuration" : path,
+                            json::serialize(value),
+                            findKey(path + ".enabled") != nullptr ? "; set " + path + ".enabled" : ""));
+  }
   for (const auto& member : value.get_object())
-    apply(configuration, prefix + std::string(member.key()), member.value());
+    apply(configuration, (path.empty() ? "" : path + '.') + std::string(member.key()), member.value(), ignored);
+}
+
+void applyDocument(Configuration& configuration, const json::value& document, const std::string& origin,
+                   std::vector<std::string>* ignored = nullptr) {
+  try {
+    apply(configuration, "", document, ignored);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", origin, error.what()));
+  }
+}
+
+/// Other tools use the name `configure.json` too, and their files need not even be JSON.
+bool isAnotherTools(const std::string& text, const std::string& path) {
+  try {
+    const json::value document = parseDocument(text, Dialect::Json, path);
+    const json::object* members = document.if_object();
+    const auto isOurs = [](const json::key_value_pair& member) {
+      const std::string name(member.key());
+      return !name.empty() && (isGroup(name) || findKey(name) != nullptr);
+    };
+    return members == nullptr || (!members->empty() && std::ranges::none_of(*members, isOurs));
+  } catch (const Error&) {
+    const auto isMentioned = [&](const Key& key) {
+      return text.find(key.path.substr(0, key.path.find('.'))) != std::string::npos;
+    };
+    return text.find('\0') == std::string::npos && std::ranges::none_of(kKeys, isMentioned);
+  }
+}
+
+void read(Loaded& loaded, const std::string& path, const std::string& text) {
+  loaded.path = path;
+  if (!path.ends_with(".ocelot")) return applyJson(loaded.configuration, text, path);
+  std::vector<std::string> ignored;
+  applyDocument(loaded.configuration, parseDocument(text, Dialect::Ocelot, path), path, &ignored);
+  if (!ignored.empty())
+    loaded.notes.push_back(fmt::format("note: {} has keys that mean nothing here: {}", path, fmt::join(ignored, ", ")));
 }
 
 }  // namespace
@@ -71,17 +166,13 @@ void apply(Configuration& configuration, const std::string& path, const json::va
 void setKey(Configuration& configuration, std::string_view key, std::string_view text) {
   json::error_code error;
   const json::value value = json::parse(text, error);
-  apply(configuration, std::string(key), error ? json::value(text) : value);
+  const Key* known = findKey(key);
+  const bool wantsText = known != nullptr && std::holds_alternative<std::string Configuration::*>(known->field);
+  apply(configuration, std::string(key), error || (wantsText && !value.is_string()) ? json::value(text) : value);
 }
 
 void applyJson(Configuration& configuration, std::string_view text, const std::string& origin) {
-  json::parse_options options;
-  options.allow_comments = options.allow_trailing_commas = true;
-  try {
-    apply(configuration, "", json::parse(text, {}, options));
-  } catch (const std::exception& error) {
-    throw Error(fmt::format("{}: {}", origin, error.what()));
-  }
+  applyDocument(configuration, parseDocument(text, Dialect::Json, origin), origin);
 }
 
 std::string toJson(const Configuration& configuration) {
@@ -100,9 +191,21 @@ std::string toJson(const Configuration& configuration) {
 
 Loaded load(std::string path) {
   if (const char* named = std::getenv("CUDAEMU_CONFIG"); path.empty() && named != nullptr) path = named;
-  if (path.empty() && access("configure.json", F_OK) == 0) path = "configure.json";
-  Loaded loaded{{}, path};
-  if (!path.empty()) applyJson(loaded.configuration, readFile(path), path);
+  Loaded loaded;
+  if (!path.empty()) {
+    read(loaded, path, readFile(path, kLargestFile));
+    return loaded;
+  }
+  for (const std::string found : {"configure.json", "configure.ocelot"}) {
+    if (access(found.c_str(), F_OK) != 0) continue;
+    const std::string text = readFile(found, kLargestFile);
+    if (found.ends_with(".json") && isAnotherTools(text, found)) {
+      loaded.notes.push_back("note: " + found + " has none of our keys, so it is taken for another tool's and ignored");
+      continue;
+    }
+    read(loaded, found, text);
+    break;
+  }
   return loaded;
 }
 

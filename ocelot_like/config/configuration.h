@@ -29,6 +29,16 @@ struct Configuration {
   bool checkApi = true;
   std::string checkedKernels;
   int64_t checkedLaunches = 0;
+  bool debug = false;
+  std::string debugKernelFilter;
+  bool debugAlwaysAttach = false;
+  bool timeKernels = false;
+  std::string kernelTimesFile = "kernel-times.json";
+  bool profile = false;
+  bool macsimTrace = false;
+  bool macsimNvbitTrace = false;
+  bool accelSimTrace = false;
+  std::vector<std::string> plugins;
 
   std::string engine = "auto";
   std::string simd = "auto";
@@ -47,6 +57,7 @@ struct Configuration {
   bool haltOnFirst = false;
   bool requireLaunch = false;
   bool quiet = false;
+  std::vector<std::string> suppressions;
 
   bool checksAnything() const {
     return checkMemory || checkInitialization || detectRaces || checkSynchronisation || checkApi;
@@ -64,7 +75,8 @@ std::string toJson(const Configuration& configuration);
 
 struct Loaded {
   Configuration configuration;
-  std::string path;  ///< Empty if no file was found.
+  std::string path{};                ///< Empty if no file was found.
+  std::vector<std::string> notes{};  ///< For the user: what was ignored.
 };
 
 /// Reads `path` if it is not empty, or else the first file found in the usual places. Throws Error.

@@ -21,13 +21,15 @@ using File = std::unique_ptr<FILE, int (*)(FILE*)>;
 
 }  // namespace
 
-std::string readFile(const std::string& path) {
+std::string readFile(const std::string& path, size_t limit) {
   const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) fail("read", path);
   std::string contents;
   std::array<char, 1 << 14> buffer{};
-  while (const size_t size = std::fread(buffer.data(), 1, buffer.size(), file.get()))
-    contents.append(buffer.data(), size);
+  while (const size_t size = std::fread(buffer.data(), 1, buffer.size(), file.get())) {
+    if (contents.append(buffer.data(), size).size() > limit)
+      throw Error(fmt::format("cannot read {}: it is larger than {} MB", path, limit >> 20));
+  }
   if (std::ferror(file.get()) != 0) fail("read", path);
   return contents;
 }

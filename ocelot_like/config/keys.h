@@ -6,6 +6,9 @@
 
 namespace cudaemu::config {
 
+/// In place of `choices`: the feature does not exist, so any value but the default is refused.
+inline constexpr std::string_view kOnlyDefault = "-";
+
 struct Key {
   std::string_view path;
   std::variant<bool Configuration::*, int64_t Configuration::*, double Configuration::*, std::string Configuration::*,
@@ -31,6 +34,16 @@ inline constexpr Key kKeys[] = {  // NOLINT(*-avoid-c-arrays)
     {"trace.apiChecker.enabled", &Configuration::checkApi},
     {.path = "trace.checkKernels", .field = &Configuration::checkedKernels, .isPattern = true},
     {"trace.checkLaunches", &Configuration::checkedLaunches},
+    {"trace.debugger.enabled", &Configuration::debug, kOnlyDefault},
+    {"trace.debugger.kernelFilter", &Configuration::debugKernelFilter},
+    {"trace.debugger.alwaysAttach", &Configuration::debugAlwaysAttach},
+    {"trace.kernelTimer.enabled", &Configuration::timeKernels, kOnlyDefault},
+    {"trace.kernelTimer.outputFile", &Configuration::kernelTimesFile},
+    {"trace.profiler.enabled", &Configuration::profile, kOnlyDefault},
+    {"trace.x86Trace", &Configuration::macsimTrace, kOnlyDefault},
+    {"trace.macsimNvbitTrace", &Configuration::macsimNvbitTrace, kOnlyDefault},
+    {"trace.accelSimTrace", &Configuration::accelSimTrace, kOnlyDefault},
+    {"trace.plugins", &Configuration::plugins, kOnlyDefault},
 
     {"executive.engine", &Configuration::engine, "auto|interpreter|jit"},
     {"executive.simd", &Configuration::simd, "auto|avx512|avx2|portable"},
@@ -49,6 +62,7 @@ inline constexpr Key kKeys[] = {  // NOLINT(*-avoid-c-arrays)
     {"report.haltOnFirst", &Configuration::haltOnFirst},
     {"report.requireLaunch", &Configuration::requireLaunch},
     {"report.quiet", &Configuration::quiet},
+    {"report.suppressions", &Configuration::suppressions, kOnlyDefault},
 };
 // clang-format on
 

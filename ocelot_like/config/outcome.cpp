@@ -1,9 +1,12 @@
 #include "ocelot_like/config/outcome.h"
 
 #include "analysis/findings/json.h"
+#include "analysis/findings/text.h"
 #include "ocelot_like/config/files.h"
 
 namespace cudaemu::config {
+
+void say(std::string_view text) { std::fputs(("cudaemu: " + analysis::printable(text) + '\n').c_str(), stderr); }
 
 analysis::Severity leastThatFails(const Configuration& configuration) {
   return configuration.failOn == "warning" ? analysis::Severity::Warning : analysis::Severity::Error;

@@ -11,6 +11,8 @@ using Arguments = std::vector<std::string>;
 
 int run(const Arguments& arguments);
 int showPtx(const Arguments& arguments);
+int build(const Arguments& arguments);
+int compile(const Arguments& arguments);
 int showConfiguration(const Arguments& arguments);
 
 }  // namespace cudaemu::launcher

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/findings/text.h"
+#include "ocelot_like/config/outcome.h"
 #include "ocelot_like/launcher/options.h"
 
 namespace cudaemu::launcher {
@@ -19,6 +19,8 @@ struct Command {
 constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
     {"run", "[OPTIONS] [--] PROGRAM [ARGS]", "run a program and its children on the emulator", run},
     {"ptx", "[--kernels | --cfg] FILE", "print the PTX in a file, its kernels, or its control flow", showPtx},
+    {"nvcc", "ARGS", "run nvcc so that it keeps PTX and line information", compile},
+    {"build", "[OPTIONS] [--] COMMAND", "run a Make or CMake build with nvcc wrapped in that way", build},
     {"config", "[OPTIONS]", "print the configuration in force, and where it came from", showConfiguration},
 };
 // clang-format on
@@ -52,7 +54,7 @@ int main(int argc, char** argv) {
   try {
     return cudaemu::launcher::dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    std::fputs(("cudaemu: " + cudaemu::analysis::printable(error.what()) + '\n').c_str(), stderr);
+    cudaemu::config::say(error.what());
     return cudaemu::config::kBadUsageStatus;
   }
 }

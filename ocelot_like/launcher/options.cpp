@@ -7,6 +7,9 @@
 #include <filesystem>
 #include <set>
 #include <sstream>
+#include <utility>
+
+#include "ocelot_like/config/outcome.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -36,6 +39,9 @@ constexpr Option kOptions[] = {  // NOLINT(*-avoid-c-arrays)
     {"require-launch", nullptr, "report.requireLaunch", "a run with no launch is incomplete"},
     {"quiet", nullptr, "report.quiet", "print no closing line"},
     {"device", "NAME", "executive.device", "the GPU whose limits are reported and enforced"},
+    {"trace", "FORMAT", nullptr, "simulator traces (not in this release)"},
+    {"trace-dir", "DIR", nullptr, "where traces go (not in this release)"},
+    {"profile", nullptr, "trace.profiler.enabled", "counts per source line (not in this release)"},
     {"threads", "N", "executive.workerThreadLimit", "workers (all cores)"},
     {"seed", "N", "executive.seed", "order of blocks and warps"},
     {"set", "KEY=VALUE", nullptr, "any configuration key"},
@@ -81,25 +87,30 @@ void applyChecks(config::Configuration& configuration, const std::string& list) 
 void apply(config::Configuration& configuration, const std::string& name, const std::string& value) {
   if (name == "checks") return applyChecks(configuration, value);
   if (name == "report") return configuration.reportFiles.push_back(value);
+  if (name.starts_with("trace")) throw config::Error(fmt::format("--{} is not available in this release", name));
   if (name == "set") {
     const size_t equals = value.find('=');
     if (equals == std::string::npos) throw config::Error(fmt::format("--set takes KEY=VALUE, not '{}'", value));
     return config::setKey(configuration, value.substr(0, equals), value.substr(equals + 1));
   }
   const Option& option = *std::ranges::find_if(kOptions, [&](const Option& each) { return each.name == name; });
-  if (option.key != nullptr) config::setKey(configuration, option.key, option.value == nullptr ? "true" : value);
+  try {
+    if (option.key != nullptr) config::setKey(configuration, option.key, option.value == nullptr ? "true" : value);
+  } catch (const config::Error& error) {
+    throw config::Error(fmt::format("--{}: {}", name, error.what()));
+  }
 }
 
 }  // namespace
 
 Invocation parseOptions(const Arguments& arguments) {
   Invocation invocation;
-  const auto takeCommand = [&](Arguments& rest) {
-    if (rest[0] == "--" || !rest[0].starts_with('-')) {
-      invocation.command.assign(rest.begin() + (rest[0] == "--" ? 1 : 0), rest.end());
-      rest.clear();
-    }
-    return std::vector<options::option>{};
+  // The command comes out as one nameless option.
+  const auto takeCommand = [](Arguments& rest) -> std::vector<options::option> {
+    if (rest[0] != "--" && rest[0].starts_with('-')) return {};
+    options::option command("", {rest.begin() + (rest[0] == "--" ? 1 : 0), rest.end()});
+    command.original_tokens = std::exchange(rest, {});
+    return {command};
   };
   std::vector<options::option> given;
   try {
@@ -113,8 +124,15 @@ Invocation parseOptions(const Arguments& arguments) {
   } catch (const options::error& error) {
     throw config::Error(fmt::format("{}; see cudaemu --help", error.what()));
   }
+  if (!given.empty() && given.back().string_key.empty()) {
+    invocation.command = given.back().value;
+    given.pop_back();
+  }
+  if (std::ranges::count(given, "", &options::option::string_key) != 0)
+    throw config::Error("an option is malformed; see cudaemu --help");
   const auto file = std::ranges::find(given, "config", &options::option::string_key);
   invocation.loaded = config::load(file == given.end() ? "" : file->value[0]);
+  for (const std::string& note : invocation.loaded.notes) config::say(note);
   for (const options::option& option : given)
     apply(invocation.loaded.configuration, option.string_key, option.value.empty() ? "" : option.value[0]);
   return invocation;
@@ -123,7 +141,8 @@ Invocation parseOptions(const Arguments& arguments) {
 std::string describeOptions() { return (std::ostringstream() << description()).str(); }
 
 int showConfiguration(const Arguments& arguments) {
-  const config::Loaded loaded = parseOptions(arguments).loaded;
+  const auto [loaded, command] = parseOptions(arguments);
+  if (!command.empty()) throw config::Error(fmt::format("config takes only options, not '{}'", command[0]));
   fmt::print("// From {}{}.\n{}",
              loaded.path.empty() ? "the defaults" : std::filesystem::absolute(loaded.path).string(),
              arguments.empty() ? "" : " and the options", toJson(loaded.configuration));

@@ -1,8 +1,6 @@
-// `cudaemu run`: starts the program with the library preloaded, and merges the reports of all its processes.
+// `cudaemu run` and `build`: start a program with the library preloaded, and merge the reports of all its processes.
 
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -14,6 +12,7 @@
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/launcher/options.h"
+#include "ocelot_like/launcher/system.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -22,7 +21,7 @@ namespace fs = std::filesystem;
 
 class RunFolder {
  public:
-  RunFolder() : path_(fs::temp_directory_path() / "cudaemu-XXXXXX") {
+  RunFolder() : path_(fs::absolute(fs::temp_directory_path()) / "cudaemu-XXXXXX") {
     if (mkdtemp(path_.data()) == nullptr)
       throw config::Error(fmt::format("cannot make {}: {}", path_, std::strerror(errno)));
   }
@@ -52,45 +51,62 @@ void prepend(const char* variable, const std::string& entry) {
   setenv(variable, (before == nullptr || *before == 0 ? entry : entry + ':' + before).c_str(), 1);
 }
 
-/// Gives the status as a shell would.
-int spawnAndWait(Arguments command) {
-  std::vector<char*> words;
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-  pid_t child = 0;
-  if (const int error = posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ)) {
-    throw config::Error(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
-  }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+/// The loader splits its variables at spaces and colons, and has no quoting.
+fs::path loadableLibraryFolder(const RunFolder& folder) {
+  const auto isPlain = [](const std::string& path) { return path.find_first_of(" \t\n:;$") == std::string::npos; };
+  const fs::path real = libraryFolder();
+  if (!fs::exists(real / "libcudaemu.so"))
+    throw config::Error(fmt::format("libcudaemu.so is not in {}", real.string()));
+  if (isPlain(real)) return real;
+  if (!isPlain(folder.path()))
+    throw config::Error("the paths of both cudaemu and $TMPDIR hold a space or colon, which the loader cannot take");
+  fs::create_directory_symlink(real, folder.path() + "/lib");
+  return folder.path() + "/lib";
+}
+
+int supervise(const config::Configuration& configuration, const Arguments& command) {
+  if (command.empty()) throw config::Error("there is no program to run; see cudaemu --help");
+  config::writeReports(configuration, {.incomplete = {config::kUnfinished}});
+
+  const RunFolder folder;
+  const fs::path libraries = loadableLibraryFolder(folder);
+  setenv(config::kSettingsVariable, toJson(configuration).c_str(), 1);
+  setenv(config::kRunFolderVariable, folder.path().c_str(), 1);
+  prepend("LD_PRELOAD", libraries / "libcudaemu.so");
+  prepend("LD_LIBRARY_PATH", libraries / "cudaemu");
+  prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  const Ending ending = spawnAndWait(command);
+
+  analysis::Report report = folder.merged();
+  const auto addIncomplete = [&](std::string reason) {
+    config::say("incomplete: " + report.incomplete.emplace_back(std::move(reason)));
+  };
+  if (ending.signal != 0)
+    addIncomplete(fmt::format("the program was ended by signal {} ({})", ending.signal, strsignal(ending.signal)));
+  if (!ending.hasStarted) report.incomplete.emplace_back("the program could not be started");
+  if (configuration.requireLaunch && report.launches == 0)
+    addIncomplete("no kernel was launched, and --require-launch asks for one");
+  config::writeReports(configuration, report);
+  if (!configuration.quiet && ending.hasStarted) config::say(analysis::summarise(report));
+  return config::exitStatus(configuration, report, ending.status);
 }
 
 }  // namespace
 
 int run(const Arguments& arguments) {
   const auto [loaded, command] = parseOptions(arguments);
-  const config::Configuration& configuration = loaded.configuration;
-  if (command.empty()) throw config::Error("run needs a program; see cudaemu --help");
-  config::writeReports(configuration, {.incomplete = {"the run has not finished"}});
+  return supervise(loaded.configuration, command);
+}
 
-  const RunFolder folder;
-  const fs::path libraries = fs::canonical("/proc/self/exe").parent_path().parent_path() / "lib";
-  setenv(config::kSettingsVariable, toJson(configuration).c_str(), 1);
-  setenv(config::kRunFolderVariable, folder.path().c_str(), 1);
-  prepend("LD_PRELOAD", libraries / "libcudaemu.so");
-  prepend("LD_LIBRARY_PATH", libraries / "cudaemu");
-  const int status = spawnAndWait(command);
-
-  analysis::Report report = folder.merged();
-  if (configuration.requireLaunch && report.launches == 0) {
-    fmt::print(stderr, "cudaemu: incomplete: {}\n",
-               report.incomplete.emplace_back("no kernel was launched, and --require-launch asks for one"));
-  }
-  config::writeReports(configuration, report);
-  if (!configuration.quiet) fmt::print(stderr, "cudaemu: {}\n", analysis::summarise(report));
-  return config::exitStatus(configuration, report, status);
+/// The build runs on the emulator too, which answers its probes for a GPU.
+int build(const Arguments& arguments) {
+  auto [loaded, command] = parseOptions(arguments);
+  loaded.configuration.quiet = true;
+  setenv(config::kNvccWrapperVariable, launcherPath().c_str(), 1);
+  const char* path = std::getenv("PATH");
+  setenv("PATH", fmt::format("{}:{}", path == nullptr ? "" : path, fs::path(findNvcc()).parent_path().string()).c_str(),
+         1);
+  return supervise(loaded.configuration, command);
 }
 
 }  // namespace cudaemu::launcher

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <set>
 
 #include "emulator/code/instruction_set.h"
@@ -30,11 +31,16 @@ namespace cudaemu::model {
 namespace {
 
 config::Configuration readConfiguration() {
-  const char* settings = std::getenv(config::kSettingsVariable);
-  if (settings == nullptr) return config::load({}).configuration;
-  config::Configuration configuration;
-  config::applyJson(configuration, settings, config::kSettingsVariable);
-  return configuration;
+  config::Loaded loaded;
+  if (const char* settings = std::getenv(config::kSettingsVariable)) {
+    config::applyJson(loaded.configuration, settings, config::kSettingsVariable);
+  } else {
+    loaded = config::load({});
+  }
+  for (const std::string& note : loaded.notes) config::say(note);
+  std::error_code ignored;  // The program may change its working folder later.
+  for (std::string& path : loaded.configuration.reportFiles) path = std::filesystem::current_path(ignored) / path;
+  return loaded.configuration;
 }
 
 unsigned workerCount(const config::Configuration& configuration) {
@@ -105,7 +111,7 @@ Process* start() {
     started = true;
     return process;
   } catch (const config::Error& error) {
-    say(error.what());
+    config::say(error.what());
     std::fflush(nullptr);
     _exit(config::kBadUsageStatus);
   }

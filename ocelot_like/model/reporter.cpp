@@ -14,8 +14,7 @@
 namespace cudaemu::model {
 
 using analysis::Report;
-
-void say(std::string_view text) { std::fputs(fmt::format("cudaemu: {}\n", analysis::printable(text)).c_str(), stderr); }
+using config::say;
 
 Reporter::Reporter(const config::Configuration& configuration)
     : configuration_(configuration),

@@ -7,9 +7,6 @@
 
 namespace cudaemu::model {
 
-/// One line of ours on stderr.
-void say(std::string_view text);
-
 /// Tells of this process's findings as they come: on stderr, and in files, so that a crash loses none.
 class Reporter {
  public:

@@ -1,13 +1,16 @@
 // What happens as the library loads, as a call enters it, and as the process exits.
 
 #include <fmt/core.h>
+#include <unistd.h>
 #include <xmmintrin.h>
 
+#include <climits>
 #include <cstdlib>
 #include <utility>
 
 #include "analysis/findings/collector.h"
 #include "emulator/float_mode.h"
+#include "ocelot_like/config/outcome.h"
 #include "ocelot_like/model/process.h"
 #include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/runtime/api.h"
@@ -43,8 +46,23 @@ cudaError_t attempt(void (*run)(void*), void* body) {
   }
 }
 
+/// Under `cudaemu build`, a process that turns out to be nvcc, by whatever path it was run, becomes `cudaemu nvcc`.
+void handOverNvcc(std::span<char*> arguments) {
+  char* launcher = std::getenv(config::kNvccWrapperVariable);
+  std::string program(PATH_MAX, 0);
+  if (launcher == nullptr || readlink("/proc/self/exe", program.data(), program.size() - 1) < 0) return;
+  if (!std::string_view(program.c_str()).ends_with("/nvcc")) return;  // NOLINT(*-redundant-string-cstr)
+  setenv(config::kNvccVariable, program.c_str(), 1);
+  std::string command = "nvcc";
+  std::vector<char*> words{launcher, command.data()};
+  words.insert(words.end(), arguments.begin() + 1, arguments.end());
+  words.push_back(nullptr);
+  execv(launcher, words.data());
+}
+
 /// The handler is registered before the program's own handlers and destructors, so it runs after them.
-[[gnu::constructor]] void onLoad() {
+[[gnu::constructor]] void onLoad(int count, char** arguments) {
+  handOverNvcc({arguments, static_cast<size_t>(count)});
   on_exit(
       [](int status, void* /*unused*/) {
         const int ours = model::conclude(status);

@@ -1,0 +1,99 @@
+#include "ocelot_like/launcher/system.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <sstream>
+
+#include "ocelot_like/config/outcome.h"
+
+namespace cudaemu::launcher {
+namespace {
+
+std::vector<char*> wordsOf(Arguments& command) {
+  std::vector<char*> words;
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  return words;
+}
+
+}  // namespace
+
+std::filesystem::path launcherPath() { return std::filesystem::canonical("/proc/self/exe"); }
+
+std::filesystem::path libraryFolder() { return launcherPath().parent_path().parent_path() / "lib"; }
+
+std::string findNvcc() {
+  if (const char* named = std::getenv(config::kNvccVariable)) return named;
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path == nullptr ? "" : path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (access((folder + "/nvcc").c_str(), X_OK) == 0) return folder + "/nvcc";
+  }
+  return CUDAEMU_NVCC;
+}
+
+Ending spawnAndWait(Arguments command) {
+  sigset_t awaited;
+  sigset_t before;
+  sigemptyset(&awaited);
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&awaited, signal);
+  std::signal(SIGCHLD, SIG_DFL);
+  sigprocmask(SIG_BLOCK, &awaited, &before);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setsigmask(&attributes, &before);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, command[0].c_str(), nullptr, &attributes, wordsOf(command).data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  if (error != 0) {
+    const bool isHere =
+        error == ENOENT && command[0].find('/') == std::string::npos && access(command[0].c_str(), F_OK) == 0;
+    config::say(
+        fmt::format("cannot run {}: {}{}", command[0], std::strerror(error), isHere ? "; try ./" + command[0] : ""));
+    return {error == ENOENT ? 127 : 126, 0, false};
+  }
+
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    siginfo_t sent;
+    // The terminal's signals reach the program by themselves.
+    if (const int signal = sigwaitinfo(&awaited, &sent); signal > 0 && signal != SIGCHLD && sent.si_code != SI_KERNEL)
+      kill(child, signal);
+  }
+  return WIFSIGNALED(status) ? Ending{128 + WTERMSIG(status), WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
+}
+
+std::string outputOf(Arguments command) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return {};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, command[0].c_str(), &actions, nullptr, wordsOf(command).data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  std::string output;
+  std::array<char, 4096> buffer{};
+  for (ssize_t size = 0; (size = read(ends[0], buffer.data(), buffer.size())) > 0;)
+    output.append(buffer.data(), static_cast<size_t>(size));
+  close(ends[0]);
+  if (error == 0) waitpid(child, nullptr, 0);
+  return output;
+}
+
+void execute(Arguments command) {
+  execvp(command[0].c_str(), wordsOf(command).data());
+  throw config::Error(fmt::format("cannot run {}: {}", command[0], std::strerror(errno)));
+}
+
+}  // namespace cudaemu::launcher
