@@ -214,13 +214,14 @@ struct TensorCopy {
     if (!tensor.isValid() || tensor.rank != corner.size() || tensor.isIm2col != isIm2col ||
         tensor.rowCount() * tensor.rowBytes() > kSharedLimit)
       return transfer.fail(FaultKind::IllegalInstruction, "its tensor map is invalid, or was made for another form");
-    if (tensor.interleave != 0) return transfer.fail(FaultKind::Unsupported, "interleaved tensors are not modelled");
+    if (tensor.interleave != 0 && (isIm2col || (tensor.swizzle != 0 && tensor.swizzle != tensor.interleave - 1)))
+      return transfer.fail(FaultKind::Unsupported, "an interleaved tensor with im2col, or with a swizzle wider than its slices, is not modelled");
 
     TensorMap::Coordinates at{};
     TensorMap::Coordinates shift{};
     for (size_t n = 0; n < corner.size(); ++n) at[n] = static_cast<int32_t>(wordIn(warp, corner[n], lane));
     for (size_t n = 0; n < offsets.size(); ++n) shift[n] = wordIn(warp, offsets[n], lane) & 0xffff;
-    if (at[0] * tensor.elementBytes() % 16 != 0)
+    if (at[0] * tensor.unitBytes() % 16 != 0)
       return transfer.fail(FaultKind::IllegalInstruction, "its box does not start at a multiple of 16 bytes");
     const std::vector<TensorMap::Row> rows = tensor.rowsAt(at, shift);
     return delivery.mbarrier ? load(transfer, tensor, rows)

@@ -18,17 +18,21 @@ bool hasValidCorners(const TensorMap& map) {
   return true;
 }
 
+/// The first dimension that goes from row to row.
+unsigned firstWalked(const TensorMap& map) { return map.interleave == 0 ? 1 : 0; }
+uint32_t extentOf(const TensorMap& map, unsigned n) { return map.interleave != 0 && n + 2 == map.rank ? 1 : map.box[n]; }
+
 TensorMap::Row rowAt(const TensorMap& map, const TensorMap::Coordinates& at) {
   const int64_t first = std::max<int64_t>(at[0], 0);
-  const int64_t end = std::min(at[0] + map.box[0], static_cast<int64_t>(map.sizes[0]));
+  const int64_t end = std::min(at[0] + map.rowBytes() / map.unitBytes(), static_cast<int64_t>(map.sizes[0]));
   if (first >= end) return {};
-  uint64_t address = map.address + static_cast<uint64_t>(first) * map.elementBytes();
+  uint64_t address = map.address + static_cast<uint64_t>(first) * map.unitBytes();
   for (unsigned n = 1; n < map.rank; ++n) {
     if (static_cast<uint64_t>(at[n]) >= map.sizes[n]) return {};
     address += static_cast<uint64_t>(at[n]) * map.strides[n - 1];
   }
-  return {address, static_cast<uint32_t>(first - at[0]) * map.elementBytes(),
-          static_cast<uint32_t>(end - first) * map.elementBytes()};
+  return {address, static_cast<uint32_t>(first - at[0]) * map.unitBytes(),
+          static_cast<uint32_t>(end - first) * map.unitBytes()};
 }
 
 }  // namespace
@@ -51,15 +55,15 @@ bool TensorMap::isValid() const {
 uint64_t TensorMap::rowCount() const {
   if (isIm2col) return box[1];
   uint64_t count = 1;
-  for (unsigned n = 1; n < rank; ++n) count *= (box[n] + steps[n] - 1U) / steps[n];
+  for (unsigned n = firstWalked(*this); n < rank; ++n) count *= (extentOf(*this, n) + steps[n] - 1U) / steps[n];
   return count;
 }
 
 std::vector<TensorMap::Row> TensorMap::rowsAt(const Coordinates& corner, const Coordinates& offsets) const {
   Coordinates begin = corner;
   Coordinates end{};
-  for (unsigned n = 1; n < rank; ++n) {
-    end[n] = isIm2col ? INT64_MAX : corner[n] + box[n];
+  for (unsigned n = firstWalked(*this); n < rank; ++n) {
+    end[n] = isIm2col ? INT64_MAX : corner[n] + extentOf(*this, n);
     if (isIm2col && n + 1 < rank) {
       begin[n] = lowerCorner[n - 1];
       end[n] = static_cast<int64_t>(sizes[n]) + upperCorner[n - 1];
@@ -71,7 +75,7 @@ std::vector<TensorMap::Row> TensorMap::rowsAt(const Coordinates& corner, const C
     Coordinates shifted = at;
     for (unsigned n = 1; n < rank; ++n) shifted[n] += offsets[n - 1];
     row = rowAt(*this, shifted);
-    for (unsigned n = 1; n < rank && (at[n] += steps[n]) >= end[n]; ++n) at[n] = begin[n];
+    for (unsigned n = firstWalked(*this); n < rank && (at[n] += steps[n]) >= end[n]; ++n) at[n] = begin[n];
   }
   return rows;
 }

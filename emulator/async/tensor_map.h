@@ -43,7 +43,9 @@ struct TensorMap {
   };
   using Coordinates = std::array<int64_t, 5>;
 
-  uint32_t rowBytes() const { return box[0] * elementBytes(); }
+  /// Interleaved, dimension 0 counts slices and may be stepped through, and a box takes one place of the channels.
+  uint32_t unitBytes() const { return interleave == 0 ? elementBytes() : 8U << interleave; }
+  uint32_t rowBytes() const { return (interleave == 0 ? box[0] : 1) * unitBytes(); }
   uint64_t rowCount() const;
   /// The rows of the box at `corner`, in the order in which shared memory holds them. `offsets` is for im2col.
   std::vector<Row> rowsAt(const Coordinates& corner, const Coordinates& offsets) const;

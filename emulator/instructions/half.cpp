@@ -70,7 +70,7 @@ void emitExtremum(Decoder& d, NarrowFormat format, Slot result, Slot first, Slot
 void clearOutOfBounds(Decoder& d, Slot result, Slot first, Slot second) {
   const auto meaning = [](uint32_t sum, uint32_t a, uint32_t b) {
     const auto half = [](uint32_t z, uint32_t x, uint32_t y) {
-      return x == kOutOfBoundsNan || y == kOutOfBoundsNan ? 0 : z;
+      return (x & 0x7fff) == kOutOfBoundsNan || (y & 0x7fff) == kOutOfBoundsNan ? 0 : z;
     };
     return onCodes(half, sum, a, b);
   };

@@ -3,6 +3,7 @@
 #include "emulator/async/async.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
+#include "emulator/textures/instructions.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -52,7 +53,7 @@ void decodeInstruction(Decoder& decoder) {
     case Family::Synchronise: return decodeSynchronise(decoder);
     case Family::Collective: return decodeCollective(decoder);
     case Family::Matrix: return decodeMatrix(decoder);
-    default: Decoder::unsupported();
+    case Family::Texture: return decodeTexture(decoder);
   }
 }
 

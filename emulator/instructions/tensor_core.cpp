@@ -94,7 +94,7 @@ struct Summation {
   bool givesF16 = false;  ///< The result is rounded to nearest f16. Otherwise it is cut toward zero.
   int32_t leastOfC = -126;
 
-  uint32_t resultMask() const { return fractionBits < 23 ? ~0U << (23 - fractionBits) : ~0U; }
+  uint32_t resultMask() const { return fractionBits < 23 && !givesF16 ? ~0U << (23 - fractionBits) : ~0U; }
 
   /// The plain twin of `addVector`, for any values.
   [[gnu::noinline, gnu::cold]] float addLane(unsigned n, unsigned lane, float c) const {
@@ -177,7 +177,7 @@ struct Summation {
     for (unsigned first = 0; first < kWarpSize; first += kWidth) addVector(first, accumulators);
     if (!givesF16) return;
     for (PerLane<float>& values : accumulators) {
-      for (float& value : values) value = kF16.widen(kF16.narrow(value));
+      for (float& value : values) value = kF16.widen(kF16.narrow(value)) + 0.0F;  // Never -0.
     }
   }
 };

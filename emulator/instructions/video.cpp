@@ -1,5 +1,7 @@
 // The scalar and SIMD video instructions (PTX ISA 9.7.18). Since Maxwell a GPU runs most of them as sequences of other
 // instructions, so programs seldom lean on them, and one handler serves each group.
+//
+// The sequences that ptxas 13 makes of the scalar ones depart from the manual in places. These follow the GPU.
 
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
@@ -8,7 +10,6 @@ namespace cudaemu::emulator {
 namespace {
 
 using ptx::Opcode;
-__extension__ using Int128 = __int128;
 
 /// A byte, half or word of a register, or of two that are joined.
 struct Field {
@@ -46,6 +47,7 @@ struct Video {
   uint8_t accepted = 0;  ///< For a comparison: bit 0 for less, 1 for equal and 2 for greater.
   bool saturates = false;
   bool wraps = false;
+  bool isScalar = false;
   unsigned count = 0;
   std::array<Element, 4> elements{};
 
@@ -64,11 +66,26 @@ struct Video {
     }
   }
 
+  int64_t finishScalar(int64_t value, const Element& element) const {
+    const Field& result = element.result;
+    const bool isSum = primary == Primary::Add || primary == Primary::Subtract;
+    if (saturates && result.bits < 32) {  // A negative value is taken for a large one.
+      value = value < 0 ? result.clamp(INT64_MAX) : result.clamp(value);
+    } else if (saturates && (primary != Primary::Add || result.isSigned)) {
+      value = result.clamp(value);
+    }
+    if (result.bits == 16) value >>= result.position;  // `.h1` keeps the upper half where it is.
+    if (!isSum || secondary == Secondary::Merge) return value;
+    const auto low = static_cast<int32_t>(value);
+    return result.isSigned || low >= 0 ? low : low + (int64_t{1} << 33);
+  }
+
   [[gnu::noinline]] uint32_t operator()(uint32_t a, uint32_t b, uint32_t c) const {
     const uint64_t both = uint64_t{b} << 32 | a;
     for (const Element& element : std::span(elements.data(), count)) {
       int64_t value = compute(element.a.read(both), element.b.read(both));
-      if (saturates) value = element.result.clamp(value);
+      if (isScalar) value = finishScalar(value, element);
+      if (saturates && !isScalar) value = element.result.clamp(value);
       const int64_t other = Field{0, 32, element.result.isSigned}.read(c);
       switch (secondary) {
         case Secondary::Add: c += static_cast<uint32_t>(value); break;
@@ -121,12 +138,13 @@ struct MultiplyAdd {
   unsigned shift;
 
   [[gnu::noinline]] uint32_t operator()(uint32_t x, uint32_t y, uint32_t z) const {
-    const Int128 product = Int128{a.read(x)} * b.read(y);
-    const Int128 addend = result.read(z);
-    const Int128 sum = (negatesProduct ? -product : product) + (negatesAddend ? -addend : addend) + (plusOne ? 1 : 0);
-    if (!saturates) return static_cast<uint32_t>(sum >> shift);
-    return static_cast<uint32_t>(
-        result.clamp(static_cast<int64_t>(std::clamp<Int128>(sum >> shift, INT64_MIN, INT64_MAX))));
+    // A whole word counts as signed, whatever its type.
+    const auto read = [](Field field, uint32_t word) { return field.bits == 32 ? static_cast<int32_t>(word) : field.read(word); };
+    const int64_t product = read(a, x) * read(b, y);
+    const int64_t addend = static_cast<int32_t>(z);
+    const int64_t sum = (negatesProduct ? -product : product) + (negatesAddend ? -addend : addend) + (plusOne ? 1 : 0);
+    const int64_t scaled = result.isSigned ? sum >> shift : static_cast<int64_t>(static_cast<uint64_t>(sum) >> shift);
+    return static_cast<uint32_t>(saturates ? result.clamp(scaled) : scaled);
   }
 };
 
@@ -155,9 +173,10 @@ void decodeVideo(Decoder& d) {
   if (compares) video.accepted = static_cast<uint8_t>(1 + d.requireOneOf({"lt", "eq", "le", "gt", "ne", "ge"}));
   if (video.primary >= Primary::Left) video.wraps = d.requireOneOf({"clamp", "wrap"}) == 1;
   video.saturates = d.take("sat");
+  video.isScalar = count == 1;
   video.secondary = static_cast<Secondary>(d.takeOneOf({"add", "min", "max"}).value_or(3));
   const size_t first = compares ? 0 : 1;
-  const std::array signs{!compares && ptx::isSigned(d.type(0)), ptx::isSigned(d.type(first)),
+  const std::array signs{ptx::isSigned(d.type(0)), ptx::isSigned(d.type(first)),
                          ptx::isSigned(d.type(first + 1))};
   if (count > 1) {
     addPackedElements(d, video, count, signs);

@@ -21,7 +21,9 @@ uint32_t combineHalves(Operator how, NarrowFormat format, uint32_t a, uint32_t b
 
 uint64_t combineFloats(Operator how, Type type, uint64_t a, uint64_t b, bool isGlobal) {
   if (type == Type::F64) {
-    if (std::isnan(std::bit_cast<double>(a))) return a | uint64_t{1} << 51;
+    // On an H100, global memory passes a NaN on without quieting it.
+    if (isGlobal && std::isnan(std::bit_cast<double>(b))) return b;
+    if (std::isnan(std::bit_cast<double>(a))) return isGlobal ? a : a | uint64_t{1} << 51;
     return std::bit_cast<uint64_t>(std::bit_cast<double>(a) + std::bit_cast<double>(b));
   }
   const auto x = static_cast<uint32_t>(a);

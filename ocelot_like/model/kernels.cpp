@@ -12,6 +12,7 @@
 #include "emulator/code/kernel.h"
 #include "emulator/execution/launch.h"
 #include "emulator/memory/address_space.h"
+#include "ocelot_like/model/child_launches.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/process.h"
@@ -313,7 +314,7 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
   kernel.context.settings.frozenLimits.insert(kernel.buffersUsed.begin(), kernel.buffersUsed.end());
   countLaunch();
   emulator::OperationPtr operation =
-      placement.submit(std::make_shared<emulator::Launch>(kernel.code, std::move(config), site));
+      submitDescendants(placement.submit(std::make_shared<emulator::Launch>(kernel.code, std::move(config), site)), placement);
   if (workspace == nullptr) return operation;
   return Placement{placement.context, placement.stream, {operation}}.submit(
       std::make_shared<emulator::Release>(site, machine().memory, *workspace));

@@ -15,6 +15,7 @@
 #include "emulator/memory/address_space.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/model/child_launches.h"
 #include "ocelot_like/model/context.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/graph.h"
@@ -80,6 +81,7 @@ struct Process {
   Process() {
     for (const auto& tool : ownedTools) tools.push_back(tool.get());
     addGraphBuiltins(machine);
+    addDeviceRuntime(machine);
   }
 
   config::Configuration configuration = readConfiguration();

@@ -1,0 +1,287 @@
+// The rules here are an H100's, as recorded. Weights are in 256ths, and those of one lookup add up to 256.
+
+#include "emulator/textures/sampler.h"
+
+#include <cstring>
+
+#include "emulator/execution/scattered_access.h"
+#include "emulator/narrow_floats.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using Addressing = Texture::Addressing;
+using Channel = Texture::Channel;
+using Level = Texture::Level;
+
+constexpr int32_t kWhole = 256;
+
+int32_t share(int32_t weight, int32_t fraction) { return (weight * fraction + kWhole / 2) / kWhole; }
+float asFloat(uint32_t bits) { return std::bit_cast<float>(bits); }
+uint32_t asBits(double value) { return std::bit_cast<uint32_t>(static_cast<float>(value)); }
+
+/// Rounds to `digits` significant bits, ties away from zero, with no unit below `2^leastUnit`.
+double roundAway(double value, int digits, int leastUnit) {
+  if (value == 0 || !std::isfinite(value)) return value;
+  const int unit = std::max(std::ilogb(value) + 1 - digits, leastUnit);
+  return std::ldexp(std::round(std::ldexp(value, -unit)), unit);
+}
+
+double fromSrgb(double value) {
+  return roundAway(value <= 0.04045 ? value / 12.92 : std::pow((value + 0.055) / 1.055, 2.4), 8, -14);
+}
+
+/// A face's axes: the direction's components that grow with s and with t, and the one that points at it.
+struct Face {
+  std::array<unsigned, 3> axes;
+  std::array<float, 3> signs;
+};
+constexpr std::array<Face, 6> kFaces{{{{2, 1, 0}, {-1, -1, 1}},
+                                      {{2, 1, 0}, {1, -1, -1}},
+                                      {{0, 2, 1}, {1, 1, 1}},
+                                      {{0, 2, 1}, {1, -1, -1}},
+                                      {{0, 1, 2}, {1, -1, 1}},
+                                      {{0, 1, 2}, {-1, -1, -1}}}};
+
+/// The face that a direction meets, and where, from 0 to 1. Of equal components the later wins.
+std::pair<int32_t, Point> project(Point direction) {
+  unsigned major = 2;
+  for (const unsigned axis : {1U, 0U}) major = std::abs(direction[axis]) > std::abs(direction[major]) ? axis : major;
+  const unsigned number = 2 * major + (direction[major] < 0 ? 1 : 0);
+  const Face& face = kFaces[number];
+  const float size = std::abs(direction[major]);
+  const auto along = [&](unsigned n) { return (direction[face.axes[n]] * face.signs[n] / size + 1) / 2; };
+  return {number, {along(0), along(1), size}};
+}
+
+/// Negative for the border.
+int32_t resolve(int32_t index, int32_t size, Addressing addressing) {
+  if (index >= 0 && index < size) return index;
+  if (addressing == Addressing::Border) return -1;
+  if (addressing == Addressing::Clamp) return std::clamp(index, 0, size - 1);
+  const int32_t period = addressing == Addressing::Wrap ? size : 2 * size;
+  const int32_t within = (index % period + period) % period;
+  return within < size ? within : period - 1 - within;
+}
+
+bool isOutside(const Level& level, Indices at, unsigned axis) { return static_cast<uint32_t>(at[axis]) >= level.size[axis]; }
+
+}  // namespace
+
+/// Two neighbours on one axis, and the weight of the second.
+struct Sampler::Span {
+  int32_t first;
+  int32_t fraction;
+};
+
+struct Sampler::Taps {
+  std::array<Texel, 24> texels;
+  std::array<int32_t, 24> weights;
+  unsigned count = 0;
+
+  void add(Texel texel, int32_t weight) {
+    texels[count] = texel;
+    weights[count++] = weight;
+  }
+};
+
+Sampler::Sampler(Warp& warp, const Site& site, unsigned lane, const Texture& texture, Geometry geometry, uint32_t layer,
+                 Point at, Indices offset)
+    : warp_(warp),
+      site_(site),
+      lane_(lane),
+      texture_(texture),
+      geometry_(geometry),
+      at_(at),
+      offset_(offset),
+      addressing_(texture.addressing) {
+  const uint32_t faces = geometry.isCube ? 6 : 1;
+  slice_ = static_cast<int32_t>(std::min(layer, std::max(texture.levels[0].size[2] / faces, 1U) - 1) * faces);
+  if (geometry.isCube) {
+    const auto [face, point] = project(at);
+    slice_ += face;
+    at_ = {point[0], point[1], 0};
+    major_ = 2 * point[2];
+    geometry_.axes = 2;
+  }
+  for (Addressing& mode : addressing_) {
+    const bool clamps = geometry.isCube ? texture.isSeamless || !texture.filtersTexels
+                                        : !texture.normalisesCoordinates && mode != Addressing::Border;
+    if (clamps) mode = Addressing::Clamp;
+  }
+}
+
+Sampler::Span Sampler::spanOf(const Level& level, unsigned axis, bool isLinear) const {
+  const double size = level.size[axis];
+  double x = std::isnan(at_[axis]) ? 0 : std::clamp(at_[axis], -0x1p30F, 0x1p30F);
+  if (addressing_[axis] == Addressing::Wrap || addressing_[axis] == Addressing::Mirror) x -= 2 * std::floor(x / 2);
+  if (texture_.normalisesCoordinates || geometry_.isCube) x *= size;
+  x = std::clamp(x + offset_[axis], -16.0, 2 * size + 16);
+  if (!isLinear) return {static_cast<int32_t>(std::floor(x)), 0};
+  const auto fixed = static_cast<int64_t>(std::floor((x - 0.5) * kWhole + 0.5));
+  return {static_cast<int32_t>(fixed >> 8), static_cast<int32_t>(fixed & 0xff)};
+}
+
+Texel Sampler::load(const Level& level, Indices at) const {
+  Texel raw{};
+  if (isOutside(level, at, 0) || isOutside(level, at, 1) || isOutside(level, at, 2)) return raw;
+  const uint32_t size = texture_.texelBytes();
+  const uint64_t address = level.rowAt(static_cast<uint32_t>(at[1]), static_cast<uint32_t>(at[2])) + uint64_t{size} * static_cast<uint32_t>(at[0]);
+  const ScatteredAccess access{{&site_, AccessKind::Load, ptx::Space::Global, size, 1}};
+  access.make(warp_, lane_, address, [&](const std::byte* bytes) {
+    const auto unpack = [&]<class T>(const T* channels) { std::copy_n(channels, texture_.channelCount, raw.begin()); };
+    const bool isSigned = texture_.channel == Channel::Signed;
+    if (texture_.channelBytes == 4) return unpack(reinterpret_cast<const uint32_t*>(bytes));
+    if (texture_.channelBytes == 2)
+      return isSigned ? unpack(reinterpret_cast<const int16_t*>(bytes)) : unpack(reinterpret_cast<const uint16_t*>(bytes));
+    isSigned ? unpack(reinterpret_cast<const int8_t*>(bytes)) : unpack(reinterpret_cast<const uint8_t*>(bytes));
+  });
+  return raw;
+}
+
+Texel Sampler::loadAddressed(const Level& level, Indices at) const {
+  bool isBorder = false;
+  for (unsigned axis = 0; axis < std::max(geometry_.axes, 2U); ++axis) {
+    at[axis] = resolve(at[axis], static_cast<int32_t>(level.size[axis]), addressing_[axis]);
+    isBorder |= at[axis] < 0;
+  }
+  if (!isBorder) return load(level, at);
+  Texel raw{};
+  for (unsigned n = 0; n < texture_.channelCount; ++n) {
+    const float colour = texture_.border[n];
+    const bool isSigned = texture_.channel == Channel::Signed;
+    if (texture_.normalisesValues) {
+      const double unit = std::fmin(std::fmax(colour, isSigned ? -1 : 0), 1);
+      raw[n] = static_cast<uint32_t>(std::lround(unit * (isSigned ? 0x7fff : 0xffff)) >> (16 - 8 * texture_.channelBytes));
+    } else {
+      raw[n] = texture_.channel == Channel::Float && texture_.channelBytes == 2 ? kF16.narrow(colour) : asBits(colour);
+    }
+  }
+  return raw;
+}
+
+/// The texel of the next face that lies where `at` would.
+Texel Sampler::loadAcrossEdge(const Level& level, Indices at) const {
+  const Face& face = kFaces[static_cast<size_t>(at[2] % 6)];
+  const auto size = static_cast<float>(level.size[0]);
+  Point direction{};
+  for (unsigned n = 0; n < 3; ++n)
+    direction[face.axes[n]] = face.signs[n] * (n == 2 ? size : 2 * static_cast<float>(at[n]) + 1 - size);
+  const auto [next, point] = project(direction);
+  return load(level, {static_cast<int32_t>(point[0] * size), static_cast<int32_t>(point[1] * size), at[2] / 6 * 6 + next});
+}
+
+void Sampler::addTap(Taps& taps, const Level& level, Indices at, int32_t weight) const {
+  if (weight == 0) return;
+  if (!geometry_.isCube || !texture_.isSeamless || !texture_.filtersTexels) return taps.add(loadAddressed(level, at), weight);
+  if (!isOutside(level, at, 0) || !isOutside(level, at, 1)) return taps.add(loadAcrossEdge(level, at), weight);
+  // Only three texels meet at a corner, and they share the weight of the fourth.
+  const auto inside = [&](int32_t index) { return std::clamp(index, 0, static_cast<int32_t>(level.size[0]) - 1); };
+  const int32_t third = weight / 3;
+  taps.add(load(level, {inside(at[0]), inside(at[1]), at[2]}), weight - 2 * third);
+  taps.add(loadAcrossEdge(level, {at[0], inside(at[1]), at[2]}), third);
+  taps.add(loadAcrossEdge(level, {inside(at[0]), at[1], at[2]}), third);
+}
+
+/// The weight is split along z, then x, then y, and rounded each time.
+void Sampler::addLevel(Taps& taps, const Level& level, int32_t weight) const {
+  std::array<Span, 3> spans{{{}, {}, {slice_, 0}}};
+  for (unsigned axis = 0; axis < std::max(geometry_.axes, 2U); ++axis) {  // One dimension is a row, read at y = 0.
+    Span& span = spans[axis] = spanOf(level, axis, texture_.filtersTexels);
+    const bool isPastEdge = span.first < 0 || span.first + 1 >= static_cast<int32_t>(level.size[axis]);
+    if (isPastEdge && addressing_[axis] == Addressing::Clamp && !(geometry_.isCube && texture_.isSeamless)) span.fraction = 0;
+  }
+  const auto [x, y, z] = spans;
+  for (int32_t k = 0; k < 2; ++k) {
+    const int32_t plane = k == 0 ? weight - share(weight, z.fraction) : share(weight, z.fraction);
+    const int32_t right = share(plane, x.fraction);
+    const int32_t origin = share(plane - right, kWhole - y.fraction);
+    const int32_t opposite = share(right, y.fraction);
+    addTap(taps, level, {x.first, y.first, z.first + k}, origin);
+    addTap(taps, level, {x.first + 1, y.first, z.first + k}, right - opposite);
+    addTap(taps, level, {x.first, y.first + 1, z.first + k}, plane - right - origin);
+    addTap(taps, level, {x.first + 1, y.first + 1, z.first + k}, opposite);
+  }
+}
+
+Texel Sampler::convert(Texel raw) const {
+  const float most = static_cast<float>((1U << (8 * texture_.channelBytes % 32)) - 1);
+  for (unsigned n = 0; n < texture_.channelCount; ++n) {
+    if (texture_.channel == Channel::Float && texture_.channelBytes == 2) raw[n] = asBits(kF16.widen(raw[n]));
+    if (!texture_.normalisesValues) continue;
+    const float value = std::fmax(static_cast<float>(static_cast<int32_t>(raw[n])) /
+                                      (texture_.channel == Channel::Signed ? (most - 1) / 2 : most), -1.0F);
+    raw[n] = asBits(texture_.isSrgb && n < 3 ? fromSrgb(value) : value);
+  }
+  return raw;
+}
+
+Texel Sampler::blend(const Taps& taps) const {
+  Texel result{};
+  if (texture_.normalisesValues && !texture_.isSrgb) {  // The result has 16 bits.
+    const int32_t scale = texture_.channel == Channel::Signed ? 0x7fff : 0xffff;
+    const int32_t most = scale >> (16 - 8 * texture_.channelBytes);
+    for (unsigned n = 0; n < texture_.channelCount; ++n) {
+      int32_t sum = 0;
+      for (unsigned k = 0; k < taps.count; ++k) sum += static_cast<int32_t>(taps.texels[k][n]) * taps.weights[k];
+      result[n] = asBits(std::fmax(std::floor(static_cast<double>(sum) * scale / (most * kWhole) + 0.5) / scale, -1));
+    }
+    return result;
+  }
+  // The texels are aligned to the largest, and keep four bits more than their format has.
+  const int digits = texture_.channelBytes == 4 ? 24 : 11;
+  std::array<Texel, 24> values;
+  for (unsigned k = 0; k < taps.count; ++k) values[k] = convert(taps.texels[k]);
+  for (unsigned n = 0; n < texture_.channelCount; ++n) {
+    uint32_t largest = 0;
+    for (unsigned k = 0; k < taps.count; ++k) largest = std::max(largest, values[k][n] >> 23 & 0xff);
+    const auto unit = std::bit_cast<double>(uint64_t{largest + 1023 - 127 - static_cast<uint32_t>(digits) - 3} << 52);
+    double sum = 0;
+    for (unsigned k = 0; k < taps.count; ++k) sum += std::trunc(asFloat(values[k][n]) / unit) * taps.weights[k];
+    result[n] = std::isnan(sum) ? 0x7fffffff : asBits(roundAway(sum * unit / kWhole, digits, digits == 24 ? -149 : -24));
+  }
+  return result;
+}
+
+Texel Sampler::sample(float level) const {
+  const float wanted = std::fmin(std::fmax(level + texture_.levelBias, texture_.leastLevel), texture_.mostLevel);
+  auto fixed = static_cast<int32_t>(std::fmin(std::fmax(wanted, 0.0F), static_cast<float>(texture_.levelCount - 1)) * kWhole);
+  if (!texture_.filtersLevels) fixed = (fixed + kWhole / 2) / kWhole * kWhole;
+  const auto finer = static_cast<size_t>(fixed / kWhole);
+  Taps taps;
+  addLevel(taps, texture_.levels[finer], kWhole - fixed % kWhole);
+  if (fixed % kWhole != 0) addLevel(taps, texture_.levels[finer + 1], fixed % kWhole);
+  return taps.count == 1 && !(texture_.filtersTexels && texture_.normalisesValues) ? convert(taps.texels[0]) : blend(taps);
+}
+
+Texel Sampler::gather(unsigned channel) const {
+  const Level& level = texture_.levels[0];
+  const int32_t x = spanOf(level, 0, true).first;
+  const int32_t y = spanOf(level, 1, true).first;
+  const auto read = [&](int32_t right, int32_t up) { return convert(loadAddressed(level, {x + right, y + up, slice_}))[channel]; };
+  return {read(0, 1), read(1, 1), read(1, 0), read(0, 0)};
+}
+
+Texel Sampler::fetch(Indices at, int32_t level) const {
+  if (level < 0 || level >= texture_.levelCount) return {};
+  for (unsigned axis = 0; axis < 3; ++axis) at[axis] = static_cast<int32_t>(int64_t{at[axis]} + offset_[axis]);
+  if (geometry_.axes < 3) at[2] = slice_;
+  return convert(load(texture_.levels[static_cast<size_t>(level)], at));
+}
+
+/// The longest of the two derivatives and the two diagonals between them, by an octagon's measure of length.
+float Sampler::levelFor(Point alongX, Point alongY) const {
+  const auto lengthOf = [&](float ofX, float ofY) {
+    Point sizes{};
+    for (unsigned axis = 0; axis < 3; ++axis) {
+      const uint32_t texels = texture_.levels[0].size[geometry_.isCube ? 0 : axis];
+      sizes[axis] = std::fmax(std::abs(ofX * alongX[axis] + ofY * alongY[axis]) * static_cast<float>(texels) / major_, 0.0F);
+    }
+    std::ranges::sort(sizes);
+    return sizes[2] + sizes[1] * 11 / 32 + sizes[0] / 4;
+  };
+  constexpr float kDiagonal = 11.0F / 16;
+  return std::log2(std::max({lengthOf(1, 0), lengthOf(0, 1), lengthOf(kDiagonal, kDiagonal), lengthOf(kDiagonal, -kDiagonal)}));
+}
+
+}  // namespace cudaemu::emulator

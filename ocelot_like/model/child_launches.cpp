@@ -1,0 +1,309 @@
+#include "ocelot_like/model/child_launches.h"
+
+#include <algorithm>
+
+#include "emulator/builtins/builtins.h"
+#include "emulator/code/image.h"
+#include "emulator/execution/launch.h"
+#include "emulator/execution/region.h"
+#include "ocelot_like/model/context.h"
+#include "ocelot_like/model/gpu.h"
+#include "ocelot_like/model/process.h"
+
+namespace cudaemu::model {
+namespace {
+
+using emulator::Allocation;
+using emulator::BuiltinCall;
+using emulator::Dim3;
+using emulator::Launch;
+using emulator::OperationPtr;
+
+constexpr std::string_view kPrefix = "__cudaCDP2";
+
+// The stream handles that device code can name without creating them.
+constexpr uint64_t kPerThread = 2;
+constexpr uint64_t kTail = 3;
+constexpr uint64_t kFireAndForget = 4;
+
+/// One call that queues work. Streams and events are both keys, each standing for the latest work that it follows.
+struct Request {
+  uint64_t key;
+  uint64_t follows = 0;   ///< A further key to wait for.
+  bool replaces = false;  ///< An event forgets what it stood for.
+  std::function<OperationPtr(const emulator::HostStack&)> make{};
+};
+
+struct PreparedLaunch {
+  emulator::Kernel* kernel;
+  emulator::LaunchConfig config;
+};
+
+/// What one running grid has asked for.
+struct Requests {
+  std::vector<Request> queued;
+  std::map<uint64_t, PreparedLaunch> prepared;  ///< By the address of its parameter buffer.
+  std::map<uint64_t, cudaError_t> lastErrors;   ///< By thread.
+  uint64_t lastHandle = 16;
+};
+
+struct Grids {
+  std::mutex mutex;
+  std::map<const emulator::Operation*, Requests> running;
+};
+
+/// One thread's call of the device runtime.
+struct DeviceCall {
+  BuiltinCall& call;
+  unsigned lane;
+  Requests& grid;
+
+  Launch& launch() const { return call.warp.launch(); }
+  template <class T = uint64_t>
+  T argument(size_t n) const {
+    return call.argument<T>(n, lane);
+  }
+  uint64_t block() const { return launch().config().grid.linear(call.warp.block.index()); }
+  uint64_t thread() const { return block() << 10 | (call.warp.index * emulator::kWarpSize + lane); }
+
+  /// Stores a result through the pointer that is the first argument.
+  template <class T>
+  uint64_t give(T value) const {
+    require(argument(0) != 0);
+    accessLane(call.warp, {call.op.site, emulator::AccessKind::Store, ptx::Space::Generic, sizeof value, 1}, lane,
+               argument(0), &value);
+    return cudaSuccess;
+  }
+
+  /// The default stream is shared by a block.
+  uint64_t stream(size_t n) const {
+    const uint64_t handle = argument(n);
+    if (handle == kFireAndForget) return ++grid.lastHandle;
+    if (handle == kPerThread) return uint64_t{1} << 62 | thread();
+    require(handle <= grid.lastHandle, cudaErrorInvalidResourceHandle);
+    return handle < kPerThread ? uint64_t{1} << 63 | block() : handle;
+  }
+
+  uint64_t queue(Request request) const {
+    grid.queued.push_back(std::move(request));
+    return cudaSuccess;
+  }
+
+  emulator::Strided range(size_t n, uint64_t size) const {
+    Allocation* allocation = machine().memory.holding(argument(n), size);
+    require(allocation != nullptr);
+    return {allocation->bytesAt(argument(n)), allocation};
+  }
+};
+
+template <uint64_t (*Serve)(const DeviceCall&)>
+void forEachThread(BuiltinCall& call) {
+  auto& grids = immortal<Grids>();
+  const std::scoped_lock lock(grids.mutex);
+  for (const unsigned lane : emulator::LanesOf{call.lanes}) {
+    const DeviceCall own{call, lane, grids.running[&call.warp.launch()]};
+    try {
+      call.setResult(lane, Serve(own));
+    } catch (const Failure& failure) {
+      call.setResult(lane, own.grid.lastErrors[own.thread()] = failure.error);
+    }
+  }
+}
+
+bool fits(Dim3 size, cudaDeviceAttr limitOfX) {
+  return std::ranges::all_of(std::array{0U, 1U, 2U}, [&](unsigned axis) {
+    return size[axis] - 1 < gpu().limit(static_cast<cudaDeviceAttr>(limitOfX + axis));
+  });
+}
+
+Dim3 directiveOf(const emulator::Kernel& kernel, std::string_view name, Dim3 otherwise) {
+  const ptx::FunctionDirective* directive = kernel.entry().code.directive(name);
+  if (directive == nullptr) return otherwise;
+  const auto value = [&](size_t n) { return n < directive->values.size() ? static_cast<uint32_t>(directive->values[n]) : 1; };
+  return {value(0), value(1), value(2)};
+}
+
+bool isValid(const PreparedLaunch& child) {
+  const emulator::LaunchConfig& config = child.config;
+  const auto divides = [&](unsigned axis) { return config.cluster[axis] != 0 && config.grid[axis] % config.cluster[axis] == 0; };
+  return fits(config.grid, cudaDevAttrMaxGridDimX) && fits(config.block, cudaDevAttrMaxBlockDimX) &&
+         config.block.volume() <= std::min<uint64_t>(directiveOf(*child.kernel, "maxntid", {1024}).volume(), 1024) &&
+         divides(0) && divides(1) && divides(2) && child.kernel->shared().fits(config.dynamicSharedBytes) &&
+         child.kernel->entry().frameBytes <= emulator::Kernel::kMaxFrameBytes;
+}
+
+/// Gives null if it fails, and the compiled code then skips the launch.
+uint64_t getParameterBuffer(const DeviceCall& call) {
+  const auto refuse = [&](cudaError_t error) {
+    call.grid.lastErrors[call.thread()] = error;
+    return uint64_t{0};
+  };
+  emulator::Image& image = call.launch().kernel().image();
+  const uint32_t index = image.functionAt(call.argument(0));
+  emulator::Kernel* kernel = index == ptx::kNone ? nullptr : image.kernel(image.module().functions[index].name);
+  if (kernel == nullptr) return refuse(cudaErrorInvalidDeviceFunction);
+  const Dim3 cluster = directiveOf(*kernel, "reqnctapercluster", {});
+  const PreparedLaunch child{kernel, {call.argument<Dim3>(1), call.argument<Dim3>(2), cluster, cluster != Dim3{}, call.argument<uint32_t>(3)}};
+  if (!isValid(child)) return refuse(cudaErrorInvalidConfiguration);
+  const Allocation* buffer = machine().memory.allocate({.kind = emulator::MemoryKind::Variable,
+                                                        .size = std::max(kernel->parameterBytes(), 1U),
+                                                        .device = call.launch().device().ordinal,
+                                                        .name = "launch parameters"});
+  if (buffer == nullptr) return refuse(cudaErrorLaunchPendingCountExceeded);
+  call.grid.prepared.emplace(buffer->base, child);
+  return buffer->base;
+}
+
+uint64_t launchChild(const DeviceCall& call) {
+  auto entry = call.grid.prepared.extract(call.argument(0));
+  require(!entry.empty());
+  Allocation& buffer = *machine().memory.holding(entry.key());
+  entry.mapped().config.parameters.assign(buffer.bytes, buffer.bytes + buffer.size);
+  machine().memory.free(buffer);
+  const auto make = [child = std::move(entry.mapped())](const emulator::HostStack& site) {
+    countLaunch();
+    return std::make_shared<Launch>(*child.kernel, child.config, site);
+  };
+  return call.queue({.key = call.stream(1), .make = make});
+}
+
+uint64_t copyMemory(const DeviceCall& call) {
+  const emulator::Box box{call.argument(2)};
+  if (box.width == 0) return cudaSuccess;
+  const auto make = [&device = call.launch().device(), to = call.range(0, box.width), from = call.range(1, box.width),
+                     box](const emulator::HostStack& site) { return std::make_shared<emulator::Copy>(site, device, to, from, box); };
+  return call.queue({.key = call.stream(4), .make = make});
+}
+
+uint64_t setMemory(const DeviceCall& call) {
+  const emulator::Box box{call.argument(2)};
+  if (box.width == 0) return cudaSuccess;
+  const auto make = [&device = call.launch().device(), to = call.range(0, box.width), box,
+                     value = call.argument<uint8_t>(1)](const emulator::HostStack& site) {
+    return std::make_shared<emulator::Fill>(site, device, to, box, value);
+  };
+  return call.queue({.key = call.stream(3), .make = make});
+}
+
+uint64_t allocateFromHeap(const DeviceCall& call) {
+  const emulator::Device& device = call.launch().device();
+  const uint64_t size = call.argument(1);
+  const uint64_t used = machine().memory.bytesInUse(device.ordinal, emulator::MemoryKind::Heap);
+  require(size <= device.heapLimit && used + size <= device.heapLimit, cudaErrorMemoryAllocation);
+  const Allocation* block = machine().memory.allocate({emulator::MemoryKind::Heap, size, device.ordinal});
+  require(block != nullptr, cudaErrorMemoryAllocation);
+  return call.give(block->base);
+}
+
+void freeToHeap(BuiltinCall& call) {
+  findBuiltin(machine(), "free")(call);
+  for (const unsigned lane : emulator::LanesOf{call.lanes}) call.setResult(lane, cudaSuccess);
+}
+
+uint64_t createHandle(const DeviceCall& call) { return call.give(++call.grid.lastHandle); }
+uint64_t destroyHandle(const DeviceCall& call) {
+  require(call.argument(0) <= call.grid.lastHandle, cudaErrorInvalidResourceHandle);
+  return cudaSuccess;
+}
+uint64_t recordEvent(const DeviceCall& call) { return call.queue({call.argument(0), call.stream(1), true}); }
+uint64_t waitForEvent(const DeviceCall& call) { return call.queue({call.stream(0), call.argument(1)}); }
+uint64_t getDevice(const DeviceCall& call) { return call.give(call.launch().device().ordinal); }
+uint64_t getDeviceCount(const DeviceCall& call) { return call.give(deviceCount()); }
+uint64_t getAttribute(const DeviceCall& call) { return call.give(gpu().attribute(call.argument<int>(1), call.argument<int>(2))); }
+uint64_t getLastError(const DeviceCall& call) {
+  const auto entry = call.grid.lastErrors.extract(call.thread());
+  return entry.empty() ? cudaSuccess : entry.mapped();
+}
+uint64_t peekAtLastError(const DeviceCall& call) { return call.grid.lastErrors[call.thread()]; }
+
+bool usesDeviceRuntime(const emulator::Operation& operation) {
+  if (operation.kind != emulator::Operation::Kind::Launch) return false;
+  const emulator::Kernel& kernel = dynamic_cast<const Launch&>(operation).kernel();
+  const std::vector<ptx::Function>& functions = kernel.image().module().functions;
+  const auto isImport = [](const ptx::Function& function) { return !function.hasBody && function.name.starts_with(kPrefix); };
+  const auto callsImport = [&](const ptx::Instruction& instruction) {
+    const ptx::Operand* callee = instruction.opcode() == ptx::Opcode::Call ? emulator::calleeOf(instruction) : nullptr;
+    return callee != nullptr && callee->is(ptx::Operand::Kind::Function) && isImport(functions[callee->index]);
+  };
+  return std::ranges::any_of(functions, isImport) &&
+         std::ranges::any_of(kernel.routines(), [&](const emulator::Routine& routine) {
+           return std::ranges::any_of(routine.code.instructions, callsImport);
+         });
+}
+
+/// A grid that has ended, whose requests are being submitted.
+struct Parent {
+  Parent(const OperationPtr& launch, uint64_t keyInItsParent) : ends{launch}, key(keyInItsParent) {
+    waitQuietlyFor(launch);
+    auto& grids = immortal<Grids>();
+    const std::scoped_lock lock(grids.mutex);
+    if (auto entry = grids.running.extract(launch.get())) requests = std::move(entry.mapped().queued);
+    std::ranges::stable_partition(requests, [](const Request& request) { return request.key != kTail; });
+  }
+
+  std::vector<OperationPtr> predecessorsOf(const Request& request) {
+    if (request.key == kTail) return std::exchange(ends, {ends.front()});
+    return {ends.front(), request.replaces ? nullptr : latest[request.key], latest[request.follows]};
+  }
+  void note(uint64_t of, const OperationPtr& end) { ends.push_back(latest[of] = end); }
+
+  std::vector<OperationPtr> ends;  ///< The grid's own first.
+  uint64_t key;
+  std::vector<Request> requests;
+  size_t next = 0;
+  std::map<uint64_t, OperationPtr> latest;
+};
+
+}  // namespace
+
+void addDeviceRuntime(emulator::Machine& machine) {
+  const auto add = [&](std::string_view name, emulator::Builtin builtin) {
+    machine.builtins[std::string(kPrefix).append(name)] = builtin;
+  };
+  add("GetParameterBufferV2", forEachThread<getParameterBuffer>);
+  add("StreamCreateWithFlags", forEachThread<createHandle>);
+  add("StreamDestroy", forEachThread<destroyHandle>);
+  add("EventCreateWithFlags", forEachThread<createHandle>);
+  add("EventDestroy", forEachThread<destroyHandle>);
+  add("GetDevice", forEachThread<getDevice>);
+  add("GetDeviceCount", forEachThread<getDeviceCount>);
+  add("DeviceGetAttribute", forEachThread<getAttribute>);
+  add("GetLastError", forEachThread<getLastError>);
+  add("PeekAtLastError", forEachThread<peekAtLastError>);
+  add("Malloc", forEachThread<allocateFromHeap>);
+  add("Free", freeToHeap);
+  for (const std::string suffix : {"", "_ptsz"}) {
+    add("LaunchDeviceV2" + suffix, forEachThread<launchChild>);
+    add("EventRecord" + suffix, forEachThread<recordEvent>);
+    add("EventRecordWithFlags" + suffix, forEachThread<recordEvent>);
+    add("StreamWaitEvent" + suffix, forEachThread<waitForEvent>);
+    add("MemcpyAsync" + suffix, forEachThread<copyMemory>);
+    add("MemsetAsync" + suffix, forEachThread<setMemory>);
+  }
+}
+
+// A chain of tail launches may be very long, so this keeps its own stack.
+OperationPtr submitDescendants(const OperationPtr& launch, const Placement& placement) {
+  if (!usesDeviceRuntime(*launch)) return launch;
+  for (std::vector<Parent> parents{{launch, 0}};;) {
+    Parent& parent = parents.back();
+    if (parent.next == parent.requests.size()) {
+      OperationPtr end = submitMarker(parent.ends, placement.stream);
+      const uint64_t key = parent.key;
+      parents.pop_back();
+      if (parents.empty()) return end;
+      parents.back().note(key, end);
+      continue;
+    }
+    const Request& request = parent.requests[parent.next++];
+    const Placement own{placement.context, placement.stream, parent.predecessorsOf(request)};
+    const OperationPtr child = request.make ? own.submit(request.make(launch->caller)) : submitMarker(own.predecessors, own.stream);
+    if (usesDeviceRuntime(*child)) {
+      parents.emplace_back(child, uint64_t{request.key});
+    } else {
+      parent.note(request.key, child);
+    }
+  }
+}
+
+}  // namespace cudaemu::model
