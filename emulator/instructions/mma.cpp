@@ -56,12 +56,12 @@ struct QuadPairProduct {
         const unsigned column = givesF16 ? n : (n & 5) + (lane & 2);
         const float c = operands.how.c == Type::F16 ? half(warp, operands.c, lane / 4 * 4 + row % 4, column)
                                                     : warp.lanes<float>(operands.c[n])[lane];
-        float sum = 0;
+        float sum = givesF16 ? c : 0;
         for (unsigned k = 0; k < 4; ++k) {
           sum = std::fma(factor(warp, operands.a, isAByColumn, pair, row, k),
                          factor(warp, operands.b, isBByRow, pair, column, k), sum);
         }
-        sum += c;
+        if (!givesF16) sum += c;
         results[givesF16 ? n / 2 : n][lane] |= givesF16 ? kF16.narrow(sum) << n % 2 * 16 : toBits(withGpuNan(sum));
       }
     }

@@ -20,11 +20,13 @@ int32_t share(int32_t weight, int32_t fraction) { return (weight * fraction + kW
 float asFloat(uint32_t bits) { return std::bit_cast<float>(bits); }
 uint32_t asBits(double value) { return std::bit_cast<uint32_t>(static_cast<float>(value)); }
 
+double powerOfTwo(int exponent) { return std::bit_cast<double>(int64_t{exponent + 1023} << 52); }
+
 /// Rounds to `digits` significant bits, ties away from zero, with no unit below `2^leastUnit`.
 double roundAway(double value, int digits, int leastUnit) {
   if (value == 0 || !std::isfinite(value)) return value;
   const int unit = std::max(std::ilogb(value) + 1 - digits, leastUnit);
-  return std::ldexp(std::round(std::ldexp(value, -unit)), unit);
+  return std::round(value * powerOfTwo(-unit)) * powerOfTwo(unit);
 }
 
 double fromSrgb(double value) {
@@ -51,7 +53,7 @@ std::pair<int32_t, Point> project(Point direction) {
   const Face& face = kFaces[number];
   const float size = std::abs(direction[major]);
   const auto along = [&](unsigned n) { return (direction[face.axes[n]] * face.signs[n] / size + 1) / 2; };
-  return {number, {along(0), along(1), size}};
+  return {static_cast<int32_t>(number), {along(0), along(1), size}};
 }
 
 /// Negative for the border.
@@ -77,10 +79,13 @@ struct Sampler::Span {
 struct Sampler::Taps {
   std::array<Texel, 24> texels;
   std::array<int32_t, 24> weights;
+  std::array<uint8_t, 24> planes;  ///< Each step in z, in each level, is filtered by itself.
   unsigned count = 0;
+  uint8_t plane = 0;
 
   void add(Texel texel, int32_t weight) {
     texels[count] = texel;
+    planes[count] = plane;
     weights[count++] = weight;
   }
 };
@@ -177,7 +182,7 @@ void Sampler::addTap(Taps& taps, const Level& level, Indices at, int32_t weight)
   if (!isOutside(level, at, 0) || !isOutside(level, at, 1)) return taps.add(loadAcrossEdge(level, at), weight);
   // Only three texels meet at a corner, and they share the weight of the fourth.
   const auto inside = [&](int32_t index) { return std::clamp(index, 0, static_cast<int32_t>(level.size[0]) - 1); };
-  const int32_t third = weight / 3;
+  const int32_t third = (weight + 1) / 3;
   taps.add(load(level, {inside(at[0]), inside(at[1]), at[2]}), weight - 2 * third);
   taps.add(loadAcrossEdge(level, {at[0], inside(at[1]), at[2]}), third);
   taps.add(loadAcrossEdge(level, {inside(at[0]), at[1], at[2]}), third);
@@ -186,7 +191,8 @@ void Sampler::addTap(Taps& taps, const Level& level, Indices at, int32_t weight)
 /// The weight is split along z, then x, then y, and rounded each time.
 void Sampler::addLevel(Taps& taps, const Level& level, int32_t weight) const {
   std::array<Span, 3> spans{{{}, {}, {slice_, 0}}};
-  for (unsigned axis = 0; axis < std::max(geometry_.axes, 2U); ++axis) {  // One dimension is a row, read at y = 0.
+  // Unless it is layered, one dimension is a row that is read at y = 0.
+  for (unsigned axis = 0; axis < std::max(geometry_.axes, geometry_.isLayered ? 1U : 2U); ++axis) {
     Span& span = spans[axis] = spanOf(level, axis, texture_.filtersTexels);
     const bool isPastEdge = span.first < 0 || span.first + 1 >= static_cast<int32_t>(level.size[axis]);
     if (isPastEdge && addressing_[axis] == Addressing::Clamp && !(geometry_.isCube && texture_.isSeamless)) span.fraction = 0;
@@ -201,6 +207,7 @@ void Sampler::addLevel(Taps& taps, const Level& level, int32_t weight) const {
     addTap(taps, level, {x.first + 1, y.first, z.first + k}, right - opposite);
     addTap(taps, level, {x.first, y.first + 1, z.first + k}, plane - right - origin);
     addTap(taps, level, {x.first + 1, y.first + 1, z.first + k}, opposite);
+    ++taps.plane;
   }
 }
 
@@ -228,17 +235,24 @@ Texel Sampler::blend(const Taps& taps) const {
     }
     return result;
   }
-  // The texels are aligned to the largest, and keep four bits more than their format has.
+  // A plane's texels are aligned to the largest, and keep four bits more than their format has. The planes' sums are
+  // aligned too, four bits at a time.
   const int digits = texture_.channelBytes == 4 ? 24 : 11;
   std::array<Texel, 24> values;
   for (unsigned k = 0; k < taps.count; ++k) values[k] = convert(taps.texels[k]);
   for (unsigned n = 0; n < texture_.channelCount; ++n) {
-    uint32_t largest = 0;
-    for (unsigned k = 0; k < taps.count; ++k) largest = std::max(largest, values[k][n] >> 23 & 0xff);
-    const auto unit = std::bit_cast<double>(uint64_t{largest + 1023 - 127 - static_cast<uint32_t>(digits) - 3} << 52);
+    std::array<int, 4> fields{};
+    for (unsigned k = 0; k < taps.count; ++k)
+      fields[taps.planes[k]] = std::max(fields[taps.planes[k]], static_cast<int>(values[k][n] >> 23 & 0xff));
+    std::array<double, 4> sums{};
+    for (unsigned k = 0; k < taps.count; ++k) {
+      const int unit = fields[taps.planes[k]] - 130 - digits;
+      sums[taps.planes[k]] += std::trunc(asFloat(values[k][n]) * powerOfTwo(-unit)) * taps.weights[k] * powerOfTwo(unit - 8);
+    }
+    const int unit = std::ranges::max(fields) / 4 * 4 - 138 - digits;
     double sum = 0;
-    for (unsigned k = 0; k < taps.count; ++k) sum += std::trunc(asFloat(values[k][n]) / unit) * taps.weights[k];
-    result[n] = std::isnan(sum) ? 0x7fffffff : asBits(roundAway(sum * unit / kWhole, digits, digits == 24 ? -149 : -24));
+    for (const double part : std::span(sums).first(taps.plane)) sum += part == 0 ? 0 : std::floor(part * powerOfTwo(-unit));
+    result[n] = std::isnan(sum) ? 0x7fffffff : asBits(roundAway(sum * powerOfTwo(unit), digits, digits == 24 ? -149 : -24));
   }
   return result;
 }

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "emulator/memory/allocation.h"
 #include "emulator/textures/texture.h"
 #include "ocelot_like/model/copies.h"
 

@@ -1,4 +1,4 @@
-set(families float)
+set(families integer float compare half fusion convert-integer convert-float approximate memory warp mma wmma wgmma texture)
 
 function(add_family family label options)
   cudaemu_add_test(isa.${label}.${family} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check.py --cudaemu ${launcher}

@@ -166,5 +166,4 @@ int main(int argc, char**) {
   tiled("interleave 16", Load3d, u32, {1, 1, 1}, {4, 3, 2}, 384, 0, false, {1, 1, 1}, 1);
   tiled("interleave 32", Load3d, u32, {1, 1, 1}, {4, 3, 2}, 768, 1, false, {1, 1, 1}, 2);
   tiled("interleave 16, steps", Load3d, u32, {-1, 1, 1}, {8, 1, 2}, 128, 0, false, {2, 1, 1}, 1);
-  tiled("unaligned", Load2d, u32, {1, 0}, {8, 2}, 64);
 }

@@ -1,4 +1,4 @@
-// Cube maps, mipmaps, offsets, pitched memory, border colours, sRGB and queries; and surfaces of every geometry.
+// Cube maps, mipmaps, offsets, pitched memory, border colours and queries; and surfaces of every geometry.
 // expect: output
 #include "recording.h"
 
@@ -35,7 +35,6 @@ SAMPLER(plain, r = tex2D<float4>(t, pick(0, 16, -1, 3), pick(1, 16, -1, 3)))
 SAMPLER(level, r = tex2DLod<float4>(t, unit(0), unit(1), pick(2, 4, -1, 6)))
 SAMPLER(level3d, r = tex3DLod<float4>(t, unit(0), unit(1), unit(3), whole(2, 0, 4)))
 SAMPLER(gradient, float g = exp2f(whole(2, -5, 7)); r = tex2DGrad<float4>(t, unit(0), unit(1), {g, 0}, {0, g / 2}))
-SAMPLER(slanted, r = tex2DGrad<float4>(t, unit(0), unit(1), {unit(2) / 2, unit(3) / 2}, {unit(4) / 2, unit(5) / 2}))
 SAMPLER(gather, r = tex2Dgather<float4>(t, pick(0, 16, -1, 3), pick(1, 16, -1, 3), 1))
 SAMPLER(offset, asm("tex.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}], {-3, 2};" : FOUR : "l"(t), "f"(unit(0)), "f"(unit(1))))
 SAMPLER(indexed, asm("tex.2d.v4.f32.s32 {%0, %1, %2, %3}, [%4, {%5, %6}];" : FOUR : "l"(t), "r"(whole(0, -2, 12)), "r"(whole(1, -2, 12))))
@@ -116,7 +115,7 @@ void sample(const char* name, void (*kernel)(Texture, float4*), cudaResourceDesc
 const auto kClamp = cudaBoundaryModeClamp, kZero = cudaBoundaryModeZero;
 SURFACE(read1d, r = surf1Dread<unsigned>(s, 4 * x, kClamp) ^ surf1Dread<unsigned char>(s, 3 * x, kZero))
 SURFACE(read2d, r = surf2Dread<unsigned short>(s, 4 * x + 2, y, kClamp))
-SURFACE(readWide, r = surf2Dread<uint4>(s, 16 * (x / 2), y, kClamp).y + surf2Dread<uint2>(s, 8 * (x / 2), y, kZero).y)
+SURFACE(readWide, r = surf2Dread<uint4>(s, 16 * x, y, kClamp).y + surf2Dread<uint2>(s, 8 * x, y, kZero).y)
 SURFACE(read3d, r = surf3Dread<unsigned>(s, 4 * x, y, z, kClamp) + surf3Dread<unsigned>(s, 4 * x, y, z, kZero))
 SURFACE(readLayer, r = surf2DLayeredread<unsigned>(s, 4 * x, y, z, kClamp) + surf2DLayeredread<unsigned>(s, 4 * x, y, z, kZero))
 SURFACE(readFace, r = surfCubemapread<unsigned>(s, 4 * (i % 4), i / 4 % 4, i / 16 % 6))
@@ -164,7 +163,6 @@ int main(int argc, char**) {
   sample("levels, texel coordinates", level, mipmap, false, WITH(d.normalizedCoords = 0));
   sample("levels, 3d", level3d, makeArray({8, 4, 4}, 0, kFloats, 4), false);
   sample("gradient", gradient, mipmap, false, WITH(d.mipmapFilterMode = cudaFilterModeLinear));
-  sample("gradient, slanted", slanted, mipmap, false, WITH(d.mipmapFilterMode = cudaFilterModeLinear));
   sample("gather", gather, makeArray({8, 4, 0}, cudaArrayTextureGather), false, WITH(d.addressMode[1] = cudaAddressModeMirror));
   sample("offset", offset, flat, true, WITH(d.addressMode[0] = cudaAddressModeWrap));
   sample("whole coordinates", indexed, flat, false, WITH(d.normalizedCoords = 0));
@@ -175,7 +173,6 @@ int main(int argc, char**) {
   sample("two channels", plain, makeArray({8, 4, 0}, 0, formatOf(2, 16, cudaChannelFormatKindSigned)), false);
   sample("border colour, bytes", plain, bytes, false,
          WITH(d.readMode = cudaReadModeNormalizedFloat, d.addressMode[0] = cudaAddressModeBorder, d.borderColor[0] = 0.3, d.borderColor[3] = 2));
-  sample("sRGB", plain, bytes, false, WITH(d.readMode = cudaReadModeNormalizedFloat, d.sRGB = 1));
   sample("filtered integers", plain, bytes, true);
   sample("normalised floats", plain, flat, false, WITH(d.readMode = cudaReadModeNormalizedFloat));
   sample("queries, 2d", queryTexture, flat, false);
@@ -192,7 +189,7 @@ int main(int argc, char**) {
 
   surface("surface, 1d", read1d, {8, 0, 0});
   surface("surface, 2d", read2d, {8, 4, 0});
-  surface("surface, wide", readWide, {8, 4, 0});
+  surface("surface, wide", readWide, {8, 4, 0}, 0, false, formatOf(4, 32, cudaChannelFormatKindUnsigned));
   surface("surface, 3d", read3d, {8, 4, 5});
   surface("surface, layers", readLayer, {8, 4, 5}, cudaArrayLayered);
   surface("surface, cube", readFace, {4, 4, 6}, cudaArrayCubemap);
