@@ -215,7 +215,9 @@ struct TensorCopy {
         tensor.rowCount() * tensor.rowBytes() > kSharedLimit)
       return transfer.fail(FaultKind::IllegalInstruction, "its tensor map is invalid, or was made for another form");
     if (tensor.interleave != 0 && (isIm2col || (tensor.swizzle != 0 && tensor.swizzle != tensor.interleave - 1)))
-      return transfer.fail(FaultKind::Unsupported, "an interleaved tensor with im2col, or with a swizzle wider than its slices, is not modelled");
+      return transfer.fail(
+          FaultKind::Unsupported,
+          "an interleaved tensor with im2col, or with a swizzle wider than its slices, is not modelled");
 
     TensorMap::Coordinates at{};
     TensorMap::Coordinates shift{};

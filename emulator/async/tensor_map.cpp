@@ -20,7 +20,9 @@ bool hasValidCorners(const TensorMap& map) {
 
 /// The first dimension that goes from row to row.
 unsigned firstWalked(const TensorMap& map) { return map.interleave == 0 ? 1 : 0; }
-uint32_t extentOf(const TensorMap& map, unsigned n) { return map.interleave != 0 && n + 2 == map.rank ? 1 : map.box[n]; }
+uint32_t extentOf(const TensorMap& map, unsigned n) {
+  return map.interleave != 0 && n + 2 == map.rank ? 1 : map.box[n];
+}
 
 TensorMap::Row rowAt(const TensorMap& map, const TensorMap::Coordinates& at) {
   const int64_t first = std::max<int64_t>(at[0], 0);

@@ -61,7 +61,7 @@ struct Video {
       case Primary::Min: return std::min(a, b);
       case Primary::Max: return std::max(a, b);
       case Primary::Compare: return accepted >> (a < b ? 0 : a == b ? 1 : 2) & 1;
-      case Primary::Left: return Field{0, 34, true}.read(static_cast<uint64_t>(a) << shift);
+      case Primary::Left: return Field{0, saturates ? 34U : 64U, true}.read(static_cast<uint64_t>(a) << shift);
       default: return a >> shift;
     }
   }
@@ -69,15 +69,16 @@ struct Video {
   int64_t finishScalar(int64_t value, const Element& element) const {
     const Field& result = element.result;
     const bool isSum = primary == Primary::Add || primary == Primary::Subtract;
-    if (saturates && result.bits < 32) {  // A negative value is taken for a large one.
-      value = value < 0 ? result.clamp(INT64_MAX) : result.clamp(value);
-    } else if (saturates && (primary != Primary::Add || result.isSigned)) {
-      value = result.clamp(value);
+    const bool isShift = primary >= Primary::Left;
+    if (saturates && isShift) {
+      value = Field{0, 32, result.isSigned}.clamp(value);
+    } else if (saturates && result.bits < 32) {  // A negative value is taken for a large one.
+      value = result.clamp(value < 0 ? INT64_MAX : value);
+    } else if (saturates) {
+      value = result.isSigned ? result.clamp(value) : std::max<int64_t>(value, 0);
     }
-    if (result.bits == 16) value >>= result.position;  // `.h1` keeps the upper half where it is.
-    if (!isSum || secondary == Secondary::Merge) return value;
-    const auto low = static_cast<int32_t>(value);
-    return result.isSigned || low >= 0 ? low : low + (int64_t{1} << 33);
+    if (isSum || (isShift && saturates)) value = static_cast<int32_t>(value);
+    return result.bits == 16 ? value >> result.position : value;  // `.h1` keeps the upper half where it is.
   }
 
   [[gnu::noinline]] uint32_t operator()(uint32_t a, uint32_t b, uint32_t c) const {
@@ -86,11 +87,11 @@ struct Video {
       int64_t value = compute(element.a.read(both), element.b.read(both));
       if (isScalar) value = finishScalar(value, element);
       if (saturates && !isScalar) value = element.result.clamp(value);
-      const int64_t other = Field{0, 32, element.result.isSigned}.read(c);
+      const bool isLess = element.result.isSigned ? value < static_cast<int32_t>(c) : static_cast<uint64_t>(value) < c;
       switch (secondary) {
         case Secondary::Add: c += static_cast<uint32_t>(value); break;
-        case Secondary::Min: c = static_cast<uint32_t>(std::min(value, other)); break;
-        case Secondary::Max: c = static_cast<uint32_t>(std::max(value, other)); break;
+        case Secondary::Min: c = isLess ? static_cast<uint32_t>(value) : c; break;
+        case Secondary::Max: c = isLess ? c : static_cast<uint32_t>(value); break;
         default: c = element.result.merge(value, c);
       }
     }
@@ -139,7 +140,9 @@ struct MultiplyAdd {
 
   [[gnu::noinline]] uint32_t operator()(uint32_t x, uint32_t y, uint32_t z) const {
     // A whole word counts as signed, whatever its type.
-    const auto read = [](Field field, uint32_t word) { return field.bits == 32 ? static_cast<int32_t>(word) : field.read(word); };
+    const auto read = [](Field field, uint32_t word) {
+      return field.bits == 32 ? static_cast<int32_t>(word) : field.read(word);
+    };
     const int64_t product = read(a, x) * read(b, y);
     const int64_t addend = static_cast<int32_t>(z);
     const int64_t sum = (negatesProduct ? -product : product) + (negatesAddend ? -addend : addend) + (plusOne ? 1 : 0);
@@ -176,8 +179,7 @@ void decodeVideo(Decoder& d) {
   video.isScalar = count == 1;
   video.secondary = static_cast<Secondary>(d.takeOneOf({"add", "min", "max"}).value_or(3));
   const size_t first = compares ? 0 : 1;
-  const std::array signs{ptx::isSigned(d.type(0)), ptx::isSigned(d.type(first)),
-                         ptx::isSigned(d.type(first + 1))};
+  const std::array signs{ptx::isSigned(d.type(0)), ptx::isSigned(d.type(first)), ptx::isSigned(d.type(first + 1))};
   if (count > 1) {
     addPackedElements(d, video, count, signs);
   } else {

@@ -66,7 +66,9 @@ int32_t resolve(int32_t index, int32_t size, Addressing addressing) {
   return within < size ? within : period - 1 - within;
 }
 
-bool isOutside(const Level& level, Indices at, unsigned axis) { return static_cast<uint32_t>(at[axis]) >= level.size[axis]; }
+bool isOutside(const Level& level, Indices at, unsigned axis) {
+  return static_cast<uint32_t>(at[axis]) >= level.size[axis];
+}
 
 }  // namespace
 
@@ -131,14 +133,16 @@ Texel Sampler::load(const Level& level, Indices at) const {
   Texel raw{};
   if (isOutside(level, at, 0) || isOutside(level, at, 1) || isOutside(level, at, 2)) return raw;
   const uint32_t size = texture_.texelBytes();
-  const uint64_t address = level.rowAt(static_cast<uint32_t>(at[1]), static_cast<uint32_t>(at[2])) + uint64_t{size} * static_cast<uint32_t>(at[0]);
+  const uint64_t address = level.rowAt(static_cast<uint32_t>(at[1]), static_cast<uint32_t>(at[2])) +
+                           uint64_t{size} * static_cast<uint32_t>(at[0]);
   const ScatteredAccess access{{&site_, AccessKind::Load, ptx::Space::Global, size, 1}};
   access.make(warp_, lane_, address, [&](const std::byte* bytes) {
     const auto unpack = [&]<class T>(const T* channels) { std::copy_n(channels, texture_.channelCount, raw.begin()); };
     const bool isSigned = texture_.channel == Channel::Signed;
     if (texture_.channelBytes == 4) return unpack(reinterpret_cast<const uint32_t*>(bytes));
     if (texture_.channelBytes == 2)
-      return isSigned ? unpack(reinterpret_cast<const int16_t*>(bytes)) : unpack(reinterpret_cast<const uint16_t*>(bytes));
+      return isSigned ? unpack(reinterpret_cast<const int16_t*>(bytes))
+                      : unpack(reinterpret_cast<const uint16_t*>(bytes));
     isSigned ? unpack(reinterpret_cast<const int8_t*>(bytes)) : unpack(reinterpret_cast<const uint8_t*>(bytes));
   });
   return raw;
@@ -157,7 +161,8 @@ Texel Sampler::loadAddressed(const Level& level, Indices at) const {
     const bool isSigned = texture_.channel == Channel::Signed;
     if (texture_.normalisesValues) {
       const double unit = std::fmin(std::fmax(colour, isSigned ? -1 : 0), 1);
-      raw[n] = static_cast<uint32_t>(std::lround(unit * (isSigned ? 0x7fff : 0xffff)) >> (16 - 8 * texture_.channelBytes));
+      raw[n] =
+          static_cast<uint32_t>(std::lround(unit * (isSigned ? 0x7fff : 0xffff)) >> (16 - 8 * texture_.channelBytes));
     } else {
       raw[n] = texture_.channel == Channel::Float && texture_.channelBytes == 2 ? kF16.narrow(colour) : asBits(colour);
     }
@@ -173,12 +178,14 @@ Texel Sampler::loadAcrossEdge(const Level& level, Indices at) const {
   for (unsigned n = 0; n < 3; ++n)
     direction[face.axes[n]] = face.signs[n] * (n == 2 ? size : 2 * static_cast<float>(at[n]) + 1 - size);
   const auto [next, point] = project(direction);
-  return load(level, {static_cast<int32_t>(point[0] * size), static_cast<int32_t>(point[1] * size), at[2] / 6 * 6 + next});
+  return load(level,
+              {static_cast<int32_t>(point[0] * size), static_cast<int32_t>(point[1] * size), at[2] / 6 * 6 + next});
 }
 
 void Sampler::addTap(Taps& taps, const Level& level, Indices at, int32_t weight) const {
   if (weight == 0) return;
-  if (!geometry_.isCube || !texture_.isSeamless || !texture_.filtersTexels) return taps.add(loadAddressed(level, at), weight);
+  if (!geometry_.isCube || !texture_.isSeamless || !texture_.filtersTexels)
+    return taps.add(loadAddressed(level, at), weight);
   if (!isOutside(level, at, 0) || !isOutside(level, at, 1)) return taps.add(loadAcrossEdge(level, at), weight);
   // Only three texels meet at a corner, and they share the weight of the fourth.
   const auto inside = [&](int32_t index) { return std::clamp(index, 0, static_cast<int32_t>(level.size[0]) - 1); };
@@ -195,7 +202,8 @@ void Sampler::addLevel(Taps& taps, const Level& level, int32_t weight) const {
   for (unsigned axis = 0; axis < std::max(geometry_.axes, geometry_.isLayered ? 1U : 2U); ++axis) {
     Span& span = spans[axis] = spanOf(level, axis, texture_.filtersTexels);
     const bool isPastEdge = span.first < 0 || span.first + 1 >= static_cast<int32_t>(level.size[axis]);
-    if (isPastEdge && addressing_[axis] == Addressing::Clamp && !(geometry_.isCube && texture_.isSeamless)) span.fraction = 0;
+    if (isPastEdge && addressing_[axis] == Addressing::Clamp && !(geometry_.isCube && texture_.isSeamless))
+      span.fraction = 0;
   }
   const auto [x, y, z] = spans;
   for (int32_t k = 0; k < 2; ++k) {
@@ -217,7 +225,8 @@ Texel Sampler::convert(Texel raw) const {
     if (texture_.channel == Channel::Float && texture_.channelBytes == 2) raw[n] = asBits(kF16.widen(raw[n]));
     if (!texture_.normalisesValues) continue;
     const float value = std::fmax(static_cast<float>(static_cast<int32_t>(raw[n])) /
-                                      (texture_.channel == Channel::Signed ? (most - 1) / 2 : most), -1.0F);
+                                      (texture_.channel == Channel::Signed ? (most - 1) / 2 : most),
+                                  -1.0F);
     raw[n] = asBits(texture_.isSrgb && n < 3 ? fromSrgb(value) : value);
   }
   return raw;
@@ -226,12 +235,13 @@ Texel Sampler::convert(Texel raw) const {
 Texel Sampler::blend(const Taps& taps) const {
   Texel result{};
   if (texture_.normalisesValues && !texture_.isSrgb) {  // The result has 16 bits.
-    const int32_t scale = texture_.channel == Channel::Signed ? 0x7fff : 0xffff;
-    const int32_t most = scale >> (16 - 8 * texture_.channelBytes);
+    const bool isSigned = texture_.channel == Channel::Signed;
     for (unsigned n = 0; n < texture_.channelCount; ++n) {
       int32_t sum = 0;
       for (unsigned k = 0; k < taps.count; ++k) sum += static_cast<int32_t>(taps.texels[k][n]) * taps.weights[k];
-      result[n] = asBits(std::fmax(std::floor(static_cast<double>(sum) * scale / (most * kWhole) + 0.5) / scale, -1));
+      const int32_t ofBytes = sum + (isSigned ? ((sum >> 4) + (sum >> 12) + 4) >> 3 : (sum + 128) >> 8);
+      const double wide = texture_.channelBytes == 1 ? ofBytes : (sum + 128) >> 8;
+      result[n] = asBits(std::fmax(wide / (isSigned ? 0x7fff : 0xffff), -1));
     }
     return result;
   }
@@ -247,32 +257,39 @@ Texel Sampler::blend(const Taps& taps) const {
     std::array<double, 4> sums{};
     for (unsigned k = 0; k < taps.count; ++k) {
       const int unit = fields[taps.planes[k]] - 130 - digits;
-      sums[taps.planes[k]] += std::trunc(asFloat(values[k][n]) * powerOfTwo(-unit)) * taps.weights[k] * powerOfTwo(unit - 8);
+      sums[taps.planes[k]] +=
+          std::trunc(asFloat(values[k][n]) * powerOfTwo(-unit)) * taps.weights[k] * powerOfTwo(unit - 8);
     }
     const int unit = std::ranges::max(fields) / 4 * 4 - 138 - digits;
     double sum = 0;
-    for (const double part : std::span(sums).first(taps.plane)) sum += part == 0 ? 0 : std::floor(part * powerOfTwo(-unit));
-    result[n] = std::isnan(sum) ? 0x7fffffff : asBits(roundAway(sum * powerOfTwo(unit), digits, digits == 24 ? -149 : -24));
+    for (const double part : std::span(sums).first(taps.plane))
+      sum += part == 0 ? 0 : std::floor(part * powerOfTwo(-unit));
+    result[n] =
+        std::isnan(sum) ? 0x7fffffff : asBits(roundAway(sum * powerOfTwo(unit), digits, digits == 24 ? -149 : -24));
   }
   return result;
 }
 
 Texel Sampler::sample(float level) const {
   const float wanted = std::fmin(std::fmax(level + texture_.levelBias, texture_.leastLevel), texture_.mostLevel);
-  auto fixed = static_cast<int32_t>(std::fmin(std::fmax(wanted, 0.0F), static_cast<float>(texture_.levelCount - 1)) * kWhole);
+  auto fixed =
+      static_cast<int32_t>(std::fmin(std::fmax(wanted, 0.0F), static_cast<float>(texture_.levelCount - 1)) * kWhole);
   if (!texture_.filtersLevels) fixed = (fixed + kWhole / 2) / kWhole * kWhole;
   const auto finer = static_cast<size_t>(fixed / kWhole);
   Taps taps;
   addLevel(taps, texture_.levels[finer], kWhole - fixed % kWhole);
   if (fixed % kWhole != 0) addLevel(taps, texture_.levels[finer + 1], fixed % kWhole);
-  return taps.count == 1 && !(texture_.filtersTexels && texture_.normalisesValues) ? convert(taps.texels[0]) : blend(taps);
+  return taps.count == 1 && !(texture_.filtersTexels && texture_.normalisesValues) ? convert(taps.texels[0])
+                                                                                   : blend(taps);
 }
 
 Texel Sampler::gather(unsigned channel) const {
   const Level& level = texture_.levels[0];
   const int32_t x = spanOf(level, 0, true).first;
   const int32_t y = spanOf(level, 1, true).first;
-  const auto read = [&](int32_t right, int32_t up) { return convert(loadAddressed(level, {x + right, y + up, slice_}))[channel]; };
+  const auto read = [&](int32_t right, int32_t up) {
+    return convert(loadAddressed(level, {x + right, y + up, slice_}))[channel];
+  };
   return {read(0, 1), read(1, 1), read(1, 0), read(0, 0)};
 }
 
@@ -289,13 +306,15 @@ float Sampler::levelFor(Point alongX, Point alongY) const {
     Point sizes{};
     for (unsigned axis = 0; axis < 3; ++axis) {
       const uint32_t texels = texture_.levels[0].size[geometry_.isCube ? 0 : axis];
-      sizes[axis] = std::fmax(std::abs(ofX * alongX[axis] + ofY * alongY[axis]) * static_cast<float>(texels) / major_, 0.0F);
+      sizes[axis] =
+          std::fmax(std::abs(ofX * alongX[axis] + ofY * alongY[axis]) * static_cast<float>(texels) / major_, 0.0F);
     }
     std::ranges::sort(sizes);
     return sizes[2] + sizes[1] * 11 / 32 + sizes[0] / 4;
   };
   constexpr float kDiagonal = 11.0F / 16;
-  return std::log2(std::max({lengthOf(1, 0), lengthOf(0, 1), lengthOf(kDiagonal, kDiagonal), lengthOf(kDiagonal, -kDiagonal)}));
+  return std::log2(
+      std::max({lengthOf(1, 0), lengthOf(0, 1), lengthOf(kDiagonal, kDiagonal), lengthOf(kDiagonal, -kDiagonal)}));
 }
 
 }  // namespace cudaemu::emulator

@@ -71,7 +71,8 @@ struct SurfaceAccess {
     if (surface == nullptr) return;
 
     const Texture::Level& level = surface->levels[0];
-    const uint32_t size = isFormatted && !combination ? surface->texelBytes() : elementBytes * static_cast<uint32_t>(values.size());
+    const uint32_t size =
+        isFormatted && !combination ? surface->texelBytes() : elementBytes * static_cast<uint32_t>(values.size());
     if (isFormatted) at[0] *= size;
     const std::array<int64_t, 3> last{(int64_t{level.size[0]} * surface->texelBytes() / size - 1) * size,
                                       level.size[1] - 1, level.size[2] - 1};
@@ -114,14 +115,17 @@ void decodeSurface(Decoder& d) {
   d.takeCacheHints();
   if (d.elements(loads ? 0 : 1, d.takeVectorSize()).size() * ptx::bytesOf(type) > 16 || type == Type::B128)
     Decoder::unsupported("its size is not modelled");
-  emitDetailed(d, SurfaceAccess{geometry,
-                                {d, loads ? 1U : 0U, geometry, Type::S32},
-                                loads ? AccessKind::Load : reduces ? AccessKind::Reduction : AccessKind::Store,
-                                static_cast<SurfaceAccess::Boundary>(d.takeOneOf({"trap", "clamp", "zero"}).value_or(0)),
-                                isFormatted,
-                                ptx::bytesOf(type),
-                                loads ? destinationsOf(d, d.operand(0), type) : sourcesOf(d, d.operand(1), type),
-                                reduces ? std::optional(takeCombination(d, type)) : std::nullopt});
+  emitDetailed(d,
+               SurfaceAccess{geometry,
+                             {d, loads ? 1U : 0U, geometry, Type::S32},
+                             loads     ? AccessKind::Load
+                             : reduces ? AccessKind::Reduction
+                                       : AccessKind::Store,
+                             static_cast<SurfaceAccess::Boundary>(d.takeOneOf({"trap", "clamp", "zero"}).value_or(0)),
+                             isFormatted,
+                             ptx::bytesOf(type),
+                             loads ? destinationsOf(d, d.operand(0), type) : sourcesOf(d, d.operand(1), type),
+                             reduces ? std::optional(takeCombination(d, type)) : std::nullopt});
 }
 
 }  // namespace cudaemu::emulator

@@ -38,8 +38,10 @@ struct Lookup {
                           floats(place.coordinates), vectorIn<int32_t>(warp, offset, geometry.axes, lane));
     if (gathered) return sampler.gather(*gathered);
     if (hasWholeCoordinates)
-      return sampler.fetch(vectorIn<int32_t>(warp, place.coordinates, geometry.axes, lane), warp.lanes<int32_t>(level)[lane]);
-    return sampler.sample(alongX.empty() ? warp.lanes<float>(level)[lane] : sampler.levelFor(floats(alongX), floats(alongY)));
+      return sampler.fetch(vectorIn<int32_t>(warp, place.coordinates, geometry.axes, lane),
+                           warp.lanes<int32_t>(level)[lane]);
+    return sampler.sample(alongX.empty() ? warp.lanes<float>(level)[lane]
+                                         : sampler.levelFor(floats(alongX), floats(alongY)));
   }
 
   bool run(const Op& op, Warp& warp) const {
@@ -74,7 +76,8 @@ void decodeLookup(Decoder& d) {
     lookup.alongX = sourcesOf(d, d.operand(next++), Type::F32);
     lookup.alongY = sourcesOf(d, d.operand(next++), Type::F32);
   }
-  if (next < d.operandCount() && d.operand(next).is(Kind::Vector)) lookup.offset = sourcesOf(d, d.operand(next++), Type::S32);
+  if (next < d.operandCount() && d.operand(next).is(Kind::Vector))
+    lookup.offset = sourcesOf(d, d.operand(next++), Type::S32);
   if (next < d.operandCount()) Decoder::unsupported("CUDA makes no depth textures");
   emitDetailed(d, std::move(lookup));
 }
@@ -116,8 +119,13 @@ void decodeQuery(Decoder& d) {
 }  // namespace
 
 Geometry Geometry::take(Decoder& d) {
-  constexpr std::array<Geometry, 7> kAll{{{1, false, false}, {2, false, false}, {3, false, false}, {1, true, false},
-                                          {2, true, false}, {3, false, true}, {3, true, true}}};
+  constexpr std::array<Geometry, 7> kAll{{{1, false, false},
+                                          {2, false, false},
+                                          {3, false, false},
+                                          {1, true, false},
+                                          {2, true, false},
+                                          {3, false, true},
+                                          {3, true, true}}};
   if (d.takeOneOf({"2dms", "a2dms"})) Decoder::unsupported("CUDA makes no multi-sample textures");
   return kAll[d.requireOneOf({"1d", "2d", "3d", "a1d", "a2d", "cube", "acube"})];
 }
@@ -148,7 +156,8 @@ const Texture* findTexture(Warp& warp, const Site& site, Slot handle, unsigned l
   warp.report({.kind = FaultKind::InvalidAddress,
                .site = &site,
                .lanes = laneBit(lane),
-               .detail = magic == Texture::kTextureMagic ? "its handle is no texture object" : "its handle is no surface object",
+               .detail = magic == Texture::kTextureMagic ? "its handle is no texture object"
+                                                         : "its handle is no surface object",
                .address = address,
                .size = 1});
   return nullptr;

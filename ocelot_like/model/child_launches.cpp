@@ -119,13 +119,17 @@ bool fits(Dim3 size, cudaDeviceAttr limitOfX) {
 Dim3 directiveOf(const emulator::Kernel& kernel, std::string_view name, Dim3 otherwise) {
   const ptx::FunctionDirective* directive = kernel.entry().code.directive(name);
   if (directive == nullptr) return otherwise;
-  const auto value = [&](size_t n) { return n < directive->values.size() ? static_cast<uint32_t>(directive->values[n]) : 1; };
+  const auto value = [&](size_t n) {
+    return n < directive->values.size() ? static_cast<uint32_t>(directive->values[n]) : 1;
+  };
   return {value(0), value(1), value(2)};
 }
 
 bool isValid(const PreparedLaunch& child) {
   const emulator::LaunchConfig& config = child.config;
-  const auto divides = [&](unsigned axis) { return config.cluster[axis] != 0 && config.grid[axis] % config.cluster[axis] == 0; };
+  const auto divides = [&](unsigned axis) {
+    return config.cluster[axis] != 0 && config.grid[axis] % config.cluster[axis] == 0;
+  };
   return fits(config.grid, cudaDevAttrMaxGridDimX) && fits(config.block, cudaDevAttrMaxBlockDimX) &&
          config.block.volume() <= std::min<uint64_t>(directiveOf(*child.kernel, "maxntid", {1024}).volume(), 1024) &&
          divides(0) && divides(1) && divides(2) && child.kernel->shared().fits(config.dynamicSharedBytes) &&
@@ -143,7 +147,8 @@ uint64_t getParameterBuffer(const DeviceCall& call) {
   emulator::Kernel* kernel = index == ptx::kNone ? nullptr : image.kernel(image.module().functions[index].name);
   if (kernel == nullptr) return refuse(cudaErrorInvalidDeviceFunction);
   const Dim3 cluster = directiveOf(*kernel, "reqnctapercluster", {});
-  const PreparedLaunch child{kernel, {call.argument<Dim3>(1), call.argument<Dim3>(2), cluster, cluster != Dim3{}, call.argument<uint32_t>(3)}};
+  const PreparedLaunch child{
+      kernel, {call.argument<Dim3>(1), call.argument<Dim3>(2), cluster, cluster != Dim3{}, call.argument<uint32_t>(3)}};
   if (!isValid(child)) return refuse(cudaErrorInvalidConfiguration);
   const Allocation* buffer = machine().memory.allocate({.kind = emulator::MemoryKind::Variable,
                                                         .size = std::max(kernel->parameterBytes(), 1U),
@@ -171,7 +176,9 @@ uint64_t copyMemory(const DeviceCall& call) {
   const emulator::Box box{call.argument(2)};
   if (box.width == 0) return cudaSuccess;
   const auto make = [&device = call.launch().device(), to = call.range(0, box.width), from = call.range(1, box.width),
-                     box](const emulator::HostStack& site) { return std::make_shared<emulator::Copy>(site, device, to, from, box); };
+                     box](const emulator::HostStack& site) {
+    return std::make_shared<emulator::Copy>(site, device, to, from, box);
+  };
   return call.queue({.key = call.stream(4), .make = make});
 }
 
@@ -209,7 +216,9 @@ uint64_t recordEvent(const DeviceCall& call) { return call.queue({call.argument(
 uint64_t waitForEvent(const DeviceCall& call) { return call.queue({call.stream(0), call.argument(1)}); }
 uint64_t getDevice(const DeviceCall& call) { return call.give(call.launch().device().ordinal); }
 uint64_t getDeviceCount(const DeviceCall& call) { return call.give(deviceCount()); }
-uint64_t getAttribute(const DeviceCall& call) { return call.give(gpu().attribute(call.argument<int>(1), call.argument<int>(2))); }
+uint64_t getAttribute(const DeviceCall& call) {
+  return call.give(gpu().attribute(call.argument<int>(1), call.argument<int>(2)));
+}
 uint64_t getLastError(const DeviceCall& call) {
   const auto entry = call.grid.lastErrors.extract(call.thread());
   return entry.empty() ? cudaSuccess : entry.mapped();
@@ -220,7 +229,9 @@ bool usesDeviceRuntime(const emulator::Operation& operation) {
   if (operation.kind != emulator::Operation::Kind::Launch) return false;
   const emulator::Kernel& kernel = dynamic_cast<const Launch&>(operation).kernel();
   const std::vector<ptx::Function>& functions = kernel.image().module().functions;
-  const auto isImport = [](const ptx::Function& function) { return !function.hasBody && function.name.starts_with(kPrefix); };
+  const auto isImport = [](const ptx::Function& function) {
+    return !function.hasBody && function.name.starts_with(kPrefix);
+  };
   const auto callsImport = [&](const ptx::Instruction& instruction) {
     const ptx::Operand* callee = instruction.opcode() == ptx::Opcode::Call ? emulator::calleeOf(instruction) : nullptr;
     return callee != nullptr && callee->is(ptx::Operand::Kind::Function) && isImport(functions[callee->index]);
@@ -297,7 +308,8 @@ OperationPtr submitDescendants(const OperationPtr& launch, const Placement& plac
     }
     const Request& request = parent.requests[parent.next++];
     const Placement own{placement.context, placement.stream, parent.predecessorsOf(request)};
-    const OperationPtr child = request.make ? own.submit(request.make(launch->caller)) : submitMarker(own.predecessors, own.stream);
+    const OperationPtr child =
+        request.make ? own.submit(request.make(launch->caller)) : submitMarker(own.predecessors, own.stream);
     if (usesDeviceRuntime(*child)) {
       parents.emplace_back(child, uint64_t{request.key});
     } else {

@@ -313,8 +313,8 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
   }
   kernel.context.settings.frozenLimits.insert(kernel.buffersUsed.begin(), kernel.buffersUsed.end());
   countLaunch();
-  emulator::OperationPtr operation =
-      submitDescendants(placement.submit(std::make_shared<emulator::Launch>(kernel.code, std::move(config), site)), placement);
+  emulator::OperationPtr operation = submitDescendants(
+      placement.submit(std::make_shared<emulator::Launch>(kernel.code, std::move(config), site)), placement);
   if (workspace == nullptr) return operation;
   return Placement{placement.context, placement.stream, {operation}}.submit(
       std::make_shared<emulator::Release>(site, machine().memory, *workspace));

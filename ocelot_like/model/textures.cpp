@@ -36,16 +36,20 @@ void requireValidExtent(cudaExtent size, unsigned flags) {
   };
   const auto [width, height, depth] = size;
   const bool isLayered = (flags & cudaArrayLayered) != 0;
-  if ((flags & (cudaArraySparse | cudaArrayDeferredMapping)) != 0) giveUp("sparse and deferred arrays are not supported");
-  require(flags < 2 * cudaArrayColorAttachment && ((flags & cudaArrayTextureGather) == 0 || (height != 0 && depth == 0)));
+  if ((flags & (cudaArraySparse | cudaArrayDeferredMapping)) != 0)
+    giveUp("sparse and deferred arrays are not supported");
+  require(flags < 2 * cudaArrayColorAttachment &&
+          ((flags & cudaArrayTextureGather) == 0 || (height != 0 && depth == 0)));
   if ((flags & cudaArrayCubemap) != 0) {
     require(width == height && (isLayered ? depth % 6 == 0 : depth == 6));
     within({cudaDevAttrMaxTextureCubemapLayeredWidth, cudaDevAttrMaxTextureCubemapLayeredLayers}, {width, depth});
   } else if (isLayered) {
-    within({cudaDevAttrMaxTexture2DLayeredWidth, cudaDevAttrMaxTexture2DLayeredHeight, cudaDevAttrMaxTexture2DLayeredLayers},
+    within({cudaDevAttrMaxTexture2DLayeredWidth, cudaDevAttrMaxTexture2DLayeredHeight,
+            cudaDevAttrMaxTexture2DLayeredLayers},
            {width, std::max<size_t>(height, 1), depth});
   } else if (depth > gpu().limit(cudaDevAttrMaxTexture3DDepth)) {
-    within({cudaDevAttrMaxTexture3DWidthAlt, cudaDevAttrMaxTexture3DHeightAlt, cudaDevAttrMaxTexture3DDepthAlt}, {width, height, depth});
+    within({cudaDevAttrMaxTexture3DWidthAlt, cudaDevAttrMaxTexture3DHeightAlt, cudaDevAttrMaxTexture3DDepthAlt},
+           {width, height, depth});
   } else if (depth != 0) {
     within({cudaDevAttrMaxTexture3DWidth, cudaDevAttrMaxTexture3DHeight}, {width, height});
   } else {
@@ -76,7 +80,8 @@ void setArrays(Texture& texture, std::span<const std::shared_ptr<Array>> arrays,
     level.size[2] = view->lastLayer - view->firstLayer + 1;
   }
   const auto [width, height, depth] = first.extent;
-  texture.reportedSize = height == 0 ? sizeOf(width, depth, 0) : sizeOf(width, height, first.flags == cudaArrayCubemap ? 0 : depth);
+  texture.reportedSize =
+      height == 0 ? sizeOf(width, depth, 0) : sizeOf(width, height, first.flags == cudaArrayCubemap ? 0 : depth);
 }
 
 /// The plain view formats come in threes, of one, two and four channels.
@@ -85,7 +90,9 @@ void setViewFormat(Texture& texture, cudaResourceViewFormat view) {
   if (view > cudaResViewFormatFloat4) giveUp("block-compressed resource views are not supported; use plain channels");
   const auto row = static_cast<size_t>(view - 1) / 3;
   const uint32_t bytes = texture.texelBytes();
-  texture.channel = row >= 6 ? Texture::Channel::Float : row % 2 == 0 ? Texture::Channel::Unsigned : Texture::Channel::Signed;
+  texture.channel = row >= 6       ? Texture::Channel::Float
+                    : row % 2 == 0 ? Texture::Channel::Unsigned
+                                   : Texture::Channel::Signed;
   texture.channelBytes = std::array<uint8_t, 8>{1, 1, 2, 2, 4, 4, 2, 4}[row];
   texture.channelCount = static_cast<uint8_t>(1 << (view - 1) % 3);
   require(texture.texelBytes() == bytes);
@@ -93,7 +100,8 @@ void setViewFormat(Texture& texture, cudaResourceViewFormat view) {
 
 void setMemory(Texture& texture, const void* start, uint64_t pitch, uint64_t width, uint64_t height) {
   const auto address = reinterpret_cast<uint64_t>(start);
-  require(address % gpu().limit(cudaDevAttrTextureAlignment) == 0 && allocationAt(start) != nullptr && width != 0 && height != 0);
+  require(address % gpu().limit(cudaDevAttrTextureAlignment) == 0 && allocationAt(start) != nullptr && width != 0 &&
+          height != 0);
   texture.levels[0] = {address, pitch, sizeOf(width, height, 1)};
   texture.reportedSize = sizeOf(width, pitch == 0 ? 0 : height, 0);
 }
@@ -157,7 +165,8 @@ Array::Array(const cudaChannelFormatDesc& texel, cudaExtent size, unsigned array
   elementBytes = described.texelBytes();
   const size_t rowBytes = size.width * elementBytes;
   const size_t rows = std::max<size_t>(size.height, 1);
-  memory = {allocate(emulator::MemoryKind::Device, rowBytes * rows * std::max<size_t>(size.depth, 1)), rowBytes, rowBytes, rows};
+  memory = {allocate(emulator::MemoryKind::Device, rowBytes * rows * std::max<size_t>(size.depth, 1)), rowBytes,
+            rowBytes, rows};
 }
 
 void Array::destroy() {
@@ -166,7 +175,8 @@ void Array::destroy() {
   release(bytes);
 }
 
-MipmappedArray::MipmappedArray(const cudaChannelFormatDesc& texel, cudaExtent size, unsigned levelCount, unsigned flags) {
+MipmappedArray::MipmappedArray(const cudaChannelFormatDesc& texel, cudaExtent size, unsigned levelCount,
+                               unsigned flags) {
   const auto halve = [](size_t& length) { length = length <= 1 ? length : length / 2; };
   for (bool shrinks = true; shrinks && levels.size() < std::max(levelCount, 1U);) {
     Array& level = *levels.emplace_back(std::make_shared<Array>(texel, size, flags));
@@ -184,7 +194,8 @@ void MipmappedArray::destroy() {
   for (const auto& level : all) level->destroy();
 }
 
-TextureObject::TextureObject(const cudaResourceDesc& source, const cudaTextureDesc* how, const cudaResourceViewDesc* through)
+TextureObject::TextureObject(const cudaResourceDesc& source, const cudaTextureDesc* how,
+                             const cudaResourceViewDesc* through)
     : resource(source), sampling(copyOf(how)), view(copyOf(through)), context_(Context::current()) {
   Texture texture{.magic = sampling ? Texture::kTextureMagic : Texture::kSurfaceMagic};
   require(sampling || resource.resType == cudaResourceTypeArray);

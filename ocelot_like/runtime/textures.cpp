@@ -18,7 +18,8 @@ namespace {
 constexpr size_t kResourceBytes = offsetof(cudaResourceDesc, res) + sizeof(cudaResourceDesc{}.res.pitch2D);
 constexpr size_t kViewBytes = offsetof(cudaResourceViewDesc, lastLayer) + sizeof(unsigned);
 
-uint64_t createObject(const cudaResourceDesc* given, const cudaTextureDesc* sampling, const cudaResourceViewDesc* view) {
+uint64_t createObject(const cudaResourceDesc* given, const cudaTextureDesc* sampling,
+                      const cudaResourceViewDesc* view) {
   cudaResourceDesc resource{};
   std::memcpy(&resource, &at(given), kResourceBytes);
   cudaResourceViewDesc wholeView{};
@@ -50,19 +51,21 @@ cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChan
   return {x, y, z, w, kind};
 }
 
-cudaError_t cudaMalloc3DArray(cudaArray_t* array, const cudaChannelFormatDesc* format, cudaExtent extent, unsigned flags) {
+cudaError_t cudaMalloc3DArray(cudaArray_t* array, const cudaChannelFormatDesc* format, cudaExtent extent,
+                              unsigned flags) {
   return call([&] {
     cudaArray_t& result = at(array);
     result = std::make_shared<Array>(at(format), extent, flags)->publish(&Context::current());
   });
 }
 
-cudaError_t cudaMallocArray(cudaArray_t* array, const cudaChannelFormatDesc* format, size_t width, size_t height, unsigned flags) {
+cudaError_t cudaMallocArray(cudaArray_t* array, const cudaChannelFormatDesc* format, size_t width, size_t height,
+                            unsigned flags) {
   return call([&] { check(cudaMalloc3DArray(array, format, {width, height, 0}, flags)); });
 }
 
-cudaError_t cudaMallocMipmappedArray(cudaMipmappedArray_t* array, const cudaChannelFormatDesc* format, cudaExtent extent,
-                                     unsigned levels, unsigned flags) {
+cudaError_t cudaMallocMipmappedArray(cudaMipmappedArray_t* array, const cudaChannelFormatDesc* format,
+                                     cudaExtent extent, unsigned levels, unsigned flags) {
   return call([&] {
     cudaMipmappedArray_t& result = at(array);
     result = std::make_shared<MipmappedArray>(at(format), extent, levels, flags)->publish(&Context::current());
@@ -115,28 +118,37 @@ cudaError_t cudaDeviceGetTexture1DLinearMaxWidth(size_t* width, const cudaChanne
 
 cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t pitch, size_t width,
                                 size_t height, cudaMemcpyKind kind) {
-  return call([&] { perform(prepareCopy(rectangleOf(to, x, y, width, height), {from, pitch}, {width, height}, kind), kSynchronous); });
+  return call([&] {
+    perform(prepareCopy(rectangleOf(to, x, y, width, height), {from, pitch}, {width, height}, kind), kSynchronous);
+  });
 }
 
 cudaError_t cudaMemcpy2DToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from, size_t pitch, size_t width,
                                      size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
-  return call([&] { perform(prepareCopy(rectangleOf(to, x, y, width, height), {from, pitch}, {width, height}, kind), stream); });
+  return call([&] {
+    perform(prepareCopy(rectangleOf(to, x, y, width, height), {from, pitch}, {width, height}, kind), stream);
+  });
 }
 
 cudaError_t cudaMemcpy2DFromArray(void* to, size_t pitch, cudaArray_const_t from, size_t x, size_t y, size_t width,
                                   size_t height, cudaMemcpyKind kind) {
-  return call([&] { perform(prepareCopy({to, pitch}, rectangleOf(from, x, y, width, height), {width, height}, kind), kSynchronous); });
+  return call([&] {
+    perform(prepareCopy({to, pitch}, rectangleOf(from, x, y, width, height), {width, height}, kind), kSynchronous);
+  });
 }
 
 cudaError_t cudaMemcpy2DFromArrayAsync(void* to, size_t pitch, cudaArray_const_t from, size_t x, size_t y, size_t width,
                                        size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
-  return call([&] { perform(prepareCopy({to, pitch}, rectangleOf(from, x, y, width, height), {width, height}, kind), stream); });
+  return call([&] {
+    perform(prepareCopy({to, pitch}, rectangleOf(from, x, y, width, height), {width, height}, kind), stream);
+  });
 }
 
 cudaError_t cudaMemcpy2DArrayToArray(cudaArray_t to, size_t toX, size_t toY, cudaArray_const_t from, size_t fromX,
                                      size_t fromY, size_t width, size_t height, cudaMemcpyKind kind) {
   return call([&] {
-    perform(prepareCopy(rectangleOf(to, toX, toY, width, height), rectangleOf(from, fromX, fromY, width, height), {width, height}, kind),
+    perform(prepareCopy(rectangleOf(to, toX, toY, width, height), rectangleOf(from, fromX, fromY, width, height),
+                        {width, height}, kind),
             kSynchronous);
   });
 }
@@ -145,12 +157,13 @@ cudaError_t cudaMemcpyToArray(cudaArray_t to, size_t x, size_t y, const void* fr
   return call([&] { perform(prepareCopy(runOf(to, x, y, count), {from}, {count}, kind), kSynchronous); });
 }
 
-cudaError_t cudaMemcpyToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from, size_t count, cudaMemcpyKind kind,
-                                   cudaStream_t stream) {
+cudaError_t cudaMemcpyToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from, size_t count,
+                                   cudaMemcpyKind kind, cudaStream_t stream) {
   return call([&] { perform(prepareCopy(runOf(to, x, y, count), {from}, {count}, kind), stream); });
 }
 
-cudaError_t cudaMemcpyFromArray(void* to, cudaArray_const_t from, size_t x, size_t y, size_t count, cudaMemcpyKind kind) {
+cudaError_t cudaMemcpyFromArray(void* to, cudaArray_const_t from, size_t x, size_t y, size_t count,
+                                cudaMemcpyKind kind) {
   return call([&] { perform(prepareCopy({to}, runOf(from, x, y, count), {count}, kind), kSynchronous); });
 }
 
@@ -161,7 +174,9 @@ cudaError_t cudaMemcpyFromArrayAsync(void* to, cudaArray_const_t from, size_t x,
 
 cudaError_t cudaMemcpyArrayToArray(cudaArray_t to, size_t toX, size_t toY, cudaArray_const_t from, size_t fromX,
                                    size_t fromY, size_t count, cudaMemcpyKind kind) {
-  return call([&] { perform(prepareCopy(runOf(to, toX, toY, count), runOf(from, fromX, fromY, count), {count}, kind), kSynchronous); });
+  return call([&] {
+    perform(prepareCopy(runOf(to, toX, toY, count), runOf(from, fromX, fromY, count), {count}, kind), kSynchronous);
+  });
 }
 
 cudaError_t cudaCreateTextureObject(cudaTextureObject_t* object, const cudaResourceDesc* resource,

@@ -115,7 +115,7 @@ void sample(const char* name, void (*kernel)(Texture, float4*), cudaResourceDesc
 const auto kClamp = cudaBoundaryModeClamp, kZero = cudaBoundaryModeZero;
 SURFACE(read1d, r = surf1Dread<unsigned>(s, 4 * x, kClamp) ^ surf1Dread<unsigned char>(s, 3 * x, kZero))
 SURFACE(read2d, r = surf2Dread<unsigned short>(s, 4 * x + 2, y, kClamp))
-SURFACE(readWide, r = surf2Dread<uint4>(s, 16 * x, y, kClamp).y + surf2Dread<uint2>(s, 8 * x, y, kZero).y)
+SURFACE(readWide, uint4 v = surf2Dread<uint4>(s, 16 * x, y, kClamp); r = v.x + 3 * v.y + 5 * v.z + 7 * v.w + surf2Dread<uint2>(s, 8 * x, y, kZero).y)
 SURFACE(read3d, r = surf3Dread<unsigned>(s, 4 * x, y, z, kClamp) + surf3Dread<unsigned>(s, 4 * x, y, z, kZero))
 SURFACE(readLayer, r = surf2DLayeredread<unsigned>(s, 4 * x, y, z, kClamp) + surf2DLayeredread<unsigned>(s, 4 * x, y, z, kZero))
 SURFACE(readFace, r = surfCubemapread<unsigned>(s, 4 * (i % 4), i / 4 % 4, i / 16 % 6))
