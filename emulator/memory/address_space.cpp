@@ -57,8 +57,11 @@ Allocation& AddressSpace::record(AllocationRequest request, uint64_t base, std::
 }
 
 void AddressSpace::mark(const Allocation& allocation, Allocation* value) {
-  const uint64_t start = allocation.base - gapFor(allocation.size);
-  for (uint64_t address = start; address < start + spanFor(allocation.size); address += kGranule) {
+  mark(allocation.base - gapFor(allocation.size), spanFor(allocation.size), value);
+}
+
+void AddressSpace::mark(uint64_t start, uint64_t size, Allocation* value) {
+  for (uint64_t address = start; address < start + size; address += kGranule) {
     auto& leaf = leaves_[(address - kDeviceBase) >> kLeafShift];
     if (leaf.load() == nullptr) leaf = new Entry[kLeafEntries]();
     leaf.load()[address >> kGranuleShift & (kLeafEntries - 1)].store(value, std::memory_order_release);
@@ -93,14 +96,36 @@ Allocation* AddressSpace::registerHost(void* start, AllocationRequest request) {
   return registered_[base] = &record(std::move(request), base, static_cast<std::byte*>(start));
 }
 
-bool AddressSpace::free(Allocation& allocation, Origin origin) {
+uint64_t AddressSpace::reserve(uint64_t size, uint64_t alignment) {
+  if (size > kLargestAllocation || alignment > kLargestAllocation) return 0;
   const std::scoped_lock lock(mutex_);
-  if (allocation.isFreed) return false;
+  return roundUp(device_.take(size + 2 * alignment), alignment);
+}
+
+Allocation& AddressSpace::map(uint64_t base, std::byte* bytes, AllocationRequest request) {
+  const std::scoped_lock lock(mutex_);
+  Allocation& allocation = record(std::move(request), base, bytes);
+  mark(base, allocation.size, &allocation);
+  return allocation;
+}
+
+void AddressSpace::unmap(Allocation& allocation, Origin origin) {
+  const std::scoped_lock lock(mutex_);
+  retire(allocation, std::move(origin));
+}
+
+void AddressSpace::retire(Allocation& allocation, Origin origin) {
   allocation.freed = std::move(origin);
   allocation.isFreed = true;
   allocation.accessible = 0;
   inUse_[{allocation.device, allocation.kind}] -= allocation.size;
   for (Tool* tool : tools_) tool->onFree(allocation);
+}
+
+bool AddressSpace::free(Allocation& allocation, Origin origin) {
+  const std::scoped_lock lock(mutex_);
+  if (allocation.isFreed) return false;
+  retire(allocation, std::move(origin));
   if (allocation.kind == MemoryKind::Registered) {
     registered_.erase(allocation.base);
   } else if (isHostVisible(allocation.kind)) {

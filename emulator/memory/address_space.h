@@ -38,6 +38,11 @@ class AddressSpace {
   Allocation* registerHost(void* start, AllocationRequest request);
   /// False if it was freed already.
   bool free(Allocation& allocation, Origin origin = {});
+  /// Addresses at which the caller will `map` bytes of its own. 0 if there is no room.
+  uint64_t reserve(uint64_t size, uint64_t alignment);
+  /// `base` and the size are whole granules of a reservation. The bytes must stay readable after `unmap`.
+  Allocation& map(uint64_t base, std::byte* bytes, AllocationRequest request);
+  void unmap(Allocation& allocation, Origin origin);
   /// Returns freed memory to the host. Call it only while no device code runs.
   void trim();
 
@@ -71,6 +76,8 @@ class AddressSpace {
 
  private:
   Allocation& record(AllocationRequest request, uint64_t base, std::byte* bytes);
+  void retire(Allocation& allocation, Origin origin);
+  void mark(uint64_t start, uint64_t size, Allocation* value);
   void mark(const Allocation& allocation, Allocation* value);
   void forgetOldestFreed();
   AddressRange& rangeOf(MemoryKind kind) { return isHostVisible(kind) ? hostVisible_ : device_; }

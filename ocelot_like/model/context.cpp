@@ -66,6 +66,7 @@ Context& Context::currentEvenIfFaulty() {
   Context& context = *thread.contexts.back();
   require(!context.isDestroyed, cudaErrorContextIsDestroyed);
   context.settings.isActive = true;
+  context.settings.isUsedByRuntime = context.settings.isUsedByRuntime || !thread.call.isDriver;
   return context;
 }
 

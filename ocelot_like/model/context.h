@@ -24,6 +24,7 @@ class Context : public Object {
   /// What a reset restores.
   struct Settings {
     bool isActive = false;
+    bool isUsedByRuntime = false;  ///< The runtime holds a reference of its own.
     cudaFuncCache cachePreference = cudaFuncCachePreferNone;
     std::map<cudaLimit, size_t> limits{{cudaLimitPrintfFifoSize, 8'650'752},
                                        {cudaLimitDevRuntimePendingLaunchCount, 2048},

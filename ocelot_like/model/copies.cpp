@@ -247,9 +247,8 @@ void perform(CopyWork work, Asynchrony asynchrony) {
   }
 }
 
-void performAcross(CopyWork work, int toDevice, int fromDevice) {
-  for (Context* context : {&Context::primary(toDevice), &Context::primary(fromDevice), &Context::current()})
-    waitFor(context->join());
+void performAcross(CopyWork work, Context& to, Context& from) {
+  for (Context* context : {&to, &from, &Context::current()}) waitFor(context->join());
   perform(std::move(work), kSynchronous);
   waitFor(Context::current().join());
 }

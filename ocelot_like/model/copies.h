@@ -39,7 +39,7 @@ FillWork prepareFill(const Region& to, const emulator::Box& box, uint32_t value,
 
 void perform(CopyWork work, Asynchrony asynchrony);
 /// A synchronous peer copy, which follows all earlier work of its devices and precedes all later.
-void performAcross(CopyWork work, int toDevice, int fromDevice);
+void performAcross(CopyWork work, Context& to, Context& from);
 void perform(const FillWork& work, Asynchrony asynchrony);
 
 }  // namespace cudaemu::model

@@ -10,6 +10,7 @@
 #include "emulator/memory/allocation.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
+#include "ocelot_like/model/elf_file.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/process.h"
 #include "ocelot_like/model/toolkit.h"
@@ -37,6 +38,19 @@ struct Registered {
 
 std::vector<ptx::FatbinEntry> entriesOf(const void* fatbin) {
   return ptx::readFatbin({static_cast<const std::byte*>(fatbin), std::max<size_t>(ptx::fatbinSize(fatbin), 16)});
+}
+
+std::vector<std::string> ptxInFatbin(const void* fatbin, bool& fusesMultiplyAdd) {
+  const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
+  const ptx::FatbinEntry* chosen = ptx::choosePtx(entries, gpu().architecture());
+  for (const std::string_view option : {"-O0", "fmad false", "fmad=false"}) {
+    if (chosen != nullptr && chosen->assemblerOptions.find(option) != std::string_view::npos) fusesMultiplyAdd = false;
+  }
+  return ptxIn(entries, gpu().architecture());
+}
+
+ptx::Module linked(std::vector<ptx::Module> parts) {
+  return parts.size() == 1 ? std::move(parts[0]) : ptx::link(std::move(parts));
 }
 
 /// NVIDIA's cudadevrt, which a device link adds. The emulator supplies its functions itself.
@@ -90,20 +104,34 @@ Function& Function::of(const void* stubOrHandle) {
   return *function;
 }
 
-Module::Module(const void* image, const JitLog& log) {
-  const auto* bytes = static_cast<const char*>(image);
+std::vector<ptx::Module> parseImage(const void* image, const JitLog& log, bool& fusesMultiplyAdd) {
+  const auto startsWith = [&](const char* magic) {
+    return std::strncmp(static_cast<const char*>(image), magic, 4) == 0;
+  };
   require(image != nullptr);
-  if (std::strncmp(bytes, "\xb1\x43\x62\x46", 4) == 0) std::memcpy(&image, bytes + 8, sizeof image);  // A wrapper.
+  if (startsWith("\xb1\x43\x62\x46")) image = static_cast<const void* const*>(image)[1];  // nvcc's wrapper.
   try {
-    const bool isFatbin = std::strncmp(static_cast<const char*>(image), "\x50\xed\x55\xba", 4) == 0;
-    const bool isCubin = std::strncmp(bytes, "\177ELF", 4) == 0;
-    const std::string text = isFatbin ? ptxInFatbin(image) : isCubin ? "" : bytes;
-    if ((isFatbin || isCubin) && text.empty())
-      giveUp(fmt::format("cannot load a module: {}", kNoPtx), cudaErrorNoKernelImageForDevice);
-    const size_t version = text.find(".version");
-    require(version != std::string::npos, cudaErrorInvalidKernelImage);
-    require(std::strtol(&text[version + 8], nullptr, 10) <= kNewestPtx / 10, cudaErrorUnsupportedPtxVersion);
-    code_ = std::make_shared<const ptx::Module>(ptx::parse(text));
+    std::vector<std::string> texts;
+    if (startsWith("\x50\xed\x55\xba")) {
+      texts = ptxInFatbin(image, fusesMultiplyAdd);
+    } else if (startsWith(ELFMAG)) {
+      texts = ptxInCubin({static_cast<const char*>(image), size_t{1} << 40});  // Only the image knows its size.
+    } else {
+      texts.emplace_back(static_cast<const char*>(image));
+    }
+    if (texts.empty()) {
+      giveUp("cannot load a module that holds only GPU machine code; compile it to PTX, or with -lineinfo",
+             cudaErrorNoKernelImageForDevice);
+    }
+    std::vector<ptx::Module> parts;
+    for (const std::string& text : texts) {
+      const size_t version = text.find(".version");
+      if (version == std::string::npos) log.fail(cudaErrorInvalidKernelImage, "this is not PTX, a fatbin or a cubin");
+      if (std::strtol(&text[version + 8], nullptr, 10) > kNewestPtx / 10)
+        log.fail(cudaErrorUnsupportedPtxVersion, "the PTX version is too new");
+      parts.push_back(ptx::parse(text));
+    }
+    return parts;
   } catch (const ptx::SyntaxError& error) {
     log.fail(cudaErrorInvalidPtx, error.what());
   } catch (const ptx::Error& error) {
@@ -111,14 +139,24 @@ Module::Module(const void* image, const JitLog& log) {
   }
 }
 
-std::string Module::ptxInFatbin(const void* fatbin) {
-  const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
-  const ptx::FatbinEntry* entry = ptx::choosePtx(entries, gpu().architecture());
-  if (entry == nullptr) return {};
-  for (const std::string_view option : {"-O0", "fmad false", "fmad=false"}) {
-    if (entry->assemblerOptions.find(option) != std::string_view::npos) fusesMultiplyAdd_ = false;
+ptx::Module linkCompletely(std::vector<ptx::Module> parts, const JitLog& log) {
+  try {
+    ptx::Module whole = linked(std::move(parts));
+    for (uint32_t index = 0; index < whole.functions.size(); ++index) {
+      const std::string& name = whole.functions[index].name;
+      const bool isSupplied =
+          name == "vprintf" || name == "malloc" || name == "free" || name.starts_with("__") || name.starts_with("cuda");
+      if (!whole.functions[index].hasBody && !whole.aliases.contains(index) && !isSupplied)
+        log.fail(cudaErrorInvalidPtx, fmt::format("unresolved extern function '{}'", name));
+    }
+    return whole;
+  } catch (const ptx::Error& error) {
+    log.fail(cudaErrorInvalidPtx, error.what());
   }
-  return entry->unpack();
+}
+
+Module::Module(const void* image, const JitLog& log) {
+  code_ = std::make_shared<const ptx::Module>(linkCompletely(parseImage(image, log, fusesMultiplyAdd_), log));
 }
 
 void Module::parseRegistered(const std::string& wanted) {
@@ -128,11 +166,12 @@ void Module::parseRegistered(const std::string& wanted) {
   try {
     std::vector<ptx::Module> parts;
     for (const void* fatbin : fatbins_) {
-      const std::string text = ptxInFatbin(fatbin);
-      if (!text.empty() && !isDeviceRuntime(text)) parts.push_back(ptx::parse(text));
+      for (const std::string& text : ptxInFatbin(fatbin, fusesMultiplyAdd_)) {
+        if (!isDeviceRuntime(text)) parts.push_back(ptx::parse(text));
+      }
     }
     if (parts.empty()) cannotLoad(cudaErrorNoKernelImageForDevice, kNoPtx);
-    code_ = std::make_shared<const ptx::Module>(parts.size() == 1 ? std::move(parts[0]) : ptx::link(std::move(parts)));
+    code_ = std::make_shared<const ptx::Module>(linked(std::move(parts)));
   } catch (const ptx::SyntaxError& error) {
     cannotLoad(cudaErrorInvalidPtx, fmt::format("its PTX is broken at {}", error.what()));
   } catch (const ptx::Error& error) {

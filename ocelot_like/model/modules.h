@@ -36,12 +36,17 @@ class JitLog {
 /// The contents of a PTX, fatbin or cubin file. Fails if it cannot be read.
 std::string readImage(const char* path);
 
+/// Parses PTX, or the PTX in a fatbin or cubin. Fails as `Module` does.
+std::vector<ptx::Module> parseImage(const void* image, const JitLog& log, bool& fusesMultiplyAdd);
+/// Fails unless the result needs nothing more.
+ptx::Module linkCompletely(std::vector<ptx::Module> parts, const JitLog& log);
+
 /// Device code that loads as one: a source file's, a linked program's, or what the program hands over at run time.
 class Module : public Object {
  public:
   /// What nvcc's constructors register. It is unpacked, parsed and linked only when something in it is used.
   explicit Module(std::vector<const void*> fatbins) : fatbins_(std::move(fatbins)) {}
-  /// Reads PTX, a fatbin or a cubin at once. Its errors are the program's: they fail, with their text in `log`.
+  /// Reads and links an image at once. Its errors are the program's: they fail, with their text in `log`.
   Module(const void* image, const JitLog& log);
 
   /// Fails, and makes the run incomplete, if it holds no PTX that can be read. `wanted` names the kernel or variable.
@@ -62,7 +67,6 @@ class Module : public Object {
  private:
   Function& functionNamed(const std::string& name);
   void parseRegistered(const std::string& wanted);
-  std::string ptxInFatbin(const void* fatbin);
 
   std::vector<const void*> fatbins_;
   std::shared_ptr<const ptx::Module> code_;

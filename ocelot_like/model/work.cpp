@@ -61,6 +61,14 @@ struct Submitter {
 
 }  // namespace
 
+LaunchShape LaunchShape::of(const cudaLaunchConfig_t& config) {
+  LaunchShape shape{config.gridDim, config.blockDim, config.dynamicSmemBytes};
+  require(config.attrs != nullptr || config.numAttrs == 0);
+  for (const cudaLaunchAttribute& attribute : std::span(config.attrs, config.numAttrs))
+    shape.attributes[attribute.id] = attribute.val;
+  return shape;
+}
+
 HostWork hostFunction(cudaHostNodeParams asked, const Context& context) {
   require(asked.fn != nullptr);
   return {[asked, &context] {

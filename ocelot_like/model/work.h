@@ -18,6 +18,8 @@ struct LoadedKernel;
 using LaunchAttributes = std::map<cudaLaunchAttributeID, cudaLaunchAttributeValue>;
 
 struct LaunchShape {
+  static LaunchShape of(const cudaLaunchConfig_t& config);
+
   dim3 grid;
   dim3 block;
   size_t sharedBytes = 0;

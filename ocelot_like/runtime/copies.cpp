@@ -97,7 +97,10 @@ cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* p, cudaStream_t stream) {
 }
 
 cudaError_t cudaMemcpyPeer(void* dst, int dstDevice, const void* src, int srcDevice, size_t count) {
-  return call([&] { performAcross(preparePeerCopy(dst, dstDevice, src, srcDevice, count), dstDevice, srcDevice); });
+  return call([&] {
+    performAcross(preparePeerCopy(dst, dstDevice, src, srcDevice, count), Context::primary(dstDevice),
+                  Context::primary(srcDevice));
+  });
 }
 
 cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int srcDevice, size_t count,
@@ -106,7 +109,9 @@ cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int s
 }
 
 cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* p) {
-  return call([&] { performAcross(preparePeerCopy(at(p)), at(p).dstDevice, at(p).srcDevice); });
+  return call([&] {
+    performAcross(preparePeerCopy(at(p)), Context::primary(at(p).dstDevice), Context::primary(at(p).srcDevice));
+  });
 }
 
 cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* p, cudaStream_t stream) {

@@ -15,9 +15,6 @@ using namespace cudaemu::runtime;
 
 namespace {
 
-constexpr int kVersion = 13000;
-constexpr int kVersion12 = 12090;
-
 /// The thread's context, without making one current.
 Context& chosenContext() {
   const ThreadState& thread = thisThread();
@@ -31,11 +28,11 @@ std::string busIdOf(int device) {
 }  // namespace
 
 cudaError_t cudaDriverGetVersion(int* driverVersion) {
-  return call([&] { at(driverVersion) = kVersion; });
+  return call([&] { at(driverVersion) = kDriverVersion; });
 }
 
 cudaError_t cudaRuntimeGetVersion(int* runtimeVersion) {
-  return call([&] { at(runtimeVersion) = isBuiltWithCuda12() ? kVersion12 : kVersion; });
+  return call([&] { at(runtimeVersion) = cudaemu::model::runtimeVersion(); });
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {

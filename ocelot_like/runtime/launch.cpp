@@ -15,14 +15,6 @@ using namespace cudaemu::runtime;
 
 namespace {
 
-LaunchShape shapeOf(const cudaLaunchConfig_t* given) {
-  const cudaLaunchConfig_t& config = at(given);
-  LaunchShape shape{config.gridDim, config.blockDim, config.dynamicSmemBytes};
-  for (const cudaLaunchAttribute& attribute : listOf(config.attrs, config.numAttrs))
-    shape.attributes[attribute.id] = attribute.val;
-  return shape;
-}
-
 uint64_t volumeOf(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
 
 }  // namespace
@@ -56,7 +48,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* func, void** args) {
-  return call([&] { launch(func, shapeOf(config), args, nullptr, at(config).stream); });
+  return call([&] { launch(func, LaunchShape::of(at(config)), args, nullptr, at(config).stream); });
 }
 
 cudaError_t cudaLaunchCooperativeKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args, size_t sharedMem,
@@ -147,7 +139,7 @@ cudaError_t cudaOccupancyMaxPotentialClusterSize(int* clusterSize, const void* f
                                                  const cudaLaunchConfig_t* launchConfig) {
   return call([&] {
     const auto kernel = LoadedKernel::of(func);
-    const LaunchShape shape = shapeOf(launchConfig);
+    const LaunchShape shape = LaunchShape::of(at(launchConfig));
     const uint64_t required = volumeOf(kernel->clusterOf({}));
     const bool fits = kernel->occupancy(volumeOf(shape.block), shape.sharedBytes) != 0;
     at(clusterSize) = fits ? static_cast<int>(required != 0 ? required : kernel->largestCluster()) : 0;
@@ -157,7 +149,7 @@ cudaError_t cudaOccupancyMaxPotentialClusterSize(int* clusterSize, const void* f
 cudaError_t cudaOccupancyMaxActiveClusters(int* numClusters, const void* func, const cudaLaunchConfig_t* launchConfig) {
   return call([&] {
     const auto kernel = LoadedKernel::of(func);
-    const LaunchShape shape = shapeOf(launchConfig);
+    const LaunchShape shape = LaunchShape::of(at(launchConfig));
     const uint64_t size = volumeOf(kernel->clusterOf(shape));
     require(size != 0 && size <= kernel->largestCluster(), cudaErrorInvalidClusterSize);
     at(numClusters) = kernel->occupancy(volumeOf(shape.block), shape.sharedBytes) *

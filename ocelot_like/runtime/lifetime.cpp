@@ -81,7 +81,9 @@ cudaError_t enter(const char* name, bool isDriver, void (*run)(void*), void* bod
   if (entrance.name == nullptr) entrance.name = name;
   entrance.isDriver = entrance.isDriver || isDriver;
   cudaError_t result = cudaErrorInitializationError;
-  if (!model::isForkedChild()) {
+  static constinit std::atomic<bool> isDriverInitialised = false;  // By cuInit, or by any call of the runtime.
+  if (!entrance.isDriver) isDriverInitialised.store(true, std::memory_order_relaxed);
+  if (isDriverInitialised && !model::isForkedChild()) {
     const DefaultFloatMode mode;
     const std::scoped_lock lock(model::modelMutex());
     thread.call = entrance;

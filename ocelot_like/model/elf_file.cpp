@@ -1,0 +1,78 @@
+#include "ocelot_like/model/elf_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace cudaemu::model {
+
+ElfFile::ElfFile(const char* path) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  const auto size = static_cast<size_t>(lseek(file, 0, SEEK_END));
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  if (start != MAP_FAILED) read({static_cast<const char*>(mapping_ = start), size});
+}
+
+ElfFile::~ElfFile() {
+  if (mapping_ != nullptr) munmap(mapping_, bytes_.size());
+}
+
+void ElfFile::read(std::span<const char> bytes) {
+  bytes_ = bytes;
+  for (const Elf64_Ehdr& header : array<Elf64_Ehdr>(0, sizeof(Elf64_Ehdr))) {
+    if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) return;
+    sections_ = array<Elf64_Shdr>(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+    sectionNames_ = header.e_shstrndx;
+  }
+}
+
+std::string_view ElfFile::text(uint32_t section, uint32_t offset) const {
+  if (section >= sections_.size()) return {};
+  const auto all = array<char>(sections_[section].sh_offset, sections_[section].sh_size);
+  return offset < all.size() ? std::string_view(&all[offset], strnlen(&all[offset], all.size() - offset)) : "";
+}
+
+std::vector<std::span<const char>> ElfFile::sections(std::string_view prefix) const {
+  std::vector<std::span<const char>> found;
+  for (const Elf64_Shdr& section : sections_) {
+    if (text(sectionNames_, section.sh_name).starts_with(prefix))
+      found.push_back(array<char>(section.sh_offset, section.sh_size));
+  }
+  return found;
+}
+
+bool ElfFile::hidesRuntime() const {
+  bool isNamed = false;
+  const auto look = [&](std::string_view name, const Elf64_Sym& /*symbol*/) {
+    isNamed = isNamed || name == kRuntimeLandmark;
+  };
+  if (sections(".nvFatBinSegment").empty()) return false;
+  forEachFunction(SHT_DYNSYM, look);
+  forEachFunction(SHT_SYMTAB, look);
+  return !isNamed;
+}
+
+std::vector<std::string> ptxInCubin(std::span<const char> cubin) {
+  std::vector<std::string> texts;
+  for (const std::span<const char> section : ElfFile(cubin).sections(".nv_debug_ptx_txt"))
+    std::ranges::replace(texts.emplace_back(section.begin(), section.end()), '\0', '\n');
+  return texts;
+}
+
+std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture) {
+  if (const ptx::FatbinEntry* entry = ptx::choosePtx(entries, architecture)) return {entry->unpack()};
+  const ptx::FatbinEntry* nearest = nullptr;
+  const auto distance = [&](const ptx::FatbinEntry& entry) { return architecture - entry.architecture; };
+  for (const ptx::FatbinEntry& entry : entries) {
+    if (entry.kind == ptx::FatbinEntry::Kind::Cubin && (nearest == nullptr || distance(entry) < distance(*nearest)))
+      nearest = &entry;
+  }
+  return nearest == nullptr ? std::vector<std::string>{} : ptxInCubin(nearest->unpack());
+}
+
+}  // namespace cudaemu::model

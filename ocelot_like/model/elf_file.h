@@ -1,0 +1,65 @@
+#pragma once
+
+#include <elf.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ptx/fatbin.h"
+
+namespace cudaemu::model {
+
+/// A program, library or cubin. What is missing or damaged reads as empty. It works before constructors have run,
+/// which libelf does not promise.
+class ElfFile {
+ public:
+  /// Every copy of NVIDIA's runtime defines it, and every file with device code calls it.
+  static constexpr std::string_view kRuntimeLandmark = "__cudaRegisterFatBinary";
+
+  explicit ElfFile(const char* path);
+  explicit ElfFile(std::span<const char> bytes) { read(bytes); }
+  ElfFile(const ElfFile&) = delete;
+  ElfFile& operator=(const ElfFile&) = delete;
+  ~ElfFile();
+
+  bool isValid() const { return !sections_.empty(); }
+  /// The contents of each section whose name starts so.
+  std::vector<std::span<const char>> sections(std::string_view prefix) const;
+  /// Whether it has device code, and NVIDIA's runtime inside it without the symbols that redirection needs.
+  bool hidesRuntime() const;
+
+  /// Visits the name and symbol of each function and each import in the table of that type.
+  template <class Visit>
+  void forEachFunction(uint32_t table, Visit visit) const {
+    for (const Elf64_Shdr& section : sections_) {
+      if (section.sh_type != table) continue;
+      for (const Elf64_Sym& symbol : array<Elf64_Sym>(section.sh_offset, section.sh_size)) {
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC || symbol.st_shndx == SHN_UNDEF)
+          visit(text(section.sh_link, symbol.st_name), symbol);
+      }
+    }
+  }
+
+ private:
+  template <class T>
+  std::span<const T> array(uint64_t offset, uint64_t size) const {
+    if (offset > bytes_.size() || size > bytes_.size() - offset) return {};
+    return {reinterpret_cast<const T*>(bytes_.data() + offset), size / sizeof(T)};
+  }
+  void read(std::span<const char> bytes);
+  std::string_view text(uint32_t section, uint32_t offset) const;
+
+  void* mapping_ = nullptr;
+  std::span<const char> bytes_;
+  std::span<const Elf64_Shdr> sections_;
+  uint32_t sectionNames_ = 0;
+};
+
+/// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file. It has lost its source lines.
+std::vector<std::string> ptxInCubin(std::span<const char> cubin);
+
+/// The PTX that a device would choose from a fatbin, or else what a cubin there keeps. Throws ptx::Error.
+std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture);
+
+}  // namespace cudaemu::model
