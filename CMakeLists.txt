@@ -12,6 +12,7 @@ endif()
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Settings)
 include(Dependencies)
+include(Llvm)
 include(Layers)
 
 add_subdirectory(ptx)

@@ -1,5 +1,8 @@
-cudaemu_add_layer(emulator EXCEPT instructions)
-target_link_libraries(cudaemu_emulator PUBLIC cudaemu_ptx Threads::Threads)
+cudaemu_add_layer(emulator EXCEPT instructions jit/llvm)
+target_link_libraries(cudaemu_emulator PUBLIC cudaemu_ptx Threads::Threads ${CMAKE_DL_LIBS})
+if(llvm_libraries)
+  add_subdirectory(jit/llvm)
+endif()
 
 set(flags_portable "")
 set(flags_avx2 -march=x86-64-v3)

@@ -12,6 +12,7 @@ namespace cudaemu::emulator {
 
 class AddressSpace;
 class BuiltinCall;
+class Engine;
 class Scheduler;
 class Tool;
 struct InstructionSet;
@@ -29,6 +30,7 @@ struct Machine {
   double timeoutSeconds = 0;  ///< For one launch; 0 for none.
   /// Imports that the host layer supplies, beside `vprintf`, `malloc` and their kin.
   std::map<std::string, Builtin, std::less<>> builtins{};
+  Engine* engine = nullptr;  ///< Beside the interpreter.
 };
 
 /// The facts about a GPU model that running code can observe.

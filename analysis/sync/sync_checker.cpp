@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "analysis/races/kernel_facts.h"
 #include "analysis/source/sites.h"
 #include "emulator/execution/block.h"

@@ -40,7 +40,11 @@ std::shared_ptr<const Program> decode(const Kernel& kernel, const std::vector<To
     }
   }
   for (Site& site : program->sites) subscribe(*program, site, tools);
-  Decoder decoder(*program, std::ranges::none_of(tools, &Tool::inspectsRegisters));
+  const bool packs = std::ranges::none_of(tools, &Tool::inspectsRegisters);
+  program->isCompilable = packs && std::ranges::none_of(program->sites, [](const Site& site) {
+                            return site.execution != 0 && site.instruction->hasEffect(ptx::kJumps);
+                          });
+  Decoder decoder(*program, packs);
   for (DecodedRoutine& routine : program->routines) decoder.decode(routine);
   return program;
 }

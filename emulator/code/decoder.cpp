@@ -309,7 +309,7 @@ Op& Decoder::emitWithOperands(Op::Handler handler, ptx::Type result, std::span<c
 void Decoder::jumpTo(uint32_t label) { jumps_.emplace_back(program_.ops.size() - 1, label); }
 
 void Decoder::markPolling() {
-  program_.polls = true;
+  program_.polls = site_->polls = true;
   emit(notePolling);
 }
 

@@ -29,6 +29,7 @@ struct Site {
   bool watchesAccesses = false;  ///< Some tool does, or `tracksDefinedness`.
   bool tracksDefinedness = false;
   bool wantsValues = false;
+  bool polls = false;  ///< A thread could repeat it while it waits for another.
 
   const ptx::Mnemonic& mnemonic() const { return *instruction->mnemonic; }
   /// With the defaults of PTX ISA 8.4 filled in.
@@ -57,7 +58,7 @@ struct LaunchConstant {
 };
 
 /// A kernel decoded for the interpreter and for one set of tools.
-struct Program {
+struct Program : std::enable_shared_from_this<Program> {
   const Kernel* kernel = nullptr;
   std::vector<Op> ops;
   std::vector<Site> sites;
@@ -67,7 +68,8 @@ struct Program {
   uint32_t launchBankBytes = 0;
   Watchers loggers = 0;
   Watchers synchronisationWatchers = 0;
-  bool polls = false;  ///< It has an instruction with which a thread could wait for another.
+  bool isCompilable = true;  ///< No tool needs every register, or to see branches.
+  bool polls = false;        ///< It has an instruction with which a thread could wait for another.
   bool tracksDefinedness = false;
   std::vector<std::shared_ptr<const void>> details;
   /// By routine, made when `flowOf` is first asked.

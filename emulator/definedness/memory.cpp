@@ -145,7 +145,7 @@ void UndefinedValues::start(Block& block) {
   const bool hasLocals = block.launch.kernel().entry().addressableBytes() != 0;
   for (Warp& warp : block.warps()) {
     if (std::exchange(warp.holdsUndefined, false)) warp.undefined->values_.clear();
-    if (hasLocals) warp.undefined->enter(*warp.splits().front().frame, kAllLanes);
+    if (hasLocals) warp.undefined->enter(warp.rootFrame(), kAllLanes);
   }
 }
 

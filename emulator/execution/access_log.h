@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "emulator/tool.h"
@@ -19,10 +19,12 @@ class AccessLog {
   }
   bool hasRoom(size_t planes) const { return recordsUsed_ < kRecords && planesUsed_ + planes <= kPlanes; }
   /// Copies the access, with its offsets and its `valuePlanes` planes of values.
-  void append(const Access& access, size_t valuePlanes) {
+  void append(const Access& access, size_t valuePlanes, bool keepsOffsets) {
     Access& record = records_[recordsUsed_++] = access;
-    std::copy_n(access.offsets, kWarpSize, planes_[planesUsed_].begin());
-    record.offsets = planes_[planesUsed_++].data();
+    if (!keepsOffsets) {
+      std::memcpy(&planes_[planesUsed_], access.offsets, sizeof planes_[0]);
+      record.offsets = planes_[planesUsed_++].data();
+    }
     if (valuePlanes != 0) record.values = &planes_[planesUsed_];
     for (size_t n = 0; n < valuePlanes; ++n) planes_[planesUsed_++] = access.values[n];
   }

@@ -22,7 +22,7 @@ Block::Block(Launch& owner, Cluster& group, unsigned rankInCluster)
       memory(owner.device().machine.memory),
       sharedExtents(owner.sharedExtents()),
       rank(rankInCluster),
-      shared_(owner.kernel().shared().dynamicBegin() + owner.config().dynamicSharedBytes) {
+      shared_(owner.kernel().shared().dynamicBegin() + owner.config().dynamicSharedBytes + kRowSlack) {
   warps_.reserve(launch.warpsPerBlock());
   for (unsigned n = 0; n < launch.warpsPerBlock(); ++n) warps_.emplace_back(*this, n);
   for (const auto& watcher : launch.observers()) {
@@ -30,15 +30,21 @@ Block::Block(Launch& owner, Cluster& group, unsigned rankInCluster)
       observed_ |= laneBit(static_cast<unsigned>(observers_.size() - 1));
   }
   if (launch.program().loggers != 0) log_.reserve();
+  if (launch.engine() != nullptr) engine_ = launch.engine()->attach(*this);
+}
+
+Mask Block::initialLanes(unsigned warp) const {
+  return lowLanes(launch.config().block.volume() - uint64_t{warp} * kWarpSize);
 }
 
 void Block::start(Dim3 position) {
   index_ = position;
   ended_ = false;
-  const uint64_t threads = launch.config().block.volume();
-  for (Warp& warp : warps_) warp.start(lowLanes(threads - uint64_t{warp.index} * kWarpSize));
-  if (launch.program().tracksDefinedness) UndefinedValues::start(*this);
   liveWarps_ = lowLanes(warps_.size());
+  if (!offersWarps() || !engine_->takesStart()) {
+    for (Warp& warp : warps_) warp.start(initialLanes(warp.index));
+  }
+  if (launch.program().tracksDefinedness) UndefinedValues::start(*this);
   for (const unsigned id : LanesOf{std::exchange(barriersInUse_, 0)}) barriers_[id] = {};
   if (launch.device().machine.seed != 0)
     firstWarp_ = static_cast<unsigned>(launch.shuffle(launch.config().grid.linear(position)) % warps_.size());
@@ -57,6 +63,8 @@ Outcome Block::run() {
   uint32_t resting = 0;  // Those that yielded during this turn.
   for (bool ran = true; ran && liveWarps_ != 0;) {
     ran = false;
+    if (isOffering_) engine_->run(liveWarps_ & ~resting);
+    if (launch.mustStop()) return Outcome::Waiting;
     for (const unsigned turn : LanesOf{std::rotr(liveWarps_ & ~resting, static_cast<int>(firstWarp_))}) {
       Warp& warp = warps_[(turn + firstWarp_) % kWarpSize];
       if (warp.status() == Warp::Status::Parked) continue;
@@ -64,6 +72,7 @@ Outcome Block::run() {
       if (warp.status() == Warp::Status::Yielded) resting |= laneBit(warp.index);
       if (launch.mustStop()) return Outcome::Waiting;
       ran = true;
+      if (warp.status() == Warp::Status::Ready) break;  // It paused, for the other engine.
     }
   }
   if (liveWarps_ != 0) return resting != 0 ? Outcome::Waiting : Outcome::Stuck;
@@ -96,18 +105,26 @@ void Block::openIfComplete(unsigned id) {
   const bool wholeBlock = !counted && (liveWarps_ & ~barrier.waiting) == 0;
   if (counted ? barrier.arrivals * kWarpSize < barrier.threads : (liveWarps_ & ~barrier.arrived) != 0) return;
   if (barrier.threads > warps_.size() * kWarpSize && barrier.arrivals * kWarpSize < barrier.threads) return;
-  if (observed_ != 0) {
-    drainLog(wholeBlock);
-    announce(
-        {.kind = Synchronisation::Kind::BarrierOpen, .barrier = id, .warps = barrier.waiting, .wholeBlock = wholeBlock},
-        static_cast<Watchers>(observed_));
-  }
+  if (observed_ != 0) announceOpening(id, barrier.waiting, wholeBlock);
+  if (engine_ && !isOffering_ && ++barriersOpened_ % 64 == 0) offersWarps();
   for (const unsigned n : LanesOf{barrier.waiting}) {
     warps_[n].barrierVotes = barrier.votes;
     warps_[n].barrierVoters = barrier.voters;
     warps_[n].release(id);
   }
   barriers_[id] = {};
+}
+
+void Block::announceOpening(unsigned id, uint32_t released, bool wholeBlock) {
+  drainLog(wholeBlock);
+  announce({.kind = Synchronisation::Kind::BarrierOpen, .barrier = id, .warps = released, .wholeBlock = wholeBlock},
+           static_cast<Watchers>(observed_));
+}
+
+bool Block::retireUnstarted(uint32_t chosen) {
+  if (barriersInUse_ != 0 || launch.config().hasExplicitCluster) return false;
+  liveWarps_ &= ~chosen;
+  return true;
 }
 
 void Block::announce(const Synchronisation& event, Watchers watchers) {

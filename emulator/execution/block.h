@@ -3,6 +3,7 @@
 #include <map>
 
 #include "emulator/execution/access_log.h"
+#include "emulator/execution/engine.h"
 #include "emulator/execution/warp.h"
 #include "emulator/memory/written_bytes.h"
 
@@ -52,6 +53,19 @@ class Block {
   /// The warp's last lane has exited.
   void retire(Warp& warp);
 
+  // For another engine.
+
+  Mask initialLanes(unsigned warp) const;
+  /// Whether warps should pause where the engine might take them. `isOffering` gives the latest answer.
+  bool offersWarps() { return isOffering_ = engine_ && engine_->wantsWarps(); }
+  bool isOffering() const { return isOffering_; }
+  /// Every live thread has reached the same `__syncthreads`, and goes on.
+  void passBarrier() {
+    if (observed_ != 0) announceOpening(0, liveWarps_, true);
+  }
+  /// Retires warps that were never started, if nothing can be waiting for them.
+  bool retireUnstarted(uint32_t chosen);
+
   /// Calls `visit` with the observer of each of `watchers` that has one.
   template <class Visit>
   void tell(Watchers watchers, Visit visit) const {
@@ -59,10 +73,11 @@ class Block {
   }
   BlockObserver* observer(unsigned watcher) const { return observers_[watcher].get(); }
   void announce(const Synchronisation& event, Watchers watchers);
-  void log(const Access& access) {
+  /// With `keepsOffsets`, they outlive the log and need no copy.
+  void log(const Access& access, bool keepsOffsets = false) {
     const size_t valuePlanes = access.values == nullptr ? 0 : (access.size + 3) / 4;
     if (!log_.hasRoom(1 + valuePlanes)) drainLog(false);
-    log_.append(access, valuePlanes);
+    log_.append(access, valuePlanes, keepsOffsets);
   }
   void drainLog(bool closesInterval);
   const CallPath* pathThrough(const Site& call, const CallPath* caller);
@@ -78,6 +93,7 @@ class Block {
 
  private:
   void openIfComplete(unsigned id);
+  void announceOpening(unsigned id, uint32_t released, bool wholeBlock);
 
   Buffer shared_;
   Dim3 index_;
@@ -90,6 +106,9 @@ class Block {
   Mask observed_ = 0;
   std::vector<std::unique_ptr<BlockObserver>> observers_;
   AccessLog log_;
+  std::unique_ptr<BlockEngine> engine_;
+  bool isOffering_ = false;
+  unsigned barriersOpened_ = 0;
   std::map<std::pair<const Site*, const CallPath*>, CallPath> paths_;
 };
 

@@ -136,6 +136,7 @@ void Launch::begin() {
   unstarted_ = {0, clusterGrid_.volume()};
   if (const double seconds = device_.machine.timeoutSeconds; seconds > 0)
     deadline_ = nanosecondsNow() + static_cast<int64_t>(std::min(seconds, 1e9) * 1e9);
+  if (device_.machine.engine != nullptr) engine_ = device_.machine.engine->prepare(*this);
   for (const auto& observer : observers_) observer->onStart();
 }
 
@@ -143,6 +144,7 @@ void Launch::finish() {
   for (const auto& cluster : clusters_) cluster->end();
   for (const auto& observer : observers_) observer->onEnd();
   clusters_.clear();
+  engine_.reset();
   observers_.clear();
   bank_ = parameters_ = {};
   sharedExtents_.reset();

@@ -11,6 +11,7 @@ namespace cudaemu::emulator {
 
 class Cluster;
 class DeadlockWatch;
+class LaunchEngine;
 
 /// The caller has checked these against the device's limits, and that the cluster divides the grid.
 struct LaunchConfig {
@@ -41,6 +42,8 @@ class Launch : public Operation {
   unsigned warpsPerBlock() const { return static_cast<unsigned>((config_.block.volume() + kWarpSize - 1) / kWarpSize); }
   std::span<const std::unique_ptr<LaunchObserver>> observers() const { return observers_; }
 
+  /// Null if only the interpreter runs it.
+  LaunchEngine* engine() const { return engine_.get(); }
   const std::byte* bank() const { return bank_.data(); }
   const std::byte* parameters() const { return parameters_.data(); }
   const SharedLayout::ExtentTable& sharedExtents() const { return *sharedExtents_; }
@@ -89,6 +92,7 @@ class Launch : public Operation {
   std::shared_ptr<const Program> program_;
 
   // These exist only while it runs.
+  std::unique_ptr<LaunchEngine> engine_;
   Buffer bank_;
   Buffer parameters_;
   std::unique_ptr<SharedLayout::ExtentTable> sharedExtents_;

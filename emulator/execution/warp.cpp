@@ -47,17 +47,40 @@ void Warp::start(Mask lanes) {
   status_ = Status::Ready;
 }
 
-void Warp::run() {
-  if (status_ == Status::Yielded) {
-    for (unsigned n = splitCount_; n-- > 0;) {
-      if (splits_[n].state != State::Yielded) continue;
-      Split split = remove(n);
-      split.state = State::Ready;
-      add(split);
-    }
+void Warp::wake() {
+  if (status_ != Status::Yielded) return;
+  status_ = Status::Ready;
+  for (unsigned n = splitCount_; n-- > 0;) {
+    if (splits_[n].state != State::Yielded) continue;
+    Split split = remove(n);
+    split.state = State::Ready;
+    add(split);
   }
+}
+
+void Warp::adopt(Mask living, Mask chosen) {
+  Frame& root = *frames_.front();
+  root.lanes = alive_ = living;
+  splitCount_ = 0;
+  select({&root, nullptr, chosen, State::Ready, 0});
+}
+
+void Warp::yieldSoon() {
+  budget_ = 1;
+  polled_ = true;
+}
+
+void Warp::exitAll() {
+  adopt(kAllLanes, kAllLanes);
+  exit();
+  status_ = Status::Done;
+}
+
+void Warp::run() {
+  wake();
   status_ = Status::Parked;
-  while (const Op* op = pick()) {
+  pauses_ = false;
+  while (const Op* op = pauses_ ? nullptr : pick()) {
     if (isStepped()) op = step(op);
     while (op < limit_) {
       horizon_ = reinterpret_cast<const Op*>(
@@ -68,8 +91,8 @@ void Warp::run() {
   }
   if (alive_ == 0) {
     status_ = Status::Done;
-  } else if (status_ == Status::Ready) {
-    status_ = Status::Parked;
+  } else if (status_ != Status::Yielded) {
+    status_ = pauses_ ? Status::Ready : Status::Parked;
   }
 }
 
@@ -148,7 +171,11 @@ const Op* Warp::renewBudget(const Op* target) {
   budget_ = kBudget;
   const bool waits = std::exchange(polled_, false) || ++quietBudgets_ == kMostQuietBudgets || probe;
   if (waits) quietBudgets_ = 0;
-  return waits || launch().mustStop() ? yield(target) : target;
+  if (waits || launch().mustStop()) return yield(target);
+  if (splitCount_ != 0 || frame_->depth != 0 || !block.offersWarps()) return target;
+  pauses_ = true;
+  schedule(active, target);
+  return suspended();
 }
 
 const Op* Warp::exit() {

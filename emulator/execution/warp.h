@@ -77,6 +77,17 @@ class Warp {
   /// Runs until no split can.
   void run();
   Status status() const { return status_; }
+  /// Makes the splits that yielded ready again.
+  void wake();
+
+  // For another engine, which runs only the kernel's own frame.
+
+  Frame& rootFrame() const { return *frames_.front(); }
+  /// Forgets all splits, and stands as if `chosen` were running. `schedule` can then queue splits anew.
+  void adopt(Mask living, Mask chosen);
+  /// The next back edge yields.
+  void yieldSoon();
+  void exitAll();
 
   // Registers, for handlers.
 
@@ -192,6 +203,7 @@ class Warp {
   uint32_t budget_ = 0;
   uint32_t quietBudgets_ = 0;
   bool polled_ = false;
+  bool pauses_ = false;  ///< It ends its turn while still ready, so that another engine may take it.
   Status status_ = Status::Done;
   unsigned splitCount_ = 0;
   BarrierRequest request_;

@@ -119,6 +119,7 @@ void Warp::release(unsigned barrier) {
     split.state = State::Ready;
     split.key = 0;
     if (status_ == Status::Parked) status_ = Status::Ready;
+    pauses_ = status_ == Status::Ready && block.isOffering();
   }
 }
 

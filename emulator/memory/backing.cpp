@@ -24,7 +24,7 @@ unsigned classOf(size_t size) {
   return static_cast<unsigned>(std::bit_width((std::max(size, kSmallest) - 1) / kSmallest));
 }
 
-size_t mappedSize(size_t size) { return roundUp(size + kPageSize + kLoadSlack, kPageSize); }
+size_t mappedSize(size_t size) { return roundUp(size + kPageSize + kRowSlack, kPageSize); }
 
 std::byte* mapZeros(size_t size) {
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -44,7 +44,7 @@ std::byte* Backing::acquire(size_t size) {
     if (pages == nullptr) return nullptr;
     madvise(pages, mappedSize(size), size <= kLargestOnHugePages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     // Arrays that a kernel walks in step would otherwise fight over the same cache sets.
-    return pages + size_t{colour_++} * 5 % 16 * 256;
+    return pages + kRowSlack + size_t{colour_++} * 5 % 12 * 256;
   }
   auto& spare = spare_[classOf(size)];
   if (!spare.empty()) {
@@ -53,11 +53,11 @@ std::byte* Backing::acquire(size_t size) {
     return static_cast<std::byte*>(std::memset(bytes, 0, size));
   }
   const size_t rounded = kSmallest << classOf(size);
-  if (slabs_.empty() || slabUsed_ + rounded + kLoadSlack > kSlabSize) {
+  if (slabs_.empty() || slabUsed_ + rounded + kRowSlack > kSlabSize) {
     std::byte* slab = mapZeros(kSlabSize);
     if (slab == nullptr) return nullptr;
     slabs_.emplace_back(slab, kSlabSize);
-    slabUsed_ = 0;
+    slabUsed_ = kRowSlack;
   }
   return slabs_.back().first + std::exchange(slabUsed_, slabUsed_ + rounded);
 }

@@ -15,7 +15,7 @@ class Backing {
   Backing& operator=(const Backing&) = delete;
   ~Backing();
 
-  /// Zeroed bytes that `kLoadSlack` readable ones follow. Null if the host refuses.
+  /// Zeroed bytes with `kRowSlack` readable ones around them. Null if the host refuses.
   std::byte* acquire(size_t size);
   /// The bytes stay mapped until `trim`, because a racing kernel may be touching them.
   void release(std::byte* bytes, size_t size);

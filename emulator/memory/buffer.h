@@ -8,6 +8,9 @@ namespace cudaemu::emulator {
 
 /// A vector load may start at the last valid byte of any memory that the emulator owns, and stay within this.
 inline constexpr size_t kLoadSlack = 64;
+/// Device memory and shared variables have this many readable bytes before and after, so that compiled code can load
+/// for all lanes of a row if any is active.
+inline constexpr size_t kRowSlack = 1024;
 
 /// Zeroed bytes, aligned for any vector and followed by `kLoadSlack` more.
 class Buffer {

@@ -17,6 +17,7 @@
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/model/child_launches.h"
 #include "ocelot_like/model/context.h"
+#include "ocelot_like/model/engine.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/graph.h"
 #include "ocelot_like/model/host_findings.h"
@@ -80,6 +81,7 @@ bool isSwitchedOn(const char* variable) {
 struct Process {
   Process() {
     for (const auto& tool : ownedTools) tools.push_back(tool.get());
+    machine.engine = engine.get();
     addGraphBuiltins(machine);
     addDeviceRuntime(machine);
   }
@@ -88,6 +90,7 @@ struct Process {
   Reporter reporter{configuration};
   std::vector<std::unique_ptr<emulator::Tool>> ownedTools = makeTools(configuration, reporter.collector());
   std::vector<emulator::Tool*> tools;
+  std::unique_ptr<emulator::Engine> engine = makeEngine(configuration, reporter.collector());
   emulator::AddressSpace memory{tools};
   emulator::Scheduler scheduler{workerCount(configuration), tools};
   emulator::Machine machine{memory,

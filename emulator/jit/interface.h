@@ -1,0 +1,87 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "emulator/code/shared_layout.h"
+#include "emulator/lanes.h"
+
+// What generated code, the driver that calls it and the module that makes it agree on.
+
+namespace cudaemu::emulator {
+struct Allocation;
+}  // namespace cudaemu::emulator
+
+namespace cudaemu::emulator::jit {
+
+class Plan;
+
+/// Why a warp stopped. Below `kExited`, it stands at the barrier before that entry.
+using Stop = uint32_t;
+inline constexpr Stop kExited = 1 << 28;
+inline constexpr Stop kFailed = kExited + 1;  ///< It ended the launch.
+inline constexpr Stop kMixed = kExited + 2;   ///< Only as a region's result: its warps stopped for different reasons.
+inline constexpr Stop kLeft = 1U << 31;       ///< Plus the number of a Handover.
+inline constexpr Stop kYields = 1 << 30;      ///< With `kLeft`: it has looped for long, or may be waiting.
+
+/// The most blocks at which lanes can be waiting in compiled code.
+inline constexpr size_t kMaxWaiting = 46;
+
+/// A warp between regions. Its registers follow, in the slots that the interpreter's frame has, but a regular value
+/// keeps only its rows' first lanes, 8 bytes apart.
+struct alignas(64) WarpState {
+  std::array<Mask, kMaxWaiting> waiting;  ///< In the order of `Handover::waiting`.
+  Stop stop;
+  Mask lanes;
+};
+
+/// The allocation that an Anchor points into. Its size is 0 if there is none.
+struct AnchoredMemory {
+  uint64_t base = 0;
+  uint64_t size = 0;
+  uint64_t writableSize = 0;
+  std::byte* bytes = nullptr;
+  const Allocation* allocation = nullptr;
+};
+
+enum class Interpreted : uint32_t { Done, MustLeave, Failed };
+
+/// Generated code holds no address of this process, so that it can be cached. It finds everything here.
+struct Context {
+  PerLane<uint32_t> offsets;                ///< For `log`.
+  std::array<PerLane<uint32_t>, 4> values;  ///< Likewise.
+  std::byte* states;
+  std::array<std::byte*, kWarpSize> frames;  ///< By warp: the interpreter's registers.
+  std::byte* shared;
+  const Extent* sharedExtents;
+  const int64_t* unwrittenShared;
+  const std::byte* launchBank;
+  const std::byte* parameters;
+  const PerLane<uint32_t>* threadIndices;
+  const AnchoredMemory* anchors;
+  const void* leaves;
+  const Allocation* nothing;  ///< An empty one.
+  std::array<uint32_t, 3> blockIndex;
+
+  /// Runs one instruction's ops on the operands in the warp's frame.
+  Interpreted (*interpret)(Context*, uint32_t position, uint32_t warp, Mask active, Mask alive);
+  /// Adds an access to the block's log. `allocation` is null for shared memory.
+  void (*log)(Context*, uint32_t position, uint32_t warp, Mask lanes, uint64_t base, const uint32_t* offsets,
+              const Allocation* allocation);
+};
+
+/// Runs each of `warps` from one entry until it stops.
+using Region = Stop (*)(Context*, uint32_t warps);
+
+struct Compiled {
+  std::vector<Region> regions;  ///< For the entries asked for; null for one that is too large.
+  std::string error;
+};
+
+/// The one export of the module that holds LLVM. The code that it makes lasts as long as the process.
+using CompileFunction = void (*)(const Plan& plan, std::span<const uint32_t> entries, bool mayUseAvx512,
+                                 Compiled& result);
+inline constexpr const char* kCompileFunctionName = "cudaemuCompile";
+
+}  // namespace cudaemu::emulator::jit

@@ -1,0 +1,173 @@
+// Decides what is compiled, and when.
+
+#include "emulator/jit/jit.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <ctime>
+#include <deque>
+#include <numeric>
+#include <thread>
+
+#include "emulator/code/image.h"
+#include "emulator/execution/launch.h"
+#include "emulator/jit/driver.h"
+
+namespace cudaemu::emulator::jit {
+namespace {
+
+/// Larger kernels are left to the interpreter, since even planning them takes seconds.
+constexpr size_t kMostInstructions = 20'000;
+/// A kernel is compiled once it has run for about as long as a third of a small compilation takes, or more if larger.
+constexpr int64_t kHotNanoseconds = 12'000'000;
+constexpr int64_t kHotNanosecondsPerInstruction = 40'000;
+/// A loop gets an entry of its own once warps have stood at its head this often, each time after 64 iterations.
+constexpr uint32_t kHotMisses = 256;
+
+int64_t now() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+class Jit final : public Engine {
+ public:
+  explicit Jit(Options options) : options_(std::move(options)) {}
+  Jit(const Jit&) = delete;
+  Jit& operator=(const Jit&) = delete;
+  ~Jit() override {
+    if (!thread_.joinable()) return;
+    enqueue({});
+    thread_.join();
+  }
+
+  std::unique_ptr<LaunchEngine> prepare(Launch& launch) override;
+
+  /// Compiles one loop's entry, or with `ptx::kNone` all the others.
+  void request(const Launch& launch, std::shared_ptr<CompiledKernel> kernel, uint32_t entry) {
+    const Job job{launch.kernel().image().shared_from_this(), std::move(kernel), entry};
+    options_.isEager ? compile(job) : enqueue(job);
+  }
+  bool isEager() const { return options_.isEager; }
+
+ private:
+  struct Job {
+    std::shared_ptr<Image> image;  ///< Keeps the kernel alive.
+    std::shared_ptr<CompiledKernel> kernel;
+    uint32_t entry = ptx::kNone;
+  };
+
+  void enqueue(Job job) {
+    const std::scoped_lock lock(mutex_);
+    jobs_.push_back(std::move(job));
+    wake_.notify_one();
+    if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
+  }
+
+  void serve() {
+    pthread_setname_np(pthread_self(), "cudaemu-jit");
+    for (;;) {
+      std::unique_lock lock(mutex_);
+      wake_.wait(lock, [&] { return !jobs_.empty(); });
+      const Job job = std::move(jobs_.front());
+      jobs_.pop_front();
+      lock.unlock();
+      if (!job.kernel) return;
+      compile(job);
+    }
+  }
+
+  void compile(const Job& job) {
+    const std::scoped_lock lock(compiling_);
+    if (compile_ == nullptr) {
+      void* module = dlopen(options_.modulePath.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+      if (module != nullptr) compile_ = reinterpret_cast<CompileFunction>(dlsym(module, kCompileFunctionName));
+      if (compile_ == nullptr) return fail(dlerror());  // NOLINT(concurrency-mt-unsafe)
+    }
+    CompiledKernel& kernel = *job.kernel;
+    std::vector<uint32_t> entries{job.entry};
+    if (job.entry == ptx::kNone) {
+      kernel.plan = std::make_unique<Plan>(*kernel.program, kernel.block);
+      kernel.entries = std::vector<CompiledKernel::Entry>(kernel.plan->entries.size());
+      entries.resize(kernel.entries.size());
+      std::iota(entries.begin(), entries.end(), 0);
+      std::erase_if(entries, [&](uint32_t entry) { return kernel.plan->isLoopEntry(entry); });
+    }
+    Compiled compiled;
+    compile_(*kernel.plan, entries, options_.mayUseAvx512, compiled);
+    if (!compiled.error.empty()) return fail(kernel.program->kernel->name() + ": " + compiled.error);
+    for (size_t n = 0; n < entries.size(); ++n)
+      kernel.entries[entries[n]].region.store(compiled.regions[n], std::memory_order_release);
+    kernel.isPlanned.store(true, std::memory_order_release);
+  }
+
+  void fail(const std::string& why) const {
+    if (options_.onFailure) options_.onFailure(why);
+  }
+
+  Options options_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<Job> jobs_;
+  std::thread thread_;
+  std::map<std::tuple<const Program*, uint32_t, uint32_t, uint32_t>, std::shared_ptr<CompiledKernel>> kernels_;
+  size_t sweepAt_ = 64;
+  std::mutex compiling_;
+  CompileFunction compile_ = nullptr;
+};
+
+class JitLaunch final : public LaunchEngine, Tiering {
+ public:
+  JitLaunch(Jit& jit, const Launch& launch, std::shared_ptr<CompiledKernel> kernel)
+      : jit_(jit), launch_(launch), kernel_(std::move(kernel)) {
+    poll();
+  }
+  JitLaunch(const JitLaunch&) = delete;
+  JitLaunch& operator=(const JitLaunch&) = delete;
+  ~JitLaunch() override { kernel_->nanosecondsRun += now() - start_; }
+
+  std::unique_ptr<BlockEngine> attach(Block& block) override { return makeDriver(block, *kernel_, *this); }
+
+ private:
+  void poll() override {
+    if (kernel_->isRequested.load(std::memory_order_relaxed)) return;
+    const auto hot = kHotNanoseconds + kHotNanosecondsPerInstruction *
+                                           static_cast<int64_t>(launch_.kernel().entry().code.instructions.size());
+    if (!jit_.isEager() && kernel_->nanosecondsRun + (now() - start_) < hot) return;
+    if (!kernel_->isRequested.exchange(true)) jit_.request(launch_, kernel_, ptx::kNone);
+  }
+
+  void miss(uint32_t entry) override {
+    if (++kernel_->entries[entry].misses == kHotMisses) jit_.request(launch_, kernel_, entry);
+  }
+
+  Jit& jit_;
+  const Launch& launch_;
+  std::shared_ptr<CompiledKernel> kernel_;
+  int64_t start_ = now();
+};
+
+std::unique_ptr<LaunchEngine> Jit::prepare(Launch& launch) {
+  const Program& program = launch.program();
+  if (!program.isCompilable || launch.kernel().entry().code.instructions.size() > kMostInstructions) return nullptr;
+  const Dim3 block = launch.config().block;
+  std::unique_lock lock(mutex_);
+  if (kernels_.size() >= sweepAt_) {  // Forget those whose module is gone.
+    std::erase_if(kernels_, [](const auto& entry) { return entry.second->program.use_count() == 1; });
+    sweepAt_ = 2 * kernels_.size() + 64;
+  }
+  auto& known = kernels_[{&program, block.x, block.y, block.z}];
+  if (!known) known = std::make_shared<CompiledKernel>(program.shared_from_this(), block);
+  const std::shared_ptr<CompiledKernel> kernel = known;
+  lock.unlock();
+  return std::make_unique<JitLaunch>(*this, launch, kernel);
+}
+
+}  // namespace
+
+std::unique_ptr<Engine> makeEngine(Options options) { return std::make_unique<Jit>(std::move(options)); }
+
+}  // namespace cudaemu::emulator::jit

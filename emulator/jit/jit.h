@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "emulator/execution/engine.h"
+
+namespace cudaemu::emulator::jit {
+
+struct Options {
+  std::string modulePath;  ///< Of the shared object that holds LLVM. It is loaded when a kernel first needs it.
+  /// Compile before a kernel's first block, rather than in the background once it has proved hot.
+  bool isEager = false;
+  bool mayUseAvx512 = true;
+  /// Told why a kernel could not be compiled. The interpreter runs it instead.
+  std::function<void(const std::string&)> onFailure{};
+};
+
+/// The engine that compiles kernels with LLVM.
+std::unique_ptr<Engine> makeEngine(Options options);
+
+}  // namespace cudaemu::emulator::jit

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <llvm/Analysis/InstSimplifyFolder.h>
+#include <llvm/IR/IRBuilder.h>
+
+#include "emulator/jit/interface.h"
+#include "emulator/jit/plan.h"
+
+namespace cudaemu::emulator::jit {
+
+using Builder = llvm::IRBuilder<llvm::InstSimplifyFolder>;
+using Parts = llvm::SmallVector<llvm::Value*, 4>;
+
+/// An operand for a whole warp. A regular one has a scalar for each row. A varying one has vectors of the CPU's width,
+/// which LLVM handles far better than vectors of 32. A predicate has one part: an i1 if it is uniform, or else a Mask.
+struct Value {
+  Shape shape;
+  Parts parts;
+};
+
+/// What the parts of the code generator share: the function being built, the warp's registers and the ways out.
+class Emitter {
+ public:
+  Emitter(const Plan& kernel, llvm::Function& function, unsigned lanesPerVector);
+
+  const ptx::Instruction& instruction() const { return plan.code.instructions[position]; }
+  unsigned vectors() const { return kWarpSize / width; }
+
+  // Values.
+
+  llvm::Type* typeOf(ptx::Type type);
+  llvm::Type* vectorOf(llvm::Type* element) const { return llvm::FixedVectorType::get(element, width); }
+  /// Of a scalar or a vector, as `like` is.
+  static llvm::Type* alike(llvm::Type* element, const llvm::Value* like) {
+    return like->getType()->getWithNewType(element);
+  }
+  /// Cuts, extends or reinterprets a scalar or a vector.
+  llvm::Value* cast(llvm::Value* value, llvm::Type* element, bool isSigned = false);
+  /// Nothing if compiled code cannot read the operand. With `anyNan`, a NaN's bits may be wrong.
+  std::optional<Value> read(const ptx::Operand& operand, ptx::Type type, bool anyNan = false);
+  /// Writes the current instruction's result. A regular register takes a scalar for each of its own rows.
+  void write(const ptx::Operand& operand, Value value, bool isSigned = false);
+  /// One lane of a regular value.
+  llvm::Value* lane(const Value& value, unsigned index);
+  Parts vectorsOf(const Value& value);
+  llvm::Value* maskOf(const Value& predicate);
+  llvm::Value* toMask(const Parts& truths);
+  Parts truthsOf(llvm::Value* mask);
+  llvm::Value* firstLaneOf(llvm::Value* mask);
+  llvm::Value* canonical(llvm::Value* number);
+
+  // Memory of our own.
+
+  llvm::Value* at(llvm::Value* pointer, uint64_t offset) {
+    return b.CreateConstGEP1_64(b.getInt8Ty(), pointer, offset);
+  }
+  llvm::Value* at(llvm::Value* pointer, llvm::Value* offset) {
+    return b.CreateGEP(b.getInt8Ty(), pointer, b.CreateZExt(offset, b.getInt64Ty()));
+  }
+  llvm::LoadInst* load(llvm::Type* type, llvm::Value* pointer) {
+    return b.CreateAlignedLoad(type, pointer, llvm::Align(1));
+  }
+  llvm::StoreInst* store(llvm::Value* value, llvm::Value* pointer) {
+    return b.CreateAlignedStore(value, pointer, llvm::Align(1));
+  }
+  /// For what does not change while a region runs.
+  llvm::Value* loadFixed(llvm::Type* type, llvm::Value* pointer);
+  llvm::Value* contextPointer(size_t offset) { return loadFixed(b.getPtrTy(), at(context, offset)); }
+  Parts loadVectors(llvm::Type* element, llvm::Value* pointer);
+  void storeVectors(const Parts& parts, llvm::Value* pointer);
+  llvm::AllocaInst* variable(llvm::Type* type);
+  /// Room for 32 lanes of any type. The same number gives the same room.
+  llvm::Value* scratch(unsigned number);
+
+  // Control.
+
+  llvm::BasicBlock* newBlock();
+  /// Goes on in a new block if `condition` holds, as it nearly always should, and otherwise at `other`.
+  void expect(llvm::Value* condition, llvm::BasicBlock* other);
+  /// A block that hands the warp to the interpreter just before the current instruction, or just after.
+  llvm::BasicBlock* leaving(bool after = false, Stop flags = 0);
+  /// Ends the current block, and the warp's turn.
+  void stop(llvm::Value* why);
+  /// The lanes that are active or waiting.
+  llvm::Value* alive();
+  llvm::AllocaInst* waitingAt(ptx::BlockId block);
+  /// Runs the current instruction through the interpreter's ops.
+  void interpret();
+  void loadState(const std::vector<ptx::RegisterId>& live);
+  void storeState(const std::vector<ptx::RegisterId>& live);
+  void startBlock();
+
+  const Plan& plan;
+  const unsigned width;
+  Builder b;
+  llvm::Value* const context;
+  llvm::Value* warp = nullptr;
+  llvm::Value* state = nullptr;
+  llvm::PHINode* stopped = nullptr;  ///< Heads the block that turns to the next warp.
+  std::vector<bool> isWritten;       ///< By register: whether the region writes it.
+
+  uint32_t position = 0;
+  llvm::Value* active = nullptr;
+  llvm::Value* guarded = nullptr;  ///< The active lanes that pass the instruction's guard.
+
+ private:
+  llvm::Type* storageOf(ptx::RegisterId id);
+  Value readRegister(ptx::RegisterId id, bool anyNan);
+  std::optional<Value> readSpecial(const ptx::Operand& operand, const Shape& shape);
+  void assign(ptx::RegisterId id, const Parts& parts);
+  const llvm::SmallVector<llvm::AllocaInst*, 4>& variablesOf(ptx::RegisterId id);
+  Value fromFrame(ptx::RegisterId id, llvm::Value* frame);
+
+  llvm::Function& function_;
+  std::vector<bool> crossesBlocks_;
+  std::map<ptx::RegisterId, llvm::SmallVector<llvm::AllocaInst*, 4>> variables_;
+  std::map<ptx::BlockId, llvm::AllocaInst*> waiting_;
+  std::map<unsigned, llvm::AllocaInst*> scratch_;
+  // These hold only within one PTX block.
+  std::map<ptx::RegisterId, Parts> written_;
+  std::map<llvm::Value*, Parts> truths_;
+};
+
+/// Each of these emits the current instruction inline and returns true, or emits nothing that matters and returns
+/// false.
+bool emitArithmetic(Emitter& e);
+bool emitCollective(Emitter& e);
+
+/// Remembers which accesses of a block an earlier test has covered.
+class MemoryEmitter {
+ public:
+  explicit MemoryEmitter(Emitter& emitter) : e_(emitter) {}
+  bool emit();
+
+  /// Where an access's rows lie, once they are known to be valid.
+  struct Located {
+    Parts rows;               ///< The host address of each row's first lane.
+    llvm::Value* allocation;  ///< Null for shared memory.
+    llvm::Value* regionBase;
+  };
+
+ private:
+  Emitter& e_;
+  std::map<uint32_t, Located> covered_;  ///< By position.
+};
+
+/// Defines the Region for an entry. Null if it has more than `budget` instructions; otherwise they are taken from it.
+llvm::Function* emitRegion(llvm::Module& module, const Plan& plan, uint32_t entry, unsigned lanesPerVector,
+                           size_t& budget);
+
+}  // namespace cudaemu::emulator::jit

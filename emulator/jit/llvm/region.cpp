@@ -1,0 +1,268 @@
+// A region's control flow: the loop over warps, the masks of blocks, and the ways in and out.
+
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+#include <set>
+
+#include "emulator/code/register_map.h"
+#include "emulator/jit/llvm/emitter.h"
+
+namespace cudaemu::emulator::jit {
+namespace {
+
+using ptx::BlockId;
+using V = llvm::Value*;
+
+/// A warp goes back to the interpreter, which looks for waits and stop requests, after this many back edges.
+constexpr int kBudget = 1 << 18;
+/// A loop that could be waiting spends its budget faster.
+constexpr int kPollingCost = kBudget / 256;
+
+/// The code that an entry reaches before any barrier.
+class Reach {
+ public:
+  Reach(const Plan& plan, uint32_t start) : plan_(plan) {
+    follow(start);
+    while (!pending_.empty()) {
+      const BlockId block = pending_.back();
+      pending_.pop_back();
+      follow(plan.cfg.blocks[block].begin);
+    }
+  }
+
+  /// Whether compiled code stops at `position`.
+  static bool ends(const Plan& plan, uint32_t position) {
+    if (plan.treatment(position) == Treatment::Barrier || plan.treatment(position) == Treatment::Leave) return true;
+    std::vector<ptx::RegisterId> registers;
+    plan.code.instructions[position].collectUses(registers);
+    plan.code.instructions[position].collectDefinitions(registers);
+    return std::ranges::any_of(registers,
+                               [&](ptx::RegisterId id) { return widthOf(plan.code.registerTypes[id]) == Width::Quad; });
+  }
+
+  std::set<BlockId> blocks;
+  std::vector<uint32_t> positions;
+
+ private:
+  void follow(uint32_t position) {
+    const ptx::BasicBlock& block = plan_.cfg.blocks[plan_.cfg.blockAt[position]];
+    for (; position < block.end; ++position) {
+      positions.push_back(position);
+      if (ends(plan_, position)) return;
+    }
+    for (const BlockId next : block.successors) {
+      if (!plan_.onlyExits(next) && blocks.insert(next).second) pending_.push_back(next);
+    }
+  }
+
+  const Plan& plan_;
+  std::vector<BlockId> pending_;
+};
+
+class RegionEmitter {
+ public:
+  RegionEmitter(const Plan& plan, llvm::Function& function, const Reach& reach, unsigned width)
+      : plan_(plan), reach_(reach), e_(plan, function, width), b_(e_.b), function_(function) {}
+
+  void emit(uint32_t entry) {
+    std::vector<ptx::RegisterId> results;
+    for (const uint32_t position : reach_.positions) plan_.code.instructions[position].collectDefinitions(results);
+    for (const ptx::RegisterId id : results) e_.isWritten[id] = true;
+    for (const BlockId block : reach_.blocks) starts_[block] = e_.newBlock();
+    budget_ = e_.variable(b_.getInt32Ty());
+    emitWarpLoop();
+
+    b_.CreateStore(b_.getInt32(kBudget), budget_);
+    for (BlockId block = 0; block < plan_.cfg.blocks.size(); ++block)
+      b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
+    const std::optional<Mask> lanes = plan_.lanesAt(entry);
+    e_.active = lanes ? static_cast<V>(b_.getInt32(*lanes))
+                      : e_.load(b_.getInt32Ty(), e_.at(e_.state, offsetof(WarpState, lanes)));
+    e_.loadState(plan_.liveAt(entry));
+    emitFrom(plan_.entries[entry]);
+    for (const BlockId block : reach_.blocks) {
+      b_.SetInsertPoint(starts_[block]);
+      e_.startBlock();
+      e_.active = b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block));
+      b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
+      emitFrom(plan_.cfg.blocks[block].begin);
+    }
+  }
+
+ private:
+  /// Leaves the builder at the start of one warp's turn.
+  void emitWarpLoop() {
+    llvm::Type* word = b_.getInt32Ty();
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* turn = e_.newBlock();
+    llvm::BasicBlock* next = e_.newBlock();
+    llvm::BasicBlock* done = e_.newBlock();
+    b_.CreateBr(turn);
+    b_.SetInsertPoint(turn);
+    const std::array<V, 3> initial{function_.getArg(1), b_.getInt32(0), b_.getInt32(~0U)};
+    const std::array<llvm::PHINode*, 3> carried{b_.CreatePHI(word, 2), b_.CreatePHI(word, 2), b_.CreatePHI(word, 2)};
+    const auto [warps, anyBits, allBits] = carried;
+    for (size_t n = 0; n < carried.size(); ++n) {
+      carried[n]->addIncoming(initial[n], before);
+      carried[n]->addIncoming(carried[n], next);
+    }
+    // The folder must not see these phis while they look constant.
+    llvm::IRBuilder<> plain(turn);
+    e_.warp = plain.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, warps, plain.getTrue());
+    plain.SetInsertPoint(next);
+    e_.stopped = plain.CreatePHI(word, 4);
+    const std::array<V, 3> later{plain.CreateAnd(warps, plain.CreateSub(warps, plain.getInt32(1))),
+                                 plain.CreateOr(anyBits, e_.stopped), plain.CreateAnd(allBits, e_.stopped)};
+    for (size_t n = 0; n < carried.size(); ++n) carried[n]->setIncomingValue(1, later[n]);
+
+    const auto stride = static_cast<uint32_t>(sizeof(WarpState) + plan_.program.routines[0].registerBytes);
+    e_.state = e_.at(e_.contextPointer(offsetof(Context, states)), b_.CreateMul(e_.warp, b_.getInt32(stride)));
+    plain.CreateStore(e_.stopped, plain.CreateConstGEP1_64(plain.getInt8Ty(), e_.state, offsetof(WarpState, stop)));
+    plain.CreateCondBr(plain.CreateIsNull(later[0]), done, turn);
+    plain.SetInsertPoint(done);
+    plain.CreateRet(plain.CreateSelect(plain.CreateICmpEQ(later[1], later[2]), later[1], plain.getInt32(kMixed)));
+  }
+
+  void emitFrom(uint32_t position) {
+    MemoryEmitter memory(e_);
+    const BlockId block = plan_.cfg.blockAt[position];
+    for (e_.position = position; e_.position < plan_.cfg.blocks[block].end; ++e_.position) {
+      const ptx::Instruction& instruction = e_.instruction();
+      const Treatment treatment = plan_.treatment(e_.position);
+      if (treatment == Treatment::Barrier) return emitBarrier();
+      if (Reach::ends(plan_, e_.position)) return leave();
+      std::optional<Value> guard;
+      if (instruction.isGuarded())
+        guard = e_.read(
+            {.kind = ptx::Operand::Kind::Register, .negated = instruction.guardNegated, .index = instruction.guard},
+            ptx::Type::Pred);
+      e_.guarded = guard ? b_.CreateAnd(e_.active, e_.maskOf(*guard)) : e_.active;
+      if (treatment == Treatment::Jump || treatment == Treatment::Exit) return emitJump(guard);
+      const bool isWatched = plan_.site(e_.position).execution != 0;
+      if (!isWatched && writesOnlyConstants()) continue;
+      if (treatment == Treatment::Converged) {
+        V alive = e_.alive();
+        if (e_.guarded != alive) e_.expect(b_.CreateICmpEQ(e_.guarded, alive), e_.leaving());
+        if (!isWatched && emitCollective(e_)) continue;
+      } else if (!isWatched && (ptx::factsOf(instruction.opcode()).family <= ptx::Family::Move ? emitArithmetic(e_)
+                                                                                               : memory.emit())) {
+        continue;
+      }
+      e_.interpret();
+    }
+    --e_.position;
+    send(e_.active, block + 1);
+    dispatch({block + 1}, block + 1);
+  }
+
+  /// The decoder made its results other names for constant slots.
+  bool writesOnlyConstants() const {
+    std::vector<ptx::RegisterId> results;
+    e_.instruction().collectDefinitions(results);
+    return !results.empty() &&
+           std::ranges::all_of(results, [&](ptx::RegisterId id) { return plan_.slot(id).isConstant(); });
+  }
+
+  void leave() { b_.CreateBr(e_.leaving()); }
+
+  void emitBarrier() {
+    const uint32_t entry = plan_.entryAt(e_.position + 1);
+    const std::optional<Mask> lanes = plan_.lanesAt(entry);
+    V isWhole = b_.CreateICmpEQ(e_.active, lanes ? b_.getInt32(*lanes) : e_.alive());
+    if (!llvm::isa<llvm::Constant>(isWhole) || llvm::cast<llvm::Constant>(isWhole)->isNullValue())
+      e_.expect(isWhole, e_.leaving());
+    e_.storeState(plan_.liveAt(entry));
+    e_.stop(b_.getInt32(entry));
+  }
+
+  /// `ptx::kNone` stands for the exit.
+  void send(V lanes, BlockId to) {
+    if (to == ptx::kNone || plan_.onlyExits(to)) return;
+    llvm::AllocaInst* waiting = e_.waitingAt(to);
+    const bool mayHoldLanes = std::ranges::binary_search(plan_.waitingAt(e_.position), to);
+    b_.CreateStore(mayHoldLanes ? b_.CreateOr(b_.CreateLoad(b_.getInt32Ty(), waiting), lanes) : lanes, waiting);
+  }
+
+  /// Goes to the first block that has lanes, of `targets` and those where some may be waiting. `certain` has some.
+  void dispatch(std::initializer_list<BlockId> targets, BlockId certain) {
+    std::set<BlockId> candidates(plan_.waitingAt(e_.position).begin(), plan_.waitingAt(e_.position).end());
+    candidates.insert(targets);
+    for (const BlockId block : candidates) {
+      if (!reach_.blocks.contains(block)) continue;
+      if (block == certain) {
+        b_.CreateBr(starts_[block]);
+        return;
+      }
+      llvm::BasicBlock* otherwise = e_.newBlock();
+      b_.CreateCondBr(b_.CreateIsNotNull(b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block))), starts_[block],
+                      otherwise);
+      b_.SetInsertPoint(otherwise);
+    }
+    e_.stop(b_.getInt32(kExited));
+  }
+
+  void spendBudget(BlockId head) {
+    const auto sites = std::span(plan_.program.sites).first(e_.position).subspan(plan_.cfg.blocks[head].begin);
+    const bool polls = std::ranges::any_of(sites, &Site::polls);
+    V left = b_.CreateSub(b_.CreateLoad(b_.getInt32Ty(), budget_), b_.getInt32(polls ? kPollingCost : 1));
+    b_.CreateStore(left, budget_);
+    e_.expect(b_.CreateICmpSGT(left, b_.getInt32(0)), e_.leaving(false, kYields));
+  }
+
+  void emitJump(const std::optional<Value>& guard) {
+    const BlockId block = plan_.cfg.blockAt[e_.position];
+    const BlockId target =
+        plan_.treatment(e_.position) == Treatment::Jump ? plan_.targetOf(e_.instruction()) : ptx::kNone;
+    if (target <= block) spendBudget(target);
+    const auto sendAll = [&](BlockId to) {
+      send(e_.active, to);
+      dispatch({to}, to);
+    };
+    if (!guard || target == block + 1) return sendAll(target);
+    if (guard->shape.isRegular()) {
+      llvm::BasicBlock* taken = e_.newBlock();
+      llvm::BasicBlock* passed = e_.newBlock();
+      b_.CreateCondBr(guard->parts[0], taken, passed);
+      b_.SetInsertPoint(taken);
+      sendAll(target);
+      b_.SetInsertPoint(passed);
+      return sendAll(block + 1);
+    }
+    send(e_.guarded, target);
+    send(b_.CreateXor(e_.active, e_.guarded), block + 1);
+    const bool bothRun = reach_.blocks.contains(target) && reach_.blocks.contains(block + 1);
+    dispatch({target, block + 1}, bothRun ? std::max(target, block + 1) : ptx::kNone);
+  }
+
+  const Plan& plan_;
+  const Reach& reach_;
+  Emitter e_;
+  Builder& b_;
+  llvm::Function& function_;
+  std::map<BlockId, llvm::BasicBlock*> starts_;
+  llvm::AllocaInst* budget_ = nullptr;
+};
+
+}  // namespace
+
+llvm::Function* emitRegion(llvm::Module& module, const Plan& plan, uint32_t entry, unsigned lanesPerVector,
+                           size_t& budget) {
+  const Reach reach(plan, plan.entries[entry]);
+  const auto isCrowded = [&](uint32_t position) { return plan.waitingAt(position).size() > kMaxWaiting; };
+  if (reach.positions.size() > budget || std::ranges::any_of(reach.positions, isCrowded)) return nullptr;
+  budget -= reach.positions.size();
+  llvm::LLVMContext& context = module.getContext();
+  llvm::Type* word = llvm::Type::getInt32Ty(context);
+  auto* type = llvm::FunctionType::get(word, {llvm::PointerType::getUnqual(context), word}, false);
+  llvm::Function* function =
+      llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, "region" + std::to_string(entry), module);
+  function->addFnAttr(llvm::Attribute::NoUnwind);
+  function->addFnAttr("min-legal-vector-width", std::to_string(32 * lanesPerVector));
+  function->addFnAttr("prefer-vector-width", std::to_string(32 * lanesPerVector));
+  function->addDereferenceableParamAttr(0, sizeof(Context));
+  RegionEmitter(plan, *function, reach, lanesPerVector).emit(entry);
+  return function;
+}
+
+}  // namespace cudaemu::emulator::jit

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "emulator/code/program.h"
+#include "emulator/jit/shape.h"
+#include "ptx/passes/liveness.h"
+
+namespace cudaemu::emulator::jit {
+
+/// How compiled code deals with an instruction.
+enum class Treatment : uint8_t {
+  Ordinary,   ///< Inline, or through the interpreter's ops.
+  Converged,  ///< Likewise if all live lanes are at it, as it then cannot wait. Otherwise as `Leave`.
+  Jump,
+  Exit,
+  Barrier,  ///< A plain `__syncthreads`. It ends a region.
+  Leave,    ///< The warp goes back to the interpreter.
+};
+
+/// An address that a launch fixes, from which pointers are probably derived. It is only a guess at their allocation.
+struct Anchor {
+  enum class Kind : uint8_t { Number, Parameter, Variable, Shared };  // From the least likely to the most.
+
+  Kind kind;
+  uint64_t value;  ///< A parameter's offset, or an address.
+
+  auto operator<=>(const Anchor&) const = default;
+};
+
+/// A place at which a warp changes engines.
+struct Handover {
+  uint32_t position;                  ///< Where the active lanes go on.
+  std::vector<ptx::BlockId> waiting;  ///< Where the others may be.
+  std::vector<ptx::RegisterId> live;  ///< Those that have a slot in the frame.
+};
+
+/// All that is decided about a kernel before code is generated for it, for one shape of block and one set of tools.
+///
+/// Compiled code runs a warp's blocks in layout order under masks, as the interpreter does. It is cut into regions.
+/// Each begins at an entry (the start, just after a barrier, or a loop's head) and covers what that reaches before a
+/// barrier.
+class Plan {
+ public:
+  Plan(const Program& decoded, Dim3 blockShape);
+
+  const Site& site(uint32_t position) const { return program.sites[position]; }
+  Treatment treatment(uint32_t position) const { return treatments_[position]; }
+  Slot slot(ptx::RegisterId id) const { return program.routines[0].slots[id]; }
+
+  const Shape& shapeOf(ptx::RegisterId id) const { return shapes_[id]; }
+  Shape shapeOf(const ptx::Operand& operand, ptx::Type type) const;
+  /// Whether every NaN in the register must be the canonical one, so that making it so can wait until its bits matter.
+  bool holdsOnlyCanonicalNans(ptx::RegisterId id) const { return canonical_[id]; }
+  std::optional<Anchor> anchorOf(const ptx::Operand& operand) const;
+  /// Whether a write must spare the lanes that are not active.
+  bool mustBlend(uint32_t position, ptx::RegisterId id) const;
+  bool isUniformBranch(const ptx::Instruction& instruction) const {
+    return !instruction.isGuarded() || shapes_[instruction.guard].isUniform();
+  }
+
+  /// The later blocks at which other lanes may be waiting while `position` runs, in order.
+  const std::vector<ptx::BlockId>& waitingAt(uint32_t position) const;
+  /// Lanes that jump to such a block exit at once.
+  bool onlyExits(ptx::BlockId id) const;
+  ptx::BlockId targetOf(const ptx::Instruction& branch) const;
+  /// Handovers are numbered: twice a position for just before it, and one more for just after.
+  const Handover& handover(uint32_t number) const;
+
+  /// The entry at `position`, or `ptx::kNone`.
+  uint32_t entryAt(uint32_t position) const;
+  bool isLoopEntry(uint32_t entry) const { return entry >= firstLoopEntry_; }
+  /// The registers with a slot in the frame that are live at an entry.
+  const std::vector<ptx::RegisterId>& liveAt(uint32_t entry) const { return arrivals_[entry].live; }
+  /// The handover of a whole warp at the barrier before an entry.
+  const Handover& barrierBefore(uint32_t entry) const { return arrivals_[entry]; }
+  /// The lanes that a warp has at an entry, if they are always the same.
+  std::optional<Mask> lanesAt(uint32_t entry) const;
+
+  const Program& program;
+  const ptx::Function& code;
+  const Dim3 block;
+  const ptx::ControlFlowGraph cfg;
+  const ptx::Liveness liveness;
+  std::vector<uint32_t> entries;  ///< Positions: the start, then those after barriers, then loop heads.
+  std::vector<Anchor> anchors;    ///< Those in global memory, in order.
+
+ private:
+  void findTreatments();
+  void findEntries();
+  void findThreadShapes();
+  bool spreadWaiting();
+  bool spreadShapes();
+  Shape resultShape(uint32_t position) const;
+  Shape integerShape(const ptx::Instruction& instruction) const;
+  Shape specialShape(ptx::SpecialRegister special) const;
+  void findCanonical();
+  void findAnchors();
+
+  std::vector<Treatment> treatments_;
+  std::vector<bool> followsBarrier_;  ///< By position, within its block.
+  std::vector<std::vector<ptx::BlockId>> waiting_;
+  std::vector<Shape> shapes_;
+  std::array<Shape, 3> threadShapes_;
+  std::vector<bool> canonical_;
+  std::vector<std::optional<Anchor>> anchorOf_;
+  std::map<uint32_t, uint32_t> entryAt_;
+  std::vector<Handover> arrivals_;  ///< By entry.
+  uint32_t firstLoopEntry_ = 0;
+  bool losesLanesEarly_ = false;
+  mutable std::mutex mutex_;
+  mutable std::map<uint32_t, Handover> handovers_;
+};
+
+}  // namespace cudaemu::emulator::jit
