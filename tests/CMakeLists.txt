@@ -1,7 +1,7 @@
 find_package(Catch2 REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp */*_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp emulator/*.cpp */*_test.cpp)
 add_executable(unit_tests ${sources})
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(unit_tests PRIVATE cudaemu_ocelot_like Catch2::Catch2)
@@ -26,6 +26,8 @@ endforeach()
 set(engines interpreter)
 if(TARGET cudaemu_jit)
   list(APPEND engines jit)
+  add_dependencies(unit_tests cudaemu_jit)
+  set_property(SOURCE emulator/engines_test.cpp PROPERTY COMPILE_DEFINITIONS CUDAEMU_JIT_MODULE="$<TARGET_FILE:cudaemu_jit>")
 endif()
 
 file(GLOB cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cases/*/*.cu)

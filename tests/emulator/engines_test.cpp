@@ -1,0 +1,132 @@
+// Every engine and SIMD build must give the bits of the portable interpreter, which has no short cuts.
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <random>
+
+#include "emulator/code/instruction_set.h"
+#include "emulator/jit/jit.h"
+#include "tests/emulator/random_kernel.h"
+#include "tests/support/catch.h"
+#include "tests/support/test_device.h"
+
+using namespace cudaemu;
+using emulator::FaultKind;
+using tests::RandomKernel;
+using tests::TestDevice;
+
+namespace {
+
+std::vector<uint32_t> resultsOf(TestDevice& device, const RandomKernel& kernel) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::vector<uint32_t> input(RandomKernel::kInputWords);
+  for (uint32_t& word : input) word = random() >> random() % 32;
+  const uint64_t output =
+      device.allocate(4 * RandomKernel::kOutputWords * kernel.grid.volume() * kernel.block.volume());
+  REQUIRE(device.run(kernel.ptx, {kernel.grid, kernel.block, {output, device.upload(input)}}) == FaultKind::None);
+  return device.download<uint32_t>(output);
+}
+
+/// CUDAEMU_RANDOM_KERNELS=N makes a longer run.
+void compareWithPlainest(TestDevice& device, uint64_t count) {
+  if (const char* wanted = std::getenv("CUDAEMU_RANDOM_KERNELS")) count = std::stoull(wanted);
+  TestDevice plainest({.simd = emulator::findInstructionSet("portable") != nullptr ? "portable" : "auto"});
+  for (uint64_t seed = 0; seed < count; ++seed) {
+    const RandomKernel kernel(seed);
+    const auto wanted = resultsOf(plainest, kernel);
+    const auto got = resultsOf(device, kernel);
+    const auto differs =
+        static_cast<size_t>(std::mismatch(wanted.begin(), wanted.end(), got.begin()).first - wanted.begin());
+    INFO("seed " << seed << ", block " << kernel.block.x << 'x' << kernel.block.y << 'x' << kernel.block.z
+                 << ", thread " << differs / RandomKernel::kOutputWords << ", word "
+                 << differs % RandomKernel::kOutputWords << '\n'
+                 << kernel.ptx);
+    REQUIRE(differs == wanted.size());
+  }
+}
+
+}  // namespace
+
+TEST_CASE("the SIMD builds agree on random kernels") {
+  for (const char* simd : {"avx2", "avx512"}) {
+    if (emulator::findInstructionSet(simd) == nullptr) continue;
+    TestDevice device({.simd = simd, .workers = 2, .seed = 7});
+    compareWithPlainest(device, 300);
+  }
+}
+
+#ifdef CUDAEMU_JIT_MODULE
+
+namespace {
+
+struct JitDevice : TestDevice {
+  explicit JitDevice(bool mayUseAvx512 = true, const char* module = CUDAEMU_JIT_MODULE)
+      : engine(emulator::jit::makeEngine(
+            {module, true, mayUseAvx512, [this](const std::string& why) { failures += why; }})) {
+    machine.engine = engine.get();
+  }
+
+  std::string failures;
+  std::unique_ptr<emulator::Engine> engine;
+};
+
+}  // namespace
+
+TEST_CASE("the JIT agrees with the interpreter on random kernels") {
+  const bool mayUseAvx512 = GENERATE(false, true);
+  if (mayUseAvx512 && emulator::findInstructionSet("avx512") == nullptr) return;
+  JitDevice device(mayUseAvx512);
+  compareWithPlainest(device, 100);
+  CHECK(device.failures == "");
+}
+
+TEST_CASE("a bad access in compiled code is the interpreter's fault") {
+  const auto [body, fault] = GENERATE(table<std::string, FaultKind>({
+      {"st.global.u32 [%rd2+2], 1;", FaultKind::Misaligned},
+      {"st.global.u32 [%rd1], 1;", FaultKind::InvalidAddress},
+      {"st.global.u32 [%rd2+64], 1;", FaultKind::None},
+  }));
+  JitDevice device;
+  const uint64_t words = device.allocate(128);
+  const uint64_t neighbour = device.allocate(128);
+  CHECK(device.run(tests::kernelWith(body), {.arguments = {words, 0}}) == fault);
+  CHECK(device.view<uint32_t>(words)[16] == (fault == FaultKind::None ? 1 : 0));
+  CHECK(device.download<uint32_t>(neighbour) == std::vector<uint32_t>(32));
+}
+
+TEST_CASE("the interpreter runs a kernel that cannot be compiled") {
+  JitDevice device(true, "/no/such/jit.so");
+  compareWithPlainest(device, 2);
+  CHECK_THAT(device.failures, ContainsSubstring("/no/such/jit.so"));
+}
+
+TEST_CASE("a damaged or unwritable cache costs only a compilation") {
+  namespace fs = std::filesystem;
+  std::string folder = fs::temp_directory_path() / "cudaemu-test-XXXXXX";
+  REQUIRE(mkdtemp(folder.data()) != nullptr);
+  setenv("XDG_CACHE_HOME", folder.c_str(), 1);
+  const auto entries = [&] {
+    std::vector<fs::path> found;
+    for (const auto& entry : fs::directory_iterator(folder + "/cudaemu")) {
+      if (entry.path().filename().string().starts_with("llvmcache-")) found.push_back(entry);
+    }
+    return found;
+  };
+  JitDevice device;
+  compareWithPlainest(device, 1);
+  const fs::path entry = entries().at(0);
+  const auto size = fs::file_size(entry);
+  std::ofstream(entry, std::ios::in).seekp(200) << std::string(200, 'x');
+  fs::resize_file(entry, size - 1);
+  compareWithPlainest(device, 1);
+  CHECK(fs::file_size(entry) == size);
+
+  setenv("XDG_CACHE_HOME", entry.c_str(), 1);  // Not a folder.
+  compareWithPlainest(device, 1);
+  CHECK(device.failures == "");
+  fs::remove_all(folder);
+}
+
+#endif

@@ -1,0 +1,222 @@
+#include "tests/emulator/random_kernel.h"
+
+#include <fmt/core.h>
+
+#include <random>
+#include <vector>
+
+namespace cudaemu::tests {
+namespace {
+
+using Words = std::vector<std::string>;
+
+/// Like nvcc, it mostly writes each register once, so that values stay regular; a few variables change throughout.
+class Writer {
+ public:
+  Writer(uint64_t seed, emulator::Dim3& block) : random_(seed) {
+    const std::vector<emulator::Dim3> shapes{{32},      {64},    {256},   {100},  {7},    {16, 16},
+                                             {8, 8, 2}, {4, 16}, {32, 3}, {5, 7}, {48, 2}};
+    block = shapes[below(shapes.size())];
+    threads_ = static_cast<unsigned>(block.volume());
+  }
+
+  std::string kernel() {
+    line("ld.param.u64 %rd0, [output]; ld.param.u64 %rd1, [input]; cvta.to.global.u64 %rd2, %rd1; mov.u32 %r0, tile");
+    for (const char* name : {"%tid.x", "%tid.y", "%tid.z", "%ctaid.x", "%ntid.x", "%laneid", "%nctaid.x"})
+      define("mov.u32", name);
+    thread_ = define("mad.lo.u32", fmt::format("{}, %r5, %r1", define("mad.lo.u32", "%r3, %ntid.y, %r2")));
+    line(fmt::format("mad.wide.u32 %rd3, {}, {}, %rd0",
+                     define("mad.lo.u32", fmt::format("%r4, {}, {}", threads_, thread_)),
+                     4 * RandomKernel::kOutputWords));
+    for (unsigned n = 0; n < kVariables; ++n) line(fmt::format("mov.u32 %v{}, {}", n, value()));
+    for (unsigned n = 0; n < kVariables; ++n) values_.push_back(fmt::format("%v{}", n));
+    statements(12 + below(20), 0, true);
+    for (unsigned n = 0; n < RandomKernel::kOutputWords - 4; ++n)
+      store(4 + n, n < kVariables ? fmt::format("%v{}", n) : value());
+    return fmt::format(
+        ".visible .entry random(.param .u64 output, .param .u64 input) {{\n.reg .pred %p<{0}>; .reg .b32 %r<{0}>; .reg "
+        ".f32 %f<{0}>; "
+        ".reg .b64 %rd<{0}>; .reg .b32 %v<4>; .shared .align 16 .b8 tile[{1}];\n{2}end: ret; }}",
+        next_ + 4, 8 * threads_, text_);
+  }
+
+ private:
+  static constexpr unsigned kVariables = 4;
+
+  unsigned below(size_t limit) { return static_cast<unsigned>(random_() % limit); }
+  std::string pick(const Words& words) { return words[below(words.size())]; }
+  void line(const std::string& text) { text_ += text + ";\n"; }
+  std::string fresh(const char* prefix) {
+    return prefix + std::to_string(++next_ + (prefix == std::string("%rd") ? 3 : 0));
+  }
+  std::string value() {
+    return below(2) == 0 ? values_[values_.size() - 1 - below(std::min<size_t>(values_.size(), 3))] : pick(values_);
+  }
+  std::string number() {
+    return pick({"0", "1", "2", "3", "4", "5", "7", "8", "15", "16", "31", "32", "33", "255", "-1", "-16", "0x7ffffff0",
+                 "0x80000000"});
+  }
+  std::string operand() { return below(2) == 0 ? number() : value(); }
+  void store(unsigned word, const std::string& what) {
+    line(fmt::format("st.global.u32 [%rd3+{}], {}", 4 * word, what));
+  }
+
+  std::string compute(const char* prefix, const std::string& mnemonic, const std::string& sources) {
+    std::string result = fresh(prefix);
+    line(fmt::format("{} {}, {}", mnemonic, result, sources));
+    return result;
+  }
+  std::string define(const std::string& mnemonic, const std::string& sources) {
+    return values_.emplace_back(compute("%r", mnemonic, sources));
+  }
+  std::string pair() {
+    const std::string first = value();
+    return first + ", " + operand();
+  }
+  std::string condition() {
+    const std::string mnemonic = "setp." + pick({"lt.s32", "le.u32", "gt.s32", "ge.u32", "eq.b32", "ne.s32"});
+    return compute("%p", mnemonic, pair());
+  }
+
+  void arithmetic() {
+    const std::string mnemonic =
+        pick({"add.s32", "add.s32", "sub.s32", "mul.lo.s32", "shl.b32", "shr.u32", "shr.s32", "and.b32", "or.b32",
+              "xor.b32", "min.s32", "max.u32", "div.s32", "rem.u32", "mul.hi.u32", "add.sat.s32"});
+    define(mnemonic, pair());
+  }
+
+  void wide() {
+    const std::string sign = pick({"s", "u"});
+    std::string product = compute("%rd", "mul.wide." + sign + "32", pair());
+    product = compute("%rd", "add.s64", product + ", " + compute("%rd", fmt::format("cvt.{0}64.{0}32", sign), value()));
+    define("cvt.u32.u64", compute("%rd", "shr." + sign + "64", product + pick({", 0", ", 3", ", 32"})));
+  }
+
+  void real() {
+    const auto source = [&] { return compute("%f", below(3) == 0 ? "mov.b32" : "cvt.rn.f32.s32", value()); };
+    std::string result = source();
+    for (unsigned n = below(3); n < 3; ++n) {
+      const std::string mnemonic =
+          pick({"add.f32", "mul.f32", "sub.f32", "div.rn.f32", "min.f32", "mul.rz.f32", "add.ftz.f32"});
+      result = compute("%f", mnemonic, result + ", " + source());
+    }
+    define(below(2) == 0 ? "mov.b32" : "cvt.rzi.s32.f32", result);
+  }
+
+  void load() {
+    // Either mask keeps the index in range. The short one often leaves it regular.
+    const std::string index = below(2) == 0 ? compute("%r", "and.b32", value() + ", 255")
+                                            : compute("%r", "add.s32", pick({"%r1", "%r2", thread_}) + ", %r4");
+    const unsigned form = below(4);
+    const std::string address =
+        compute("%rd", "mad.wide.s32", fmt::format("{}, {}, %rd2", index, std::array{4, 12, 1, 16}[form]));
+    const std::string place = fmt::format("[{}+{}]", address, 16 * below(8));
+    if (form < 3) {
+      define(form == 2 ? "ld.global.s8" : "ld.global.u32", place);
+    } else {
+      values_.push_back(fresh("%r"));
+      line(fmt::format("ld.global.v4.u32 {{_, {}, _, %v0}}, {}", values_.back(), place));
+    }
+  }
+
+  void exchange() {
+    const std::string stride = pick({"4", "8"});
+    const auto cell = [&](const std::string& index) {
+      return '[' + compute("%r", "mad.lo.u32", index + ", " + stride + ", %r0") + ']';
+    };
+    const std::string own = cell(thread_);
+    line(fmt::format("st.shared.u32 {}, {}; bar.sync 0", own, value()));
+    const std::string any = cell(compute("%r", "rem.u32", fmt::format("{}, {}", value(), threads_)));
+    if (below(3) == 0) line(fmt::format("red.shared.add.u32 {}, {}; bar.sync 0", any, value()));
+    const std::string result = compute("%r", "mov.u32", "0");
+    const std::string skip = fresh("skip");
+    line(fmt::format("@{} bra {}; ld.shared.u32 {}, {}", compute("%p", "setp.lt.u32", thread_ + ", 3"), skip, result,
+                     own.substr(0, own.size() - 1) + "+-" + stride + ']'));
+    text_ += skip + ":\n";
+    values_.push_back(result);
+    define("ld.shared.u32", below(2) == 0 ? any : cell(pick({"%r1", "%r2"})));
+    line("bar.sync 0");
+  }
+
+  void collective() {
+    if (below(3) == 0 || threads_ % emulator::kWarpSize != 0) {
+      define("vote.sync.ballot.b32", condition() + ", -1");
+    } else {
+      const std::string mode = pick({"up", "down", "bfly", "idx"});
+      define("shfl.sync." + mode + ".b32", pair() + (mode == "up" ? ", 0, -1" : ", 31, -1"));
+    }
+  }
+
+  /// Values made inside do not outlive it, as they would not be defined on every path.
+  void nested(unsigned depth, bool converged) {
+    const size_t visible = values_.size();
+    statements(1 + below(4), depth + 1, converged);
+    const std::string kept = value();
+    line(fmt::format("add.s32 %v{}, {}, {}", below(kVariables), kept, number()));
+    values_.resize(visible);
+  }
+
+  void branch(unsigned depth) {
+    const std::string other = fresh("other");
+    const std::string after = fresh("after");
+    line(fmt::format("@{} bra {}", condition(), other));
+    nested(depth, false);
+    text_ += fmt::format("bra {};\n{}:\n", after, other);
+    if (below(2) == 0) nested(depth, false);
+    text_ += after + ":\n";
+  }
+
+  void loop(unsigned depth, bool converged) {
+    const bool isUniform = below(2) == 0;
+    const std::string limit =
+        isUniform ? pick({"3", depth == 0 ? "150" : "2"}) : compute("%r", "and.b32", value() + ", 3");
+    const std::string counter = define("mov.u32", "0");
+    const std::string head = fresh("head");
+    const std::string after = fresh("after");
+    text_ += fmt::format("{0}:\nadd.s32 {1}, {1}, 1;\n", head, counter);
+    nested(depth + (limit == "150" ? 1 : 0), converged && isUniform);
+    if (!isUniform) line(fmt::format("@{} bra {}", condition(), after));
+    line(fmt::format("@{} bra {}", compute("%p", "setp.lt.u32", counter + ", " + limit), head));
+    text_ += after + ":\n";
+  }
+
+  void statements(unsigned count, unsigned depth, bool converged) {
+    while (count-- > 0) {
+      switch (below(16)) {
+        case 0: wide(); break;
+        case 1: real(); break;
+        case 2:
+        case 3: load(); break;
+        case 4: converged ? exchange() : store(below(4), value()); break;
+        case 5:
+          converged ? collective() : static_cast<void>(values_.emplace_back(compute("%r", "not.b32", value())));
+          break;
+        case 6: depth < 3 ? branch(depth) : arithmetic(); break;
+        case 7: depth < 3 ? loop(depth, converged) : arithmetic(); break;
+        case 8: {
+          const std::string guard = condition();
+          line(below(2) == 0 ? fmt::format("@{} xor.b32 %v1, {}", guard, pair())
+                             : fmt::format("@!{} st.global.u32 [%rd3], {}", guard, value()));
+          define("selp.b32", pair() + ", " + guard);
+          break;
+        }
+        default: arithmetic();
+      }
+    }
+    // Nothing that needs other threads follows this.
+    if (depth == 0 && below(2) == 0) line(fmt::format("@{} bra end", condition()));
+  }
+
+  std::mt19937_64 random_;
+  unsigned threads_;
+  unsigned next_ = 0;
+  std::string thread_;
+  Words values_;
+  std::string text_;
+};
+
+}  // namespace
+
+RandomKernel::RandomKernel(uint64_t seed) : grid{3}, ptx(Writer(seed, block).kernel()) {}
+
+}  // namespace cudaemu::tests
