@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "analysis/findings/text.h"
 #include "analysis/source/sites.h"
 #include "emulator/execution/cluster.h"
