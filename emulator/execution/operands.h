@@ -17,9 +17,14 @@ inline uint64_t addressIn(const Warp& warp, const AddressOperand& operand, unsig
 }
 
 inline PerLane<uint64_t> addressesIn(const Warp& warp, const AddressOperand& operand) {
+  const uint64_t window = windowOf(operand.space);
+  const uint64_t kept = window == 0 ? UINT64_MAX : UINT32_MAX;
+  const auto offset = static_cast<uint64_t>(operand.offset);
   PerLane<uint64_t> addresses;
-  const AddressOperand copy = operand;  // Which the stores cannot alias.
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) addresses[lane] = addressIn(warp, copy, lane);
+  const auto fill = [&](const auto* __restrict bases) {
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) addresses[lane] = window + ((bases[lane] + offset) & kept);
+  };
+  operand.width == Width::Word ? fill(warp.lanes<uint32_t>(operand.base)) : fill(warp.lanes<uint64_t>(operand.base));
   return addresses;
 }
 

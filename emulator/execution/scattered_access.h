@@ -16,51 +16,63 @@ struct ScatteredAccess {
   /// whether the launch goes on.
   template <class Move>
   bool make(Warp& warp, Mask lanes, const uint64_t* addresses, Move move) const {
-    return forEachRegion(warp, lanes, [&](unsigned lane) { return addresses[lane]; }, move);
+    for (Mask rest = lanes; rest != 0;) {
+      const uint64_t address = addresses[firstLane(rest)];
+      const Region region = findRegion(warp, address);
+      if (!isValid(region, address)) {
+        if (!reportBadAccess(warp, shape, firstLane(rest), address)) return false;
+        rest &= rest - 1;
+        continue;
+      }
+      const uint32_t misalignment = shape.alignment - 1;
+      const uint64_t origin = address - (std::min<uint64_t>(address - region.base, INT32_MAX) & ~uint64_t{misalignment});
+      const auto limit = static_cast<uint32_t>(std::min<uint64_t>(region.base + region.size - shape.size - origin, UINT32_MAX));
+      PerLane<uint32_t> offsets;
+      PerLane<uint32_t> faults;
+      uint32_t anyFault = 0;
+      for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+        const uint64_t offset = addresses[lane] - origin;
+        offsets[lane] = static_cast<uint32_t>(offset);
+        anyFault |= faults[lane] = static_cast<uint32_t>(offset >> 32) | (offsets[lane] & misalignment) | (offsets[lane] > limit ? 1 : 0);
+      }
+      Mask valid = rest;
+      for (const unsigned lane : LanesOf{anyFault == 0 ? 0 : rest}) valid &= faults[lane] == 0 ? kAllLanes : ~laneBit(lane);
+      rest &= ~valid;
+      std::byte* bytes = region.bytes + (origin - region.base);
+      perform(warp, region, origin, offsets.data(), valid, [&] {
+        if (valid == kAllLanes) {
+          for (unsigned lane = 0; lane < kWarpSize; ++lane) move(lane, bytes + offsets[lane]);
+        } else {
+          for (const unsigned lane : LanesOf{valid}) move(lane, bytes + offsets[lane]);
+        }
+      });
+    }
+    return true;
   }
 
   /// Likewise for one lane, with `move(bytes)`.
   template <class Move>
   bool make(Warp& warp, unsigned lane, uint64_t address, Move move) const {
-    return forEachRegion(
-        warp, laneBit(lane), [&](unsigned) { return address; }, [&](unsigned, std::byte* bytes) { move(bytes); });
+    static constexpr PerLane<uint32_t> kNoOffsets{};
+    const Region region = findRegion(warp, address);
+    if (!isValid(region, address)) return reportBadAccess(warp, shape, lane, address);
+    perform(warp, region, address, kNoOffsets.data(), laneBit(lane), [&] { move(region.locate(address, lane)); });
+    return true;
   }
 
  private:
-  template <class AddressOf, class Move>
-  bool forEachRegion(Warp& warp, Mask rest, AddressOf addressOf, Move move) const {
-    while (rest != 0) {
-      const uint64_t address = addressOf(firstLane(rest));
-      const Region region = findRegion(warp, address);
-      const bool isPermitted = region.place != Place::Local && permits(region, shape.kind, shape.space);
-      const uint64_t origin = address - std::min<uint64_t>(address - region.base, INT32_MAX);
-      PerLane<uint32_t> offsets;
-      Mask valid = 0;
-      for (const unsigned lane : LanesOf{isPermitted ? rest : 0}) {
-        const uint64_t own = addressOf(lane);
-        offsets[lane] = static_cast<uint32_t>(own - origin);
-        if (region.contains(own, shape.size) && (own & (shape.alignment - 1)) == 0 && offsets[lane] == own - origin)
-          valid |= laneBit(lane);
-      }
-      if (!hasLane(valid, firstLane(rest))) {
-        if (!reportBadAccess(warp, shape, firstLane(rest), address)) return false;
-        rest &= rest - 1;
-        continue;
-      }
-      rest &= ~valid;
-      const auto perform = [&] {
-        for (const unsigned lane : LanesOf{valid}) move(lane, region.bytes + (origin - region.base) + offsets[lane]);
-      };
-      if (!shape.site->watchesAccesses) {
-        perform();
-        continue;
-      }
-      deliver(warp,
-              {shape.site, warp.frame().path, region.allocation, origin, offsets.data(), nullptr, valid, shape.size,
-               static_cast<uint16_t>(warp.index), region.place, shape.kind, completion, mbarrier},
-              perform);
-    }
-    return true;
+  bool isValid(const Region& region, uint64_t address) const {
+    return region.contains(address, shape.size) && (address & (shape.alignment - 1)) == 0 &&
+           region.place != Place::Local && permits(region, shape.kind, shape.space);
+  }
+
+  template <class Move>
+  void perform(Warp& warp, const Region& region, uint64_t origin, const uint32_t* offsets, Mask lanes, Move move) const {
+    if (!shape.site->watchesAccesses) return move();
+    deliver(warp,
+            {shape.site, warp.frame().path, region.allocation, origin, offsets, nullptr, lanes, shape.size,
+             static_cast<uint16_t>(warp.index), region.place, shape.kind, completion, mbarrier},
+            move);
   }
 };
 

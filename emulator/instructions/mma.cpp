@@ -110,7 +110,8 @@ struct MatrixMove {
     const ScatteredAccess access{{op.site, kind, address.space, 16, 16}};
     const Mask lanes = warp.active & kAllLanes >> (kWarpSize - 8 * registers.size());
     const PerLane<uint64_t> addresses = addressesIn(warp, address);
-    std::array<Register, 4> matrices{};
+    std::array<Register, 4> matrices;
+    for (Register& matrix : matrices) copyLanes(&matrix, &kZeros);
     auto* rows = reinterpret_cast<std::array<std::byte, 16>*>(matrices.data());
     if (kind == AccessKind::Store) {
       for (size_t n = 0; n < registers.size(); ++n)
@@ -121,8 +122,10 @@ struct MatrixMove {
     const bool goesOn = access.make(warp, lanes, addresses.data(), [&](unsigned lane, const std::byte* bytes) {
       std::memcpy(&rows[lane], bytes, 16);
     });
-    for (size_t n = 0; n < registers.size(); ++n)
-      writeRegister(warp, registers[n], transposes ? transposed(matrices[n]) : matrices[n]);
+    for (size_t n = 0; n < registers.size(); ++n) {
+      if (transposes) matrices[n] = transposed(matrices[n]);
+      writeRegister(warp, registers[n], matrices[n]);
+    }
     return goesOn;
   }
 };

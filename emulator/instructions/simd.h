@@ -46,6 +46,15 @@ inline Words iota() { return Words{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13,
 inline Words repeatFour(const void* from) {
   return Words(_mm512_maskz_broadcast_i32x4(0xffff, _mm_loadu_si128(static_cast<const __m128i*>(from))));
 }
+/// Word `n` of each four, in all four.
+inline Words spreadInFours(Words words, unsigned n) {
+  return Words(_mm512_maskz_permutevar_ps(0xffff, __m512(words), __m512i(splat(n))));
+}
+/// The low f16 of each word as f32, and the high one.
+inline std::array<Words, 2> widenHalves(Words words) {
+  const auto widen = [](Words low) { return Words(_mm512_maskz_cvtph_ps(0xffff, _mm512_maskz_cvtepi32_epi16(0xffff, __m512i(low)))); };
+  return {widen(words), widen(words >> 16)};
+}
 inline Mask toMask(Truths truths) { return _mm512_movepi32_mask(__m512i(truths)); }
 inline Words evens(Words a, Words b) {
   return Words(_mm512_permutex2var_epi32(__m512i(a), __m512i(iota() * 2), __m512i(b)));
@@ -79,6 +88,14 @@ inline Words iota() { return Words{0, 1, 2, 3, 4, 5, 6, 7}; }
 inline Words repeatFour(const void* from) {
   return Words(_mm256_broadcastsi128_si256(_mm_loadu_si128(static_cast<const __m128i*>(from))));
 }
+inline Words spreadInFours(Words words, unsigned n) {
+  const auto all = __m256i(words);
+  return Words(n == 0 ? _mm256_shuffle_epi32(all, 0x00) : n == 1 ? _mm256_shuffle_epi32(all, 0x55) : n == 2 ? _mm256_shuffle_epi32(all, 0xaa) : _mm256_shuffle_epi32(all, 0xff));
+}
+inline std::array<Words, 2> widenHalves(Words words) {
+  const __m256i parted = _mm256_permute4x64_epi64(_mm256_packus_epi32(__m256i(words & 0xffff), __m256i(words >> 16)), 0xd8);
+  return {Words(_mm256_cvtph_ps(_mm256_castsi256_si128(parted))), Words(_mm256_cvtph_ps(_mm256_extracti128_si256(parted, 1)))};
+}
 inline Mask toMask(Truths truths) { return static_cast<Mask>(_mm256_movemask_ps(__m256(truths))); }
 inline Words evens(Words a, Words b) {
   return Words(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(__m256(a), __m256(b), 0x88)), 0xd8));
@@ -110,6 +127,8 @@ inline void storeSome(void* to, Mask mask, Words words) {
 
 inline Words iota() { return Words{0, 1, 2, 3}; }
 inline Words repeatFour(const void* from) { return load(from); }
+inline Words spreadInFours(Words words, unsigned n) { return splat(words[n]); }
+std::array<Words, 2> widenHalves(Words words);  // Never called.
 inline Mask toMask(Truths truths) { return static_cast<Mask>(_mm_movemask_ps(__m128(truths))); }
 inline Words evens(Words a, Words b) { return Words{a[0], a[2], b[0], b[2]}; }
 inline Words odds(Words a, Words b) { return Words{a[1], a[3], b[1], b[3]}; }

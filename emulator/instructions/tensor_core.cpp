@@ -16,8 +16,8 @@ using Shorts = int16_t __attribute__((vector_size(sizeof(Words))));
 
 // Exponents that stand for zero and for what is not finite. Any sum of two keeps its class; 0 * Inf counts as the
 // latter.
-constexpr int32_t kOfZero = -400;
-constexpr int32_t kOfNonFinite = 1000;
+constexpr int16_t kOfZero = -400;
+constexpr int16_t kOfNonFinite = 1000;
 constexpr int32_t kLeastOfProduct = -2 * 126;
 
 /// A denormal has the exponent `least`.
@@ -29,9 +29,41 @@ int32_t exponentOf(float value, int32_t least) {
 
 int32_t leastExponentOf(NarrowFormat format) { return static_cast<int32_t>(format.leastExponent()) - 127; }
 
+Shorts maximum(Shorts a, Shorts b) { return a > b ? a : b; }
+
+/// Both halves of each word, as f32.
+template <NarrowFormat Format>
+std::array<Words, 2> widenBoth(Words words) {
+  if constexpr (Format == kBf16) return {words << 16, words & 0xffff0000};
+  if constexpr (Format == kF16 && !simd::kIsPortable) return simd::widenHalves(words);
+  std::array<Words, 2> values;
+  for (unsigned n = 0; n < 2 * kWidth; ++n) values[n % 2][n / 2] = toBits(Format.widen(words[n / 2] >> n % 2 * 16));
+  return values;
+}
+
+/// `unpack` for the 16-bit formats, which takes both elements of a word at once.
+template <NarrowFormat Format>
+void unpackHalves(const Register& first, const Register* second, uint32_t sign, Plane* planes) {
+  constexpr auto kBias = static_cast<int16_t>(128 - Format.leastExponent());
+  for (unsigned lane = 0; lane < kWarpSize; lane += kWidth) {
+    const auto unpackRows = [&](const Register& rows, unsigned half) {
+      const Words words = simd::load(&rows[lane]) ^ (sign | sign >> 16);
+      const std::array<Words, 2> values = widenBoth<Format>(words);
+      for (unsigned element = 0; element < 2; ++element) simd::store(&planes[element].values[half][lane], values[element]);
+      const auto size = Shorts(words & 0x7fff7fff);
+      const Shorts finite = maximum(size >> Format.fractionBits, Shorts{} + 1) - kBias;
+      return Words(size == 0 ? kOfZero : size >= static_cast<int16_t>(Format.infinity()) ? kOfNonFinite : finite);
+    };
+    const Words low = unpackRows(first, 0);
+    const Words high = second == nullptr ? low : unpackRows(*second, 1);
+    simd::store(&planes[0].exponents[lane], (low & 0xffff) | high << 16);
+    simd::store(&planes[1].exponents[lane], low >> 16 | (high & 0xffff0000));
+  }
+}
+
 /// `first` holds the rows of half 0, or B. `second` holds those of half 1, and is null for B.
 template <NarrowFormat Format>
-[[gnu::flatten]] void unpack(const Register& first, const Register* second, int32_t least, uint32_t sign,
+[[gnu::noinline, gnu::flatten]] void unpack(const Register& first, const Register* second, int32_t least, uint32_t sign,
                              Plane* planes) {
   constexpr unsigned kBits = Format == kTf32 ? 32 : Format.bits();
   const auto widen = [&](const Register& words, unsigned shift, float* __restrict values) {
@@ -59,8 +91,8 @@ template <NarrowFormat Format>
 unsigned unpackAs(Type type, const Multiplication& how, const Register& first, const Register* second, Plane* planes) {
   const uint32_t sign = how.negates && second != nullptr ? kSignBit<float> : 0;
   switch (type) {
-    case Type::F16: unpack<kF16>(first, second, leastExponentOf(kF16), sign, planes); return 2;
-    case Type::BF16: unpack<kBf16>(first, second, leastExponentOf(kBf16), sign, planes); return 2;
+    case Type::F16: unpackHalves<kF16>(first, second, sign, planes); return 2;
+    case Type::BF16: unpackHalves<kBf16>(first, second, sign, planes); return 2;
     case Type::TF32: unpack<kTf32>(first, second, leastExponentOf(kTf32), sign, planes); return 1;
     case Type::E5M2: unpack<kE5m2>(first, second, leastExponentOf(kE5m2), sign, planes); return 4;
     default: unpack<kE4m3>(first, second, leastExponentOf(how.isWarpgroup ? kE4m3 : kF16), sign, planes); return 4;
@@ -68,15 +100,24 @@ unsigned unpackAs(Type type, const Multiplication& how, const Register& first, c
 }
 
 /// B is rearranged so that the four lanes of a group find their words for one k and c side by side, at 8t + 4c.
-Register rearranged(const Register& b) {
-  Register result;
-#pragma GCC unroll 32
-  for (unsigned n = 0; n < kWarpSize; ++n) result[n] = b[4 * (n % 4 * 2 + n / 4 % 2) + n / 8];
-  return result;
+void rearrange(const Register& b, Register& result) {
+  using Four = uint32_t __attribute__((vector_size(16)));
+  const auto* groups = reinterpret_cast<const Four*>(b.data());
+  auto* fours = reinterpret_cast<Four*>(result.data());
+  for (unsigned c = 0; c < 2; ++c) {  // Each is a 4 x 4 transposition.
+    const Four frontLow = __builtin_shufflevector(groups[c], groups[2 + c], 0, 4, 1, 5);
+    const Four frontHigh = __builtin_shufflevector(groups[c], groups[2 + c], 2, 6, 3, 7);
+    const Four backLow = __builtin_shufflevector(groups[4 + c], groups[6 + c], 0, 4, 1, 5);
+    const Four backHigh = __builtin_shufflevector(groups[4 + c], groups[6 + c], 2, 6, 3, 7);
+    fours[c] = __builtin_shufflevector(frontLow, backLow, 0, 1, 4, 5);
+    fours[2 + c] = __builtin_shufflevector(frontLow, backLow, 2, 3, 6, 7);
+    fours[4 + c] = __builtin_shufflevector(frontHigh, backHigh, 0, 1, 4, 5);
+    fours[6 + c] = __builtin_shufflevector(frontHigh, backHigh, 2, 3, 6, 7);
+  }
 }
 
 /// Word `t` of each group of four lanes, in all four.
-Words ofA(const void* lanes, unsigned t) { return simd::permute(simd::load(lanes), (simd::iota() & ~3U) + t); }
+Words ofA(const void* lanes, unsigned t) { return simd::spreadInFours(simd::load(lanes), t); }
 Words ofB(const void* rearrangedLanes, unsigned t, unsigned c) {
   return simd::repeatFour(static_cast<const uint32_t*>(rearrangedLanes) + size_t{8} * t + size_t{4} * c);
 }
@@ -129,7 +170,7 @@ struct Summation {
       for (unsigned n = 0; n < 8; ++n) {
         const Shorts sum =
             Shorts(ofA(&a[p]->exponents[first], n / 2)) + Shorts(ofB(b[p]->exponents.data(), n / 2, n % 2));
-        ofProducts[n % 2] = sum > ofProducts[n % 2] ? sum : ofProducts[n % 2];
+        ofProducts[n % 2] = maximum(sum, ofProducts[n % 2]);
       }
     }
     std::array<Truths, 4> largest;
@@ -153,6 +194,7 @@ struct Summation {
         const Floats product =
             Floats(ofA(&a[p]->values[n / 2][first], i / 4)) * Floats(ofB(b[p]->values[0].data(), i / 4, n % 2));
         into[n] += Words(__builtin_convertvector(product * scale[n], Truths));
+        asm("" : "+x"(into[n]));  // Or GCC reorders the additions into a tree, and runs out of registers.
       }
     };
     for (unsigned p = 0; p < count / 2; ++p) addPlane(p, sums[0]);
@@ -230,7 +272,7 @@ void TensorCore::expand(Inputs a, const Register& metadata, unsigned selector) {
 
 void TensorCore::multiply(Inputs b, Inputs c, Accumulators& d) const {
   std::array<Register, kMostBlocks> words;
-  for (unsigned j = 0; j < how_.blocks; ++j) words[j] = rearranged(*b[j]);
+  for (unsigned j = 0; j < how_.blocks; ++j) rearrange(*b[j], words[j]);
   how_.d == Type::S32 ? multiplyIntegers(words.data(), c, d) : multiplyFloats(words.data(), c, d);
 }
 
@@ -261,9 +303,9 @@ void TensorCore::multiplyFloats(const Register* b, Inputs c, Accumulators& d) co
   unsigned perBlock = 0;
   for (size_t j = 0; j < how_.blocks; ++j) perBlock = unpackAs(how_.b, how_, b[j], nullptr, &columns[j * perBlock]);
 
-  FloatAccumulators values;
+  auto& values = reinterpret_cast<FloatAccumulators&>(d);
   for (unsigned n = 0; n < 4; ++n) {
-    if (how_.c != Type::F16) std::memcpy(&values[n], c[n], sizeof(Register));
+    if (how_.c != Type::F16) copyLanes(&values[n], c[n]);
     for (unsigned lane = 0; how_.c == Type::F16 && lane < kWarpSize; ++lane)
       values[n][lane] = kF16.widen((*c[n / 2])[lane] >> n % 2 * 16);
   }
@@ -293,7 +335,6 @@ void TensorCore::multiplyFloats(const Register* b, Inputs c, Accumulators& d) co
         values[n][lane] = withGpuNan(values[n][lane] + product[n][lane]);
     }
   }
-  if (how_.d != Type::F16) std::memcpy(d.data(), values.data(), sizeof d);
   for (size_t h = 0; how_.d == Type::F16 && h < 2; ++h) {
     for (unsigned lane = 0; lane < kWarpSize; ++lane)
       d[h][lane] = kF16.narrow(values[2 * h][lane]) | kF16.narrow(values[2 * h + 1][lane]) << 16;

@@ -39,6 +39,7 @@ struct MatrixShape {
 MatrixShape takeShape(Decoder& decoder);
 
 using Register = PerLane<uint32_t>;
+inline constexpr Register kZeros{};
 
 /// Holds A, unpacked, so that it can meet several B.
 class TensorCore {
@@ -90,8 +91,14 @@ unsigned selectorOf(Decoder& decoder, size_t operand, const Multiplication& how)
 
 inline const Register* registerIn(const Warp& warp, Slot slot) { return warp.lanes<Register>(slot); }
 
+/// GCC copies 16 bytes at a time, which the wider loads that follow must wait for.
+inline void copyLanes(void* to, const Register* from) {
+  for (unsigned lane = 0; lane < kWarpSize; lane += simd::kWidth)
+    simd::store(static_cast<uint32_t*>(to) + lane, simd::load(&(*from)[lane]));
+}
+
 inline void writeRegister(Warp& warp, Slot slot, const Register& value) {
-  writeLanes<uint32_t>(warp, slot, [&](uint32_t* lanes) { std::memcpy(lanes, &value, sizeof value); });
+  writeLanes<uint32_t>(warp, slot, [&](uint32_t* lanes) { copyLanes(lanes, &value); });
 }
 
 /// Transposes an 8 x 8 matrix of 16-bit elements, whose rows lie in order.

@@ -27,9 +27,9 @@ class SharedMatrix {
   /// Reads up to four core matrices into registers. `placeOf(n)` gives the nth one's position in M or N, and in K.
   template <class PlaceOf>
   bool read(const Op& op, Warp& warp, unsigned count, PlaceOf placeOf, std::array<Register, 4>& matrices) const {
-    PerLane<uint64_t> addresses{};
-    for (unsigned n = 0; n < count; ++n) {
-      const auto [eighth, block] = placeOf(n);
+    PerLane<uint64_t> addresses;
+    for (unsigned n = 0; n < 4; ++n) {
+      const auto [eighth, block] = placeOf(n % count);
       const uint32_t origin = start_ + offsetOf(eighth, block) - phase_;
       for (unsigned row = 0; row < 8; ++row)
         addresses[8 * n + row] =
@@ -88,7 +88,6 @@ struct GroupProduct {
     const TensorCore core(how, inputs.data(), metadata ? registerIn(warp, *metadata) : nullptr, selector);
 
     const SharedMatrix matrix(warp.lanes<uint64_t>(b)[leader], transposesB);
-    const Register zero{};
     const size_t perTile = how.accumulators(how.d);
     const auto tiles = static_cast<unsigned>(accumulators.size() / perTile);
     const unsigned perRead = 4 / how.blocks;
@@ -101,7 +100,7 @@ struct GroupProduct {
       const Slot* own = &accumulators[tile * perTile];
       std::array<const Register*, 4> addends{};
       for (size_t n = 0; n < perTile; ++n)
-        addends[n] = hasLane(warp.predicate(keepsAccumulators), leader) ? registerIn(warp, own[n]) : &zero;
+        addends[n] = hasLane(warp.predicate(keepsAccumulators), leader) ? registerIn(warp, own[n]) : &kZeros;
       TensorCore::Accumulators results;
       core.multiply(inputs.data(), addends.data(), results);
       for (size_t n = 0; n < perTile; ++n) writeRegister(warp, own[n], results[n]);
