@@ -6,6 +6,7 @@ add_executable(unit_tests ${sources})
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(unit_tests PRIVATE cudaemu_ocelot_like Catch2::Catch2)
 target_compile_options(unit_tests PRIVATE -O0) # The tests' own code needs no speed, and there is much of it.
+target_compile_definitions(unit_tests PRIVATE CUDAEMU_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # Programs are compiled when their test first runs, and kept in the build folder.

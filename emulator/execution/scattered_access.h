@@ -25,18 +25,22 @@ struct ScatteredAccess {
         continue;
       }
       const uint32_t misalignment = shape.alignment - 1;
-      const uint64_t origin = address - (std::min<uint64_t>(address - region.base, INT32_MAX) & ~uint64_t{misalignment});
-      const auto limit = static_cast<uint32_t>(std::min<uint64_t>(region.base + region.size - shape.size - origin, UINT32_MAX));
+      const uint64_t origin =
+          address - (std::min<uint64_t>(address - region.base, INT32_MAX) & ~uint64_t{misalignment});
+      const auto limit =
+          static_cast<uint32_t>(std::min<uint64_t>(region.base + region.size - shape.size - origin, UINT32_MAX));
       PerLane<uint32_t> offsets;
       PerLane<uint32_t> faults;
       uint32_t anyFault = 0;
       for (unsigned lane = 0; lane < kWarpSize; ++lane) {
         const uint64_t offset = addresses[lane] - origin;
         offsets[lane] = static_cast<uint32_t>(offset);
-        anyFault |= faults[lane] = static_cast<uint32_t>(offset >> 32) | (offsets[lane] & misalignment) | (offsets[lane] > limit ? 1 : 0);
+        anyFault |= faults[lane] =
+            static_cast<uint32_t>(offset >> 32) | (offsets[lane] & misalignment) | (offsets[lane] > limit ? 1 : 0);
       }
       Mask valid = rest;
-      for (const unsigned lane : LanesOf{anyFault == 0 ? 0 : rest}) valid &= faults[lane] == 0 ? kAllLanes : ~laneBit(lane);
+      for (const unsigned lane : LanesOf{anyFault == 0 ? 0 : rest})
+        valid &= faults[lane] == 0 ? kAllLanes : ~laneBit(lane);
       rest &= ~valid;
       std::byte* bytes = region.bytes + (origin - region.base);
       perform(warp, region, origin, offsets.data(), valid, [&] {
@@ -67,7 +71,8 @@ struct ScatteredAccess {
   }
 
   template <class Move>
-  void perform(Warp& warp, const Region& region, uint64_t origin, const uint32_t* offsets, Mask lanes, Move move) const {
+  void perform(Warp& warp, const Region& region, uint64_t origin, const uint32_t* offsets, Mask lanes,
+               Move move) const {
     if (!shape.site->watchesAccesses) return move();
     deliver(warp,
             {shape.site, warp.frame().path, region.allocation, origin, offsets, nullptr, lanes, shape.size,

@@ -134,6 +134,7 @@ void decodeControl(Decoder& d) {
       d.requireOneOf({"inc", "dec"});
       d.take("sync");
       d.take("aligned");
+      d.type();
       return;
     case Opcode::Nanosleep:
       d.type();

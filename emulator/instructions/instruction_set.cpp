@@ -34,7 +34,8 @@ void decodeMemory(Decoder& decoder) {
     case Opcode::Applypriority:
     case Opcode::Discard:
     case Opcode::Prefetch: return decodeHint(decoder);
-    default: Decoder::unsupported();
+    case Opcode::Multimem: Decoder::unsupported("multicast memory is not modelled");
+    default: Decoder::unsupported("it needs sm_100");
   }
 }
 

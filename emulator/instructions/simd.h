@@ -52,7 +52,9 @@ inline Words spreadInFours(Words words, unsigned n) {
 }
 /// The low f16 of each word as f32, and the high one.
 inline std::array<Words, 2> widenHalves(Words words) {
-  const auto widen = [](Words low) { return Words(_mm512_maskz_cvtph_ps(0xffff, _mm512_maskz_cvtepi32_epi16(0xffff, __m512i(low)))); };
+  const auto widen = [](Words low) {
+    return Words(_mm512_maskz_cvtph_ps(0xffff, _mm512_maskz_cvtepi32_epi16(0xffff, __m512i(low))));
+  };
   return {widen(words), widen(words >> 16)};
 }
 inline Mask toMask(Truths truths) { return _mm512_movepi32_mask(__m512i(truths)); }
@@ -90,11 +92,16 @@ inline Words repeatFour(const void* from) {
 }
 inline Words spreadInFours(Words words, unsigned n) {
   const auto all = __m256i(words);
-  return Words(n == 0 ? _mm256_shuffle_epi32(all, 0x00) : n == 1 ? _mm256_shuffle_epi32(all, 0x55) : n == 2 ? _mm256_shuffle_epi32(all, 0xaa) : _mm256_shuffle_epi32(all, 0xff));
+  return Words(n == 0   ? _mm256_shuffle_epi32(all, 0x00)
+               : n == 1 ? _mm256_shuffle_epi32(all, 0x55)
+               : n == 2 ? _mm256_shuffle_epi32(all, 0xaa)
+                        : _mm256_shuffle_epi32(all, 0xff));
 }
 inline std::array<Words, 2> widenHalves(Words words) {
-  const __m256i parted = _mm256_permute4x64_epi64(_mm256_packus_epi32(__m256i(words & 0xffff), __m256i(words >> 16)), 0xd8);
-  return {Words(_mm256_cvtph_ps(_mm256_castsi256_si128(parted))), Words(_mm256_cvtph_ps(_mm256_extracti128_si256(parted, 1)))};
+  const __m256i parted =
+      _mm256_permute4x64_epi64(_mm256_packus_epi32(__m256i(words & 0xffff), __m256i(words >> 16)), 0xd8);
+  return {Words(_mm256_cvtph_ps(_mm256_castsi256_si128(parted))),
+          Words(_mm256_cvtph_ps(_mm256_extracti128_si256(parted, 1)))};
 }
 inline Mask toMask(Truths truths) { return static_cast<Mask>(_mm256_movemask_ps(__m256(truths))); }
 inline Words evens(Words a, Words b) {

@@ -49,7 +49,8 @@ void unpackHalves(const Register& first, const Register* second, uint32_t sign, 
     const auto unpackRows = [&](const Register& rows, unsigned half) {
       const Words words = simd::load(&rows[lane]) ^ (sign | sign >> 16);
       const std::array<Words, 2> values = widenBoth<Format>(words);
-      for (unsigned element = 0; element < 2; ++element) simd::store(&planes[element].values[half][lane], values[element]);
+      for (unsigned element = 0; element < 2; ++element)
+        simd::store(&planes[element].values[half][lane], values[element]);
       const auto size = Shorts(words & 0x7fff7fff);
       const Shorts finite = maximum(size >> Format.fractionBits, Shorts{} + 1) - kBias;
       return Words(size == 0 ? kOfZero : size >= static_cast<int16_t>(Format.infinity()) ? kOfNonFinite : finite);
@@ -64,7 +65,7 @@ void unpackHalves(const Register& first, const Register* second, uint32_t sign, 
 /// `first` holds the rows of half 0, or B. `second` holds those of half 1, and is null for B.
 template <NarrowFormat Format>
 [[gnu::noinline, gnu::flatten]] void unpack(const Register& first, const Register* second, int32_t least, uint32_t sign,
-                             Plane* planes) {
+                                            Plane* planes) {
   constexpr unsigned kBits = Format == kTf32 ? 32 : Format.bits();
   const auto widen = [&](const Register& words, unsigned shift, float* __restrict values) {
     for (unsigned lane = 0; lane < kWarpSize; ++lane)
@@ -101,19 +102,17 @@ unsigned unpackAs(Type type, const Multiplication& how, const Register& first, c
 
 /// B is rearranged so that the four lanes of a group find their words for one k and c side by side, at 8t + 4c.
 void rearrange(const Register& b, Register& result) {
-  using Four = uint32_t __attribute__((vector_size(16)));
-  const auto* groups = reinterpret_cast<const Four*>(b.data());
-  auto* fours = reinterpret_cast<Four*>(result.data());
-  for (unsigned c = 0; c < 2; ++c) {  // Each is a 4 x 4 transposition.
-    const Four frontLow = __builtin_shufflevector(groups[c], groups[2 + c], 0, 4, 1, 5);
-    const Four frontHigh = __builtin_shufflevector(groups[c], groups[2 + c], 2, 6, 3, 7);
-    const Four backLow = __builtin_shufflevector(groups[4 + c], groups[6 + c], 0, 4, 1, 5);
-    const Four backHigh = __builtin_shufflevector(groups[4 + c], groups[6 + c], 2, 6, 3, 7);
-    fours[c] = __builtin_shufflevector(frontLow, backLow, 0, 1, 4, 5);
-    fours[2 + c] = __builtin_shufflevector(frontLow, backLow, 2, 3, 6, 7);
-    fours[4 + c] = __builtin_shufflevector(frontHigh, backHigh, 0, 1, 4, 5);
-    fours[6 + c] = __builtin_shufflevector(frontHigh, backHigh, 2, 3, 6, 7);
-  }
+  using Eight = uint32_t __attribute__((vector_size(32)));  // Two 4 x 4 transpositions, one for each c.
+  const auto* from = reinterpret_cast<const Eight*>(b.data());
+  auto* to = reinterpret_cast<Eight*>(result.data());
+  const Eight frontLow = __builtin_shufflevector(from[0], from[1], 0, 8, 1, 9, 4, 12, 5, 13);
+  const Eight frontHigh = __builtin_shufflevector(from[0], from[1], 2, 10, 3, 11, 6, 14, 7, 15);
+  const Eight backLow = __builtin_shufflevector(from[2], from[3], 0, 8, 1, 9, 4, 12, 5, 13);
+  const Eight backHigh = __builtin_shufflevector(from[2], from[3], 2, 10, 3, 11, 6, 14, 7, 15);
+  to[0] = __builtin_shufflevector(frontLow, backLow, 0, 1, 8, 9, 4, 5, 12, 13);
+  to[1] = __builtin_shufflevector(frontLow, backLow, 2, 3, 10, 11, 6, 7, 14, 15);
+  to[2] = __builtin_shufflevector(frontHigh, backHigh, 0, 1, 8, 9, 4, 5, 12, 13);
+  to[3] = __builtin_shufflevector(frontHigh, backHigh, 2, 3, 10, 11, 6, 7, 14, 15);
 }
 
 /// Word `t` of each group of four lanes, in all four.
