@@ -1,9 +1,9 @@
 # config/ serves the launcher and the library alike. model/ is the device model behind every API.
-cudaemu_add_layer(ocelot_like EXCEPT launcher runtime driver)
+cudaemu_add_layer(ocelot_like EXCEPT launcher runtime driver cublas)
 target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis PkgConfig::elf)
 target_include_directories(cudaemu_ocelot_like SYSTEM PUBLIC ${CUDAEMU_TOOLKIT_INCLUDE})
 
-file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp driver/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp driver/*.cpp cublas/*.cpp)
 add_library(cudaemu SHARED ${sources})
 target_link_libraries(cudaemu PRIVATE cudaemu_ocelot_like)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
@@ -17,7 +17,7 @@ set_target_properties(cudaemu PROPERTIES LINK_DEPENDS ${exports})
 # `cudaemu run` puts this folder on the library path of programs, in place of NVIDIA's libraries.
 set(standIns ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 file(MAKE_DIRECTORY ${standIns})
-foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so)
+foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so libcublas.so.12 libcublas.so.13)
   file(CREATE_LINK ../libcudaemu.so ${standIns}/${name} SYMBOLIC)
 endforeach()
 

@@ -9,7 +9,7 @@
 #include "analysis/source/sites.h"
 #include "emulator/execution/block.h"
 #include "emulator/execution/launch.h"
-#include "emulator/scheduling/transfers.h"
+#include "emulator/scheduling/computation.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -196,6 +196,12 @@ void InitChecker::onFree(Allocation& allocation) {
 }
 
 void InitChecker::onComplete(emulator::Operation& operation) {
+  if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) {
+    for (const auto& [side, box, isWritten] : computation->operands) {
+      if (isWritten && hasHoles(side.allocation))
+        markDestination(emulator::Fill({}, computation->device, side, box, 0), nullptr);
+    }
+  }
   const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation);
   if (transfer == nullptr || transfer->box.volume() == 0) return;
   const auto* copy = dynamic_cast<const emulator::Copy*>(transfer);

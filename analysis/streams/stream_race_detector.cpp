@@ -11,7 +11,7 @@
 #include "analysis/streams/footprint.h"
 #include "emulator/code/image.h"
 #include "emulator/execution/launch.h"
-#include "emulator/scheduling/transfers.h"
+#include "emulator/scheduling/computation.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -261,6 +261,10 @@ void StreamRaceDetector::onComplete(Operation& operation) {
     addSide(footprints, transfer->to, transfer->box, Touch::Write);
   if (const auto* copy = dynamic_cast<const emulator::Copy*>(&operation))
     addSide(footprints, copy->from, copy->box, Touch::Read);
+  if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) {
+    for (const auto& [side, box, isWritten] : computation->operands)
+      addSide(footprints, side, box, isWritten ? Touch::Write : Touch::Read);
+  }
   const std::scoped_lock lock(mutex_);
   history_->add(stepOf(operation), std::move(footprints));
   if (const auto* release = dynamic_cast<const emulator::Release*>(&operation))

@@ -21,6 +21,7 @@ constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
     {"ptx", "[--kernels | --cfg] FILE", "print the PTX in a file, its kernels, or its control flow", showPtx},
     {"nvcc", "ARGS", "run nvcc so that it keeps PTX and line information", compile},
     {"build", "[OPTIONS] [--] COMMAND", "run a Make or CMake build with nvcc wrapped in that way", build},
+    {"doctor", "[PROGRAM]", "check the installation, or whether a program can run", doctor},
     {"config", "[OPTIONS]", "print the configuration in force, and where it came from", showConfiguration},
 };
 // clang-format on

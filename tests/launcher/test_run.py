@@ -75,6 +75,14 @@ def test_a_stripped_runtime_is_incomplete(cudaemu, built):
     assert "-cudart shared" in result.stderr
 
 
+def test_the_doctor(cudaemu, built):
+    assert cudaemu("doctor").returncode == 0
+    for name, status, text in [("static", 0, "PTX for 2 kernels"), ("stripped", 69, "-cudart shared")]:
+        result = cudaemu("doctor", built / name)
+        assert (result.returncode, text in result.stdout) == (status, True)
+    assert cudaemu("doctor", SOURCE).returncode == 2
+
+
 def test_a_build_keeps_ptx_only_when_wrapped(cudaemu, tmp_path):
     (tmp_path / "old.cu").write_text("__global__ void k() {}\nint main() { k<<<1, 1>>>(); SYNC(); }")
     command = [shutil.which("nvcc"), "old.cu", "-gencode", "arch=compute_90,code=sm_90"]
@@ -82,6 +90,9 @@ def test_a_build_keeps_ptx_only_when_wrapped(cudaemu, tmp_path):
     result = cudaemu("run", "./a.out")
     assert result.returncode == 69
     assert "-arch=sm_90" in result.stderr
+    assert cudaemu("doctor", "a.out").returncode == 69
+    subprocess.run([*command, "-DSYNC=cudaDeviceSynchronize", "-lineinfo"], cwd=tmp_path, check=True)
+    assert cudaemu("run", "--require-launch", "./a.out").returncode == 0  # From the PTX in the cubin.
     assert cudaemu("build", "--", *command, "-DSYNC=cudaThreadSynchronize").returncode == 0
     assert cudaemu("run", "--require-launch", "./a.out").returncode == 0
 
