@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cstring>
 
 #include "emulator/async/async.h"
@@ -28,6 +29,14 @@ struct Delivery {
   std::optional<Slot> multicast{};
   std::optional<Combination> combination{};
 };
+
+/// Unlike `red`, an H100's bulk reduction does not flush.
+void addKeepingDenormals(std::byte* bytes, float value) {
+  const std::atomic_ref cell(*reinterpret_cast<float*>(bytes));
+  float seen = cell.load(std::memory_order_relaxed);
+  while (!cell.compare_exchange_weak(seen, addAtomically(seen, value, false))) {
+  }
+}
 
 /// One lane's copy. Each method returns whether the launch goes on.
 class Transfer {
@@ -66,7 +75,11 @@ class Transfer {
       for (size_t at = 0; combination && at < data.size(); at += combination->size) {
         uint64_t value = 0;
         std::memcpy(&value, &data[at], combination->size);
-        combination->apply(bytes + at, value, 0, space == Space::Global);
+        if (combination->type == Type::F32) {
+          addKeepingDenormals(bytes + at, std::bit_cast<float>(static_cast<uint32_t>(value)));
+        } else {
+          combination->apply(bytes + at, value, 0, space == Space::Global);
+        }
       }
     };
     return access(combination ? AccessKind::Reduction : AccessKind::Store, space, address,
@@ -197,7 +210,9 @@ struct TensorCopy {
     Tile tile(tensor);
     if (!tile.exchange(transfer, AccessKind::Load, from)) return false;
     for (size_t n = 0; n < rows.size(); ++n) {
-      if (!transfer.write(Space::Global, rows[n].address, tile.inside(n, rows[n]), 1, combination)) return false;
+      TensorMap::Row row = rows[n];
+      row.bytes = static_cast<uint32_t>(roundUp(row.bytes, 16));  // An H100 stores whole pieces, even past the edge.
+      if (!transfer.write(Space::Global, row.address, tile.inside(n, row), 1, combination)) return false;
     }
     return true;
   }

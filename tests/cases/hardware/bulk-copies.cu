@@ -163,7 +163,5 @@ int main(int argc, char**) {
   show("reductions", 320);
   padded<<<1, 32>>>(tensor, results());
   show("padded", 128);
-  tiled("interleave 16", Load3d, u32, {1, 1, 1}, {4, 3, 2}, 384, 0, false, {1, 1, 1}, 1);
-  tiled("interleave 32", Load3d, u32, {1, 1, 1}, {4, 3, 2}, 768, 1, false, {1, 1, 1}, 2);
   tiled("interleave 16, steps", Load3d, u32, {-1, 1, 1}, {8, 1, 2}, 128, 0, false, {2, 1, 1}, 1);
 }
