@@ -148,6 +148,14 @@ void Causality::shareKnowledge(uint32_t warps, Clock clock) {
   for (const unsigned warp : LanesOf{warps}) update(warp, kAllLanes, [&](Knowledge& group) { group.known = clock; });
 }
 
+/// A lane that the mask names counts as present if it has exited.
+void Causality::meet(const emulator::Warp& warp, Mask lanes) {
+  const Mask present = lanes | (warp.members[emulator::firstLane(lanes)] & ~warp.alive());
+  if (present != kAllLanes) return learn(warp.index, lanes, past(warp.index, present));
+  warps_[warp.index].floor = ++now_;
+  if (warps_[warp.index].groups.size() > 1) shareKnowledge(emulator::laneBit(warp.index), {});
+}
+
 void Causality::openBarrier(const Synchronisation& event) {
   Clock clock;
   if (!arrivals_.empty()) clock = std::exchange(arrivals_[event.barrier], {});
@@ -206,10 +214,7 @@ void Causality::synchronise(const Synchronisation& event) {
   const unsigned warp = event.warp == nullptr ? 0 : event.warp->index;
   switch (event.kind) {
     case Event::Warp:
-      if (event.lanes != event.warp->alive()) return learn(warp, event.lanes, past(warp, event.lanes));
-      warps_[warp].floor = ++now_;
-      if (warps_[warp].groups.size() > 1) shareKnowledge(emulator::laneBit(warp), {});
-      return;
+      return meet(*event.warp, event.lanes);
     case Event::Fence: return fence(*event.site, warp, event.lanes);
     case Event::BarrierArrive:
       if (event.site->instruction->opcode() == Opcode::BarArrive)

@@ -61,6 +61,8 @@ class Causality {
   void synchronise(const emulator::Synchronisation& event);
   /// Stamps an access, and takes the order that it gives if it is strong or asynchronous.
   Stamp access(const emulator::Access& access);
+  /// The same, for an access that is neither.
+  Stamp now(unsigned warp) const { return {block_, now_, {static_cast<uint8_t>(warp), 0}}; }
 
   /// The lanes whose access at `earlier` precedes what all of `lanes` do now. Program order is left out.
   Mask orderedBefore(const Stamp& earlier, unsigned warp, Mask lanes) const {
@@ -122,6 +124,7 @@ class Causality {
   void learn(unsigned warp, Mask lanes, const Clock& clock);
   void observe(const emulator::Site& site, unsigned warp, Mask lanes, unsigned scope, const Clock& clock);
   void shareKnowledge(uint32_t warps, Clock clock);
+  void meet(const emulator::Warp& warp, Mask lanes);
   void openBarrier(const emulator::Synchronisation& event);
   void fence(const emulator::Site& site, unsigned warp, Mask lanes);
   void waitForGroups(Queue queue, unsigned warp, Mask lanes, unsigned left);

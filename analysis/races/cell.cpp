@@ -17,8 +17,6 @@ using emulator::LanesOf;
 /// A read is compared with up to this many others. Longer lists are only freed of duplicates, each time they double.
 constexpr size_t kShortList = 64;
 
-bool mayOverlap(const Pattern& a, const Pattern& b) { return a.begin() < b.end() && b.begin() < a.end(); }
-
 /// Whether a byte that both touch is touched by one and the same thread.
 bool areOfSameThreads(const Record& earlier, const Record& later) {
   return earlier.block == later.block && earlier.actor == Actor{later.actor.warp, 0} &&
@@ -144,7 +142,6 @@ void CellChecker::findRace(const Cell& cell, const Record& earlier, Mask suspect
 Mask CellChecker::compare(const Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes) {
   const bool replaces = later.traits.writes && isAsStrong(earlier, later);
   if (!later.traits.isAsyncProxy && areOfSameThreads(earlier, later)) return replaces ? later.pattern.lanes : 0;
-  if (!mayOverlap(earlier.pattern, later.pattern)) return 0;
   const bool isStrongPair = areMorallyStrong(earlier, later);
   const bool reliesOnLockstep = isStrongPair && line_.allocation == nullptr && earlier.traits.isVolatile &&
                                 later.traits.isVolatile && earlier.traits.writes != later.traits.writes &&
@@ -168,8 +165,7 @@ Mask CellChecker::compare(const Cell& cell, const Record& earlier, const Record&
 bool CellChecker::isRedundantRead(Cell& cell, const Record& read, LineBytes bytes) const {
   const Record* witness = nullptr;
   for (Record& other : std::span(cell.records.data(), cell.records.size()).subspan(cell.writes)) {
-    if (other.traits.isStrong != read.traits.isStrong || other.actor.queue != 0 || read.actor.queue != 0 ||
-        !mayOverlap(other.pattern, read.pattern))
+    if (!other.mayOverlap(read) || other.traits.isStrong != read.traits.isStrong || other.actor.queue != 0 || read.actor.queue != 0)
       continue;
     const LineBytes otherBytes = other.pattern.bytes();
     if (!read.traits.isStrong || (other.block == read.block && other.traits == read.traits)) {
@@ -216,6 +212,7 @@ void CellChecker::insert(Cell& cell, const Record& record) {
 void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record) {
   line_ = line;
   record.sequence = ++cell.sequence;
+  record.bound();
   const LineBytes bytes = record.pattern.bytes();
   const Mask lanes = record.pattern.lanes;
   const bool collides = record.traits.writes && record.pattern.stride == 0 && !std::has_single_bit(lanes);
@@ -225,6 +222,7 @@ void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record
   if (!record.traits.repeats) {
     bool emptied = false;
     for (Record& earlier : std::span(cell.records.data(), record.traits.writes ? cell.records.size() : cell.writes)) {
+      if (!earlier.mayOverlap(record)) continue;
       earlier.pattern.lanes &= ~compare(cell, earlier, record, bytes);
       emptied |= earlier.pattern.lanes == 0;
     }

@@ -33,7 +33,14 @@ struct Record {
   Traits traits;
   uint32_t point = 0;     ///< See `RaceLog::pointOf`.
   uint32_t sequence = 0;  ///< Its place among the line's accesses.
+  uint8_t begin = 0;      ///< The pattern's bounds, for a quick scan.
+  uint8_t end = 0;
 
+  void bound() {
+    begin = static_cast<uint8_t>(pattern.begin());
+    end = static_cast<uint8_t>(pattern.end());
+  }
+  bool mayOverlap(const Record& other) const { return begin < other.end && other.begin < end; }
   Stamp stamp() const { return {block, time, actor}; }
 };
 
@@ -71,7 +78,7 @@ class CellChecker {
   void check(Cell& cell, const Line& line, const Record& record) {
     if (!cell.records.empty() || (record.traits.writes && record.pattern.stride == 0))
       return checkAgainstOthers(cell, line, record);
-    cell.records.push_back(record);
+    cell.records.emplace_back(record).bound();
     cell.writes = record.traits.writes ? 1 : 0;
   }
   /// Passes on how often each race was seen.

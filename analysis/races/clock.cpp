@@ -1,6 +1,7 @@
 #include "analysis/races/clock.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,9 @@ struct Clock::Node {
   std::shared_ptr<const Node> high{};
   Time floor = 0;
   std::vector<Mark> marks{};  ///< In the order of `comesFirst`. An actor's lane is in at most one.
+  uint64_t name = 0;
+  /// A node that is known to include this one. The blocks that pass a grid's barrier all make nearly the same join.
+  mutable uint64_t includedIn = 0;
 };
 
 namespace {
@@ -21,6 +25,16 @@ namespace {
 using Node = Clock::Node;
 using NodePtr = std::shared_ptr<const Node>;
 using Mark = Clock::Mark;
+
+NodePtr make(Node node) {
+  static std::atomic<uint64_t> names = 0;
+  node.name = ++names;
+  return std::make_shared<const Node>(std::move(node));
+}
+
+bool isKnownToInclude(const Node& whole, const Node& part) {
+  return std::atomic_ref(part.includedIn).load(std::memory_order_relaxed) == whole.name;
+}
 
 bool comesFirst(const Mark& a, const Mark& b) { return a.actor != b.actor ? a.actor < b.actor : a.time > b.time; }
 
@@ -49,19 +63,20 @@ NodePtr mergeLeaves(const NodePtr& a, const NodePtr& b) {
   simplify(leaf.marks, leaf.floor);
   if (leaf.floor == b->floor && leaf.marks == b->marks) return b;
   if (leaf.floor == a->floor && leaf.marks == a->marks) return a;
-  return std::make_shared<const Node>(std::move(leaf));
+  return make(std::move(leaf));
 }
 
 uint32_t above(uint32_t key, uint32_t bit) { return key & ~(bit | (bit - 1)); }
 
 NodePtr withChildren(const NodePtr& node, NodePtr low, NodePtr high) {
   if (low == node->low && high == node->high) return node;
-  return std::make_shared<const Node>(Node{node->prefix, node->bit, std::move(low), std::move(high)});
+  return make(Node{node->prefix, node->bit, std::move(low), std::move(high)});
 }
 
-NodePtr merge(const NodePtr& a, const NodePtr& b) {
-  if (a == b) return a;
-  if (a->bit < b->bit) return merge(b, a);
+NodePtr merge(const NodePtr& a, const NodePtr& b);
+
+/// `a` is at least as tall as `b`.
+NodePtr mergeAfresh(const NodePtr& a, const NodePtr& b) {
   if (a->bit == b->bit && a->prefix == b->prefix) {
     if (a->bit == 0) return mergeLeaves(a, b);
     NodePtr low = merge(a->low, b->low);
@@ -74,7 +89,16 @@ NodePtr merge(const NodePtr& a, const NodePtr& b) {
   }
   const uint32_t bit = std::bit_floor(a->prefix ^ b->prefix);
   const bool isLow = (a->prefix & bit) == 0;
-  return std::make_shared<const Node>(Node{above(a->prefix, bit), bit, isLow ? a : b, isLow ? b : a});
+  return make(Node{above(a->prefix, bit), bit, isLow ? a : b, isLow ? b : a});
+}
+
+NodePtr merge(const NodePtr& a, const NodePtr& b) {
+  if (a == b || isKnownToInclude(*a, *b)) return a;
+  if (isKnownToInclude(*b, *a)) return b;
+  NodePtr both = a->bit < b->bit ? mergeAfresh(b, a) : mergeAfresh(a, b);
+  if (both == a || both == b)
+    std::atomic_ref((both == a ? b : a)->includedIn).store(both->name, std::memory_order_relaxed);
+  return both;
 }
 
 }  // namespace
@@ -83,7 +107,7 @@ Clock::Clock(uint32_t block, Time floor, std::initializer_list<Mark> marks) {
   Node leaf{.prefix = block, .floor = floor, .marks = marks};
   std::ranges::sort(leaf.marks, comesFirst);
   simplify(leaf.marks, floor);
-  root_ = std::make_shared<const Node>(std::move(leaf));
+  root_ = make(std::move(leaf));
 }
 
 void Clock::join(const Clock& other) {

@@ -12,7 +12,7 @@ namespace {
 using emulator::Access;
 using emulator::Allocation;
 
-void acquire(Cell& cell) {
+[[gnu::always_inline]] inline void acquire(Cell& cell) {
   while (cell.isLocked.exchange(true, std::memory_order_acquire)) {
     for (unsigned spins = 0; cell.isLocked.load(std::memory_order_relaxed); ++spins)
       spins < 100 ? _mm_pause() : std::this_thread::yield();
@@ -25,8 +25,7 @@ void release(Cell& cell) { cell.isLocked.store(false, std::memory_order_release)
 Mask changingLanesOf(const Access& store) {
   const Allocation& allocation = *store.allocation;
   const bool isDefined = allocation.unwritten.load(std::memory_order_relaxed) == 0;
-  if (store.size == 4 && store.lanes == emulator::kAllLanes &&
-      lanesAt(store.offsets, store.offsets[0], 4) == store.lanes) {
+  if (store.size == 4 && isDense(store.offsets, store.lanes, 4)) {
     const uint64_t offset = store.address(0) - allocation.base;
     if (!isDefined && allocation.written->find(offset, offset + kLineBytes, true) == offset + kLineBytes)
       return store.lanes;
@@ -111,11 +110,18 @@ void GlobalChecker::checkLogged(const Access& load) {
   if (!shadow.hasCells.load(std::memory_order_relaxed)) {
     if (!shadow.hasSkippedReads.load(std::memory_order_relaxed)) shadow.hasSkippedReads = true;
     if (!options_.keepsFootprint) return;
+    if (areHalvesDense(load.offsets, load.lanes, load.size)) {
+      const uint64_t half = uint64_t{16} * load.size;
+      const bool isWhole = load.address(16) == load.address(0) + half;
+      shadow.footprint.markDenseRead(load.address(0), isWhole ? 2 * half : half, load.site->id);
+      if (!isWhole) shadow.footprint.markDenseRead(load.address(16), half, load.site->id);
+      return;
+    }
     return forEachPattern(load, load.lanes, [&](uint64_t line, const Pattern& pattern) {
       shadow.footprint.mark(Touch::Read, line, pattern.bytes(), load.site->id);
     });
   }
-  Record record = checker_.recordOf(load, causality_.access(load));
+  Record record = checker_.recordOf(load, causality_.now(load.warp));
   forEachPattern(load, load.lanes, [&](uint64_t line, const Pattern& pattern) {
     if (options_.keepsFootprint) shadow.footprint.mark(Touch::Read, line, pattern.bytes(), load.site->id);
     Cell& cell = shadow.cell(line);
@@ -156,7 +162,8 @@ void GlobalChecker::checkAndLock(const Access& access) {
   }
 
   lock(shadow);
-  Record record = checker_.recordOf(access, causality_.access(access));
+  const bool isPlain = !isStrong && access.completion == emulator::Completion::None;
+  Record record = checker_.recordOf(access, isPlain ? causality_.now(access.warp) : causality_.access(access));
   const auto check = [&](uint64_t line, const Record& part) {
     checker_.check(shadow.cell(line), {line, access.allocation}, part);
   };

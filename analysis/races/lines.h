@@ -65,6 +65,24 @@ inline Mask lanesAt(const uint32_t* offsets, uint32_t origin, uint32_t stride) {
   return low | half(16) << 16;
 }
 
+/// Whether all 32 lanes take part, and each half of the warp touches consecutive elements of `size` bytes.
+[[gnu::always_inline]] inline bool areHalvesDense(const uint32_t* offsets, Mask lanes, uint32_t size) {
+  using Words = uint32_t __attribute__((vector_size(16)));
+  const Words steps = Words{0, 1, 2, 3} * size;
+  Words differences{};
+#pragma GCC unroll 8
+  for (unsigned lane = 0; lane < emulator::kWarpSize; lane += 4) {
+    const Words found = Words(_mm_loadu_si128(reinterpret_cast<const __m128i*>(offsets + lane)));
+    differences |= (found - steps) ^ (offsets[lane & 16] + lane % 16 * size);
+  }
+  return lanes == emulator::kAllLanes && _mm_movemask_epi8(__m128i(differences == 0)) == 0xffff;
+}
+
+/// Whether all 32 lanes take part, and touch consecutive elements of `size` bytes.
+[[gnu::always_inline]] inline bool isDense(const uint32_t* offsets, Mask lanes, uint32_t size) {
+  return offsets[16] == offsets[0] + 16 * size && areHalvesDense(offsets, lanes, size);
+}
+
 /// Evenly spaced lanes, less than a line apart.
 struct Run {
   Mask lanes;
@@ -88,6 +106,8 @@ inline Run firstRun(const uint32_t* offsets, Mask lanes) {
 template <class Visit>
 void forEachPattern(const emulator::Access& access, Mask lanes, Visit visit) {
   const unsigned size = access.size;
+  if (size == 4 && isDense(access.offsets, lanes, 4) && access.address(0) % kLineBytes == 0)
+    return visit(access.address(0) / kLineBytes, Pattern{lanes, 0, 4, 4});
   if (size > 16 || (size & (size - 1)) != 0 || (access.address(emulator::firstLane(lanes)) & (size - 1)) != 0) {
     for (const unsigned lane : emulator::LanesOf{lanes}) {
       for (uint64_t at = access.address(lane), end = at + size; at < end; at += kLineBytes - at % kLineBytes) {

@@ -83,8 +83,6 @@ bool absorb(Finding& finding, const Finding& other) {
 
 }  // namespace
 
-Traits RaceLog::traitsOf(const emulator::Site& site) const { return traits_[site.id]; }
-
 uint32_t RaceLog::pointOf(const emulator::Site& site, const emulator::CallPath* path) {
   const std::scoped_lock lock(mutex_);
   points_.emplace_back(&site, path);

@@ -3,6 +3,7 @@
 #include "analysis/findings/collector.h"
 #include "analysis/races/cell.h"
 #include "analysis/source/sites.h"
+#include "emulator/code/program.h"
 
 namespace cudaemu::analysis {
 
@@ -33,7 +34,7 @@ class RaceLog {
   RaceLog(const emulator::Launch& launch, std::span<const Traits> traits, Collector& collector, bool immediate)
       : launch_(launch), traits_(traits), collector_(collector), immediate_(immediate) {}
 
-  Traits traitsOf(const emulator::Site& site) const;
+  Traits traitsOf(const emulator::Site& site) const { return traits_[site.id]; }
   /// A number for a site within a call. Outside calls, the site's id serves.
   uint32_t pointOf(const emulator::Site& site, const emulator::CallPath* path);
   /// False, and the run is incomplete, past the limit.

@@ -8,7 +8,6 @@ namespace {
 
 using emulator::Access;
 using emulator::AccessKind;
-using emulator::firstLane;
 using emulator::kWarpSize;
 using emulator::LanesOf;
 
@@ -21,12 +20,8 @@ bool isSharedStore(const Access& access) {
 /// Where `base` is within its block's memory. The lanes' offsets count from there.
 size_t originOf(const Access& access) { return access.base % (uint64_t{1} << emulator::kClusterRankShift); }
 
-/// Whether the lanes are consecutive, and so are their words.
-bool isDense(const Access& access) {
-  const unsigned first = firstLane(access.lanes);
-  return access.size == 4 && isContiguous(access.lanes) &&
-         (access.lanes & ~lanesAt(access.offsets, access.offsets[first] - 4 * first, 4)) == 0;
-}
+/// Whether all lanes touch consecutive words.
+[[gnu::always_inline]] inline bool isDenseWords(const Access& access) { return access.size == 4 && isDense(access.offsets, access.lanes, 4); }
 
 }  // namespace
 
@@ -45,7 +40,7 @@ void SharedShadow::start() {
 void SharedShadow::noteStore(const Access& store, size_t first) {
   const bool mirrors = !mirror_.empty() && store.values != nullptr;
   const size_t origin = first + originOf(store);
-  if (store.lanes == emulator::kAllLanes && isDense(store)) {
+  if (isDenseWords(store)) {
     std::fill_n(&isWritten_[origin + store.offsets[0]], kLineBytes, 1);
     if (mirrors) std::memcpy(&mirror_[origin + store.offsets[0]], store.values, kLineBytes);
     return;
@@ -90,7 +85,7 @@ void SharedShadow::check(const emulator::Block& block, const Access& access, con
 template <bool Claims>
 bool SharedShadow::isPrivate(const Access& access) {
   const uint32_t warpOwner = firstOwner_ + access.warp * kWarpSize;
-  if (access.lanes == emulator::kAllLanes && isDense(access)) {
+  if (isDenseWords(access)) {
     uint32_t* __restrict owners = &owners_[(originOf(access) + access.offsets[0]) / 4];
     const auto oldest = static_cast<int32_t>(firstOwner_);
     uint32_t clashes = 0;

@@ -47,11 +47,17 @@ class Footprint {
 
   void mark(Touch touch, uint64_t line, LineBytes bytes, uint32_t site) {
     const uint64_t word = 2 * line;
-    const uint64_t slot = slotOf(word / Patch::kWords, touch);
-    Patch* patch = patches_[slot].load(std::memory_order_acquire);
-    if (patch == nullptr) patch = addPatch(slot);
-    markWord(*patch, word % Patch::kWords - patch->begin, static_cast<uint64_t>(bytes), site);
-    markWord(*patch, word % Patch::kWords - patch->begin + 1, static_cast<uint64_t>(bytes >> 64), site);
+    Patch& patch = patchOf(word / Patch::kWords, touch);
+    markWord(patch, word % Patch::kWords - patch.begin, static_cast<uint64_t>(bytes), site);
+    markWord(patch, word % Patch::kWords - patch.begin + 1, static_cast<uint64_t>(bytes >> 64), site);
+  }
+  /// Quicker than `mark` for the commonest loads.
+  void markDenseRead(uint64_t address, uint64_t size, uint32_t site) {
+    for (const uint64_t end = address + size; address < end; address = address / 64 * 64 + 64) {
+      Patch& patch = patchOf(address / Patch::kBytes, Touch::Read);
+      const uint64_t bits = end - address >= 64 ? ~uint64_t{0} : (uint64_t{1} << (end - address)) - 1;
+      markWord(patch, address / 64 % Patch::kWords - patch.begin, bits << address % 64, site);
+    }
   }
   /// Not for concurrent use.
   void markRange(Touch touch, uint64_t address, uint64_t size);
@@ -60,7 +66,7 @@ class Footprint {
   const emulator::Allocation* const allocation;
 
  private:
-  static void markWord(Patch& patch, uint64_t index, uint64_t bits, uint32_t site) {
+  [[gnu::always_inline]] static void markWord(Patch& patch, uint64_t index, uint64_t bits, uint32_t site) {
     if (bits == 0) return;
     const std::atomic_ref word(patch.bits[index]);
     if ((bits & ~word.load(std::memory_order_relaxed)) == 0) return;
@@ -70,6 +76,10 @@ class Footprint {
   }
   uint64_t slotOf(uint64_t page, Touch touch) const {
     return (page - base_ / Patch::kBytes) * kTouches + static_cast<unsigned>(touch);
+  }
+  Patch& patchOf(uint64_t page, Touch touch) {
+    Patch* patch = patches_[slotOf(page, touch)].load(std::memory_order_acquire);
+    return *(patch != nullptr ? patch : addPatch(slotOf(page, touch)));
   }
   Patch* addPatch(uint64_t slot);
 

@@ -86,6 +86,14 @@ class UndefinedValues::Memory {
     for (uint32_t at = 0; at < size; at += 4) written |= bits->read(indexOf(lane, at), 4) << at;
     return ~written & lowBitsOf(size);
   }
+  /// May say no wrongly.
+  bool isAllWritten() const {
+    if (access_.place == Place::Local || access_.size > 16) return false;
+    const uint64_t wanted = lowBitsOf(access_.size);
+    uint64_t found = wanted;
+    for (const unsigned lane : LanesOf{access_.lanes}) found &= bits->wordFrom(start_ + access_.offsets[lane]);
+    return found == wanted;
+  }
   void mark(unsigned lane, uint64_t unwrittenBytes) {
     if (access_.place == Place::Local) {
       for (uint32_t at = 0; at < access_.size; at += 4)
@@ -239,7 +247,8 @@ void UndefinedValues::access(const Access& access) {
   const uint64_t end = begin + uint64_t{access.size} * kWarpSize;
   // What the other instructions load, such as matrices and asynchronous copies, counts as defined.
   const bool isFollowed = ptx::factsOf(opcode).family == ptx::Family::Memory || opcode == Opcode::Call;
-  if (access.kind != AccessKind::Store && isFollowed && !(isSolid && memory.bits->find(begin, end, false) == end)) {
+  if (access.kind != AccessKind::Store && isFollowed &&
+      !(isSolid ? memory.bits->find(begin, end, false) == end : memory.isAllWritten())) {
     for (const unsigned lane : LanesOf{access.lanes}) load(access, memory, lane);
   }
   if (access.kind == AccessKind::Load) return;

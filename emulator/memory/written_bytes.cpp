@@ -34,12 +34,8 @@ void WrittenBytes::discard() {
 void WrittenBytes::clear() { std::fill_n(words_.get(), wordCount_, 0); }
 
 uint64_t WrittenBytes::read(uint64_t offset, unsigned count) const {
-  const auto word = [&](uint64_t index) {
-    return std::atomic_ref(words_.get()[index]).load(std::memory_order_relaxed);
-  };
-  const unsigned shift = offset % 64;
-  uint64_t bits = word(offset / 64) >> shift;
-  if (shift + count > 64) bits |= word(offset / 64 + 1) << (64 - shift);
+  const unsigned first = 64 - offset % 64;
+  const uint64_t bits = wordFrom(offset) | (count > first ? wordFrom(offset + first) << first : 0);
   return bits & lowBits(count);
 }
 
@@ -71,7 +67,7 @@ int64_t WrittenBytes::fill(uint64_t offset, uint64_t size, bool isWritten) {
 
 uint64_t WrittenBytes::find(uint64_t offset, uint64_t end, bool isWritten) const {
   for (; offset < end; offset = offset / 64 * 64 + 64) {
-    const uint64_t bits = read(offset / 64 * 64, 64);
+    const uint64_t bits = wordFrom(offset / 64 * 64);
     if (const uint64_t found = (isWritten ? bits : ~bits) >> offset % 64; found != 0)
       return std::min(end, offset + static_cast<unsigned>(std::countr_zero(found)));
   }

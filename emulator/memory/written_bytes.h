@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
@@ -20,6 +21,10 @@ class WrittenBytes {
 
   /// The bits of up to 64 bytes.
   uint64_t read(uint64_t offset, unsigned count) const;
+  /// The bits from `offset` to the next multiple of 64.
+  uint64_t wordFrom(uint64_t offset) const {
+    return std::atomic_ref(words_.get()[offset / 64]).load(std::memory_order_relaxed) >> offset % 64;
+  }
   /// Sets the bits of up to 64 bytes. Returns how many more bytes are written now.
   int64_t write(uint64_t offset, unsigned count, uint64_t bits);
   /// Likewise for any range.

@@ -1,0 +1,170 @@
+// The borders of each check: the nearest correct kernel beside each faulty one.
+
+#include <fmt/core.h>
+
+#include "analysis/launch_filter.h"
+#include "analysis/memory/init_checker.h"
+#include "analysis/memory/memory_checker.h"
+#include "analysis/races/race_detector.h"
+#include "analysis/streams/stream_race_detector.h"
+#include "analysis/sync/sync_checker.h"
+#include "emulator/scheduling/transfers.h"
+#include "tests/support/catch.h"
+#include "tests/support/test_device.h"
+
+namespace cudaemu::tests {
+namespace {
+
+using emulator::OperationPtr;
+
+/// A device with every check on. A kernel's first argument is unwritten, and its second is zeroed.
+struct Checked {
+  /// The kinds found so far, parted by spaces.
+  std::string found() const {
+    std::string kinds;
+    for (const analysis::Finding& finding : collector.report().findings) kinds += (kinds.empty() ? "" : " ") + finding.kind;
+    return kinds + (collector.report().incomplete.empty() ? "" : " incomplete");
+  }
+
+  emulator::Strided side(uint64_t address) {
+    emulator::Allocation* allocation = device.memory.holding(address);
+    return {allocation->bytesAt(address), allocation};
+  }
+
+  OperationPtr submit(OperationPtr operation, const OperationPtr& after) {
+    device.scheduler.submit(operation, {&after, 1});
+    device.scheduler.waitQuietly(*operation);
+    return operation;
+  }
+
+  OperationPtr fill(uint64_t address, uint64_t bytes, const OperationPtr& after = nullptr) {
+    return submit(
+        std::make_shared<emulator::Fill>(emulator::HostStack{}, device.device, side(address), emulator::Box{bytes}, 0), after);
+  }
+
+  std::string run(std::string_view body, emulator::Dim3 grid = {}, std::string_view functions = {}) {
+    device.scheduler.wait(*fill(zeroed, kBytes));
+    device.run(kernelWith(body, fmt::format(".shared .align 16 .b8 data[512]; .shared .b64 ready; {}", functions)),
+               {.grid = grid, .block = {64}, .arguments = {unwritten, zeroed}});
+    return found();
+  }
+
+  static constexpr uint64_t kBytes = 1 << 18;
+  analysis::Collector collector;
+  analysis::MemoryChecker memory{collector, {}};
+  analysis::SyncChecker sync{collector, false};
+  analysis::StreamRaceDetector streams{collector, {}};
+  analysis::RaceDetector races{collector, {.streams = &streams}};
+  analysis::InitChecker init{collector, {}};
+  TestDevice device{{.tools = {&memory, &sync, &streams, &races, &init}, .workers = 2}};
+  uint64_t unwritten = device.allocate(kBytes);
+  uint64_t zeroed = device.allocate(kBytes);
+};
+
+std::string findingsOf(std::string_view body, emulator::Dim3 grid = {}, std::string_view functions = {}) {
+  return Checked().run(body, grid, functions);
+}
+
+TEST_CASE("stores of one value do not race, but what was there before the block is no value") {
+  CHECK(findingsOf("st.shared.u32 [data], 7; st.global.u32 [%rd1], 7;", {64}).empty());
+  CHECK(findingsOf("st.shared.u32 [data], %r0;") == "shared-race");
+  CHECK(findingsOf("st.global.u32 [%rd1], %r0;", {4096}) == "global-race");
+  CHECK(findingsOf("setp.eq.u32 %p0, %r0, 0; @%p0 st.shared.u32 [data], 0; ld.shared.u32 %r1, [data];") == "shared-race");
+}
+
+TEST_CASE("the last block to take a ticket may read all and reset the ticket") {
+  constexpr std::string_view kBody = R"(
+      setp.ne.u32 %p0, %r0, 0; @%p0 ret; mov.u32 %r1, %ctaid.x; mad.wide.u32 %rd3, %r1, 4, %rd0;
+      st.global.u32 [%rd3], %r1; {} atom.global.add.u32 %r2, [%rd1], 1; setp.ne.u32 %p0, %r2, 49999; @%p0 ret;
+      membar.gl; ld.global.u32 %r3, [%rd0]; ld.global.u32 %r3, [%rd0+100000]; st.global.u32 [%rd1], 0;)";
+  CHECK(findingsOf(fmt::format(kBody, "membar.gl;"), {50000}).empty());
+  CHECK(findingsOf(fmt::format(kBody, "membar.cta;"), {50000}) == "global-race");
+}
+
+TEST_CASE("a bulk copy needs a proxy fence after ordinary writes, and a wait before the next") {
+  constexpr std::string_view kBody = R"(
+      mov.u32 %r1, data; mad.lo.u32 %r1, %r0, 4, %r1; st.shared.u32 [%r1], %r0; {} bar.sync 0; setp.eq.u32 %p0, %r0, 0;
+      @%p0 cp.async.bulk.global.shared::cta.bulk_group [%rd0], [data], 256; cp.async.bulk.commit_group; {}
+      bar.sync 0; st.shared.u32 [%r1], 99;)";
+  CHECK(findingsOf(fmt::format(kBody, "fence.proxy.async;", "cp.async.bulk.wait_group.read 0;")).empty());
+  CHECK(findingsOf(fmt::format(kBody, "", "cp.async.bulk.wait_group.read 0;")) == "shared-race");
+  CHECK(findingsOf(fmt::format(kBody, "fence.proxy.async;", "cp.async.bulk.wait_group.read 1;")) == "shared-race");
+}
+
+TEST_CASE("an unwritten value is reported only when it is used") {
+  const auto after = [](std::string_view use) { return findingsOf(fmt::format("ld.global.u32 %r1, [%rd2]; {}", use)); };
+  CHECK(after("st.global.u32 [%rd2+1024], %r1;").empty());
+  CHECK(after("add.u32 %r2, %r1, 1; setp.lt.u32 %p0, %r0, 64; selp.b32 %r3, 5, %r2, %p0; st.global.u32 [%rd2], %r3;").empty());
+  CHECK(after("and.b32 %r2, %r1, -8; or.b32 %r2, %r2, 5; and.b32 %r2, %r2, 7; setp.eq.u32 %p0, %r2, 0; @%p0 ret;").empty());
+  CHECK(after("and.b32 %r2, %r1, 1; setp.eq.u32 %p0, %r2, 0; @%p0 ret;") == "uninitialized-read");
+  CHECK(after("mad.wide.u32 %rd3, %r1, 4, %rd1; ld.global.u32 %r2, [%rd3];") == "uninitialized-read");
+  CHECK(after("red.global.add.u32 [%rd1], %r1;") == "uninitialized-read");
+  CHECK(after("shfl.sync.bfly.b32 %r2, %r1, 1, 31, -1; add.u32 %r2, %r2, 1; st.global.u32 [%rd2], %r2;") ==
+        "uninitialized-read");
+  CHECK(after("add.u32 %r2, %r1, 1; mov.u32 %r3, data; mad.lo.u32 %r3, %r0, 4, %r3; st.shared.u32 [%r3], %r2;"
+              "ld.shared.u32 %r4, [%r3]; st.global.u32 [%rd2], %r4;") == "uninitialized-read");
+}
+
+TEST_CASE("an unwritten value is followed through a call") {
+  constexpr std::string_view kFunction = R"(.func (.param .b32 result) next(.param .b32 value) {
+      .reg .b32 x; ld.param.b32 x, [value]; add.u32 x, x, 1; st.param.b32 [result], x; ret; })";
+  constexpr std::string_view kBody = R"(ld.global.u32 %r1, [{}];
+      {{ .param .b32 a; .param .b32 b; st.param.b32 [a], %r1; call (b), next, (a); ld.param.b32 %r2, [b]; }}
+      st.global.u32 [%rd2], %r2;)";
+  CHECK(findingsOf(fmt::format(kBody, "%rd1"), {}, kFunction).empty());
+  CHECK(findingsOf(fmt::format(kBody, "%rd2"), {}, kFunction) == "uninitialized-read");
+}
+
+TEST_CASE("a wait is a deadlock only if its counter cannot end it") {
+  constexpr std::string_view kBody = R"(setp.ne.u32 %p0, %r0, 0; @%p0 ret; mov.u32 %r2, 0;
+      poll: ld.volatile.global.u32 %r1, [%rd1]; setp.ne.u32 %p0, %r1, 0; @%p0 ret;
+      add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, {}; @%p1 bra poll; {})";
+  CHECK(findingsOf(fmt::format(kBody, 10'000'000, "")).empty());
+  CHECK(findingsOf(fmt::format(kBody, 16, "nanosleep.u32 %r2; bra poll;"), {8}) == "deadlock");
+}
+
+TEST_CASE("lanes that leave a warp's mask are not ordered by its barrier") {
+  constexpr std::string_view kBody = R"(setp.eq.u32 %p0, %r0, 31; @%p0 st.shared.u32 [data], 1;
+      setp.ge.u32 %p0, %r0, 16; @%p0 ret; bar.warp.sync {}; ld.shared.u32 %r1, [data];)";
+  CHECK(findingsOf(fmt::format(kBody, -1)).empty());
+  CHECK(findingsOf(fmt::format(kBody, 0xffff)) == "shared-race");
+}
+
+TEST_CASE("operations race to the byte, even when one has long ended") {
+  Checked checked;
+  const OperationPtr first = checked.fill(checked.zeroed, 70001);
+  checked.fill(checked.zeroed + 70001, 100);
+  checked.fill(checked.zeroed, 10, first);
+  CHECK(checked.found().empty());
+  checked.fill(checked.zeroed + 70000, 1);
+  CHECK(checked.found() == "stream-race");
+}
+
+TEST_CASE("a stream-ordered free must follow every use") {
+  for (const bool isOrdered : {true, false}) {
+    Checked checked;
+    const OperationPtr use = checked.fill(checked.zeroed, 4);
+    checked.submit(std::make_shared<emulator::Release>(emulator::HostStack{}, checked.device.memory,
+                                                       *checked.device.memory.holding(checked.zeroed)),
+                   isOrdered ? use : nullptr);
+    CHECK(checked.found() == (isOrdered ? "" : "use-after-free"));
+  }
+}
+
+TEST_CASE("a filter leaves launches out, and the report names them") {
+  analysis::Collector collector;
+  analysis::LaunchFilter filter(std::make_unique<analysis::RaceDetector>(collector, analysis::RaceDetector::Options{}),
+                                {.kernels = "^te", .firstLaunches = 1, .collector = &collector});
+  TestDevice device({.tools = {&filter}});
+  for (const char* body : {"", "st.global.u32 [%rd0], %r0;"}) {
+    collector.countLaunch(true);
+    device.run(kernelWith(body), {.arguments = {device.allocate(4)}});
+  }
+  const analysis::Report report = collector.report();
+  CHECK(report.findings.empty());
+  CHECK(report.checkedLaunches == 1);
+  CHECK(report.leftOut.at("test") == 1);
+}
+
+}  // namespace
+}  // namespace cudaemu::tests
