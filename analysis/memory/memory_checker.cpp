@@ -170,7 +170,8 @@ class Observer : public emulator::LaunchObserver {
     if (!nearMisses_ && !emulator::endsLaunch(fault.kind)) return;
     const LaunchFindings::Key key{fault.site->id, reinterpret_cast<uint64_t>(warp.frame().path),
                                   static_cast<uint64_t>(fault.kind)};
-    findings_.add(key, fault.kind == FaultKind::Deadlock ? 1 : emulator::countLanes(fault.lanes), [&] { return explainer.finding(); });
+    findings_.add(key, fault.kind == FaultKind::Deadlock ? 1 : emulator::countLanes(fault.lanes),
+                  [&] { return explainer.finding(); });
   }
 
   void onEnd() override { findings_.flush(); }

@@ -213,8 +213,7 @@ void Causality::useMbarrier(const Synchronisation& event) {
 void Causality::synchronise(const Synchronisation& event) {
   const unsigned warp = event.warp == nullptr ? 0 : event.warp->index;
   switch (event.kind) {
-    case Event::Warp:
-      return meet(*event.warp, event.lanes);
+    case Event::Warp: return meet(*event.warp, event.lanes);
     case Event::Fence: return fence(*event.site, warp, event.lanes);
     case Event::BarrierArrive:
       if (event.site->instruction->opcode() == Opcode::BarArrive)

@@ -165,7 +165,8 @@ Mask CellChecker::compare(const Cell& cell, const Record& earlier, const Record&
 bool CellChecker::isRedundantRead(Cell& cell, const Record& read, LineBytes bytes) const {
   const Record* witness = nullptr;
   for (Record& other : std::span(cell.records.data(), cell.records.size()).subspan(cell.writes)) {
-    if (!other.mayOverlap(read) || other.traits.isStrong != read.traits.isStrong || other.actor.queue != 0 || read.actor.queue != 0)
+    if (!other.mayOverlap(read) || other.traits.isStrong != read.traits.isStrong || other.actor.queue != 0 ||
+        read.actor.queue != 0)
       continue;
     const LineBytes otherBytes = other.pattern.bytes();
     if (!read.traits.isStrong || (other.block == read.block && other.traits == read.traits)) {

@@ -71,8 +71,9 @@ class LaunchRaces : public emulator::LaunchObserver {
   ClusterState& stateOf(const emulator::Cluster& cluster) {
     const std::scoped_lock lock(mutex_);
     ClusterState& state = clusters_[&cluster];
-    if (options.shared && !state.shadow &&
-        launch.kernel().shared().staticBytes() + launch.config().dynamicSharedBytes != 0)
+    const emulator::SharedLayout& layout = launch.kernel().shared();
+    const bool hasShared = layout.staticBytes() + launch.config().dynamicSharedBytes != 0 || layout.usesReserved();
+    if (options.shared && !state.shadow && hasShared)
       state.shadow.emplace(launch, notes->logsSharedStores && options.ignoreIrrelevantWrites);
     return state;
   }

@@ -47,8 +47,8 @@ Advice adviceOn(const Race& race, std::string_view between) {
             fmt::format("put cluster.sync() {}", between)};
   if (earlier.block != later.block) {
     return {"They are in different blocks, and nothing orders them.",
-            "use atomics, or separate launches; a flag or lock between blocks needs __threadfence() both before it is "
-            "set and after it is seen"};
+            "use atomics, or separate launches; with a flag or lock, the thread that sets it needs __threadfence() "
+            "before, and the thread that sees it needs one after"};
   }
   if (earlier.actor.warp != later.actor.warp)
     return {"No barrier lies between them.", fmt::format("put __syncthreads() {}", between)};

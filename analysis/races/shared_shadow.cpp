@@ -21,7 +21,9 @@ bool isSharedStore(const Access& access) {
 size_t originOf(const Access& access) { return access.base % (uint64_t{1} << emulator::kClusterRankShift); }
 
 /// Whether all lanes touch consecutive words.
-[[gnu::always_inline]] inline bool isDenseWords(const Access& access) { return access.size == 4 && isDense(access.offsets, access.lanes, 4); }
+[[gnu::always_inline]] inline bool isDenseWords(const Access& access) {
+  return access.size == 4 && isDense(access.offsets, access.lanes, 4);
+}
 
 }  // namespace
 

@@ -84,14 +84,18 @@ uint32_t Kernel::routineOf(uint32_t index) const {
 void Kernel::layOutShared() {
   std::vector<const ptx::Variable*> variables;
   std::set<uint32_t> globals;
+  bool usesReserved = false;
   for (const Routine& routine : routines_) {
+    const std::set<uint32_t> specials = variablesUsed(routine.code, Kind::Special);
+    usesReserved |= specials.contains(static_cast<uint32_t>(ptx::SpecialKind::ReservedSmemOffset)) ||
+                    specials.contains(static_cast<uint32_t>(ptx::SpecialKind::ReservedSmemOffsetBegin));
     globals.merge(variablesUsed(routine.code, Kind::Global));
     for (const uint32_t index : variablesUsed(routine.code, Kind::Local))
       variables.push_back(&routine.code.variables[index]);
   }
   for (const uint32_t index : globals) variables.push_back(&image_.module().variables[index]);
   std::erase_if(variables, [](const ptx::Variable* variable) { return variable->space != Space::Shared; });
-  shared_ = SharedLayout(variables);
+  shared_ = SharedLayout(variables, usesReserved);
 }
 
 void Kernel::layOutParameters() {

@@ -16,7 +16,8 @@ bool isDynamic(const ptx::Variable& variable) {
 
 }  // namespace
 
-SharedLayout::SharedLayout(std::span<const ptx::Variable* const> variables) {
+SharedLayout::SharedLayout(std::span<const ptx::Variable* const> variables, bool usesReserved)
+    : usesReserved_(usesReserved) {
   uint64_t shift = kGranule;
   uint64_t dynamicAlignment = 16;
   unsigned gaps = 0;
@@ -65,6 +66,7 @@ SharedLayout::ExtentTable SharedLayout::extents(uint32_t dynamicBytes) const {
   for (const Entry& entry : entries_) add(entry.extent);
   add({dynamicBegin_, dynamicBytes});
   ExtentTable table{};
+  if (usesReserved_) table[0] = {0, kGranule};
   for (const Extent extent : merged) {
     std::fill(&table[extent.begin / kGranule], &table[(extent.begin + extent.size - 1) / kGranule] + 1, extent);
   }

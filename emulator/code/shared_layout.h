@@ -28,10 +28,12 @@ class SharedLayout {
   };
 
   SharedLayout() = default;
-  explicit SharedLayout(std::span<const ptx::Variable* const> variables);
+  /// With `usesReserved`, the first granule is valid too. Cooperative groups keep the state of large tiles there.
+  SharedLayout(std::span<const ptx::Variable* const> variables, bool usesReserved);
 
   /// What a GPU would count as static shared memory.
   uint64_t staticBytes() const { return staticBytes_; }
+  bool usesReserved() const { return usesReserved_; }
   uint32_t dynamicBegin() const { return dynamicBegin_; }
   uint32_t addressOf(const ptx::Variable& variable) const;
   /// The variable that holds `address`, or the nearest. Null if there is none.
@@ -44,6 +46,7 @@ class SharedLayout {
   uint64_t staticBytes_ = 0;
   uint32_t dynamicBegin_ = kGranule;
   bool fits_ = true;
+  bool usesReserved_ = false;
 };
 
 }  // namespace cudaemu::emulator

@@ -141,7 +141,7 @@ void UndefinedValues::start(Block& block) {
     const auto shared = std::make_shared<BlockDefinedness>();
     uint32_t counted = UINT32_MAX;
     for (const Extent extent : block.sharedExtents) {
-      if (std::exchange(counted, extent.begin) != extent.begin) shared->sharedBytes += extent.size;
+      if (std::exchange(counted, extent.begin) != extent.begin && extent.begin != 0) shared->sharedBytes += extent.size;
     }
     block.writtenShared.grow(span);
     for (Warp& warp : block.warps()) warp.undefined = std::make_shared<UndefinedValues>(warp, shared);
@@ -150,6 +150,7 @@ void UndefinedValues::start(Block& block) {
   shared.origins.clear();
   block.unwrittenShared = shared.sharedBytes;
   if (shared.sharedBytes != 0) block.writtenShared.clear();
+  if (block.launch.kernel().shared().usesReserved()) block.writtenShared.fill(0, SharedLayout::kGranule, true);
   const bool hasLocals = block.launch.kernel().entry().addressableBytes() != 0;
   for (Warp& warp : block.warps()) {
     if (std::exchange(warp.holdsUndefined, false)) warp.undefined->values_.clear();

@@ -22,7 +22,8 @@ struct Checked {
   /// The kinds found so far, parted by spaces.
   std::string found() const {
     std::string kinds;
-    for (const analysis::Finding& finding : collector.report().findings) kinds += (kinds.empty() ? "" : " ") + finding.kind;
+    for (const analysis::Finding& finding : collector.report().findings)
+      kinds += (kinds.empty() ? "" : " ") + finding.kind;
     return kinds + (collector.report().incomplete.empty() ? "" : " incomplete");
   }
 
@@ -39,7 +40,8 @@ struct Checked {
 
   OperationPtr fill(uint64_t address, uint64_t bytes, const OperationPtr& after = nullptr) {
     return submit(
-        std::make_shared<emulator::Fill>(emulator::HostStack{}, device.device, side(address), emulator::Box{bytes}, 0), after);
+        std::make_shared<emulator::Fill>(emulator::HostStack{}, device.device, side(address), emulator::Box{bytes}, 0),
+        after);
   }
 
   std::string run(std::string_view body, emulator::Dim3 grid = {}, std::string_view functions = {}) {
@@ -69,7 +71,8 @@ TEST_CASE("stores of one value do not race, but what was there before the block 
   CHECK(findingsOf("st.shared.u32 [data], 7; st.global.u32 [%rd1], 7;", {64}).empty());
   CHECK(findingsOf("st.shared.u32 [data], %r0;") == "shared-race");
   CHECK(findingsOf("st.global.u32 [%rd1], %r0;", {4096}) == "global-race");
-  CHECK(findingsOf("setp.eq.u32 %p0, %r0, 0; @%p0 st.shared.u32 [data], 0; ld.shared.u32 %r1, [data];") == "shared-race");
+  CHECK(findingsOf("setp.eq.u32 %p0, %r0, 0; @%p0 st.shared.u32 [data], 0; ld.shared.u32 %r1, [data];") ==
+        "shared-race");
 }
 
 TEST_CASE("the last block to take a ticket may read all and reset the ticket") {
@@ -94,8 +97,10 @@ TEST_CASE("a bulk copy needs a proxy fence after ordinary writes, and a wait bef
 TEST_CASE("an unwritten value is reported only when it is used") {
   const auto after = [](std::string_view use) { return findingsOf(fmt::format("ld.global.u32 %r1, [%rd2]; {}", use)); };
   CHECK(after("st.global.u32 [%rd2+1024], %r1;").empty());
-  CHECK(after("add.u32 %r2, %r1, 1; setp.lt.u32 %p0, %r0, 64; selp.b32 %r3, 5, %r2, %p0; st.global.u32 [%rd2], %r3;").empty());
-  CHECK(after("and.b32 %r2, %r1, -8; or.b32 %r2, %r2, 5; and.b32 %r2, %r2, 7; setp.eq.u32 %p0, %r2, 0; @%p0 ret;").empty());
+  CHECK(after("add.u32 %r2, %r1, 1; setp.lt.u32 %p0, %r0, 64; selp.b32 %r3, 5, %r2, %p0; st.global.u32 [%rd2], %r3;")
+            .empty());
+  CHECK(after("and.b32 %r2, %r1, -8; or.b32 %r2, %r2, 5; and.b32 %r2, %r2, 7; setp.eq.u32 %p0, %r2, 0; @%p0 ret;")
+            .empty());
   CHECK(after("and.b32 %r2, %r1, 1; setp.eq.u32 %p0, %r2, 0; @%p0 ret;") == "uninitialized-read");
   CHECK(after("mad.wide.u32 %rd3, %r1, 4, %rd1; ld.global.u32 %r2, [%rd3];") == "uninitialized-read");
   CHECK(after("red.global.add.u32 [%rd1], %r1;") == "uninitialized-read");

@@ -40,15 +40,17 @@ class Generator {
     const unsigned usual = oneOf({8U, 16U, 32U, 32U, 64U});
     for (unsigned step = 0, steps = 2 + below(3); step < steps; ++step) {
       const unsigned bits = below(5) == 0 ? oneOf({8U, 32U, 64U}) : usual;
-      const char* index = oneOf({"mov.u32 %r2, %r0;", "mov.u32 %r2, %r0;", "xor.b32 %r2, %r0, 1;", "sub.u32 %r2, 95, %r0;",
-                                 "xor.b32 %r2, %r0, 20;", "add.u32 %r2, %r0, 3;", "mul.lo.u32 %r2, %r0, 2;",
-                                 "shr.u32 %r2, %r0, 4;", "mul.lo.u32 %r2, %r0, 37; rem.u32 %r2, %r2, 96;", "mov.u32 %r2, 5;"});
+      const char* index =
+          oneOf({"mov.u32 %r2, %r0;", "mov.u32 %r2, %r0;", "xor.b32 %r2, %r0, 1;", "sub.u32 %r2, 95, %r0;",
+                 "xor.b32 %r2, %r0, 20;", "add.u32 %r2, %r0, 3;", "mul.lo.u32 %r2, %r0, 2;", "shr.u32 %r2, %r0, 4;",
+                 "mul.lo.u32 %r2, %r0, 37; rem.u32 %r2, %r2, 96;", "mov.u32 %r2, 5;"});
       const char* chosen = oneOf({"setp.lt.u32 %p1, %r0, 96;", "setp.lt.u32 %p1, %r0, 96;", "setp.lt.u32 %p1, %r0, 20;",
                                   "and.b32 %r3, %r0, 3; setp.eq.u32 %p1, %r3, 0;", "setp.eq.u32 %p1, %r1, 37;"});
       const unsigned blockStride = space_ == "global" && below(8) != 0 ? 2048 : 0;
-      lines_.push_back(fmt::format("{} {} mov.u64 %rd3, {}; mad.wide.u32 %rd3, %r2, {}, %rd3; "
-                                   "mad.wide.u32 %rd3, %r9, {}, %rd3; @%p1 {}",
-                                   index, chosen, base(), bits / 8, blockStride, access(bits)));
+      lines_.push_back(
+          fmt::format("{} {} mov.u64 %rd3, {}; mad.wide.u32 %rd3, %r2, {}, %rd3; "
+                      "mad.wide.u32 %rd3, %r9, {}, %rd3; @%p1 {}",
+                      index, chosen, base(), bits / 8, blockStride, access(bits)));
       lines_.emplace_back(oneOf({"bar.sync 0;", "bar.sync 0;", "bar.sync 0;", "bar.warp.sync -1;", "",
                                  "and.b32 %r3, %r0, 24; shl.b32 %r3, 255, %r3; bar.warp.sync %r3;",
                                  "setp.lt.u32 %p3, %r0, 64; @%p3 bar.sync 1, 64;"}));
@@ -81,9 +83,10 @@ class Generator {
       return;
     }
     if (means == 2 && from / kThreads == to / kThreads && from / 32 != to / 32) {
-      return lines_.push_back(fmt::format("shr.u32 %r3, %r1, 5; setp.eq.u32 %p3, %r3, {1}; setp.eq.u32 %p4, %r3, {2}; "
-                                          "@%p3 bar.arrive {0}, 64; @%p4 bar.sync {0}, 64;",
-                                          turn, from / 32, to / 32));
+      return lines_.push_back(
+          fmt::format("shr.u32 %r3, %r1, 5; setp.eq.u32 %p3, %r3, {1}; setp.eq.u32 %p4, %r3, {2}; "
+                      "@%p3 bar.arrive {0}, 64; @%p4 bar.sync {0}, 64;",
+                      turn, from / 32, to / 32));
     }
     const std::string flag = fmt::format("[%rd1+{}]", 4 * turn);
     const bool fencesFirst = below(2) == 0;
@@ -97,9 +100,10 @@ class Generator {
     const std::string acquire = fmt::format("{}.{}.global", fencesLast ? "relaxed" : "acquire", scope());
     const std::string poll = below(2) == 0 ? fmt::format("ld.{}.u32 %r5, {};", acquire, flag)
                                            : fmt::format("atom.{}.or.b32 %r5, {}, 0;", acquire, flag);
-    lines_.push_back(fmt::format("@!%p2 bra done{0}; poll{0}: {1} setp.ne.u32 %p3, %r5, 0; @%p3 bra done{0}; "
-                                 "nanosleep.u32 1; bra poll{0}; done{0}:",
-                                 turn, poll));
+    lines_.push_back(
+        fmt::format("@!%p2 bra done{0}; poll{0}: {1} setp.ne.u32 %p3, %r5, 0; @%p3 bra done{0}; "
+                    "nanosleep.u32 1; bra poll{0}; done{0}:",
+                    turn, poll));
     if (fencesLast) lines_.push_back(fmt::format("@%p2 fence.{}.{};", oneOf({"sc", "acq_rel"}), scope()));
   }
 

@@ -69,7 +69,8 @@ class ReferenceModel : public emulator::Tool {
   /// 8.7
   static bool areMorallyStrong(const Event& a, const Event& b) {
     const auto reaches = [&](const Event& event) {
-      return event.ordering != ptx::Ordering::Weak && (event.scope >= ptx::Scope::Gpu || a.thread.first == b.thread.first);
+      return event.ordering != ptx::Ordering::Weak &&
+             (event.scope >= ptx::Scope::Gpu || a.thread.first == b.thread.first);
     };
     return (a.thread == b.thread || (reaches(a) && reaches(b))) &&
            (a.isFence || b.isFence || (a.address == b.address && a.size == b.size));
@@ -89,8 +90,8 @@ class ReferenceModel : public emulator::Tool {
     for (const size_t write : read.observed) {
       for (size_t first = 0; first <= write; ++first) {
         const Event& head = events_[first];
-        if (head.thread == events_[write].thread && head.releases() && (head.isFence || overlap(head, events_[write])) &&
-            areMorallyStrong(head, last))
+        if (head.thread == events_[write].thread && head.releases() &&
+            (head.isFence || overlap(head, events_[write])) && areMorallyStrong(head, last))
           last.before |= head.before;
       }
     }
