@@ -46,9 +46,9 @@ TEST_CASE("lanes that continue a loop early wait for the iteration to end") {
 }
 
 TEST_CASE("a loop with two ways in runs") {
-  const auto counts = run(R"(mov.u32 %r1, 0; setp.lt.u32 %p1, %r0, 1; @%p1 bra second;
-    first: add.u32 %r1, %r1, 10;
-    second: add.u32 %r1, %r1, 1; setp.lt.u32 %p2, %r1, 30; @%p2 bra first;)",
+  const auto counts = run(R"(mov.u32 %r1, 0; setp.lt.u32 %p1, %r0, 1; @%p1 bra units;
+    tens: add.u32 %r1, %r1, 10;
+    units: add.u32 %r1, %r1, 1; setp.lt.u32 %p2, %r1, 30; @%p2 bra tens;)",
                           2);
   CHECK(counts == std::vector<uint32_t>{34, 33});
 }
