@@ -58,7 +58,7 @@ template <class Lane>
 
 /// `writeLanes` to slot 0 as a handler's last act, which spares it a stack frame.
 template <class Lane, class Compute>
-[[gnu::always_inline]] inline const Op* writeAndProceed(const Op& op, Warp& warp, Compute compute) {
+inline const Op* writeAndProceed(const Op& op, Warp& warp, Compute compute) {
   const bool overwrites = warp.mayOverwrite(op.slots[0]);
   compute(overwrites ? warp.lanes<Lane>(op.slots[0]) : reinterpret_cast<Lane*>(warp.unblended.data()));
   return overwrites ? warp.proceed(op.next())
@@ -103,9 +103,9 @@ struct Lanewise<Meaning, Result (Meaning::*)(Sources...) const> {
   }
 
   template <class Lane, class Convert, size_t... N>
-  [[gnu::always_inline]] static void compute(const Op& op, const Warp& warp, Lane* results, Convert convert,
-                                             std::index_sequence<N...> /*sources*/) {
-    [&](const Meaning meaning, const Reader<Sources>... sources) __attribute__((always_inline)) {
+  static void compute(const Op& op, const Warp& warp, Lane* results, Convert convert,
+                      std::index_sequence<N...> /*sources*/) {
+    [&](const Meaning meaning, const Reader<Sources>... sources) {
     // A result may share its slot with a source, but only lane for lane.
 #ifdef __clang__
 #pragma clang loop vectorize(assume_safety)
@@ -116,6 +116,7 @@ struct Lanewise<Meaning, Result (Meaning::*)(Sources...) const> {
     }(meaningOf(op), Reader<Sources>(warp, op.slots[N + 1])...);
   }
 
+  // GCC does not flatten through a function that is always inlined, so none on the way to the meaning may be.
   [[gnu::flatten]] static const Op* run(const Op& op, Warp& warp) {
     constexpr std::index_sequence_for<Sources...> kEach;
     if constexpr (std::is_same_v<Result, bool>) {
