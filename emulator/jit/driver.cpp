@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "emulator/code/register_map.h"
-#include "emulator/execution/block.h"
+#include "emulator/execution/cluster.h"
 #include "emulator/execution/launch.h"
 #include "emulator/memory/address_space.h"
 
@@ -46,7 +46,8 @@ class Driver final : public BlockEngine, Context {
 
   bool takesStart() override {
     barriersPassed_ = 0;
-    isFresh_ = regionAt(0) != nullptr;
+    // A cluster's barrier counts the live lanes of blocks that have not run yet, so their warps must be started.
+    isFresh_ = regionAt(0) != nullptr && launch_.config().cluster.volume() == 1;
     unstarted_ = isFresh_ ? block_.liveWarps() : 0;
     return isFresh_;
   }
@@ -225,6 +226,7 @@ class Driver final : public BlockEngine, Context {
     }
     warp.schedule(state.lanes, opAt(point.position));
     if (yields) warp.yieldSoon();
+    block_.cluster.noteExit();
   }
 
   const Op* opAt(uint32_t position) const { return plan_->program.start(plan_->site(position)); }
