@@ -37,9 +37,10 @@ std::string variableName(const std::string& symbol) {
 }
 
 bool isSystemFile(std::string_view path) {
-  constexpr std::array kMarks{"/bin/../include/", "/bin/..//include/", "/targets/x86_64-linux/include/",
-                              "/usr/include/",    "/include/c++/",     "/include/crt/",
-                              "cudafe1.stub.c"};
+  constexpr std::array kMarks{
+      "/bin/../include/", "/bin/..//include/", "/targets/x86_64-linux/include/", "/usr/include/",   "/include/c++/",
+      "/include/crt/",    "/include/cccl/",    "/include/cooperative_groups",    "/usr/local/cuda", "/nvidia/cu13/",
+      "cudafe1.stub.c"};
   return std::ranges::any_of(kMarks, [&](std::string_view mark) { return path.find(mark) != std::string_view::npos; });
 }
 

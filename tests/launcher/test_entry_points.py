@@ -30,7 +30,9 @@ def page(library):
             if kind != "PER_THREAD" and not name.startswith("__"):
                 works[re.sub(r"(_v\d)?(_64)?$", "", name)] = kind != "X" or (folder != "cublas" and name in defined)
         text += f"\n## {title}\n\n| Family | Works | Not supported |\n|---|---|---|\n"
-        for family, group in groupby(sorted(works), key=lambda name: re.match(r"[a-z]+[A-Z]" if folder == "cublas" else r"[a-z]+[A-Z]+[a-z]*", name)[0]):
+        for family, group in groupby(
+            sorted(works), key=lambda name: re.match(r"[a-z]+[A-Z]" if folder == "cublas" else r"[a-z]+[A-Z]+[a-z]*", name)[0]
+        ):
             names = list(group)
             cells = (", ".join(name for name in names if works[name] == wanted) for wanted in (True, False))
             text += f"| {family} | {' | '.join(cells)} |\n"

@@ -2,8 +2,9 @@
 #include "problem.h"
 
 #define TILE 64
-#define EIGHT(n) \
-  "+f"(c[n]), "+f"(c[n + 1]), "+f"(c[n + 2]), "+f"(c[n + 3]), "+f"(c[n + 4]), "+f"(c[n + 5]), "+f"(c[n + 6]), "+f"(c[n + 7])
+#define EIGHT(n)                                                                                              \
+  "+f"(c[n]), "+f"(c[n + 1]), "+f"(c[n + 2]), "+f"(c[n + 3]), "+f"(c[n + 4]), "+f"(c[n + 5]), "+f"(c[n + 6]), \
+      "+f"(c[n + 7])
 
 // Rows of 128 bytes under the 128-byte swizzle, so that eight of them take 1024.
 __device__ unsigned long long describe(const __half* start) {
@@ -13,7 +14,8 @@ __device__ unsigned long long describe(const __half* start) {
 __device__ void multiply(float (&c)[32], unsigned long long a, unsigned long long b) {
   asm volatile(
       "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, "
-      "%14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %32, %33, 1, 1, 1, 0, 0;"
+      "%14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %32, %33, 1, 1, 1, "
+      "0, 0;"
       : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)
       : "l"(a), "l"(b)
       : "memory");

@@ -59,9 +59,9 @@ int main(int argc, char** argv) {
   if (scenario == "misuse") {
     char* small = static_cast<char*>(std::malloc(100));
     show(cudaMemcpy(small + 40, device, 60, cudaMemcpyDeviceToHost));
-    show(cudaMemcpy(small + 40, device, 61, cudaMemcpyDeviceToHost));             // @small-buffer
+    show(cudaMemcpy(small + 40, device, 61, cudaMemcpyDeviceToHost));               // @small-buffer
     show(cudaMemcpy(reinterpret_cast<void*>(4096), device, 4, cudaMemcpyDefault));  // @wild
-    show(cudaMemcpy(device + 1, device, 8, cudaMemcpyDeviceToDevice));             // @overlap
+    show(cudaMemcpy(device + 1, device, 8, cudaMemcpyDeviceToDevice));              // @overlap
     show(cudaMemcpy2D(device + 4, 32, device, 32, 16, 8, cudaMemcpyDeviceToDevice));
     show(cudaMemcpy(host, device, 4, cudaMemcpyHostToDevice));  // @direction
     show(cudaMemset(device, 0, sizeof host + 1));               // @too-long
