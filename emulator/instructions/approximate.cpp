@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "emulator/exponential.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/floats.h"
 
@@ -20,13 +21,13 @@ T polynomial(T x, T sum, Rest... rest) {
 float powerOfTwo(int32_t exponent) { return std::bit_cast<float>((exponent + 127) << 23); }
 
 float exp2(float a) {
-  const float above = a > -160.0F ? a : -160.0F;
-  const float x = above < 130.0F ? above : 130.0F;
-  constexpr float kShifter = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+  using namespace exponential;
+  const float above = a > kLeast ? a : kLeast;
+  const float x = above < kMost ? above : kMost;
   const float shifted = x + kShifter;
   const auto whole = static_cast<int32_t>(toBits(shifted) - toBits(kShifter));
-  const float power = polynomial(x - (shifted - kShifter), 1.5252734e-5F, 1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F,
-                                 5.5504109e-2F, 2.4022651e-1F, std::numbers::ln2_v<float>, 1.0F);
+  const float power =
+      std::apply([&](auto... each) { return polynomial(x - (shifted - kShifter), each...); }, kCoefficients);
   // In two steps, so that only the last can overflow or give a denormal.
   const float result = power * powerOfTwo(whole >> 1) * powerOfTwo(whole - (whole >> 1));
   return isNan(a) ? kCanonicalNan : result;

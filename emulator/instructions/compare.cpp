@@ -60,7 +60,7 @@ void emitTest(Decoder& d, Comparison::Test test, Slot result, Slot first, Slot s
     if (test == LessOrEqual) return emit([](T a, T b) { return (a <= b) != Inverts; });
     // GCC 12 vectorises `a < b || a > b` into a test that NaNs pass.
     if (test == LessOrGreater) return emit([](T a, T b) { return (std::abs(a - b) > 0) != Inverts; });
-    emit([](T a, T b) { return (isNan(a) | isNan(b)) != Inverts; });
+    emit([](T a, T b) { return std::isunordered(a, b) != Inverts; });
   }
 }
 

@@ -104,7 +104,7 @@ template <class To, class From>
 To truncateToInteger(From a) {
   using Limits = std::numeric_limits<To>;
   constexpr auto kLeast = static_cast<From>(Limits::min());
-  constexpr From kPastMost = static_cast<From>(Limits::max() / 2 + 1) * 2;
+  constexpr From kPastMost = static_cast<From>(uint64_t{1} << (Limits::digits - 1)) * 2;
   constexpr auto kFromNan =
       static_cast<To>(sizeof(From) == 8 || sizeof(To) == 8 ? uint64_t{1} << (8 * sizeof(To) - 1) : 0);
   const From above = a > kLeast ? a : kLeast;

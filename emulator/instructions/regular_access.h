@@ -145,6 +145,9 @@ template <class Address, class Mover>
     if (std::byte* bytes =
             locateSpan<Mover::kLoads>(op, warp, start, static_cast<uint32_t>(span + sizeof(T)), sizeof(T))) {
       T* elements = reinterpret_cast<T*>(bytes) - first;
+      // Later blocks will probably want what follows in global memory.
+      for (size_t at = 0; sizeof(Address) == 8 && at < kWarpSize * sizeof(T); at += 64)
+        __builtin_prefetch(bytes + 256 + at);
       return Mover::kLoads ? loadDense(op, warp, elements) : storeDense(op, warp, elements);
     }
   }

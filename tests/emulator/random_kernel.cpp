@@ -100,6 +100,7 @@ class Writer {
           pick({"add.f32", "mul.f32", "sub.f32", "div.rn.f32", "min.f32", "mul.rz.f32", "add.ftz.f32"});
       result = compute("%f", mnemonic, result + ", " + source());
     }
+    if (below(4) == 0) result = compute("%f", pick({"ex2.approx.f32", "ex2.approx.ftz.f32"}), result);
     define(below(2) == 0 ? "mov.b32" : "cvt.rzi.s32.f32", result);
   }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "emulator/code/register_map.h"
+#include "emulator/exponential.h"
 #include "emulator/jit/llvm/emitter.h"
 #include "emulator/memory/windows.h"
 
@@ -182,8 +183,50 @@ class Formulas {
     return b_.CreateSelect(b_.CreateFCmpUNO(b, b), a, b_.CreateSelect(b_.CreateFCmpOEQ(a, b), tie, ordered));
   }
 
+  V fused(V a, V b, V c) { return b_.CreateIntrinsic(llvm::Intrinsic::fma, {a->getType()}, {a, b, c}); }
+  V bitsOf(V number) { return e_.cast(number, b_.getInt32Ty()); }
+
+  V powerOfTwo(V a, bool flushes) {
+    using namespace exponential;
+    V x = b_.CreateSelect(b_.CreateFCmpOGT(a, real(a, kLeast)), a, real(a, kLeast));
+    x = b_.CreateSelect(b_.CreateFCmpOLT(x, real(a, kMost)), x, real(a, kMost));
+    V shifted = b_.CreateFAdd(x, real(a, kShifter));
+    V whole = b_.CreateSub(bitsOf(shifted), bitsOf(real(a, kShifter)));
+    V fraction = b_.CreateFSub(x, b_.CreateFSub(shifted, real(a, kShifter)));
+    V result = real(a, kCoefficients[0]);
+    for (const float each : std::span(kCoefficients).subspan(1)) result = fused(result, fraction, real(a, each));
+    V half = b_.CreateAShr(whole, 1);
+    for (V exponent : {half, b_.CreateSub(whole, half)}) {
+      result = b_.CreateFMul(result,
+                             e_.cast(b_.CreateShl(b_.CreateAdd(exponent, integer(whole, 127)), 23), b_.getFloatTy()));
+    }
+    if (flushes) result = b_.CreateSelect(b_.CreateFCmpOLT(result, real(a, 0x1p-126)), real(a, 0), result);
+    return b_.CreateSelect(b_.CreateFCmpUNO(a, a), a, result);
+  }
+
+  /// `fma.rm`, which every `expf` holds, without the cost of changing the CPU's rounding mode. A double holds the
+  /// product exactly, and the two-sum gives the rest, which shows whether rounding to nearest went up.
+  V fusedDown(Sources x) {
+    const auto widen = [&](V value) { return b_.CreateFPExt(value, Emitter::alike(b_.getDoubleTy(), value)); };
+    V nearest = b_.CreateFNeg(fused(b_.CreateFNeg(x[0]), x[1], b_.CreateFNeg(x[2])));  // Sums to -0.
+    V product = b_.CreateFMul(widen(x[0]), widen(x[1]));
+    V sum = b_.CreateFAdd(product, widen(x[2]));
+    V part = b_.CreateFSub(sum, product);
+    V rest = b_.CreateFAdd(b_.CreateFSub(product, b_.CreateFSub(sum, part)), b_.CreateFSub(widen(x[2]), part));
+    V wentUp = b_.CreateFCmpOLT(b_.CreateFAdd(b_.CreateFSub(sum, widen(nearest)), rest), real(sum, 0));
+    V bits = bitsOf(nearest);
+    V lower = b_.CreateSub(bits, b_.CreateOr(b_.CreateAShr(bits, 31), 1));
+    return b_.CreateSelect(wentUp, e_.cast(lower, b_.getFloatTy()), nearest);
+  }
+
   std::optional<Formula> floating() {
     const Opcode opcode = mnemonic_.opcode;
+    if (type_ == Type::F32 && opcode == Opcode::Ex2 && (has({"approx"}) || has({"approx", "ftz"}))) {
+      return Formula{{type_}, [this](Sources x) { return withNan(powerOfTwo(x[0], mnemonic_.has("ftz")), {}); }, true};
+    }
+    if (type_ == Type::F32 && opcode == Opcode::Fma && has({"rm"})) {
+      return Formula{{type_, type_, type_}, [this](Sources x) { return withNan(fusedDown(x), {}); }, true};
+    }
     const bool isApproximate = has({"approx"}) && type_ == Type::F32 &&
                                (opcode == Opcode::Rcp || opcode == Opcode::Sqrt || opcode == Opcode::Rsqrt);
     if (!has({}) && !has({"rn"}) && !isApproximate) return {};
@@ -204,9 +247,7 @@ class Formulas {
         break;
       case Opcode::Fma:
       case Opcode::Mad:
-        formula = of(3, [this](Sources x) {
-          return withNan(b_.CreateIntrinsic(llvm::Intrinsic::fma, {x[0]->getType()}, x), {x[2], x[1]});
-        });
+        formula = of(3, [this](Sources x) { return withNan(fused(x[0], x[1], x[2]), {x[2], x[1]}); });
         break;
       case Opcode::Neg: formula = of(1, [this](Sources x) { return withNan(b_.CreateFNeg(x[0]), {x[0]}); }); break;
       case Opcode::Abs:

@@ -159,9 +159,10 @@ class AccessEmitter {
     return located;
   }
 
-  void emitRegular(const Located& located) {
+  void emitRegular(const Located& located, bool isFirst) {
     Parts rows;
     for (V row : located.rows) rows.push_back(signedAt(row, form_.address->value));
+    if (isFirst && form_.place == Place::Global) prefetch(rows);
     if (form_.action == Form::Action::Load) {
       log(located.regionBase, located.allocation, {});
       return loadRegular(rows);
@@ -386,6 +387,20 @@ class AccessEmitter {
     }
     for (size_t n = 0; n < planes.size(); ++n)
       e_.storeVectors(planes[n], e_.at(e_.context, offsetof(Context, values) + n * sizeof(PerLane<uint32_t>)));
+  }
+
+  /// Blocks run in order, so those after this one will probably want what follows its rows. In a tiled kernel that is
+  /// more streams than the CPU follows by itself.
+  void prefetch(const Parts& rows) {
+    constexpr int64_t kLine = 64;
+    constexpr int64_t kAhead = 384;
+    for (unsigned row = 0; row < rows.size(); ++row) {
+      const auto [least, most] = address_.shape.stepRange(row);
+      for (int64_t at = least; at < most && most - least <= 512; at += kLine) {
+        b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                           {signedAt(rows[row], at + kAhead), b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});
+      }
+    }
   }
 
   V loadData(llvm::Type* type, V pointer) {
@@ -617,7 +632,8 @@ bool MemoryEmitter::emit() {
     access.emitIrregular();
     return true;
   }
-  if (!covered_.contains(e_.position)) {
+  const bool isFirst = !covered_.contains(e_.position);
+  if (isFirst) {
     const std::vector<uint32_t> companions = companionsOf(e_.plan, e_.position, *form);
     int64_t first = INT64_MAX;
     int64_t last = INT64_MIN;
@@ -631,7 +647,7 @@ bool MemoryEmitter::emit() {
     const Located located = access.locate(first, last + form->size(), writes);
     for (const uint32_t position : companions) covered_[position] = located;
   }
-  access.emitRegular(covered_.extract(e_.position).mapped());
+  access.emitRegular(covered_.extract(e_.position).mapped(), isFirst);
   return true;
 }
 

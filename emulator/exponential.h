@@ -1,0 +1,24 @@
+#pragma once
+
+#include <array>
+#include <numbers>
+
+// The constants of `ex2.approx`, which both engines compute by the same steps.
+
+namespace cudaemu::emulator::exponential {
+
+inline constexpr float kLeast = -160;
+inline constexpr float kMost = 130;
+/// Adding it leaves the nearest integer in the low bits.
+inline constexpr float kShifter = 0x1.8p23F;
+/// 2^x for x within a half of zero, from the highest power down.
+inline constexpr std::array<float, 8> kCoefficients{1.5252734e-5F,
+                                                    1.5403530e-4F,
+                                                    1.3333558e-3F,
+                                                    9.6181291e-3F,
+                                                    5.5504109e-2F,
+                                                    2.4022651e-1F,
+                                                    std::numbers::ln2_v<float>,
+                                                    1.0F};
+
+}  // namespace cudaemu::emulator::exponential
