@@ -24,6 +24,7 @@ constexpr size_t kMostInstructions = 20'000;
 /// A kernel is compiled once it has run for about as long as a third of a small compilation takes, or more if larger.
 constexpr int64_t kHotNanoseconds = 12'000'000;
 constexpr int64_t kHotNanosecondsPerInstruction = 40'000;
+constexpr int64_t kLongestGap = 1'000'000;
 /// A loop gets an entry of its own once warps have stood at its head this often, each time after 64 iterations.
 constexpr uint32_t kHotMisses = 256;
 
@@ -49,7 +50,7 @@ class Jit final : public Engine {
   /// Compiles one loop's entry, or with `ptx::kNone` all the others.
   void request(const Launch& launch, std::shared_ptr<CompiledKernel> kernel, uint32_t entry) {
     const Job job{launch.kernel().image().shared_from_this(), std::move(kernel), entry};
-    options_.isEager ? compile(job) : enqueue(job);
+    attempt([&] { options_.isEager ? compile(job) : enqueue(job); });
   }
   bool isEager() const { return options_.isEager; }
 
@@ -59,6 +60,16 @@ class Jit final : public Engine {
     std::shared_ptr<CompiledKernel> kernel;
     uint32_t entry = ptx::kNone;
   };
+
+  /// The host may refuse a thread or memory. The interpreter needs neither.
+  template <class Step>
+  void attempt(Step step) const {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      fail(error.what());
+    }
+  }
 
   void enqueue(Job job) {
     const std::scoped_lock lock(mutex_);
@@ -76,7 +87,7 @@ class Jit final : public Engine {
       jobs_.pop_front();
       lock.unlock();
       if (!job.kernel) return;
-      compile(job);
+      attempt([&] { compile(job); });
     }
   }
 
@@ -127,16 +138,22 @@ class JitLaunch final : public LaunchEngine, Tiering {
   }
   JitLaunch(const JitLaunch&) = delete;
   JitLaunch& operator=(const JitLaunch&) = delete;
-  ~JitLaunch() override { kernel_->nanosecondsRun += now() - start_; }
+  ~JitLaunch() override { countTime(); }
 
   std::unique_ptr<BlockEngine> attach(Block& block) override { return makeDriver(block, *kernel_, *this); }
 
  private:
+  /// Polls come often, so a long gap is time in which the machine ran something else.
+  int64_t countTime() {
+    const int64_t time = now();
+    return kernel_->nanosecondsRun += std::clamp<int64_t>(time - counted_.exchange(time), 0, kLongestGap);
+  }
+
   void poll() override {
     if (kernel_->isRequested.load(std::memory_order_relaxed)) return;
     const auto hot = kHotNanoseconds + kHotNanosecondsPerInstruction *
                                            static_cast<int64_t>(launch_.kernel().entry().code.instructions.size());
-    if (!jit_.isEager() && kernel_->nanosecondsRun + (now() - start_) < hot) return;
+    if (!jit_.isEager() && countTime() < hot) return;
     if (!kernel_->isRequested.exchange(true)) jit_.request(launch_, kernel_, ptx::kNone);
   }
 
@@ -147,7 +164,7 @@ class JitLaunch final : public LaunchEngine, Tiering {
   Jit& jit_;
   const Launch& launch_;
   std::shared_ptr<CompiledKernel> kernel_;
-  int64_t start_ = now();
+  std::atomic<int64_t> counted_ = now();
 };
 
 std::unique_ptr<LaunchEngine> Jit::prepare(Launch& launch) {

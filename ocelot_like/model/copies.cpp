@@ -79,7 +79,7 @@ void checkDirection(const void* to, const void* from, cudaMemcpyKind kind) {
       {.what = fmt::format("is told {}, but copies from {} memory to {} memory", kKindNames[kind], name(source),
                            name(target)),
        .note = refused ? "Nothing is copied." : "A GPU happens to make this copy, but CUDA leaves it undefined.",
-       .hint = fmt::format("the destination comes first; if the pointers are right, pass {}", fitting),
+       .hint = fmt::format("check that the pointers are valid and the destination first; if so, pass {}", fitting),
        .isWarning = !refused});
   require(!refused);
 }

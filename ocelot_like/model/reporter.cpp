@@ -49,6 +49,9 @@ void Reporter::countLaunch() {
 
 void Reporter::save(const Report& report) {
   const std::scoped_lock lock(saving_);
+  const size_t entries = report.findings.size() + report.incomplete.size();
+  if (entries < entriesSaved_) return;  // Another thread has saved a later report since this copy was made.
+  entriesSaved_ = entries;
   try {
     if (!runFile_.empty())
       return config::writeFile(runFile_, analysis::toJson(report, config::leastThatFails(configuration_)));

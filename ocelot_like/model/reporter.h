@@ -26,6 +26,7 @@ class Reporter {
   uint64_t launches_ = 0;
   std::atomic<bool> isOver_ = false;
   std::mutex saving_;
+  size_t entriesSaved_ = 0;
   analysis::Collector collector_;
 };
 

@@ -96,6 +96,15 @@ TEST_CASE("a bad access in compiled code is the interpreter's fault") {
   CHECK(device.download<uint32_t>(neighbour) == std::vector<uint32_t>(32));
 }
 
+TEST_CASE("an access that no lane makes may have any address") {
+  JitDevice device;
+  const uint64_t words = device.allocate(128);
+  const std::string body = R"(setp.ne.u64 %p1, %rd1, 0; mov.u32 %r1, 7; mad.wide.u32 %rd3, %r0, 4, %rd1;
+    @%p1 ld.global.u32 %r1, [%rd3]; @%p1 st.global.u32 [%rd3], 1; st.global.u32 [%rd2], %r1;)";
+  CHECK(device.run(tests::kernelWith(body), {.arguments = {words, 0}}) == FaultKind::None);
+  CHECK(device.download<uint32_t>(words) == std::vector<uint32_t>(32, 7));
+}
+
 TEST_CASE("the interpreter runs a kernel that cannot be compiled") {
   JitDevice device(true, "/no/such/jit.so");
   compareWithPlainest(device, 2);

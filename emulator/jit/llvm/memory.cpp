@@ -141,8 +141,10 @@ class AccessEmitter {
       V isUsed = b_.CreateIsNotNull(b_.CreateAnd(e_.guarded, rowMask(row)));
       V within =
           b_.CreateSExt(b_.CreateSub(b_.CreateAdd(address_.parts[row], offset(first)), actual.base), b_.getInt64Ty());
-      rows.push_back(signedAt(
-          b_.CreateGEP(b_.getInt8Ty(), actual.bytes, b_.CreateSelect(isUsed, within, b_.getInt64(0))), -first));
+      // A row with no active lane may point anywhere, so it is given bytes that are always there.
+      V harmless = e_.at(e_.contextPointer(offsetof(Context, shared)), kRowSlack);
+      rows.push_back(
+          signedAt(b_.CreateSelect(isUsed, b_.CreateGEP(b_.getInt8Ty(), actual.bytes, within), harmless), -first));
     }
     b_.CreateCondBr(inside, joined, leave);
     exact = b_.GetInsertBlock();
