@@ -68,7 +68,7 @@ uint64_t genericAddress(const Op& op, Address base) {
 template <class Address>
 [[gnu::always_inline]] inline uint64_t findRun(Run& run, const Address* addresses, Mask candidates, uint64_t address,
                                                const Region& region, AccessFlags flags) {
-  constexpr uint64_t kReach = 1 << 30;
+  constexpr uint64_t kReach = 1 << 29;  // Gathers take offsets as signed.
   const Address leader = addresses[firstLane(candidates)];
   const auto low = static_cast<uint32_t>(leader);
   uint64_t below = std::min(address - region.base, kReach);
