@@ -43,9 +43,10 @@ def main(arguments: list[str]) -> int:
     tidy: list[str | Path] = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
     for path in sorted((path for path in cpp if path.suffix == ".cpp"), key=lambda path: -path.stat().st_size):
         in_build = path.resolve() in compiled
-        flags = ["--", "-std=c++17", "-Ibench", "-DBENCH_OPENCL"] if path.parts[0] == "bench" else ["-p", BUILD / "lint"]
+        workload = ["--", "-std=c++17", "-Ibench", *(["-DBENCH_OPENCL"] if path.stem == "opencl" else [])]
+        flags = workload if path.parts[0] == "bench" else ["-p", str(BUILD / "lint")]
         if in_build or path.parts[0] == "bench":
-            commands.append([*tidy, path, *map(str, flags)])
+            commands.append([*tidy, path, *flags])
         else:
             print(f"{path} is not in this build, so clang-tidy skips it")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -93,9 +93,9 @@ template <class T>
 Slot roundAs(Decoder& d, Rounding rounding, Slot value) {
   switch (rounding) {
     case Rounding::Nearest: return step(d, [](T a) { return std::nearbyint(a); }, value);
-    case Rounding::Down: return step(d, [](T a) { return std::floor(a); }, value);
-    case Rounding::Up: return step(d, [](T a) { return std::ceil(a); }, value);
-    default: return step(d, [](T a) { return std::trunc(a); }, value);
+    case Rounding::Down: return step(d, [](T a) { return withGpuNan(std::floor(a), a); }, value);
+    case Rounding::Up: return step(d, [](T a) { return withGpuNan(std::ceil(a), a); }, value);
+    default: return step(d, [](T a) { return withGpuNan(std::trunc(a), a); }, value);
   }
 }
 

@@ -1,5 +1,6 @@
 """`cudaemu ptx` on what nvcc really emits."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -21,9 +22,11 @@ def assemble(ptx):
 
 @pytest.mark.parametrize("flag", ["-lineinfo", "-G"])
 def test_ptxas_accepts_what_we_print_and_it_parses_back(cudaemu, tmp_path, flag):
-    printed = cudaemu("ptx", nvcc(tmp_path / "original.ptx", "-ptx", "-arch=compute_90", flag))
+    original = nvcc(tmp_path / "original.ptx", "-ptx", "-arch=compute_90", flag)
+    printed = cudaemu("ptx", original)
     assert printed.returncode == 0, printed.stderr
-    assert ".section .debug_str" in printed.stdout
+    sections = re.compile(r"\.section\s+(\.\w+)")
+    assert sections.findall(printed.stdout) == sections.findall(original.read_text()) != []
     (tmp_path / "printed.ptx").write_text(printed.stdout)
     assert assemble(tmp_path / "printed.ptx").stat().st_size > 0
     assert cudaemu("ptx", "printed.ptx").stdout == printed.stdout
