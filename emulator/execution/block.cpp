@@ -89,7 +89,7 @@ void Block::arrive(Warp& warp, const BarrierRequest& request) {
   barrier.threads = request.threads;
   if (request.votes != 0) barrier.votes += countLanes(request.votes);
   barrier.voters += warp.alive() == kAllLanes ? kWarpSize : countLanes(warp.alive());
-  openIfComplete(request.id);
+  if (request.threads != 0 || (liveWarps_ & ~barrier.arrived) == 0) openIfComplete(request.id);
 }
 
 void Block::retire(Warp& warp) {
@@ -99,7 +99,7 @@ void Block::retire(Warp& warp) {
   }
 }
 
-void Block::openIfComplete(unsigned id) {
+[[gnu::noinline]] void Block::openIfComplete(unsigned id) {
   const Barrier& barrier = barriers_[id];
   const bool counted = barrier.threads != 0 && barrier.threads < warps_.size() * kWarpSize;
   const bool wholeBlock = !counted && (liveWarps_ & ~barrier.waiting) == 0;

@@ -76,7 +76,7 @@ void Warp::exitAll() {
   status_ = Status::Done;
 }
 
-void Warp::run() {
+[[gnu::flatten]] void Warp::run() {
   wake();
   status_ = Status::Parked;
   pauses_ = false;
@@ -96,7 +96,7 @@ void Warp::run() {
   }
 }
 
-const Op* Warp::step(const Op* op) {
+[[gnu::noinline]] const Op* Warp::step(const Op* op) {
   const Program& program = launch().program();
   horizon_ = nullptr;
   while (op < limit_ && isStepped()) {
@@ -136,6 +136,13 @@ void Warp::select(const Split& split) {
 }
 
 const Op* Warp::pick() {
+  limit_ = suspended();
+  if (splitCount_ <= 1) {  // The usual case.
+    if (splitCount_ == 0 || splits_[0].state != State::Ready) return nullptr;
+    splitCount_ = 0;
+    select(splits_[0]);
+    return splits_[0].op;
+  }
   const auto precedes = [](const Split& a, const Split& b) {
     return a.frame->depth != b.frame->depth ? a.frame->depth > b.frame->depth : a.op < b.op;
   };
@@ -147,7 +154,6 @@ const Op* Warp::pick() {
   const Op* op = splits_[best].op;
   select(splits_[best]);
   if (best != --splitCount_) splits_[best] = splits_[splitCount_];
-  limit_ = suspended();
   for (const Split& other : splits()) {
     if (other.state == State::Ready && other.frame == frame_) limit_ = std::min(limit_, other.op);
   }

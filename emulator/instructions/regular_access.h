@@ -88,9 +88,13 @@ template <class T>
   return warp.proceed(op.next());
 }
 
+template <class Address, class Mover>
+[[gnu::noinline]] const Op* accessScalars(const Op& op, Warp& warp);
+
 /// Loads words from shared memory in any order, if the addresses of all 32 lanes are in one array.
 template <class Mover>
-[[gnu::always_inline]] inline const Op* loadSharedWords(const Op& op, Warp& warp, const uint32_t* addresses) {
+[[gnu::flatten]] const Op* loadSharedWords(const Op& op, Warp& warp) {
+  const uint32_t* addresses = warp.lanes<uint32_t>(op.slots[kAddressSlot]);
   const auto immediate = static_cast<uint32_t>(op.immediate);
   const Extent extent = warp.block.sharedExtents[(addresses[0] + immediate) % kSharedLimit / SharedLayout::kGranule];
   const simd::Words start = simd::splat(extent.begin - immediate);
@@ -103,7 +107,7 @@ template <class Mover>
     invalid |= (simd::minimum(own - start, limit) & ~3U) ^ (own - start);
     spread |= distances[n] = own - addresses[size_t{n} * simd::kWidth];
   }
-  if (extent.size < 4 || !simd::isZero(invalid)) return access<uint32_t, Mover>(op, warp);
+  if (extent.size < 4 || !simd::isZero(invalid)) return accessScalars<uint32_t, Mover>(op, warp);
   const std::byte* shared = warp.block.shared();
   const bool isCompact = simd::isZero(spread & ~(4 * simd::kWidth - 1));
   return writeAndProceed<uint32_t>(op, warp, [&](uint32_t* lanes) {
@@ -118,7 +122,7 @@ template <class Mover>
 }
 
 template <class Address, class Mover>
-[[gnu::flatten]] const Op* loadUniform(const Op& op, Warp& warp) {
+[[gnu::noinline, gnu::flatten]] const Op* loadUniform(const Op& op, Warp& warp) {
   using T = typename Mover::Element;
   const Address* addresses = warp.lanes<Address>(op.slots[kAddressSlot]);
   const Address start = addresses[firstLane(warp.active)];
@@ -145,18 +149,31 @@ template <class Address, class Mover>
     if (std::byte* bytes =
             locateSpan<Mover::kLoads>(op, warp, start, static_cast<uint32_t>(span + sizeof(T)), sizeof(T))) {
       T* elements = reinterpret_cast<T*>(bytes) - first;
-      // Later blocks will probably want what follows in global memory.
-      for (size_t at = 0; sizeof(Address) == 8 && at < kWarpSize * sizeof(T); at += 64)
-        __builtin_prefetch(bytes + 256 + at);
       return Mover::kLoads ? loadDense(op, warp, elements) : storeDense(op, warp, elements);
     }
   }
-  if constexpr (Mover::kLoads && sizeof(T) == 4 && sizeof(Address) == 4) {
-    return loadSharedWords<Mover>(op, warp, addresses);
-  } else if constexpr (Mover::kLoads) {
+  if constexpr (Mover::kLoads) {
     if (span == 0) return loadUniform<Address, Mover>(op, warp);
   }
   return access<Address, Mover>(op, warp);
+}
+
+/// The commonest case of `accessScalars` by itself, so that it needs no stack frame.
+template <class Address, class Mover>
+[[gnu::flatten]] const Op* accessWholeWarp(const Op& op, Warp& warp) {
+  using T = typename Mover::Element;
+  const Address* addresses = warp.lanes<Address>(op.slots[kAddressSlot]);
+  if (warp.active == kAllLanes && isStrided<sizeof(T), Address>(addresses, kAllLanes, addresses[0])) [[likely]] {
+    if (std::byte* bytes = locateSpan<Mover::kLoads>(op, warp, addresses[0], kWarpSize * sizeof(T), sizeof(T)))
+        [[likely]] {
+      // Later blocks will probably want what follows in global memory.
+      for (size_t at = 0; sizeof(Address) == 8 && at < kWarpSize * sizeof(T); at += 64)
+        __builtin_prefetch(bytes + 256 + at);
+      return Mover::kLoads ? loadDense(op, warp, reinterpret_cast<T*>(bytes))
+                           : storeDense(op, warp, reinterpret_cast<T*>(bytes));
+    }
+  }
+  return accessScalars<Address, Mover>(op, warp);
 }
 
 #endif
@@ -167,7 +184,10 @@ Op::Handler regularAccessHandler([[maybe_unused]] const Site& site, const Addres
 #ifdef __AVX2__
   const bool isWord = address.width == Width::Word;
   if (!site.watchesAccesses && (isWord ? address.space == ptx::Space::Shared : windowOf(address.space) == 0)) {
-    if (count == 1) return isWord ? accessScalars<uint32_t, Mover> : accessScalars<uint64_t, Mover>;
+    if constexpr (Mover::kLoads && sizeof(typename Mover::Element) == 4) {
+      if (isWord && count == 1) return loadSharedWords<Mover>;
+    }
+    if (count == 1) return isWord ? accessWholeWarp<uint32_t, Mover> : accessWholeWarp<uint64_t, Mover>;
     if constexpr (Mover::kLoads) return isWord ? loadUniform<uint32_t, Mover> : loadUniform<uint64_t, Mover>;
   }
 #endif

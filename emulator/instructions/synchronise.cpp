@@ -25,6 +25,11 @@ const Op* arrive(const Op& op, Warp& warp) {
   return warp.arrive(op, request);
 }
 
+const Op* synchroniseBlock(const Op& op, Warp& warp) {
+  static constexpr BarrierRequest kEveryone;
+  return warp.arrive(op, kEveryone);
+}
+
 const Op* countVotes(const Op& op, Warp& warp) {
   writeToAll(warp, op.slots[0], warp.barrierVotes);
   return op.next();
@@ -42,6 +47,10 @@ void decodeBarrier(Decoder& d) {
   const bool reduces = d.opcode() == Opcode::BarRed;
   const size_t idAt = reduces ? 1 : 0;
   const bool counted = d.operandCount() == (reduces ? 4 : 2);
+  if (d.opcode() == Opcode::BarSync && !counted && d.operand(0) == ptx::Operand::ofInteger(0)) {
+    d.emit(synchroniseBlock);
+    return;
+  }
   const Slot id = sourceAs<uint32_t>(d, idAt);
   const Slot threads = counted ? sourceAs<uint32_t>(d, idAt + 1) : d.constant(0, Width::Word);
   const Slot votes = reduces ? sourceAs<bool>(d, d.operandCount() - 1) : d.constant(0, Width::Predicate);
