@@ -12,4 +12,5 @@ file(GLOB wheels ${PROJECT_SOURCE_DIR}/.toolkit/nvidia/cu*/bin)
 find_program(CUDAEMU_NVCC nvcc PATHS /usr/local/cuda/bin ${wheels} REQUIRED)
 file(REAL_PATH ${CUDAEMU_NVCC} nvcc)
 cmake_path(GET nvcc PARENT_PATH CUDAEMU_TOOLKIT_BIN)
-find_path(CUDAEMU_TOOLKIT_INCLUDE cuda_runtime_api.h HINTS ${CUDAEMU_TOOLKIT_BIN}/../include REQUIRED)
+find_path(CUDAEMU_TOOLKIT_INCLUDE cuda_runtime_api.h HINTS ${CUDAEMU_TOOLKIT_BIN}/../include
+          PATHS /usr/local/cuda/include REQUIRED)

@@ -11,10 +11,14 @@ set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CUR
 
 # Programs are compiled when their test first runs, and kept in the build folder.
 set(launcher $<TARGET_FILE:cudaemu_launcher>)
+# NVIDIA's wheels have no stub of the driver, so there `-lcuda` finds ours.
+set(linkNames ${CMAKE_CURRENT_BINARY_DIR}/link-names)
+file(MAKE_DIRECTORY ${linkNames})
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu/libcuda.so.1 ${linkNames}/libcuda.so SYMBOLIC)
 function(cudaemu_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT_MODIFICATION
-    "PATH=path_list_prepend:${CUDAEMU_TOOLKIT_BIN};XDG_CACHE_HOME=set:${PROJECT_BINARY_DIR}/tests/cache;CUDAEMU=set:${launcher}")
+    "PATH=path_list_prepend:${CUDAEMU_TOOLKIT_BIN};XDG_CACHE_HOME=set:${PROJECT_BINARY_DIR}/tests/cache;CUDAEMU=set:${launcher};LIBRARY_PATH=path_list_append:${linkNames}")
 endfunction()
 
 file(GLOB units CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
