@@ -12,9 +12,7 @@ set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CUR
 # Programs are compiled when their test first runs, and kept in the build folder.
 set(launcher $<TARGET_FILE:cudaemu_launcher>)
 # NVIDIA's wheels have no stub of the driver, so there `-lcuda` finds ours.
-set(linkNames ${CMAKE_CURRENT_BINARY_DIR}/link-names)
-file(MAKE_DIRECTORY ${linkNames})
-file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu/libcuda.so.1 ${linkNames}/libcuda.so SYMBOLIC)
+set(linkNames ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 function(cudaemu_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT_MODIFICATION

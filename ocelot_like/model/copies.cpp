@@ -85,7 +85,6 @@ void checkDirection(const void* to, const void* from, cudaMemcpyKind kind) {
 }
 
 Region regionOf(cudaArray_t array, const cudaPitchedPtr& pointer, cudaPos position, const Box& box) {
-  require((array == nullptr) != (pointer.ptr == nullptr));
   const std::shared_ptr<ArrayStorage> storage = array == nullptr ? nullptr : find<ArrayStorage>(array);
   const cudaPitchedPtr& memory = storage ? storage->memory : pointer;
   if (storage) {
@@ -187,6 +186,8 @@ CopyWork prepareCopy(const Region& to, const Region& from, const Box& box, cudaM
 }
 
 CopyWork prepareCopy(const cudaMemcpy3DParms& parameters) {
+  require((parameters.srcArray == nullptr) != (parameters.srcPtr.ptr == nullptr));
+  require((parameters.dstArray == nullptr) != (parameters.dstPtr.ptr == nullptr));
   Box box{parameters.extent.width, parameters.extent.height, parameters.extent.depth};
   if (cudaArray_t array = parameters.srcArray != nullptr ? parameters.srcArray : parameters.dstArray)
     box.width *= find<ArrayStorage>(array)->elementBytes;
