@@ -5,7 +5,6 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
-pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
 
 # The library needs only the toolkit's headers; the tests and samples need its compiler too.
 file(GLOB wheels ${PROJECT_SOURCE_DIR}/.toolkit/nvidia/cu*/bin)

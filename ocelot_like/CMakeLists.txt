@@ -1,6 +1,6 @@
 # config/ serves the launcher and the library alike. model/ is the device model behind every API.
 cudaemu_add_layer(ocelot_like EXCEPT launcher runtime driver cublas)
-target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis PkgConfig::elf)
+target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis)
 target_include_directories(cudaemu_ocelot_like SYSTEM PUBLIC ${CUDAEMU_TOOLKIT_INCLUDE})
 
 file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp driver/*.cpp cublas/*.cpp)

@@ -1,16 +1,15 @@
 // `cudaemu ptx`: shows the PTX in a text file, a fatbin or a program.
 
 #include <fmt/core.h>
-#include <gelf.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "analysis/findings/text.h"
 #include "analysis/source/names.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/launcher/commands.h"
+#include "ocelot_like/model/elf_file.h"
 #include "ptx/cfg.h"
 #include "ptx/error.h"
 #include "ptx/fatbin.h"
@@ -34,28 +33,20 @@ void addFatbins(std::vector<std::string>& texts, Bytes bytes) {
   }
 }
 
-void addSections(std::vector<std::string>& texts, std::string& file) {
-  elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_memory(file.data(), file.size()), elf_end);
-  size_t names = 0;
-  if (elf_getshdrstrndx(elf.get(), &names) != 0 || elf_getscn(elf.get(), names) == nullptr)
-    throw ptx::Error("this ELF file is damaged or cut short");
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
-    GElf_Shdr header;
-    const char* name =
-        gelf_getshdr(section, &header) == nullptr ? nullptr : elf_strptr(elf.get(), names, header.sh_name);
-    if (name == nullptr || (name != std::string_view(".nv_fatbin") && name != std::string_view("__nv_relfatbin")))
-      continue;
-    const Elf_Data* data = elf_rawdata(section, nullptr);
-    if (data == nullptr || data->d_buf == nullptr) throw ptx::Error(fmt::format("its section {} is cut short", name));
-    addFatbins(texts, {static_cast<const std::byte*>(data->d_buf), data->d_size});
+void addSections(std::vector<std::string>& texts, const model::ElfFile& file) {
+  if (!file.isValid()) throw ptx::Error("this ELF file is damaged or cut short");
+  for (const char* name : {".nv_fatbin", "__nv_relfatbin"}) {
+    for (const std::span<const char> section : file.sections(name)) {
+      if (section.empty()) throw ptx::Error(fmt::format("its section {} is cut short", name));
+      addFatbins(texts, std::as_bytes(section));
+    }
   }
 }
 
 std::vector<std::string> textsIn(std::string file) {
   std::vector<std::string> texts;
   if (file.starts_with(ELFMAG)) {
-    addSections(texts, file);
+    addSections(texts, model::ElfFile(std::span<const char>(file)));
   } else if (file.starts_with("\x50\xed\x55\xba")) {
     addFatbins(texts, std::as_bytes(std::span(file)));
   } else {
