@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -19,10 +20,14 @@ def passes(*command: str | Path) -> bool:
 
 
 def write_tidy_database() -> set[Path]:
-    """Keeps one command for each source, less the flag that only GCC knows. Returns the sources."""
+    """Keeps one command for each source. Returns the sources.
+
+    Clang lacks one of GCC's flags, and under -Werror it fails on what libstdc++ 12 itself calls deprecated.
+    """
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     entries.sort(key=lambda entry: "x86-64-v3" in entry["command"])
-    by_source = {Path(e["file"]): e | {"command": e["command"].replace("-fno-gnu-unique", "")} for e in entries}
+    unwanted = re.compile(" -fno-gnu-unique| -Werror")
+    by_source = {Path(e["file"]): e | {"command": unwanted.sub("", e["command"])} for e in entries}
     (BUILD / "lint").mkdir(exist_ok=True)
     (BUILD / "lint/compile_commands.json").write_text(json.dumps(list(by_source.values())))
     return set(by_source)
@@ -40,7 +45,7 @@ def main(arguments: list[str]) -> int:
     commands: list[list[str | Path]] = [["clang-format-19", "--dry-run", "--Werror", *cpp]] if cpp else []
     commands += [[TOOLS / "ruff", "check", *python]] if python else []
     commands += [[TOOLS / "mypy", *typed]] if typed else []
-    tidy: list[str | Path] = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+    tidy: list[str | Path] = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
     for path in sorted((path for path in cpp if path.suffix == ".cpp"), key=lambda path: -path.stat().st_size):
         in_build = path.resolve() in compiled
         workload = ["--", "-std=c++17", "-Ibench", *(["-DBENCH_OPENCL"] if path.stem == "opencl" else [])]
