@@ -1,9 +1,9 @@
 # config/ serves the launcher and the library alike. model/ is the device model behind every API.
-cudaemu_add_layer(ocelot_like EXCEPT launcher runtime driver cublas)
+cudaemu_add_layer(ocelot_like EXCEPT launcher runtime driver cublas interposed)
 target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis)
 target_include_directories(cudaemu_ocelot_like SYSTEM PUBLIC ${CUDAEMU_TOOLKIT_INCLUDE})
 
-file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp driver/*.cpp cublas/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp driver/*.cpp cublas/*.cpp interposed/*.cpp)
 add_library(cudaemu SHARED ${sources})
 target_link_libraries(cudaemu PRIVATE cudaemu_ocelot_like)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)

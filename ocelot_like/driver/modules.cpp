@@ -1,27 +1,17 @@
 // Modules, the linker, functions and launches.
 
 #include <algorithm>
-#include <cstring>
 
 #include "ocelot_like/driver/api.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/kernels.h"
+#include "ocelot_like/model/linker.h"
 #include "ocelot_like/model/process.h"
-#include "ptx/ir.h"
-#include "ptx/printer.h"
 
 using namespace cudaemu::model;
 using namespace cudaemu::driver;
-namespace ptx = cudaemu::ptx;
 
 namespace {
-
-/// Its result is PTX text, which is all that our loader wants.
-struct Linker : Object {
-  JitLog log;
-  std::vector<ptx::Module> parts;
-  std::string result;
-};
 
 JitLog logOf(unsigned count, CUjit_option* options, void** values) {
   return {listOf(reinterpret_cast<const cudaJitOption*>(options), count), listOf(values, count)};
@@ -101,22 +91,16 @@ CUresult cuFuncGetModule(CUmodule* hmod, CUfunction hfunc) {
 CUresult cuLinkCreate_v2(unsigned numOptions, CUjit_option* options, void** optionValues, CUlinkState* stateOut) {
   return call([&] {
     require(stateOut != nullptr);
-    const auto linker = std::make_shared<Linker>();
-    linker->log = logOf(numOptions, options, optionValues);
-    *stateOut = linker->publish();
+    *stateOut = std::make_shared<Linker>(logOf(numOptions, options, optionValues))->publish();
   });
 }
 
-CUresult cuLinkAddData_v2(CUlinkState state, CUjitInputType type, void* data, size_t size, const char* name,
+CUresult cuLinkAddData_v2(CUlinkState state, CUjitInputType type, void* data, size_t size, const char* /*name*/,
                           unsigned /*numOptions*/, CUjit_option* /*options*/, void** /*optionValues*/) {
   return call([&] {
     const auto linker = find<Linker>(state);
-    if (type == CU_JIT_INPUT_LIBRARY && name != nullptr && std::strstr(name, "cudadevrt") != nullptr) return;
-    if (type > CU_JIT_INPUT_FATBINARY) giveUp("cuLinkAddData is given a host object, a library or LTO IR; give it PTX");
-    const std::string image(&at(static_cast<const char*>(data)), size);
-    bool fusesMultiplyAdd = true;
-    for (ptx::Module& part : parseImage(image.c_str(), linker->log, fusesMultiplyAdd))
-      linker->parts.push_back(std::move(part));
+    if (type > CU_JIT_INPUT_LIBRARY) giveUp("cuLinkAddData is given LTO IR; link that with nvJitLink");
+    linker->add({&at(static_cast<const char*>(data)), size});
   });
 }
 
@@ -130,11 +114,9 @@ CUresult cuLinkAddFile_v2(CUlinkState state, CUjitInputType type, const char* pa
 
 CUresult cuLinkComplete(CUlinkState state, void** cubinOut, size_t* sizeOut) {
   return call([&] {
-    const auto linker = find<Linker>(state);
-    require(!linker->parts.empty());
-    linker->result = ptx::print(linkCompletely(linker->parts, linker->log));
-    at(cubinOut) = linker->result.data();
-    setIfAsked(sizeOut, linker->result.size() + 1);
+    const std::string& text = find<Linker>(state)->complete();
+    at(cubinOut) = const_cast<char*>(text.c_str());
+    setIfAsked(sizeOut, text.size() + 1);
   });
 }
 

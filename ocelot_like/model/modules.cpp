@@ -53,10 +53,9 @@ ptx::Module linked(std::vector<ptx::Module> parts) {
   return parts.size() == 1 ? std::move(parts[0]) : ptx::link(std::move(parts));
 }
 
-/// NVIDIA's cudadevrt, which a device link adds. The emulator supplies its functions itself.
-bool isDeviceRuntime(std::string_view text) { return text.find("__CNPRT_VERSION_NUMBER__") != std::string_view::npos; }
-
 }  // namespace
+
+bool isDeviceRuntime(std::string_view text) { return text.find("__CNPRT_VERSION_NUMBER__") != std::string_view::npos; }
 
 JitLog::JitLog(std::span<const cudaJitOption> options, std::span<void*> values) {
   const auto valueOf = [&](cudaJitOption option) {
@@ -80,7 +79,7 @@ void JitLog::fail(cudaError_t error, std::string_view message) const {
   if (!errors_.empty()) {
     const size_t size = message.copy(errors_.data(), errors_.size() - 1);
     errors_[size] = 0;
-    *errorSize_ = reinterpret_cast<void*>(size);
+    setIfAsked(errorSize_, reinterpret_cast<void*>(size));
   }
   model::fail(error);
 }

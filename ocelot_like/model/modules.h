@@ -24,6 +24,7 @@ struct Function : Object {
 class JitLog {
  public:
   JitLog() = default;
+  explicit JitLog(std::span<char> errors) : errors_(errors) {}
   JitLog(std::span<const cudaJitOption> options, std::span<void*> values);
 
   [[noreturn]] void fail(cudaError_t error, std::string_view message) const;
@@ -35,6 +36,9 @@ class JitLog {
 
 /// The contents of a PTX, fatbin or cubin file. Fails if it cannot be read.
 std::string readImage(const char* path);
+
+/// NVIDIA's cudadevrt, which a device link adds. The emulator supplies its functions itself.
+bool isDeviceRuntime(std::string_view text);
 
 /// Parses PTX, or the PTX in a fatbin or cubin. Fails as `Module` does.
 std::vector<ptx::Module> parseImage(const void* image, const JitLog& log, bool& fusesMultiplyAdd);

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "ocelot_like/model/failure.h"
+#include "ocelot_like/model/thread_state.h"
 
 /// For the entry points that the toolkit's public header does not declare.
 #define CUDAEMU_EXPORT extern "C" [[gnu::visibility("default")]]
@@ -21,6 +22,15 @@ cudaError_t enter(const char* name, bool isDriver, void (*run)(void*), void* bod
 template <class Body>
 cudaError_t call(Body body, const char* name = __builtin_FUNCTION()) noexcept {
   return enter(name, false, [](void* erased) { (*static_cast<Body*>(erased))(); }, &body);
+}
+
+/// For a call of another library, which leaves the runtime's last error alone.
+template <class Body>
+cudaError_t callQuietly(const char* name, Body body) noexcept {
+  const cudaError_t before = model::thisThread().lastError;
+  const cudaError_t result = call(body, name);
+  model::thisThread().lastError = before;
+  return result;
 }
 
 /// Passes on the failure of another entry point.

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstring>
 
+#include "ocelot_like/interposed/interpose.h"
 #include "ocelot_like/model/elf_file.h"
 #include "ocelot_like/runtime/api.h"
 #include "ocelot_like/runtime/entry_points.h"
@@ -69,7 +70,9 @@ CUDAEMU_EXPORT void __gmon_start__() {  // NOLINT(*-reserved-identifier)
   const int error = errno;
   if (dladdr1(__builtin_return_address(0), &info, reinterpret_cast<void**>(&library), RTLD_DL_LINKMAP) != 0 &&
       library->l_name[0] != 0 && info.dli_fbase != &__ehdr_start) {
-    cudaemu::runtime::redirect(cudaemu::model::ElfFile(library->l_name), library->l_addr);
+    const cudaemu::model::ElfFile file(library->l_name);
+    cudaemu::runtime::redirect(file, library->l_addr);
+    cudaemu::interposed::interpose(file, *library);
   }
   errno = error;
 }

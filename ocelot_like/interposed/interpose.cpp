@@ -1,0 +1,84 @@
+// A library's code is left whole, so that a wrapper can call it. What changes is its symbol table, which serves
+// `dlsym` and every later binding, and the addresses that other files have bound already.
+
+#include "ocelot_like/interposed/interpose.h"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <cstring>
+#include <map>
+
+namespace cudaemu::interposed {
+namespace {
+
+struct Target {
+  std::string_view file;
+  void (*choose)(Export&);
+  /// A wrapper knows one original, so it leaves a second copy of the library alone.
+  const link_map* wrapped = nullptr;
+};
+
+constinit std::array targets{Target{"libnvrtc.", wrapNvrtc}, Target{"libnvJitLink.", wrapJitLink}};
+
+uintptr_t dynamicValue(const link_map& file, Elf64_Sxword tag) {
+  for (const Elf64_Dyn* entry = file.l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+/// The page stays open to everything, as it may hold code, and data that the program writes.
+void overwrite(uintptr_t& word, uintptr_t value) {
+  constexpr uintptr_t kPageSize = 4096;
+  auto* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&word) / kPageSize * kPageSize);
+  if (mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC) == 0) word = value;
+}
+
+void rebind(const link_map& file, const std::map<uintptr_t, uintptr_t>& replacements) {
+  for (const auto& [table, size] : {std::pair(DT_RELA, DT_RELASZ), std::pair(DT_JMPREL, DT_PLTRELSZ)}) {
+    const auto* first = reinterpret_cast<const Elf64_Rela*>(dynamicValue(file, table));
+    for (const Elf64_Rela& relocation : std::span(first, dynamicValue(file, size) / sizeof(Elf64_Rela))) {
+      const auto type = ELF64_R_TYPE(relocation.r_info);
+      if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) continue;
+      auto& bound = *reinterpret_cast<uintptr_t*>(file.l_addr + relocation.r_offset);
+      if (const auto found = replacements.find(bound); found != replacements.end()) overwrite(bound, found->second);
+    }
+  }
+}
+
+bool holdsAnotherCopy(const Target& target, const link_map& library) {
+  for (const link_map* file = _r_debug.r_map; file != nullptr; file = file->l_next) {
+    if (file == target.wrapped && file != &library)
+      return std::string_view(basename(file->l_name)).starts_with(target.file);
+  }
+  return false;
+}
+
+}  // namespace
+
+void interpose(const model::ElfFile& file, const link_map& library) {
+  for (Target& target : targets) {
+    if (!std::string_view(basename(library.l_name)).starts_with(target.file)) continue;
+    const auto tables = file.sections(".dynsym");
+    if (tables.empty() || holdsAnotherCopy(target, library)) return;
+    target.wrapped = &library;
+    const auto* names = reinterpret_cast<const char*>(dynamicValue(library, DT_STRTAB));
+    auto* symbols = reinterpret_cast<Elf64_Sym*>(dynamicValue(library, DT_SYMTAB));
+    std::map<uintptr_t, uintptr_t> replacements;
+    for (Elf64_Sym& symbol : std::span(symbols, tables[0].size() / sizeof(Elf64_Sym))) {
+      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
+      Export function{names + symbol.st_name, reinterpret_cast<void*>(library.l_addr + symbol.st_value)};
+      target.choose(function);
+      if (function.ours == nullptr) continue;
+      const auto ours = reinterpret_cast<uintptr_t>(function.ours);
+      replacements[library.l_addr + symbol.st_value] = ours;
+      overwrite(symbol.st_value, ours - library.l_addr);
+    }
+    for (const link_map* user = _r_debug.r_map; user != nullptr; user = user->l_next) {
+      if (user != &library) rebind(*user, replacements);
+    }
+  }
+}
+
+}  // namespace cudaemu::interposed

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <link.h>
+
+#include <string_view>
+
+#include "ocelot_like/model/elf_file.h"
+
+// NVIDIA's libraries that we stand in front of, however the program finds them: Python clients open them by their full
+// path. All of this may run before our constructors.
+
+namespace cudaemu::interposed {
+
+/// A function of a library that is being loaded.
+struct Export {
+  /// If it is the function `wanted`, keeps its address, and has the program call `wrapper`, if any, in its place.
+  template <class Function>
+  void take(std::string_view wanted, Function*& original, std::type_identity_t<Function*> wrapper = nullptr) {
+    if (name != wanted) return;
+    original = reinterpret_cast<Function*>(theirs);
+    ours = reinterpret_cast<void*>(wrapper);
+  }
+
+  std::string_view name;
+  void* theirs;
+  void* ours = nullptr;
+};
+
+void wrapNvrtc(Export& function);
+void wrapJitLink(Export& function);
+
+/// If the library is one of those, sends all who use its functions, now or later, to ours. Call it before its `_init`.
+void interpose(const model::ElfFile& file, const link_map& library);
+
+}  // namespace cudaemu::interposed
