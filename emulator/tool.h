@@ -14,6 +14,7 @@ class Block;
 class Kernel;
 class Launch;
 class Operation;
+class Supervisor;
 class Warp;
 
 /// The spaces that an access can resolve to.
@@ -152,6 +153,8 @@ class LaunchObserver {
   virtual void onStart() {}
   virtual void onEnd() {}
   virtual std::unique_ptr<BlockObserver> observeBlocks() { return nullptr; }
+  /// A launch has at most one.
+  virtual Supervisor* supervisor() { return nullptr; }
   virtual void onFault(const Warp& /*warp*/, const Fault& /*fault*/) {}
   virtual void onUndefinedUse(const Warp& /*warp*/, const UndefinedUse& /*use*/) {}
 };
@@ -166,7 +169,7 @@ class Tool {
   virtual Subscription subscribe(const Kernel& /*kernel*/, const Site& /*site*/) { return {}; }
   virtual unsigned revision() const { return 0; }
   /// Whether every register must keep its value, and be writable, for as long as its function runs.
-  virtual bool inspectsRegisters() const { return false; }
+  virtual bool inspectsRegisters(const Kernel& /*kernel*/) { return false; }
 
   /// These two are called with the address space locked.
   virtual void onAllocate(Allocation& /*allocation*/) {}

@@ -60,6 +60,7 @@ void LaunchFindings::add(const Key& key, uint64_t count, const std::function<Fin
     entry->second = same->second;
     if (isNew) {
       finding.count = count;
+      collector_.sight(finding);
       if (immediate_) collector_.add(finding);
       finding.count = immediate_ ? 0 : count;
       return findings_.push_back(std::move(finding));

@@ -20,6 +20,11 @@ class Collector {
   explicit Collector(Listener listener = {{}, {}}) : listener_(std::move(listener)) {}
 
   void add(Finding finding);
+  /// A launch has met this for the first time, and will add it when it ends. `watcher` hears of it at once.
+  void sight(const Finding& finding) const {
+    if (watcher_) watcher_(finding);
+  }
+  void watchSightings(std::function<void(const Finding&)> watcher) { watcher_ = std::move(watcher); }
   void addIncomplete(std::string reason);
   void countLaunch(bool checked);
   /// One of the launches counted is not checked after all.
@@ -28,6 +33,7 @@ class Collector {
 
  private:
   Listener listener_;
+  std::function<void(const Finding&)> watcher_;
   mutable std::mutex mutex_;
   Report report_;
   std::map<std::string, size_t> known_;

@@ -158,6 +158,7 @@ void RaceLog::add(const Race& race) {
   const auto [entry, isNew] = findings_.try_emplace(keyOf(race));
   if (!isNew) return;
   entry->second = describe(race);
+  collector_.sight(entry->second);
   if (immediate_) collector_.add(entry->second);
   entry->second.count = 0;
 }

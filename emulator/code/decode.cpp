@@ -40,7 +40,8 @@ std::shared_ptr<const Program> decode(const Kernel& kernel, const std::vector<To
     }
   }
   for (Site& site : program->sites) subscribe(*program, site, tools);
-  const bool packs = std::ranges::none_of(tools, &Tool::inspectsRegisters);
+  const bool packs = std::ranges::none_of(tools, [&](Tool* tool) { return tool->inspectsRegisters(kernel); });
+  program->isPacked = packs;
   program->isCompilable = packs && std::ranges::none_of(program->sites, [](const Site& site) {
                             return site.execution != 0 && site.instruction->hasEffect(ptx::kJumps);
                           });

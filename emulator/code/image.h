@@ -30,6 +30,7 @@ class Image : public std::enable_shared_from_this<Image> {
 
   Device& device() const { return device_; }
   const ptx::Module& module() const { return *module_; }
+  const std::shared_ptr<const ptx::Module>& sharedModule() const { return module_; }
   bool fusesMultiplyAdd() const { return options_.fuseMultiplyAdd && !module_->isDebugBuild(); }
 
   /// Prepares the kernel on first use. Null if there is none of that name.

@@ -68,6 +68,7 @@ struct Program : std::enable_shared_from_this<Program> {
   uint32_t launchBankBytes = 0;
   Watchers loggers = 0;
   Watchers synchronisationWatchers = 0;
+  bool isPacked = true;      ///< Only live registers have their values.
   bool isCompilable = true;  ///< No tool needs every register, or to see branches.
   bool polls = false;        ///< It has an instruction with which a thread could wait for another.
   bool tracksDefinedness = false;

@@ -5,6 +5,7 @@
 #include "emulator/definedness/undefined_values.h"
 #include "emulator/device.h"
 #include "emulator/execution/launch.h"
+#include "emulator/execution/supervisor.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -41,6 +42,7 @@ void Block::start(Dim3 position) {
   index_ = position;
   ended_ = false;
   liveWarps_ = lowLanes(warps_.size());
+  if (launch.supervisor() != nullptr) consultSupervisor();
   if (!offersWarps() || !engine_->takesStart()) {
     for (Warp& warp : warps_) warp.start(initialLanes(warp.index));
   }
@@ -63,11 +65,16 @@ Outcome Block::run() {
   uint32_t resting = 0;  // Those that yielded during this turn.
   for (bool ran = true; ran && liveWarps_ != 0;) {
     ran = false;
-    if (isOffering_) engine_->run(liveWarps_ & ~resting);
+    if (isOffering_) {
+      isInOtherEngine_ = true;
+      engine_->run(liveWarps_ & ~resting);
+      isInOtherEngine_ = false;
+    }
     if (launch.mustStop()) return Outcome::Waiting;
     for (const unsigned turn : LanesOf{std::rotr(liveWarps_ & ~resting, static_cast<int>(firstWarp_))}) {
       Warp& warp = warps_[(turn + firstWarp_) % kWarpSize];
       if (warp.status() == Warp::Status::Parked) continue;
+      if (launch.supervisor() != nullptr) consultSupervisor();
       warp.run();
       if (warp.status() == Warp::Status::Yielded) resting |= laneBit(warp.index);
       if (launch.mustStop()) return Outcome::Waiting;
@@ -78,6 +85,14 @@ Outcome Block::run() {
   if (liveWarps_ != 0) return resting != 0 ? Outcome::Waiting : Outcome::Stuck;
   end();
   return Outcome::Done;
+}
+
+void Block::consultSupervisor() {
+  const bool wanted = launch.supervisor()->wantsSteps(*this);
+  if (std::exchange(isSupervised_, wanted) == wanted) return;
+  for (Warp& warp : warps_) warp.supervise(wanted);
+  isOffering_ = false;
+  if (wanted) drainLog(false);
 }
 
 void Block::arrive(Warp& warp, const BarrierRequest& request) {

@@ -57,7 +57,7 @@ class Block {
 
   Mask initialLanes(unsigned warp) const;
   /// Whether warps should pause where the engine might take them. `isOffering` gives the latest answer.
-  bool offersWarps() { return isOffering_ = engine_ && engine_->wantsWarps(); }
+  bool offersWarps() { return isOffering_ = engine_ && !isSupervised_ && engine_->wantsWarps(); }
   bool isOffering() const { return isOffering_; }
   /// Every live thread has reached the same `__syncthreads`, and goes on.
   void passBarrier() {
@@ -65,6 +65,14 @@ class Block {
   }
   /// Retires warps that were never started, if nothing can be waiting for them.
   bool retireUnstarted(uint32_t chosen);
+
+  // For the launch's supervisor.
+
+  /// Asks it again whether it wants steps.
+  void consultSupervisor();
+  bool isSupervised() const { return isSupervised_; }
+  /// While it is, the warps do not show their state.
+  bool isInOtherEngine() const { return isInOtherEngine_; }
 
   /// Calls `visit` with the observer of each of `watchers` that has one.
   template <class Visit>
@@ -78,6 +86,7 @@ class Block {
     const size_t valuePlanes = access.values == nullptr ? 0 : (access.size + 3) / 4;
     if (!log_.hasRoom(1 + valuePlanes)) drainLog(false);
     log_.append(access, valuePlanes, keepsOffsets);
+    if (isSupervised_) drainLog(false);
   }
   void drainLog(bool closesInterval);
   const CallPath* pathThrough(const Site& call, const CallPath* caller);
@@ -108,6 +117,8 @@ class Block {
   AccessLog log_;
   std::unique_ptr<BlockEngine> engine_;
   bool isOffering_ = false;
+  bool isSupervised_ = false;
+  bool isInOtherEngine_ = false;
   unsigned barriersOpened_ = 0;
   std::map<std::pair<const Site*, const CallPath*>, CallPath> paths_;
 };

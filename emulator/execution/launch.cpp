@@ -7,6 +7,7 @@
 #include "emulator/code/image.h"
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/deadlock_watch.h"
+#include "emulator/execution/supervisor.h"
 #include "emulator/scheduling/scheduler.h"
 
 namespace cudaemu::emulator {
@@ -38,6 +39,7 @@ Launch::Launch(Kernel& kernel, LaunchConfig config, const HostStack& caller)
   for (Tool* tool : device_.machine.tools) {
     if (auto observer = tool->observe(*this)) {
       watchers.push_back(tool);
+      if (observer->supervisor() != nullptr) supervisor_ = observer->supervisor();
       observers_.push_back(std::move(observer));
     }
   }
@@ -117,6 +119,7 @@ void Launch::fillBank() {
 }
 
 unsigned Launch::parallelism() const {
+  if (supervisor_ != nullptr && supervisor_->isSerial()) return 1;
   return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), UINT32_MAX));
 }
 
@@ -145,6 +148,7 @@ void Launch::finish() {
   for (const auto& observer : observers_) observer->onEnd();
   clusters_.clear();
   engine_.reset();
+  supervisor_ = nullptr;
   observers_.clear();
   bank_ = parameters_ = {};
   sharedExtents_.reset();
@@ -179,9 +183,24 @@ void Launch::watchForDeadlock(Cluster& cluster) {
   if (watch_->isDeadlocked(*this, cluster, moreCanStart ? 0 : resident_)) cluster.reportStall(FaultKind::Deadlock);
 }
 
+Launch::Task Launch::takeChosenTask(uint64_t number) {
+  const auto found = std::ranges::find(waiting_, number, [](const Task& task) { return task.cluster->number(); });
+  if (found != waiting_.end()) {
+    const Task task = *found;
+    waiting_.erase(found);
+    return task;
+  }
+  startedEarly_.insert(number);
+  ++resident_;
+  Cluster& cluster = *clusters_.emplace_back(std::make_unique<Cluster>(*this));
+  cluster.start(number);
+  return {&cluster, {}, true};
+}
+
 /// Waiting clusters and new ones take turns, as either may hold what the others wait for.
 Launch::Task Launch::takeTask() {
   std::unique_lock lock(mutex_);
+  if (next_) return takeChosenTask(*std::exchange(next_, std::nullopt));
   const uint64_t left = unstarted_.end - unstarted_.begin;
   resumeNext_ = !resumeNext_;
   if (!waiting_.empty() && (resumeNext_ || left == 0 || resident_ >= capacity())) {
@@ -204,18 +223,26 @@ Launch::Task Launch::takeTask() {
   }
   task.cluster = idle_.back();
   idle_.pop_back();
-  lock.unlock();
-  task.cluster->start(clusterAt(task.rest.begin++));
   return task;
 }
 
 Operation::Progress Launch::work() {
+  ++workers_;
+  const Progress progress = runTasks();
+  --workers_;
+  return progress;
+}
+
+Operation::Progress Launch::runTasks() {
+  const unsigned parallelismBefore = parallelism();
   while (!mustStop()) {
     Task task = takeTask();
     if (task.cluster == nullptr) break;
-    Outcome outcome = task.cluster->run();
+    Outcome outcome = std::exchange(task.isUnderWay, true) ? task.cluster->run() : Outcome::Done;
     while (outcome == Outcome::Done && task.rest.begin != task.rest.end) {
-      task.cluster->start(clusterAt(task.rest.begin++));
+      const uint64_t number = clusterAt(task.rest.begin++);
+      if (startedEarly_.contains(number)) continue;
+      task.cluster->start(number);
       outcome = task.cluster->run();
     }
     const std::scoped_lock lock(mutex_);
@@ -227,6 +254,7 @@ Operation::Progress Launch::work() {
     if (watch_) watch_->noteProgress();
     idle_.push_back(task.cluster);
     --resident_;
+    if (parallelism() != parallelismBefore) return Progress::Waiting;
   }
   return Progress::Exhausted;
 }

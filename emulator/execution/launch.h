@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <mutex>
+#include <set>
 
 #include "emulator/code/program.h"
 #include "emulator/device.h"
@@ -42,6 +43,13 @@ class Launch : public Operation {
   unsigned warpsPerBlock() const { return static_cast<unsigned>((config_.block.volume() + kWarpSize - 1) / kWarpSize); }
   std::span<const std::unique_ptr<LaunchObserver>> observers() const { return observers_; }
 
+  /// Null unless a tool supervises it.
+  Supervisor* supervisor() const { return supervisor_; }
+  /// How many workers are in it now.
+  unsigned workers() const { return workers_; }
+  /// The next turn goes to this cluster, which is waiting or else has not started. Only for a launch's sole worker.
+  void runNext(uint64_t cluster) { next_ = cluster; }
+
   /// Null if only the interpreter runs it.
   LaunchEngine* engine() const { return engine_.get(); }
   const std::byte* bank() const { return bank_.data(); }
@@ -69,6 +77,7 @@ class Launch : public Operation {
   struct Task {
     Cluster* cluster = nullptr;
     Range rest;
+    bool isUnderWay = false;
   };
 
   unsigned parallelism() const override;
@@ -79,6 +88,8 @@ class Launch : public Operation {
   void fillBank();
   uint64_t capacity() const;
   Task takeTask();
+  Task takeChosenTask(uint64_t number);
+  Progress runTasks();
   void watchForDeadlock(Cluster& cluster);
   uint64_t clusterAt(uint64_t position) const;
 
@@ -90,6 +101,7 @@ class Launch : public Operation {
   uint64_t gridId_;
   std::vector<std::unique_ptr<LaunchObserver>> observers_;
   std::shared_ptr<const Program> program_;
+  Supervisor* supervisor_ = nullptr;
 
   // These exist only while it runs.
   std::unique_ptr<LaunchEngine> engine_;
@@ -106,6 +118,9 @@ class Launch : public Operation {
   Range unstarted_;
   size_t resident_ = 0;
   bool resumeNext_ = false;
+  std::atomic<unsigned> workers_ = 0;
+  std::optional<uint64_t> next_;
+  std::set<uint64_t> startedEarly_;
   std::unique_ptr<DeadlockWatch> watch_;  ///< Made when a cluster first waits.
 };
 

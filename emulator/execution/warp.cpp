@@ -7,6 +7,7 @@
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/deadlock_watch.h"
 #include "emulator/execution/launch.h"
+#include "emulator/execution/supervisor.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -48,7 +49,7 @@ void Warp::start(Mask lanes) {
 }
 
 void Warp::wake() {
-  if (status_ != Status::Yielded) return;
+  if (status_ != Status::Yielded || isHeld_) return;
   status_ = Status::Ready;
   for (unsigned n = splitCount_; n-- > 0;) {
     if (splits_[n].state != State::Yielded) continue;
@@ -77,8 +78,12 @@ void Warp::exitAll() {
 }
 
 [[gnu::flatten]] void Warp::run() {
-  wake();
-  status_ = Status::Parked;
+  if (isHeld_) [[unlikely]] {
+    status_ = resumeHeld();
+  } else {
+    wake();
+    status_ = Status::Parked;
+  }
   pauses_ = false;
   while (const Op* op = pauses_ ? nullptr : pick()) {
     if (isStepped()) op = step(op);
@@ -96,11 +101,23 @@ void Warp::exitAll() {
   }
 }
 
+/// The held split may stand in the middle of a basic block, so no split that yielded may be woken to go before it.
+[[gnu::noinline]] Warp::Status Warp::resumeHeld() {
+  isHeld_ = false;
+  return std::ranges::count(splits(), State::Yielded, &Split::state) != 0 ? Status::Yielded : Status::Parked;
+}
+
 [[gnu::noinline]] const Op* Warp::step(const Op* op) {
   const Program& program = launch().program();
   horizon_ = nullptr;
   while (op < limit_ && isStepped()) {
     if (op == program.start(*op->site)) {
+      if (isSupervised_ && launch().supervisor()->onStep(*this, *op->site) == BlockObserver::Verdict::Yield) {
+        schedule(active, op);
+        isHeld_ = pauses_ = true;
+        status_ = Status::Yielded;
+        return suspended();
+      }
       if (holdsUndefined) undefined->step(*op->site);
       if (probe && !probe->observe(*this, *op->site)) probe = nullptr;
     }

@@ -158,7 +158,14 @@ class Warp {
   Launch& launch() const;
 
   /// Whether the warp must go one instruction at a time, which only the interpreter does.
-  bool isStepped() const { return holdsUndefined || probe != nullptr; }
+  bool isStepped() const { return holdsUndefined || isSupervised_ || probe != nullptr; }
+  /// Whether the launch's supervisor hears of each instruction, from the next on.
+  void supervise(bool isOn) {
+    isSupervised_ = isOn;
+    limit_ = horizon_ = nullptr;
+  }
+  /// Whether the supervisor ended its last turn.
+  bool isHeld() const { return isHeld_; }
   /// Sets `holdsUndefined`, and ends the running split's fast loop.
   void holdUndefined() {
     holdsUndefined = true;
@@ -186,6 +193,7 @@ class Warp {
   Split remove(unsigned position);
   const Op* pick();
   const Op* step(const Op* op);
+  Status resumeHeld();
   void select(const Split& split);
   const Op* renewBudget(const Op* target);
   Frame& newFrame(const DecodedRoutine& routine, uint32_t base);
@@ -204,6 +212,8 @@ class Warp {
   uint32_t quietBudgets_ = 0;
   bool polled_ = false;
   bool pauses_ = false;  ///< It ends its turn while still ready, so that another engine may take it.
+  bool isSupervised_ = false;
+  bool isHeld_ = false;
   Status status_ = Status::Done;
   unsigned splitCount_ = 0;
   BarrierRequest request_;

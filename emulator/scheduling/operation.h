@@ -37,7 +37,7 @@ class Operation {
 
   /// Whether it takes less time than waking a worker, and never waits. The submitter may then do it.
   virtual bool isBrief() const { return false; }
-  /// How many workers could share the work.
+  /// How many workers could share the work. It is asked again after `Waiting`.
   virtual unsigned parallelism() const { return 1; }
   /// Called once, before any `work`.
   virtual void begin() {}

@@ -134,10 +134,13 @@ void Scheduler::serve(Pool& pool) {
   pthread_setname_np(pthread_self(), &pool == &host_ ? "cudaemu-host" : "cudaemu-worker");
   _mm_setcsr(FloatMode{}.control());
   for (Lock lock(mutex_); !stopping_;) {
-    const auto open =
-        std::ranges::find_if(pool.ready, [](const OperationPtr& each) { return each->workers_ < each->maxWorkers_; });
+    const auto open = std::ranges::find_if(pool.ready, [&](const OperationPtr& each) {
+      return each->workers_ < each->maxWorkers_ && (!isOneAtATime_ || each->workers_ == pool.busy);
+    });
     if (open != pool.ready.end()) {
+      ++pool.busy;
       takeTurn(lock, OperationPtr(*open));
+      --pool.busy;
     } else {
       ++pool.sleeping;
       pool.wake.wait(lock);
@@ -167,7 +170,9 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     const bool wasQueued = operation->isQueued_;
     dequeue(*operation);
     enqueue(operation);
-    if (!wasQueued) rouse(pool, operation->maxWorkers_ - 1);
+    const unsigned before =
+        std::exchange(operation->maxWorkers_, std::clamp(operation->parallelism(), 1U, workerCount_));
+    if (!wasQueued || operation->maxWorkers_ > before) rouse(pool, operation->maxWorkers_ - 1);
     return;
   }
   // Another worker may have put work back since this one looked.

@@ -33,6 +33,8 @@ class Scheduler {
   void waitUntilIdle();
   bool isIdle();
   unsigned workerCount() const { return workerCount_; }
+  /// From now on the workers share one operation at a time, so that stopping it stops them all.
+  void runOneAtATime() { isOneAtATime_ = true; }
 
   uint64_t era() const { return stalemate_.era; }
   void noteProgress() { ++stalemate_.era; }
@@ -46,6 +48,7 @@ class Scheduler {
     std::vector<std::thread> threads;
     std::condition_variable wake;
     unsigned sleeping = 0;
+    unsigned busy = 0;
   };
   using Lock = std::unique_lock<std::mutex>;
 
@@ -68,6 +71,7 @@ class Scheduler {
   uint64_t pending_ = 0;
   uint64_t yields_ = 0;
   bool stopping_ = false;
+  bool isOneAtATime_ = false;
 };
 
 }  // namespace cudaemu::emulator
