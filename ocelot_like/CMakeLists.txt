@@ -17,7 +17,8 @@ set_target_properties(cudaemu PROPERTIES LINK_DEPENDS ${exports})
 # `cudaemu run` puts this folder on the library path of programs, in place of NVIDIA's libraries.
 set(standIns ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 file(MAKE_DIRECTORY ${standIns})
-foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so libcublas.so.12 libcublas.so.13)
+foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so libcublas.so.12 libcublas.so.13
+             libcublasLt.so.12 libcublasLt.so.13)
   file(CREATE_LINK ../libcudaemu.so ${standIns}/${name} SYMBOLIC)
 endforeach()
 

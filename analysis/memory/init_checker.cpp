@@ -152,6 +152,26 @@ std::optional<Finding> checkDownload(const emulator::Copy& copy) {
   return finding;
 }
 
+std::optional<Finding> checkInputs(const emulator::Computation& computation) {
+  for (const auto& [side, box, isWritten, input] : computation.operands) {
+    for (uint64_t row = 0; !input.empty() && hasHoles(side.allocation) && row < box.rows(); ++row) {
+      const uint64_t begin = offsetOf(side, box, row);
+      const uint64_t hole = side.allocation->written->find(begin, begin + box.width, false);
+      if (hole == begin + box.width) continue;
+      Finding finding{
+          .kind = "uninitialized-read",
+          .message = fmt::format("{} uses an uninitialised value of its argument {}", computation.caller.call, input),
+          .sites = {hostSite("read", "called", computation.caller)},
+          .notes = {fmt::format("No value was ever written at byte {} of {}.", hole, describe(*side.allocation))},
+          .hint = "cudaMalloc() does not clear memory; check the sizes and the leading dimension, and that beta is 0 "
+                  "for a fresh result"};
+      addHistory(finding.sites, *side.allocation);
+      return finding;
+    }
+  }
+  return std::nullopt;
+}
+
 void markDestination(const emulator::Transfer& transfer, const emulator::Strided* source) {
   emulator::WrittenBytes& written = *transfer.to.allocation->written;
   const emulator::Box& box = transfer.box;
@@ -197,7 +217,9 @@ void InitChecker::onFree(Allocation& allocation) {
 
 void InitChecker::onComplete(emulator::Operation& operation) {
   if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) {
-    for (const auto& [side, box, isWritten] : computation->operands) {
+    if (std::optional<Finding> finding = wasCutShort_ ? std::nullopt : checkInputs(*computation))
+      collector_.add(std::move(*finding));
+    for (const auto& [side, box, isWritten, input] : computation->operands) {
       if (isWritten && hasHoles(side.allocation))
         markDestination(emulator::Fill({}, computation->device, side, box, 0), nullptr);
     }

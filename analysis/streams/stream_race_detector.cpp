@@ -262,7 +262,7 @@ void StreamRaceDetector::onComplete(Operation& operation) {
   if (const auto* copy = dynamic_cast<const emulator::Copy*>(&operation))
     addSide(footprints, copy->from, copy->box, Touch::Read);
   if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) {
-    for (const auto& [side, box, isWritten] : computation->operands)
+    for (const auto& [side, box, isWritten, input] : computation->operands)
       addSide(footprints, side, box, isWritten ? Touch::Write : Touch::Read);
   }
   const std::scoped_lock lock(mutex_);

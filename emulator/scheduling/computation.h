@@ -11,13 +11,14 @@ class Computation : public Callback {
     Strided side;
     Box box;
     bool isWritten;
+    std::string_view input{};  ///< The argument's name, if its bytes are computed with.
   };
 
-  Computation(const HostStack& site, const Device& owner, std::vector<Operand> touched, std::function<void()> body)
-      : Callback(Kind::Task, site, std::move(body)), device(owner), operands(std::move(touched)) {}
+  Computation(const HostStack& site, const Device& owner, std::function<void(Computation&)> body)
+      : Callback(Kind::Task, site, [this, body = std::move(body)] { body(*this); }), device(owner) {}
 
   const Device& device;
-  const std::vector<Operand> operands;
+  std::vector<Operand> operands;  ///< The body notes them as it runs.
 };
 
 }  // namespace cudaemu::emulator

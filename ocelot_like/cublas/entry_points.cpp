@@ -1,53 +1,86 @@
-#include "ocelot_like/runtime/entry_points.h"
+#include "ocelot_like/cublas/entry_points.h"
+
+#include <algorithm>
+#include <cstdarg>
+
+#include "ocelot_like/cublas/lt.h"
 #include "ocelot_like/cublas/routines.h"
+#include "ocelot_like/runtime/entry_points.h"
 #include "ocelot_like/runtime/forward.h"
 
 namespace cudaemu::cublas {
 namespace {
 
-int refuse(const char* name) {
+[[gnu::noinline]] int refuse(const char* name) {
   const cudaError_t before = model::thisThread().lastError;
   runtime::notSupported(name);
   model::thisThread().lastError = before;
   return static_cast<int>(Status::NotSupported);
 }
 
-std::pair<const char*, const char*> describe(int status) {
-  switch (status) {
-    case 0: return {"CUBLAS_STATUS_SUCCESS", "success"};
-    case 1: return {"CUBLAS_STATUS_NOT_INITIALIZED", "the library was not initialized"};
-    case 3: return {"CUBLAS_STATUS_ALLOC_FAILED", "the resource allocation failed"};
-    case 7: return {"CUBLAS_STATUS_INVALID_VALUE", "an argument is not valid"};
-    case 8: return {"CUBLAS_STATUS_ARCH_MISMATCH", "the device lacks a feature"};
-    case 11: return {"CUBLAS_STATUS_MAPPING_ERROR", "an access to GPU memory failed"};
-    case 13: return {"CUBLAS_STATUS_EXECUTION_FAILED", "the function failed to run on the GPU"};
-    case 14: return {"CUBLAS_STATUS_INTERNAL_ERROR", "an internal operation failed"};
-    case 15: return {"CUBLAS_STATUS_NOT_SUPPORTED", "the request is not supported"};
-    default: return {"<unknown>", "<unknown>"};
-  }
-}
-
-const char* statusName(int status) {
-  model::thisThread().next = {};
-  return describe(status).first;
-}
-
-const char* statusString(int status) {
-  model::thisThread().next = {};
-  return describe(status).second;
-}
-
-template <class Function>
-void* named(const char* name, Function* function) {
+[[gnu::noinline]] void* named(const char* name, void* function) {
   model::thisThread().next.name = name;
-  return reinterpret_cast<void*>(function);
+  return function;
+}
+
+struct Routine {
+  const char* family;
+  const char* types;
+  const char* stem;
+};
+
+constinit thread_local Routine entered{};
+
+/// Every parameter of a routine is an integer or a pointer, so one function can take them all.
+Status compute(void* handle, ...) {
+  va_list rest;
+  va_start(rest, handle);
+  const Status status = call([&] {
+    const auto library = Library::of(handle);
+    for (const std::span<const Family> families : {blasFamilies(), extensionFamilies()}) {
+      const auto family = std::ranges::find(families, std::string_view(entered.family), &Family::name);
+      if (family == families.end()) continue;
+      Call routine(family->signature, [&] { return va_arg(rest, int64_t); }, entered.types);
+      routine.stem = entered.stem;
+      routine.stream = library->stream;
+      routine.scalarsAreOnDevice = library->modes["PointerMode"] != 0;
+      return family->describe(routine);
+    }
+    model::giveUp(std::string(model::thisThread().call.name) + " is not supported");
+  });
+  va_end(rest);
+  return status;
+}
+
+[[gnu::noinline]] void* routine(const char* name, const char* family, const char* types, const char* stem) {
+  entered = {family, types, stem};
+  return named(name, reinterpret_cast<void*>(compute));
 }
 
 }  // namespace
 
 #define X(name) \
   CUDAEMU_EXPORT int name() { return refuse(#name); }
-#define SAME(name, function) CUDAEMU_FORWARD(name, return named(#name, function))
+#define SAME(name, function) CUDAEMU_FORWARD(name, return named(#name, reinterpret_cast<void*>(function)))
+#define ROUTINE(name, family, types, stem) CUDAEMU_FORWARD(name, return routine(#name, #family, #types, #stem))
+#define BOTH(name, family, types, stem) ROUTINE(name, family, types, stem) ROUTINE(name##_64, family, types, stem)
 #include "ocelot_like/cublas/entry_points.def"
+#undef X
+#undef SAME
+#undef ROUTINE
+
+void* findEntryPoint(std::string_view name) {
+  // NOLINTNEXTLINE(*-avoid-c-arrays)
+  static constinit const std::pair<std::string_view, int (*)()> kEntryPoints[] = {
+#define X(name, ...) {#name, name},
+#define SAME X
+#define ROUTINE X
+#include "ocelot_like/cublas/entry_points.def"
+  };
+  for (const auto& [known, function] : kEntryPoints) {
+    if (known == name) return reinterpret_cast<void*>(function);
+  }
+  return nullptr;
+}
 
 }  // namespace cudaemu::cublas

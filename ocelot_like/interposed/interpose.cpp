@@ -9,6 +9,8 @@
 #include <cstring>
 #include <map>
 
+#include "ocelot_like/cublas/entry_points.h"
+
 namespace cudaemu::interposed {
 namespace {
 
@@ -19,7 +21,10 @@ struct Target {
   const link_map* wrapped = nullptr;
 };
 
-constinit std::array targets{Target{"libnvrtc.", wrapNvrtc}, Target{"libnvJitLink.", wrapJitLink}};
+void replaceCublas(Export& function) { function.ours = cublas::findEntryPoint(function.name); }
+
+constinit std::array targets{Target{"libcublas.", replaceCublas}, Target{"libcublasLt.", replaceCublas},
+Target{"libnvrtc.", wrapNvrtc}, Target{"libnvJitLink.", wrapJitLink}};
 
 uintptr_t dynamicValue(const link_map& file, Elf64_Sxword tag) {
   for (const Elf64_Dyn* entry = file.l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
@@ -62,7 +67,7 @@ void interpose(const model::ElfFile& file, const link_map& library) {
     if (!std::string_view(basename(library.l_name)).starts_with(target.file)) continue;
     const auto tables = file.sections(".dynsym");
     if (tables.empty() || holdsAnotherCopy(target, library)) return;
-    target.wrapped = &library;
+    if (target.choose != replaceCublas) target.wrapped = &library;
     const auto* names = reinterpret_cast<const char*>(dynamicValue(library, DT_STRTAB));
     auto* symbols = reinterpret_cast<Elf64_Sym*>(dynamicValue(library, DT_SYMTAB));
     std::map<uintptr_t, uintptr_t> replacements;

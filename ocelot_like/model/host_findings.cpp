@@ -33,8 +33,7 @@ struct RefusedLaunch {
 
 using RefusedLaunches = std::map<std::pair<std::thread::id, decltype(HostStack::returnAddresses)>, RefusedLaunch>;
 
-void report(const char* kind, const HostBug& bug) {
-  const HostStack site = caller();
+void report(const char* kind, const HostBug& bug, const HostStack& site = caller()) {
   Finding finding{.kind = kind,
                   .severity = bug.isWarning ? analysis::Severity::Warning : analysis::Severity::Error,
                   .message = fmt::format("{} {}", site.call, bug.what),
@@ -80,6 +79,10 @@ void onSegmentationFault(int signal, siginfo_t* info, void* context) {
 
 void reportMisuse(const HostBug& bug) {
   if (configuration().checkApi) report("api-misuse", bug);
+}
+
+void reportMisuse(const HostBug& bug, const HostStack& site) {
+  if (configuration().checkApi) report("api-misuse", bug, site);
 }
 
 void reportInvalidFree(const HostBug& bug) {

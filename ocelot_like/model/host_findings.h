@@ -17,6 +17,8 @@ struct HostBug {
 };
 
 void reportMisuse(const HostBug& bug);
+/// For a bug that shows only when the work of an earlier call is done.
+void reportMisuse(const HostBug& bug, const emulator::HostStack& site);
 void reportInvalidFree(const HostBug& bug);
 void reportLeak(const emulator::Allocation& allocation);
 

@@ -1,0 +1,301 @@
+#include "ocelot_like/cublas/lt.h"
+
+#include <fmt/core.h>
+#include <library_types.h>
+
+#include <cstring>
+#include <numbers>
+#include <utility>
+
+#include "ocelot_like/cublas/routines.h"
+
+namespace cudaemu::cublas::lt {
+
+using namespace model;
+
+/// `cublasLtMatmulHeuristicResult_t`
+struct Heuristic {
+  std::array<uint64_t, 8> algorithm{};
+  size_t workspaceSize = 0;
+  Status state = Status::Success;
+  float waves = 1;
+  std::array<int, 4> reserved{};
+};
+
+namespace {
+
+// clang-format off
+enum Layout : uint8_t { kType, kOrder, kRows, kColumns, kLeading, kBatchCount, kStride, kPlaneOffset, kBatchMode };
+enum Product : uint8_t {
+  kComputeType, kScaleType, kPointerMode, kTransA, kTransB, kTransC, kFillMode, kEpilogue, kBias, kBiasStride = 10,
+  kAux, kAuxLeading, kAuxStride, kScaleA = 17, kScaleB, kScaleC, kScaleD, kLargestD, kAuxType, kAuxScale, kLargestAux,
+  kBiasType = 26, kScaleModeA = 31, kScaleModeB,
+};
+/// The bits of `cublasLtEpilogue_t`.
+enum Epilogue : uint16_t {
+  kRelu = 2, kAddBias = 4, kReluSlope = 8, kBiasGradient = 16, kGelu = 32, kGeluSlope = 64, kUsesAux = 128,
+  kSumA = 256, kSumB = 512,
+};
+// clang-format on
+
+/// Each kind is its attributes' sizes, by number.
+constexpr std::string_view kLayout = "448884884";
+constexpr std::string_view kProduct = "444444448088888408888848814448844444848";
+constexpr std::string_view kPreference = "4804044444008";
+constexpr int kFull = 2;
+
+struct Descriptor {
+  std::string_view kind;
+  std::array<int64_t, kProduct.size()> values{};
+  std::shared_ptr<char> memory{};  ///< Gives it an address, unless the program's own memory does.
+
+  int64_t operator[](size_t attribute) const { return values[attribute]; }
+};
+
+using Descriptors = std::map<const void*, Descriptor>;
+
+std::string_view calledKind() {
+  const std::string_view name = thisThread().call.name;
+  return name.starts_with("cublasLtMatrix") ? kLayout : name.starts_with("cublasLtMatmulDesc") ? kProduct : kPreference;
+}
+
+Descriptor& descriptorOf(const void* address, std::string_view kind = calledKind()) {
+  const auto found = immortal<Descriptors>().find(address);
+  require(found != immortal<Descriptors>().end() && found->second.kind == kind);
+  return found->second;
+}
+
+Descriptor fresh(int first, uint64_t second, uint64_t third, int64_t fourth) {
+  if (calledKind() == kLayout)
+    return {kLayout, {first, 0, static_cast<int64_t>(second), static_cast<int64_t>(third), fourth, 1}};
+  if (calledKind() == kPreference) return {kPreference, {0, 0, 0, 7, 0, 256, 256, 256, 256, 0, 0, 0, -1}};
+  Descriptor product{kProduct, {first, static_cast<int>(second), 0, 0, 0, 0, kFull, 1}};
+  product.values[kAuxType] = product.values[kBiasType] = -1;
+  return product;
+}
+
+size_t sizeOf(const Descriptor& descriptor, int attribute) {
+  const auto index = static_cast<size_t>(attribute);
+  require(index < descriptor.kind.size() && descriptor.kind[index] != '0');
+  return static_cast<size_t>(descriptor.kind[index] - '0');
+}
+
+/// GELU in its tanh form, and its slope.
+std::pair<double, double> gelu(double x) {
+  const double scale = std::sqrt(2 / std::numbers::pi);
+  const double t = std::tanh(scale * (x + 0.044715 * x * x * x));
+  return {x * (1 + t) / 2, (1 + t) / 2 + x * (1 - t * t) * scale * (1 + 3 * 0.044715 * x * x) / 2};
+}
+
+/// All that a worker needs to know of a product beyond its arguments. A matrix stored by rows is its own transpose.
+struct Matmul {
+  void operator()(Problem& p) const {
+    const Problem::Matrix sums = p.scratch(m, n);
+    const Problem::Matrix one = p.scratch(1, 1);
+    one.set(0, 0, 1);
+    gemm({&operations[0], &operations[1], &m, &n, &k, one.base, p["A"], p["lda"], p["B"], p["ldb"],
+          p.scratch(1, 1).base, sums.base, &m});
+    Number alpha = p.scalar("alpha");
+    for (const char* name : {"aScale", "bScale"}) alpha *= p[name] == nullptr ? 1 : p.scalar(name);
+    const Number beta = p.scalar("beta");
+    const Problem::Matrix c = p.matrix("C");
+    const Problem::Matrix d = p.matrix("D");
+    const Problem::Matrix bias = p.matrix("bias");
+    const Problem::Matrix aux = p.matrix("aux");
+    for (int column = 0; column < n; ++column) {
+      for (int row = 0; row < m; ++row) {
+        Number value = alpha * sums(row, column) + beta * (isByRows[0] ? c(column, row) : c(row, column));
+        if ((epilogue & kAddBias) != 0) value += bias(row);
+        if (epilogue > 1 && !d.type.isComplex()) value = activate(value.real(), aux, row, column);
+        isByRows[1] ? d.set(column, row, value) : d.set(row, column, value);
+        sums.set(row, column, value);
+      }
+    }
+    if ((epilogue & kBiasGradient) != 0) sumRows(bias, sums, false, m, n);
+    if ((epilogue & kSumA) != 0) sumRows(bias, p.matrix("A"), operations[0] != 'N', m, k);
+    if ((epilogue & kSumB) != 0) sumRows(bias, p.matrix("B"), operations[1] == 'N', n, k);
+  }
+
+  /// ReLU keeps a bit for each element, and GELU its input.
+  double activate(double x, const Problem::Matrix& aux, int row, int column) const {
+    const auto mask = [&] { return static_cast<int>(aux(row / 8, column).real()); };
+    if ((epilogue & kReluSlope) != 0) return (mask() >> row % 8 & 1) != 0 ? x : 0;
+    if ((epilogue & kGeluSlope) != 0) return x * gelu(aux(row, column).real()).second;
+    if ((epilogue & kUsesAux) != 0 && (epilogue & kRelu) != 0)
+      aux.set(row / 8, column, (row % 8 == 0 ? 0 : mask()) | (x > 0 ? 1 << row % 8 : 0));
+    if ((epilogue & kUsesAux) != 0 && (epilogue & kGelu) != 0) aux.set(row, column, x);
+    return (epilogue & kRelu) != 0 ? std::max(x, 0.0) : (epilogue & kGelu) != 0 ? gelu(x).first : x;
+  }
+
+  static void sumRows(const Problem::Matrix& to, const Problem::Matrix& from, bool isTransposed, int rows, int columns) {
+    for (int row = 0; row < rows; ++row) {
+      Number sum;
+      for (int column = 0; column < columns; ++column) sum += isTransposed ? from(column, row) : from(row, column);
+      to.set(row, 0, sum);
+    }
+  }
+
+  Fortran gemm;
+  int m, n, k;
+  int64_t epilogue;
+  std::array<char, 2> operations;
+  std::array<bool, 2> isByRows;  ///< C and D.
+};
+
+int narrowed(int64_t size) {
+  if (size > INT32_MAX) giveUp("cuBLASLt is given a size beyond 32 bits, which is not supported");
+  return static_cast<int>(size);
+}
+
+void shapeEpilogue(Call& c, const Descriptor& product, const Matmul& matmul) {
+  const Element output = c.at("D").stored;
+  const auto typeOf = [&](Product attribute) {
+    const auto type = static_cast<int>(product[attribute]);
+    return type != -1 ? Element::of(type) : output.letter == 'i' ? c.scale : output.bytes() == 1 ? Element{'b'} : output;
+  };
+  const int64_t epilogue = matmul.epilogue;
+  if ((epilogue & (kAddBias | kBiasGradient | kSumA | kSumB)) != 0) {
+    c.at("bias").stored = typeOf(kBiasType);
+    c.array("bias", (epilogue & kSumB) != 0 ? matmul.n : matmul.m, 1, 0,
+            (epilogue & kAddBias) != 0 ? Use::Read : Use::Written)
+        .stride = product[kBiasStride];
+  }
+  if ((epilogue & kUsesAux) == 0) return;
+  const int perByte = (epilogue & (kRelu | kReluSlope)) != 0 ? 8 : 1;
+  require(product[kAuxLeading] >= matmul.m && product[kAuxLeading] % (perByte == 8 ? 128 : 8) == 0);
+  c.at("aux").stored = perByte == 8 ? Element{'u'} : typeOf(kAuxType);
+  c.array("aux", (matmul.m + perByte - 1) / perByte, matmul.n, product[kAuxLeading] / perByte,
+          (epilogue & (kReluSlope | kGeluSlope)) != 0 ? Use::Read : Use::Written)
+      .stride = product[kAuxStride] / perByte;
+}
+
+/// `pointers` are alpha, beta and the four matrices. Fails if the descriptors do not fit together.
+std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void*, 4> layoutHandles,
+                                std::array<const void*, 6> pointers = {}) {
+  Library::of(handle);
+  const Descriptor& product = descriptorOf(description, kProduct);
+  std::vector<Descriptor> layouts;
+  std::vector<int64_t> values{product[kTransA], product[kTransB]};
+  for (const void* scalar : {pointers[0], pointers[1]}) values.push_back(reinterpret_cast<int64_t>(scalar));
+  for (size_t n = 0; n < 4; ++n) {
+    const Descriptor& layout = layouts.emplace_back(descriptorOf(layoutHandles[n], kLayout));
+    if (layout[kOrder] > 1 || layout[kPlaneOffset] != 0) giveUp("cuBLASLt's tiled and planar layouts are not supported");
+    values.insert(values.end(), {reinterpret_cast<int64_t>(pointers[n + 2]), layout[kType], narrowed(layout[kLeading]),
+                                 layout[kStride]});
+    require(layout[kBatchCount] == layouts[0][kBatchCount]);
+  }
+  for (const Product option : {kTransC, kScaleC, kScaleD, kLargestD, kAuxScale, kLargestAux, kScaleModeA, kScaleModeB}) {
+    if (product[option] != 0) giveUp(fmt::format("attribute {} of a cublasLtMatmulDesc is not supported", int{option}));
+  }
+  if (product[kPointerMode] > 1) giveUp("cuBLASLt's vectors of alpha and beta are not supported");
+  require(product[kFillMode] == kFull, cudaErrorNotSupported);
+  values.insert(values.end(), {product[kBias], product[kAux], product[kScaleA], product[kScaleB], layouts[0][kBatchCount]});
+  Call c("transa transb alpha beta A type(A) lda strideA B type(B) ldb strideB C type(C) ldc strideC "
+         "D type(D) ldd strideD bias aux aScale bScale batchCount",
+         [next = values.begin()]() mutable { return *next++; }, "s");
+  c.scalarsAreOnDevice = product[kPointerMode] == 1;
+
+  std::array<std::array<int, 2>, 4> sizes{};  // After the operation.
+  for (size_t n = 0; n < 4; ++n) {
+    const auto& [rows, columns] = sizes[n] = {narrowed(layouts[n][kRows]), narrowed(layouts[n][kColumns])};
+    const bool isByRows = layouts[n][kOrder] == 1;
+    Argument& matrix = c.matrix(std::string_view("ABCD").substr(n, 1), isByRows ? columns : rows,
+                                isByRows ? rows : columns, n == 3 ? Use::Written : Use::Read);
+    matrix.isList = layouts[n][kBatchMode] == 1;
+    if (n < 3) matrix.scaledBy(n == 2 ? "beta" : "alpha");
+    if (n < 2 && product[kTransA + n] != 0) std::swap(sizes[n][0], sizes[n][1]);
+  }
+  const auto [m, n] = sizes[3];
+  if (sizes[0][0] != m || sizes[1][1] != n || sizes[0][1] != sizes[1][0] || sizes[2] != sizes[3]) {
+    c.refuse("D", fmt::format("is given shapes that do not fit: {}x{} times {}x{} plus {}x{} into {}x{}", sizes[0][0],
+                              sizes[0][1], sizes[1][0], sizes[1][1], sizes[2][0], sizes[2][1], m, n));
+  }
+  if (c.at("A").stored.bytes() > 1) chooseArithmetic(c, static_cast<int>(product[kComputeType]));
+  c.scale = Element::of(static_cast<int>(product[kScaleType]));
+  for (const char* name : {"aScale", "bScale"}) c.array(name, c.at(name).value == 0 ? 0 : 1, 1, 1);
+  // OpenBLAS has 'R' for a conjugate without a transposition.
+  const auto operation = [&](size_t side) {
+    return (layouts[side][kOrder] == 1 ? "TNR" : "NTC")[product[kTransA + side]];
+  };
+  const Matmul matmul{c.fortran("gemm"), m, n, sizes[0][1], product[kEpilogue], {operation(0), operation(1)},
+                      {layouts[2][kOrder] == 1, layouts[3][kOrder] == 1}};
+  require(matmul.epilogue == 1 || (!matmul.isByRows[1] && !c.element.isComplex()), cudaErrorNotSupported);
+  shapeEpilogue(c, product, matmul);
+  return {std::move(c), matmul};
+}
+
+}  // namespace
+
+Status createDescriptor(void** descriptor, int first, uint64_t second, uint64_t third, int64_t fourth) {
+  return call([&] {
+    Descriptor made = fresh(first, second, third, fourth);
+    made.memory = std::make_shared<char>();
+    at(descriptor) = made.memory.get();
+    immortal<Descriptors>()[*descriptor] = std::move(made);
+  });
+}
+
+Status initDescriptor(void* descriptor, size_t /*size*/, int first, uint64_t second, uint64_t third, int64_t fourth) {
+  return call([&] {
+    require(descriptor != nullptr);
+    Descriptor& kept = immortal<Descriptors>()[descriptor];
+    std::shared_ptr<char> memory = kept.memory;
+    (kept = fresh(first, second, third, fourth)).memory = std::move(memory);
+  });
+}
+
+Status destroyDescriptor(void* descriptor) {
+  return call([&] { require(descriptor == nullptr || immortal<Descriptors>().erase(descriptor) != 0); });
+}
+
+Status setAttribute(void* descriptor, int attribute, const void* value, size_t size) {
+  return call([&] {
+    Descriptor& kept = descriptorOf(descriptor);
+    require(size == sizeOf(kept, attribute) && value != nullptr);
+    std::memcpy(&(kept.values.data()[attribute] = 0), value, size);
+  });
+}
+
+Status getAttribute(void* descriptor, int attribute, void* value, size_t size, size_t* written) {
+  return call([&] {
+    const Descriptor& kept = descriptorOf(descriptor);
+    const size_t needed = sizeOf(kept, attribute);
+    require(size == 0 ? written != nullptr : size == needed && value != nullptr);
+    setIfAsked(written, needed);
+    if (size != 0) std::memcpy(value, &kept.values.data()[attribute], size);
+  });
+}
+
+Status getHeuristic(void* handle, void* product, void* a, void* b, void* c, void* d, void* preference, int wanted,
+                    Heuristic* results, int* count) {
+  return call([&] {
+    at(count) = 0;
+    descriptorOf(preference, kPreference);
+    require(wanted > 0);
+    prepare(handle, product, {a, b, c, d});
+    at(results) = {};
+    *count = 1;
+  });
+}
+
+Status checkAlgorithm(void* handle, void* product, void* a, void* b, void* c, void* d, const void* algorithm,
+                      Heuristic* result) {
+  return call([&] {
+    require(algorithm != nullptr);
+    prepare(handle, product, {a, b, c, d});
+    at(result) = {at(result).algorithm};
+  });
+}
+
+Status matmul(void* handle, void* product, const void* alpha, const void* a, void* aLayout, const void* b,
+              void* bLayout, const void* beta, const void* c, void* cLayout, void* d, void* dLayout,
+              const void* /*algorithm*/, void* /*workspace*/, size_t /*workspaceSize*/, cudaStream_t stream) {
+  return call([&] {
+    auto [routine, solve] =
+        prepare(handle, product, {aLayout, bLayout, cLayout == nullptr ? dLayout : cLayout, dLayout}, {alpha, beta, a, b, c, d});
+    routine.stream = stream;
+    routine.queue(solve);
+  });
+}
+
+}  // namespace cudaemu::cublas::lt
