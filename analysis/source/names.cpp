@@ -28,6 +28,7 @@ std::string demangle(const std::string& symbol) {
 std::string functionName(const std::string& symbol) {
   std::string name = demangle(symbol);
   name.resize(std::min(name.size(), findOutside(name, '(', name.size())));
+  for (size_t tag = 0; (tag = name.find("[abi:")) != std::string::npos;) name.erase(tag, name.find(']', tag) + 1 - tag);
   return name.ends_with('>') ? name.substr(findOutside(name, ' ', name.size()) + 1) : name;
 }
 

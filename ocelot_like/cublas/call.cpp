@@ -136,7 +136,9 @@ Argument& Call::array(std::string_view name, int64_t rows, int64_t columns, int6
 
 Argument& Call::matrix(std::string_view name, int64_t rows, int64_t columns, Use use) {
   const Argument& leading = arguments.data()[following(name)];
-  if (leading.value < std::max<int64_t>(1, rows)) {
+  if (leading.value < 1 && rows == 0)
+    refuse(leading.name, fmt::format("is given {} as {}, which must be at least 1", leading.value, leading.name));
+  if (leading.value < rows) {
     refuse(leading.name,
            fmt::format("is given {} as {}, the leading dimension of {}, which has {} rows", leading.value, leading.name,
                        name, rows),

@@ -136,11 +136,8 @@ Status getMode(void* handle, int* mode) {
 }
 
 // No routine here needs a workspace.
-Status setWorkspace(void* handle, void* workspace, size_t /*size*/) {
-  return call([&] {
-    Library::of(handle);
-    require(reinterpret_cast<uintptr_t>(workspace) % 256 == 0);
-  });
+Status setWorkspace(void* handle, void* /*workspace*/, size_t /*size*/) {
+  return call([&] { Library::of(handle); });
 }
 
 Status transferMatrix(Int rows, Int columns, Int size, const void* from, Int fromLeading, void* to, Int toLeading,

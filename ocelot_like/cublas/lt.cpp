@@ -40,7 +40,7 @@ enum Epilogue : uint16_t {
 
 /// Each kind is its attributes' sizes, by number.
 constexpr std::string_view kLayout = "448884884";
-constexpr std::string_view kProduct = "444444448088888408888848814448844444848";
+constexpr std::string_view kProduct = "444444448088888448888848814000044444848";
 constexpr std::string_view kPreference = "4804044444008";
 constexpr int kFull = 2;
 

@@ -130,7 +130,24 @@ void ger(Call& c) {
   c.vector("x", c[c.has("m") ? "m" : "n"]).scaledBy("alpha");
   if (c.has("y")) c.vector("y", c["n"]).scaledBy("alpha");
   c.has("m") ? c.matrix("A", c["m"], c["n"], Use::Updated) : half(c, Use::Updated);
-  c.queueBlas();
+  if (c.stem != "syr2" || !c.element.isComplex()) return c.queueBlas();
+  // BLAS has no such routine, and OpenBLAS 0.3.21's own gives wrong results.
+  c.queue([part = triangleOf(c)](const Problem& p) {
+    const int n = p.size("n");
+    const auto elementsOf = [&](const char* name, const char* step) {
+      return [n, all = p.matrix(name), isReversed = p.size(step) < 0](int64_t i) {
+        return all(0, isReversed ? n - 1 - i : i);
+      };
+    };
+    const auto x = elementsOf("x", "incx");
+    const auto y = elementsOf("y", "incy");
+    const Problem::Matrix a = p.matrix("A");
+    const Number alpha = p.scalar("alpha");
+    for (int column = 0; column < n; ++column) {
+      for (auto [row, end] = part(column); row < std::min<int64_t>(end, n); ++row)
+        a.set(row, column, a(row, column) + alpha * (x(row) * y(column) + y(row) * x(column)));
+    }
+  });
 }
 
 void gemm(Call& c) {

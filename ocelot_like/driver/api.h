@@ -21,6 +21,9 @@ CUresult call(Body body, const char* name = __builtin_FUNCTION()) noexcept {
 
 inline void check(CUresult result) { check(static_cast<cudaError_t>(result)); }
 
+/// The model takes copies in the runtime's form.
+cudaMemcpy3DParms copyOf(const CUDA_MEMCPY3D& p);
+
 inline void* pointerOf(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
 }  // namespace cudaemu::driver

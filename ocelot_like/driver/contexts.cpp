@@ -3,16 +3,17 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <utility>
 
 #include "ocelot_like/driver/api.h"
 #include "ocelot_like/driver/entry_points.h"
+#include "ocelot_like/model/context.h"
 #include "ocelot_like/model/elf_file.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/process.h"
-#include "ocelot_like/model/stream.h"
 #include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/model/toolkit.h"
 
@@ -27,6 +28,12 @@ Context& contextOf(CUcontext handle) {
   Context& context = *find<Context>(handle, cudaErrorDeviceUninitialized);
   require(!context.isDestroyed, cudaErrorContextIsDestroyed);
   return context;
+}
+
+bool isClosedLibrary(std::string_view file) {
+  constexpr std::array kNames{"libcufft", "libcusolver", "libcusparse", "libcurand", "libcudnn",  "libcudss",
+                              "libnccl",  "libnpp",      "libnvjpeg",   "libcublas", "libcutensor", "libnvinfer"};
+  return std::ranges::any_of(kNames, [&](std::string_view name) { return file.starts_with(name); });
 }
 
 CUresult lookUp(const char* symbol, void** function, int version, uint64_t flags, int* status) {
@@ -104,13 +111,15 @@ cudaError_t cudaGetDriverEntryPoint(const char* symbol, void** funcPtr, unsigned
 /// that a library we could not redirect is in use.
 CUresult cuGetExportTable(const void** ppExportTable, const CUuuid* /*pExportTableId*/) {
   setIfAsked(ppExportTable, nullptr);
-  if (Dl_info from; dladdr(__builtin_return_address(0), &from) != 0 && ElfFile(from.dli_fname).hidesRuntime()) {
-    cudaemu::runtime::call([&] {
-      giveUp(
-          fmt::format("{} holds NVIDIA's runtime without its symbols, so its calls cannot be redirected; do not "
-                      "strip it, or build it with -cudart shared",
-                      basename(from.dli_fname)));
-    });
+  if (Dl_info from; dladdr(__builtin_return_address(0), &from) != 0) {
+    const std::string_view file = basename(from.dli_fname);
+    const char* why = isClosedLibrary(file) ? "is a closed library of NVIDIA's that holds only GPU machine code, and "
+                                              "cudaemu has no replacement for it; avoid it in this build"
+                      : ElfFile(from.dli_fname).hidesRuntime()
+                          ? "holds NVIDIA's runtime without its symbols, so its calls cannot be redirected; do not "
+                            "strip it, or build it with -cudart shared"
+                          : nullptr;
+    if (why != nullptr) cudaemu::runtime::callQuietly("cuGetExportTable", [&] { giveUp(fmt::format("{} {}", file, why)); });
   }
   return CUDA_ERROR_NOT_SUPPORTED;
 }
@@ -282,8 +291,4 @@ CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags) {
 
 CUresult cuCtxDisablePeerAccess(CUcontext peerContext) {
   return call([&] { check(cudaDeviceDisablePeerAccess(contextOf(peerContext).device.ordinal)); });
-}
-
-CUresult cuStreamGetCtx(CUstream hStream, CUcontext* pctx) {
-  return call([&] { at(pctx) = Stream::of(hStream)->context.handle(); });
 }

@@ -29,24 +29,8 @@ void fill(CUdeviceptr to, size_t pitch, T value, size_t width, size_t height, As
   perform(prepareFill({pointerOf(to), pitch}, {width * sizeof(T), height}, value, sizeof(T)), asynchrony);
 }
 
-cudaMemcpy3DParms convert(const CUDA_MEMCPY3D& p) {
-  const auto pitched = [&](CUmemorytype type, const void* host, CUdeviceptr device, size_t pitch, size_t height) {
-    if (type == CU_MEMORYTYPE_ARRAY) giveUp("the driver API's arrays are not supported; use the runtime's");
-    return cudaPitchedPtr{type == CU_MEMORYTYPE_HOST ? const_cast<void*>(host) : pointerOf(device), pitch,
-                          p.WidthInBytes, height};
-  };
-  return {nullptr,
-          {p.srcXInBytes, p.srcY, p.srcZ},
-          pitched(p.srcMemoryType, p.srcHost, p.srcDevice, p.srcPitch, p.srcHeight),
-          nullptr,
-          {p.dstXInBytes, p.dstY, p.dstZ},
-          pitched(p.dstMemoryType, p.dstHost, p.dstDevice, p.dstPitch, p.dstHeight),
-          {p.WidthInBytes, p.Height, p.Depth},
-          cudaMemcpyDefault};
-}
-
-cudaMemcpy3DParms convert(const CUDA_MEMCPY2D& p) {
-  return convert(CUDA_MEMCPY3D{
+cudaMemcpy3DParms copyOf(const CUDA_MEMCPY2D& p) {
+  return cudaemu::driver::copyOf(CUDA_MEMCPY3D{
       p.srcXInBytes,  p.srcY,   0, 0, p.srcMemoryType, p.srcHost, p.srcDevice, p.srcArray, nullptr, p.srcPitch, 0,
       p.dstXInBytes,  p.dstY,   0, 0, p.dstMemoryType, p.dstHost, p.dstDevice, p.dstArray, nullptr, p.dstPitch, 0,
       p.WidthInBytes, p.Height, 1});
@@ -75,6 +59,7 @@ void answer(void* data, CUpointer_attribute attribute, CUdeviceptr address) {
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return give(found == nullptr ? 0 : found->base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return give(found == nullptr ? 0 : found->size);
     case CU_POINTER_ATTRIBUTE_MAPPED: return give(1U);
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: return give(0U);
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: return give(CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
@@ -115,6 +100,32 @@ void store(CUtensorMap* to, const TensorMap& map) {
 }
 
 }  // namespace
+
+cudaMemcpy3DParms cudaemu::driver::copyOf(const CUDA_MEMCPY3D& p) {
+  cudaMemcpy3DParms copy{};
+  copy.srcPos = {p.srcXInBytes, p.srcY, p.srcZ};
+  copy.dstPos = {p.dstXInBytes, p.dstY, p.dstZ};
+  copy.extent = {p.WidthInBytes, p.Height, p.Depth};
+  copy.kind = cudaMemcpyDefault;
+  const auto pitched = [&](CUmemorytype type, const void* host, CUdeviceptr device, size_t pitch, size_t height) {
+    if (type == CU_MEMORYTYPE_ARRAY) return cudaPitchedPtr{};
+    return cudaPitchedPtr{type == CU_MEMORYTYPE_HOST ? const_cast<void*>(host) : pointerOf(device), pitch,
+                          p.WidthInBytes, height};
+  };
+  copy.srcPtr = pitched(p.srcMemoryType, p.srcHost, p.srcDevice, p.srcPitch, p.srcHeight);
+  copy.dstPtr = pitched(p.dstMemoryType, p.dstHost, p.dstDevice, p.dstPitch, p.dstHeight);
+  // The runtime counts an array's elements, and those of the source if there are two.
+  const auto inElements = [&](CUarray array, cudaPos& position) {
+    const size_t bytes = find<ArrayStorage>(array)->elementBytes;
+    require(position.x % bytes == 0 && p.WidthInBytes % bytes == 0);
+    position.x /= bytes;
+    copy.extent.width = p.WidthInBytes / bytes;
+    return reinterpret_cast<cudaArray_t>(array);
+  };
+  if (p.dstMemoryType == CU_MEMORYTYPE_ARRAY) copy.dstArray = inElements(p.dstArray, copy.dstPos);
+  if (p.srcMemoryType == CU_MEMORYTYPE_ARRAY) copy.srcArray = inElements(p.srcArray, copy.srcPos);
+  return copy;
+}
 
 CUresult cuMemAlloc_v2(CUdeviceptr* dptr, size_t bytesize) {
   return call([&] {
@@ -204,41 +215,29 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext /*dstContext*/, CUde
 }
 
 CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D* pCopy) {
-  return call([&] { perform(prepareCopy(convert(at(pCopy))), kSynchronous); });
+  return call([&] { perform(prepareCopy(copyOf(at(pCopy))), kSynchronous); });
 }
 
 CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D* pCopy, CUstream hStream) {
-  return call([&] { perform(prepareCopy(convert(at(pCopy))), hStream); });
+  return call([&] { perform(prepareCopy(copyOf(at(pCopy))), hStream); });
 }
 
 CUresult cuMemcpy3D_v2(const CUDA_MEMCPY3D* pCopy) {
-  return call([&] { perform(prepareCopy(convert(at(pCopy))), kSynchronous); });
+  return call([&] { perform(prepareCopy(copyOf(at(pCopy))), kSynchronous); });
 }
 
 CUresult cuMemcpy3DAsync_v2(const CUDA_MEMCPY3D* pCopy, CUstream hStream) {
-  return call([&] { perform(prepareCopy(convert(at(pCopy))), hStream); });
+  return call([&] { perform(prepareCopy(copyOf(at(pCopy))), hStream); });
 }
 
-CUresult cuGraphAddMemcpyNode(CUgraphNode* phGraphNode, CUgraph hGraph, const CUgraphNode* dependencies,
-                              size_t numDependencies, const CUDA_MEMCPY3D* copyParams, CUcontext /*ctx*/) {
+// It has contexts where CUDA_MEMCPY3D has reserved fields.
+CUresult cuMemcpy3DPeer(const CUDA_MEMCPY3D_PEER* pCopy) {
   return call([&] {
-    const cudaMemcpy3DParms converted = convert(at(copyParams));
-    check(cudaGraphAddMemcpyNode(phGraphNode, hGraph, dependencies, numDependencies, &converted));
-  });
-}
-
-CUresult cuGraphMemcpyNodeSetParams(CUgraphNode hNode, const CUDA_MEMCPY3D* nodeParams) {
-  return call([&] {
-    const cudaMemcpy3DParms converted = convert(at(nodeParams));
-    check(cudaGraphMemcpyNodeSetParams(hNode, &converted));
-  });
-}
-
-CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode, const CUDA_MEMCPY3D* copyParams,
-                                        CUcontext /*ctx*/) {
-  return call([&] {
-    const cudaMemcpy3DParms converted = convert(at(copyParams));
-    check(cudaGraphExecMemcpyNodeSetParams(hGraphExec, hNode, &converted));
+    const CopyWork work = prepareCopy(copyOf(std::bit_cast<CUDA_MEMCPY3D>(at(pCopy))));
+    const auto contextOf = [](CUcontext given) -> Context& {
+      return given == nullptr ? Context::current() : *find<Context>(given, cudaErrorDeviceUninitialized);
+    };
+    performAcross(work, contextOf(pCopy->dstContext), contextOf(pCopy->srcContext));
   });
 }
 

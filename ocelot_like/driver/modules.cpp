@@ -26,15 +26,6 @@ cudaLaunchConfig_t convert(const CUlaunchConfig& c) {
           c.numAttrs};
 }
 
-cudaKernelNodeParams convert(const CUDA_KERNEL_NODE_PARAMS& p) {
-  return {p.func != nullptr ? static_cast<void*>(p.func) : p.kern,
-          {p.gridDimX, p.gridDimY, p.gridDimZ},
-          {p.blockDimX, p.blockDimY, p.blockDimZ},
-          p.sharedMemBytes,
-          p.kernelParams,
-          p.extra};
-}
-
 int attributeOf(const LoadedKernel& kernel, CUfunction_attribute which) {
   const cudaFuncAttributes& a = kernel.attributes;
   const std::array inOrder{a.maxThreadsPerBlock,
@@ -213,56 +204,5 @@ CUresult cuOccupancyMaxActiveClusters(int* numClusters, CUfunction func, const C
   return call([&] {
     const cudaLaunchConfig_t converted = convert(at(config));
     check(cudaOccupancyMaxActiveClusters(numClusters, func, &converted));
-  });
-}
-
-CUresult cuGraphAddKernelNode_v2(CUgraphNode* phGraphNode, CUgraph hGraph, const CUgraphNode* dependencies,
-                                 size_t numDependencies, const CUDA_KERNEL_NODE_PARAMS* nodeParams) {
-  return call([&] {
-    const cudaKernelNodeParams converted = convert(at(nodeParams));
-    check(cudaGraphAddKernelNode(phGraphNode, hGraph, dependencies, numDependencies, &converted));
-  });
-}
-
-CUresult cuGraphKernelNodeSetParams_v2(CUgraphNode hNode, const CUDA_KERNEL_NODE_PARAMS* nodeParams) {
-  return call([&] {
-    const cudaKernelNodeParams converted = convert(at(nodeParams));
-    check(cudaGraphKernelNodeSetParams(hNode, &converted));
-  });
-}
-
-CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec hGraphExec, CUgraphNode hNode,
-                                           const CUDA_KERNEL_NODE_PARAMS* nodeParams) {
-  return call([&] {
-    const cudaKernelNodeParams converted = convert(at(nodeParams));
-    check(cudaGraphExecKernelNodeSetParams(hGraphExec, hNode, &converted));
-  });
-}
-
-CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS* nodeParams) {
-  return call([&] {
-    cudaKernelNodeParams p{};
-    check(cudaGraphKernelNodeGetParams(hNode, &p));
-    at(nodeParams) = {Function::of(p.func).handle(),
-                      p.gridDim.x,
-                      p.gridDim.y,
-                      p.gridDim.z,
-                      p.blockDim.x,
-                      p.blockDim.y,
-                      p.blockDim.z,
-                      p.sharedMemBytes,
-                      p.kernelParams,
-                      nullptr,
-                      nullptr,
-                      nullptr};
-  });
-}
-
-CUDAEMU_EXPORT CUresult cuGraphInstantiate_v2(CUgraphExec* executable, CUgraph graph, CUgraphNode* errorNode, char* log,
-                                              size_t logSize) {
-  return call([&] {
-    setIfAsked(errorNode, nullptr);
-    if (logSize != 0) setIfAsked(log, '\0');
-    check(cudaGraphInstantiate(executable, graph, 0));
   });
 }

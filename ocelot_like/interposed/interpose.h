@@ -26,6 +26,7 @@ struct Export {
   void* ours = nullptr;
 };
 
+void wrapCurand(Export& function);
 void wrapNvrtc(Export& function);
 void wrapJitLink(Export& function);
 

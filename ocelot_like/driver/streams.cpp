@@ -1,0 +1,181 @@
+// Streams that write and wait for words of memory, and events of whole contexts.
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "analysis/findings/collector.h"
+#include "analysis/source/sites.h"
+#include "emulator/memory/allocation.h"
+#include "emulator/scheduling/scheduler.h"
+#include "ocelot_like/driver/api.h"
+#include "ocelot_like/model/copies.h"
+#include "ocelot_like/model/process.h"
+#include "ocelot_like/model/stream.h"
+
+using namespace cudaemu::model;
+using namespace cudaemu::driver;
+namespace emulator = cudaemu::emulator;
+
+namespace {
+
+struct Word {
+  Word(CUdeviceptr address, unsigned bytes, bool isWritten)
+      : place(locate({pointerOf(address)}, {bytes}, "address", isWritten, false)), size(bytes) {
+    require(address % bytes == 0);
+  }
+
+  bool isLive() const { return place.allocation->accessible != 0; }
+  uint64_t load() const {
+    return size == 4 ? std::atomic_ref(*reinterpret_cast<uint32_t*>(place.bytes)).load()
+                     : std::atomic_ref(*reinterpret_cast<uint64_t*>(place.bytes)).load();
+  }
+  void store(uint64_t value) const {
+    size == 4 ? std::atomic_ref(*reinterpret_cast<uint32_t*>(place.bytes)).store(static_cast<uint32_t>(value))
+              : std::atomic_ref(*reinterpret_cast<uint64_t*>(place.bytes)).store(value);
+    if (const emulator::Allocation& whole = *place.allocation; whole.written)
+      whole.unwritten -= whole.written->fill(static_cast<uint64_t>(place.bytes - whole.bytes), size, true);
+  }
+
+  emulator::Strided place;
+  unsigned size;
+};
+
+struct Test {
+  bool passes(uint64_t found) const {
+    const unsigned unused = 64 - 8 * word.size;
+    switch (how) {
+      case CU_STREAM_WAIT_VALUE_GEQ: return static_cast<int64_t>((found - value) << unused) >= 0;
+      case CU_STREAM_WAIT_VALUE_EQ: return found == value;
+      case CU_STREAM_WAIT_VALUE_AND: return (found & value) != 0;
+      default: return ~(found | value) << unused != 0;
+    }
+  }
+
+  Word word;
+  uint64_t value;
+  unsigned how;
+};
+
+class Wait : public emulator::Operation {
+ public:
+  Wait(const emulator::HostStack& site, Test test) : Operation(Kind::Task, site), test_(test) {}
+
+ private:
+  Progress work() override {
+    const uint64_t era = machine().scheduler.era();
+    if (!test_.word.isLive() || test_.passes(test_.word.load())) return Progress::Exhausted;
+    const emulator::MemoryKind memory = test_.word.place.allocation->kind;
+    using enum emulator::Helpers;
+    const auto helpers = memory == emulator::MemoryKind::Registered ? Anyone : isHostVisible(memory) ? HostThreads : Operations;
+    // The host may have written the word just before it began to wait.
+    if (!machine().scheduler.isDeadlocked(*this, era, helpers) || test_.passes(test_.word.load())) {
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      return Progress::Waiting;
+    }
+    collector().add({.kind = "deadlock",
+                     .message = fmt::format("{} waits for a value that nothing will write", caller.call),
+                     .sites = {cudaemu::analysis::hostSite("call", "called", caller)},
+                     .notes = {fmt::format("The word holds {}, and is compared with {}. A GPU would wait for ever.",
+                                           test_.word.load(), test_.value)},
+                     .hint = "write the value from another stream, before the host waits"});
+    return Progress::Exhausted;
+  }
+
+  Test test_;
+};
+
+struct Write {
+  uint64_t value;
+  emulator::OperationPtr operation;
+};
+
+/// The latest to each word. A wait that one of them satisfies follows it, which shows the checkers their order.
+using Writes = std::map<CUdeviceptr, Write>;
+
+void write(CUstream stream, CUdeviceptr address, uint64_t value, unsigned size, unsigned flags) {
+  require(flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
+  const auto store = [word = Word(address, size, true), value] {
+    if (word.isLive()) word.store(value);
+  };
+  immortal<Writes>()[address] = {value, Stream::of(stream)->enqueue(LibraryWork{[store](const auto& site) {
+                                   return std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, site, store);
+                                 }})};
+}
+
+void wait(CUstream handle, CUdeviceptr address, uint64_t value, unsigned size, unsigned flags) {
+  require((flags & CU_STREAM_WAIT_VALUE_FLUSH) == 0, cudaErrorNotSupported);
+  require(flags <= CU_STREAM_WAIT_VALUE_NOR);
+  const Test test{{address, size, false}, value, flags};
+  const auto stream = Stream::of(handle);
+  if (stream->capture)
+    return void(stream->enqueue(LibraryWork{[test](const auto& site) { return std::make_shared<Wait>(site, test); }}));
+  stream->enqueueDirectly([&](Placement placement) {
+    if (const auto latest = immortal<Writes>().find(address); latest != immortal<Writes>().end()) {
+      const auto& [written, operation] = latest->second;
+      if (operation && test.passes(written) && (operation->isComplete() || !test.passes(test.word.load())))
+        placement.predecessors.push_back(operation);
+    }
+    return placement.submit(std::make_shared<Wait>(caller(), test));
+  });
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+CUresult cuStreamWriteValue32_v2(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags) {
+  return call([&] { write(stream, address, value, 4, flags); });
+}
+
+CUresult cuStreamWriteValue64_v2(CUstream stream, CUdeviceptr address, cuuint64_t value, unsigned flags) {
+  return call([&] { write(stream, address, value, 8, flags); });
+}
+
+CUresult cuStreamWaitValue32_v2(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags) {
+  return call([&] { wait(stream, address, value, 4, flags); });
+}
+
+CUresult cuStreamWaitValue64_v2(CUstream stream, CUdeviceptr address, cuuint64_t value, unsigned flags) {
+  return call([&] { wait(stream, address, value, 8, flags); });
+}
+
+CUresult cuStreamBatchMemOp_v2(CUstream stream, unsigned count, CUstreamBatchMemOpParams* steps, unsigned flags) {
+  return call([&] {
+    require(flags == 0 && count <= 256);
+    for (const CUstreamBatchMemOpParams& step : listOf(steps, count)) {
+      const auto& p = step.waitValue;  // A write has the same fields.
+      switch (step.operation) {
+        case CU_STREAM_MEM_OP_WAIT_VALUE_32: wait(stream, p.address, p.value, 4, p.flags); break;
+        case CU_STREAM_MEM_OP_WAIT_VALUE_64: wait(stream, p.address, p.value64, 8, p.flags); break;
+        case CU_STREAM_MEM_OP_WRITE_VALUE_32: write(stream, p.address, p.value, 4, p.flags); break;
+        case CU_STREAM_MEM_OP_WRITE_VALUE_64: write(stream, p.address, p.value64, 8, p.flags); break;
+        case CU_STREAM_MEM_OP_BARRIER: break;  // A stream's steps are in order already.
+        case CU_STREAM_MEM_OP_FLUSH_REMOTE_WRITES: fail(cudaErrorNotSupported);
+        default: fail(cudaErrorInvalidValue);
+      }
+    }
+  });
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  return call([&] { at(context) = Stream::of(stream)->context.handle(); });
+}
+
+CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* green) {
+  setIfAsked(green, nullptr);
+  return cuStreamGetCtx(stream, context);
+}
+
+CUresult cuCtxRecordEvent(CUcontext handle, CUevent eventHandle) {
+  return call([&] {
+    Context& context = *find<Context>(handle, cudaErrorDeviceUninitialized);
+    const auto event = find<Event>(eventHandle);
+    require(&event->context == &context, cudaErrorInvalidResourceHandle);
+    for (Stream* stream : context.streams()) stream->requireNoCapture();
+    event->capture.reset();
+    event->recorded = submitMarker(std::array{context.join()});
+  });
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,50 @@
+"""cuBLAS's calls are checked like kernels, and reach us in whichever order a program names its libraries."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parent / "programs/libraries.cu"
+
+
+@pytest.fixture(scope="module")
+def programs(launcher, tmp_path_factory):
+    """Each is linked with NVIDIA's own cuBLAS, before or after cudaemu."""
+    folder = tmp_path_factory.mktemp("libraries")
+    subprocess.run([launcher, "nvcc", "-c", SOURCE, "-o", folder / "main.o"], check=True)
+    toolkit = Path(shutil.which("nvcc")).resolve().parents[1] / "lib64"
+    for name, order in {"before": ["-lcublas", "-lcudaemu"], "after": ["-lcudaemu", "-lcublas"]}.items():
+        link = ["-o", folder / name, *order, "-Xlinker", f"-rpath={toolkit},-z,now"]
+        subprocess.run([launcher, "nvcc", folder / "main.o", *link], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("name", ["before", "after"])
+def test_either_order_reaches_us_without_the_launcher(programs, name):
+    environment = {key: value for key, value in os.environ.items() if key != "LD_LIBRARY_PATH"}
+    result = subprocess.run([programs / name, "clean"], capture_output=True, text=True, env=environment, timeout=60, check=False)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "64\n", "")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "kind", "words"),
+    [
+        ("leading", "api-misuse", "7 as ldb"),
+        ("small", "api-misuse", "write outside its argument C"),
+        ("host", "api-misuse", "host memory as its argument x"),
+        ("list", "api-misuse", "write outside its argument C[1]"),
+        ("unwritten", "uninitialized-read", "argument C"),
+        ("race", "stream-race", "cublasSgemm"),
+        ("stuck", "deadlock", "cuStreamWaitValue32"),
+    ],
+)
+def test_a_finding_names_the_argument_and_the_line(cudaemu, programs, tmp_path, scenario, kind, words):
+    assert cudaemu("run", "--report", "r.json", programs / "before", scenario).returncode == 66
+    [finding] = [each for each in json.loads((tmp_path / "r.json").read_text())["findings"] if each["kind"] == kind]
+    assert words in finding["message"]
+    marked = {n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if line.endswith(f"// {scenario}")}
+    assert marked and marked <= {frame.get("line") for site in finding["sites"] for frame in site["stack"]}
