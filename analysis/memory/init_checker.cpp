@@ -163,8 +163,9 @@ std::optional<Finding> checkInputs(const emulator::Computation& computation) {
           .message = fmt::format("{} uses an uninitialised value of its argument {}", computation.caller.call, input),
           .sites = {hostSite("read", "called", computation.caller)},
           .notes = {fmt::format("No value was ever written at byte {} of {}.", hole, describe(*side.allocation))},
-          .hint = "cudaMalloc() does not clear memory; check the sizes and the leading dimension, and that beta is 0 "
-                  "for a fresh result"};
+          .hint =
+              "cudaMalloc() does not clear memory; check the sizes and the leading dimension, and that beta is 0 "
+              "for a fresh result"};
       addHistory(finding.sites, *side.allocation);
       return finding;
     }

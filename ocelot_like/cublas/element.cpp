@@ -13,7 +13,8 @@ namespace {
 template <class T>
 void storeInteger(void* base, int64_t index, double value) {
   using Limits = std::numeric_limits<T>;
-  static_cast<T*>(base)[index] = static_cast<T>(std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max()));
+  static_cast<T*>(base)[index] =
+      static_cast<T>(std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max()));
 }
 
 }  // namespace

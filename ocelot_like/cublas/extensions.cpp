@@ -129,13 +129,14 @@ void invert(Call& c) {
   if (isFactorised) shapePivots(c, Use::Read);
   c.matrix("C", c["n"], c["n"], Use::Written);
   c.integers("info", std::min(c["n"], 1), Use::Written);
-  c.queue([isFactorised, copy = c.fortran("lacpy"), getrf = c.fortran("getrf"), getri = c.fortran("getri")](Problem& p) {
-    const int n = p.size("n");
-    std::vector<int> pivots = isFactorised ? pivotsOf(p) : std::vector<int>(static_cast<size_t>(n));
-    copy({"A", &n, &n, p["A"], p["lda"], p["C"], p["ldc"]});
-    if (!isFactorised) getrf({&n, &n, p["C"], p["ldc"], pivots.data(), p["info"]});
-    getri({&n, p["C"], p["ldc"], pivots.data(), p.scratch(n, 1).base, &n, p["info"]});
-  });
+  c.queue(
+      [isFactorised, copy = c.fortran("lacpy"), getrf = c.fortran("getrf"), getri = c.fortran("getri")](Problem& p) {
+        const int n = p.size("n");
+        std::vector<int> pivots = isFactorised ? pivotsOf(p) : std::vector<int>(static_cast<size_t>(n));
+        copy({"A", &n, &n, p["A"], p["lda"], p["C"], p["ldc"]});
+        if (!isFactorised) getrf({&n, &n, p["C"], p["ldc"], pivots.data(), p["info"]});
+        getri({&n, p["C"], p["ldc"], pivots.data(), p.scratch(n, 1).base, &n, p["info"]});
+      });
 }
 
 void geqrf(Call& c) {

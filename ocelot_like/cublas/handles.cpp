@@ -74,7 +74,9 @@ Int::operator int() const {
   return static_cast<int>(bits);
 }
 
-std::shared_ptr<Library> Library::of(void* handle) { return model::find<Library>(handle, cudaErrorInitializationError); }
+std::shared_ptr<Library> Library::of(void* handle) {
+  return model::find<Library>(handle, cudaErrorInitializationError);
+}
 
 Status create(void** handle) {
   return call([&] {

@@ -127,7 +127,8 @@ struct Matmul {
     return (epilogue & kRelu) != 0 ? std::max(x, 0.0) : (epilogue & kGelu) != 0 ? gelu(x).first : x;
   }
 
-  static void sumRows(const Problem::Matrix& to, const Problem::Matrix& from, bool isTransposed, int rows, int columns) {
+  static void sumRows(const Problem::Matrix& to, const Problem::Matrix& from, bool isTransposed, int rows,
+                      int columns) {
     for (int row = 0; row < rows; ++row) {
       Number sum;
       for (int column = 0; column < columns; ++column) sum += isTransposed ? from(column, row) : from(row, column);
@@ -151,7 +152,10 @@ void shapeEpilogue(Call& c, const Descriptor& product, const Matmul& matmul) {
   const Element output = c.at("D").stored;
   const auto typeOf = [&](Product attribute) {
     const auto type = static_cast<int>(product[attribute]);
-    return type != -1 ? Element::of(type) : output.letter == 'i' ? c.scale : output.bytes() == 1 ? Element{'b'} : output;
+    return type != -1             ? Element::of(type)
+           : output.letter == 'i' ? c.scale
+           : output.bytes() == 1  ? Element{'b'}
+                                  : output;
   };
   const int64_t epilogue = matmul.epilogue;
   if ((epilogue & (kAddBias | kBiasGradient | kSumA | kSumB)) != 0) {
@@ -179,20 +183,24 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
   for (const void* scalar : {pointers[0], pointers[1]}) values.push_back(reinterpret_cast<int64_t>(scalar));
   for (size_t n = 0; n < 4; ++n) {
     const Descriptor& layout = layouts.emplace_back(descriptorOf(layoutHandles[n], kLayout));
-    if (layout[kOrder] > 1 || layout[kPlaneOffset] != 0) giveUp("cuBLASLt's tiled and planar layouts are not supported");
+    if (layout[kOrder] > 1 || layout[kPlaneOffset] != 0)
+      giveUp("cuBLASLt's tiled and planar layouts are not supported");
     values.insert(values.end(), {reinterpret_cast<int64_t>(pointers[n + 2]), layout[kType], narrowed(layout[kLeading]),
                                  layout[kStride]});
     require(layout[kBatchCount] == layouts[0][kBatchCount]);
   }
-  for (const Product option : {kTransC, kScaleC, kScaleD, kLargestD, kAuxScale, kLargestAux, kScaleModeA, kScaleModeB}) {
+  for (const Product option :
+       {kTransC, kScaleC, kScaleD, kLargestD, kAuxScale, kLargestAux, kScaleModeA, kScaleModeB}) {
     if (product[option] != 0) giveUp(fmt::format("attribute {} of a cublasLtMatmulDesc is not supported", int{option}));
   }
   if (product[kPointerMode] > 1) giveUp("cuBLASLt's vectors of alpha and beta are not supported");
   require(product[kFillMode] == kFull, cudaErrorNotSupported);
-  values.insert(values.end(), {product[kBias], product[kAux], product[kScaleA], product[kScaleB], layouts[0][kBatchCount]});
-  Call c("transa transb alpha beta A type(A) lda strideA B type(B) ldb strideB C type(C) ldc strideC "
-         "D type(D) ldd strideD bias aux aScale bScale batchCount",
-         [next = values.begin()]() mutable { return *next++; }, "s");
+  values.insert(values.end(),
+                {product[kBias], product[kAux], product[kScaleA], product[kScaleB], layouts[0][kBatchCount]});
+  Call c(
+      "transa transb alpha beta A type(A) lda strideA B type(B) ldb strideB C type(C) ldc strideC "
+      "D type(D) ldd strideD bias aux aScale bScale batchCount",
+      [next = values.begin()]() mutable { return *next++; }, "s");
   c.scalarsAreOnDevice = product[kPointerMode] == 1;
 
   std::array<std::array<int, 2>, 4> sizes{};  // After the operation.
@@ -217,7 +225,12 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
   const auto operation = [&](size_t side) {
     return (layouts[side][kOrder] == 1 ? "TNR" : "NTC")[product[kTransA + side]];
   };
-  const Matmul matmul{c.fortran("gemm"), m, n, sizes[0][1], product[kEpilogue], {operation(0), operation(1)},
+  const Matmul matmul{c.fortran("gemm"),
+                      m,
+                      n,
+                      sizes[0][1],
+                      product[kEpilogue],
+                      {operation(0), operation(1)},
                       {layouts[2][kOrder] == 1, layouts[3][kOrder] == 1}};
   require(matmul.epilogue == 1 || (!matmul.isByRows[1] && !c.element.isComplex()), cudaErrorNotSupported);
   shapeEpilogue(c, product, matmul);
@@ -292,7 +305,8 @@ Status matmul(void* handle, void* product, const void* alpha, const void* a, voi
               const void* /*algorithm*/, void* /*workspace*/, size_t /*workspaceSize*/, cudaStream_t stream) {
   return call([&] {
     auto [routine, solve] =
-        prepare(handle, product, {aLayout, bLayout, cLayout == nullptr ? dLayout : cLayout, dLayout}, {alpha, beta, a, b, c, d});
+        prepare(handle, product, {aLayout, bLayout, cLayout == nullptr ? dLayout : cLayout, dLayout},
+                {alpha, beta, a, b, c, d});
     routine.stream = stream;
     routine.queue(solve);
   });

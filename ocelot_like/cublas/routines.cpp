@@ -204,8 +204,11 @@ void syrkx(Call& c) {
     const Problem::Matrix product = p.scratch(n, n);
     const Problem::Matrix result = p.matrix("C");
     const Number beta = p.scalar("beta");
-    gemm({p["trans"], p.size("trans") != 'N' ? "N" : isHermitian ? "C" : "T", &n, &n, p["k"], p["alpha"], p["A"],
-          p["lda"], p["B"], p["ldb"], p.scratch(1, 1).base, product.base, &n});
+    gemm({p["trans"],
+          p.size("trans") != 'N' ? "N"
+          : isHermitian          ? "C"
+                                 : "T",
+          &n, &n, p["k"], p["alpha"], p["A"], p["lda"], p["B"], p["ldb"], p.scratch(1, 1).base, product.base, &n});
     for (int column = 0; column < n; ++column) {
       for (auto [row, end] = part(column); row < std::min<int64_t>(end, n); ++row) {
         const Number sum = product(row, column) + (beta == 0.0 ? 0 : beta * result(row, column));

@@ -31,7 +31,7 @@ Context& contextOf(CUcontext handle) {
 }
 
 bool isClosedLibrary(std::string_view file) {
-  constexpr std::array kNames{"libcufft", "libcusolver", "libcusparse", "libcurand", "libcudnn",  "libcudss",
+  constexpr std::array kNames{"libcufft", "libcusolver", "libcusparse", "libcurand", "libcudnn",    "libcudss",
                               "libnccl",  "libnpp",      "libnvjpeg",   "libcublas", "libcutensor", "libnvinfer"};
   return std::ranges::any_of(kNames, [&](std::string_view name) { return file.starts_with(name); });
 }
@@ -119,7 +119,8 @@ CUresult cuGetExportTable(const void** ppExportTable, const CUuuid* /*pExportTab
                           ? "holds NVIDIA's runtime without its symbols, so its calls cannot be redirected; do not "
                             "strip it, or build it with -cudart shared"
                           : nullptr;
-    if (why != nullptr) cudaemu::runtime::callQuietly("cuGetExportTable", [&] { giveUp(fmt::format("{} {}", file, why)); });
+    if (why != nullptr)
+      cudaemu::runtime::callQuietly("cuGetExportTable", [&] { giveUp(fmt::format("{} {}", file, why)); });
   }
   return CUDA_ERROR_NOT_SUPPORTED;
 }

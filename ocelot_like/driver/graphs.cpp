@@ -103,7 +103,9 @@ CUresult cuGraphMemcpyNodeGetParams(CUgraphNode hNode, CUDA_MEMCPY3D* nodeParams
   return call([&] {
     cudaMemcpy3DParms p{};
     check(cudaGraphMemcpyNodeGetParams(hNode, &p));
-    const auto unitOf = [](cudaArray_t array) { return array == nullptr ? 1 : find<ArrayStorage>(array)->elementBytes; };
+    const auto unitOf = [](cudaArray_t array) {
+      return array == nullptr ? 1 : find<ArrayStorage>(array)->elementBytes;
+    };
     const auto typeOf = [](cudaArray_t array, void* pointer) {
       CUmemorytype type = CU_MEMORYTYPE_HOST;
       if (pointer != nullptr)

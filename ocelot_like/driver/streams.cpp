@@ -67,7 +67,9 @@ class Wait : public emulator::Operation {
     if (!test_.word.isLive() || test_.passes(test_.word.load())) return Progress::Exhausted;
     const emulator::MemoryKind memory = test_.word.place.allocation->kind;
     using enum emulator::Helpers;
-    const auto helpers = memory == emulator::MemoryKind::Registered ? Anyone : isHostVisible(memory) ? HostThreads : Operations;
+    const auto helpers = memory == emulator::MemoryKind::Registered ? Anyone
+                         : isHostVisible(memory)                    ? HostThreads
+                                                                    : Operations;
     // The host may have written the word just before it began to wait.
     if (!machine().scheduler.isDeadlocked(*this, era, helpers) || test_.passes(test_.word.load())) {
       std::this_thread::sleep_for(std::chrono::microseconds(20));
@@ -99,7 +101,8 @@ void write(CUstream stream, CUdeviceptr address, uint64_t value, unsigned size, 
     if (word.isLive()) word.store(value);
   };
   immortal<Writes>()[address] = {value, Stream::of(stream)->enqueue(LibraryWork{[store](const auto& site) {
-                                   return std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, site, store);
+                                   return std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, site,
+                                                                               store);
                                  }})};
 }
 

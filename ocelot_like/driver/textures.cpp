@@ -40,9 +40,9 @@ cudaChannelFormatDesc channelsOf(CUarray_format code, unsigned count) {
 }
 
 CUarray_format codeOf(const cudaChannelFormatDesc& channels) {
-  return std::ranges::find_if(kFormats, [&](const Format& each) {
-           return each.kind == channels.f && each.bits == channels.x;
-         })->code;
+  return std::ranges::find_if(kFormats,
+                              [&](const Format& each) { return each.kind == channels.f && each.bits == channels.x; })
+      ->code;
 }
 
 unsigned countOf(const cudaChannelFormatDesc& channels) {
@@ -111,7 +111,8 @@ constexpr std::array kSwitches{
 CUresult cuArray3DCreate_v2(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* p) {
   return call([&] {
     const cudaChannelFormatDesc channels = channelsOf(at(p).Format, at(p).NumChannels);
-    check(cudaMalloc3DArray(reinterpret_cast<cudaArray_t*>(array), &channels, {p->Width, p->Height, p->Depth}, p->Flags));
+    check(
+        cudaMalloc3DArray(reinterpret_cast<cudaArray_t*>(array), &channels, {p->Width, p->Height, p->Depth}, p->Flags));
   });
 }
 

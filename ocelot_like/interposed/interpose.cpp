@@ -24,7 +24,8 @@ struct Target {
 void replaceCublas(Export& function) { function.ours = cublas::findEntryPoint(function.name); }
 
 constinit std::array targets{Target{"libcublas.", replaceCublas}, Target{"libcublasLt.", replaceCublas},
-Target{"libcurand.", wrapCurand}, Target{"libnvrtc.", wrapNvrtc}, Target{"libnvJitLink.", wrapJitLink}};
+                             Target{"libcurand.", wrapCurand}, Target{"libnvrtc.", wrapNvrtc},
+                             Target{"libnvJitLink.", wrapJitLink}};
 
 uintptr_t dynamicValue(const link_map& file, Elf64_Sxword tag) {
   for (const Elf64_Dyn* entry = file.l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
