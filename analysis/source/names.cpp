@@ -19,6 +19,23 @@ size_t findOutside(std::string_view text, char wanted, size_t end) {
   return std::string_view::npos;
 }
 
+/// Drops the arguments of templates, the innermost first, until the name can be read. Thrust's run to thousands of
+/// bytes.
+std::string shortened(std::string name) {
+  constexpr size_t kReadable = 160;
+  for (int kept = 2; kept >= 0 && name.size() > kReadable; --kept) {
+    std::string shorter;
+    int depth = 0;
+    for (const char c : name) {
+      if (c == '>' && depth > 0) --depth;
+      if (depth <= kept) shorter += c;
+      if (c == '<' && depth++ == kept) shorter += "...";
+    }
+    name = std::move(shorter);
+  }
+  return name;
+}
+
 }  // namespace
 
 std::string demangle(const std::string& symbol) {
@@ -29,7 +46,7 @@ std::string functionName(const std::string& symbol) {
   std::string name = demangle(symbol);
   name.resize(std::min(name.size(), findOutside(name, '(', name.size())));
   for (size_t tag = 0; (tag = name.find("[abi:")) != std::string::npos;) name.erase(tag, name.find(']', tag) + 1 - tag);
-  return name.ends_with('>') ? name.substr(findOutside(name, ' ', name.size()) + 1) : name;
+  return shortened(name.ends_with('>') ? name.substr(findOutside(name, ' ', name.size()) + 1) : name);
 }
 
 std::string variableName(const std::string& symbol) {

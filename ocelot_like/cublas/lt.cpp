@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <library_types.h>
 
+#include <algorithm>
 #include <cstring>
 #include <numbers>
 #include <utility>
@@ -43,6 +44,7 @@ constexpr std::string_view kLayout = "448884884";
 constexpr std::string_view kProduct = "444444448088888448888848814000044444848";
 constexpr std::string_view kPreference = "4804044444008";
 constexpr int kFull = 2;
+constexpr std::array kEpilogues{1, 2, 4, 6, 32, 36, 130, 134, 136, 152, 160, 164, 192, 208, 256, 512};
 
 struct Descriptor {
   std::string_view kind;
@@ -144,6 +146,7 @@ struct Matmul {
 };
 
 int narrowed(int64_t size) {
+  require(size >= 0);
   if (size > INT32_MAX) giveUp("cuBLASLt is given a size beyond 32 bits, which is not supported");
   return static_cast<int>(size);
 }
@@ -158,6 +161,7 @@ void shapeEpilogue(Call& c, const Descriptor& product, const Matmul& matmul) {
                                   : output;
   };
   const int64_t epilogue = matmul.epilogue;
+  require(std::ranges::count(kEpilogues, epilogue) != 0);
   if ((epilogue & (kAddBias | kBiasGradient | kSumA | kSumB)) != 0) {
     c.at("bias").stored = typeOf(kBiasType);
     c.array("bias", (epilogue & kSumB) != 0 ? matmul.n : matmul.m, 1, 0,

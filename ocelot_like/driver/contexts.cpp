@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <utility>
@@ -28,12 +27,6 @@ Context& contextOf(CUcontext handle) {
   Context& context = *find<Context>(handle, cudaErrorDeviceUninitialized);
   require(!context.isDestroyed, cudaErrorContextIsDestroyed);
   return context;
-}
-
-bool isClosedLibrary(std::string_view file) {
-  constexpr std::array kNames{"libcufft", "libcusolver", "libcusparse", "libcurand", "libcudnn",    "libcudss",
-                              "libnccl",  "libnpp",      "libnvjpeg",   "libcublas", "libcutensor", "libnvinfer"};
-  return std::ranges::any_of(kNames, [&](std::string_view name) { return file.starts_with(name); });
 }
 
 CUresult lookUp(const char* symbol, void** function, int version, uint64_t flags, int* status) {
@@ -111,17 +104,22 @@ cudaError_t cudaGetDriverEntryPoint(const char* symbol, void** funcPtr, unsigned
 /// that a library we could not redirect is in use.
 CUresult cuGetExportTable(const void** ppExportTable, const CUuuid* /*pExportTableId*/) {
   setIfAsked(ppExportTable, nullptr);
-  if (Dl_info from; dladdr(__builtin_return_address(0), &from) != 0) {
-    const std::string_view file = basename(from.dli_fname);
-    const char* why = isClosedLibrary(file) ? "is a closed library of NVIDIA's that holds only GPU machine code, and "
-                                              "cudaemu has no replacement for it; avoid it in this build"
-                      : ElfFile(from.dli_fname).hidesRuntime()
-                          ? "holds NVIDIA's runtime without its symbols, so its calls cannot be redirected; do not "
-                            "strip it, or build it with -cudart shared"
-                          : nullptr;
-    if (why != nullptr)
-      cudaemu::runtime::callQuietly("cuGetExportTable", [&] { giveUp(fmt::format("{} {}", file, why)); });
-  }
+  Dl_info from;
+  if (dladdr(__builtin_return_address(0), &from) == 0) return CUDA_ERROR_NOT_SUPPORTED;
+  const std::string_view file = basename(from.dli_fname);
+  cudaemu::runtime::callQuietly("cuGetExportTable", [&] {
+    if (isClosedLibrary(file))
+      giveUp(fmt::format(
+          "the program calls {}, a closed library of NVIDIA's that cannot run here; avoid it in this build", file));
+    if (file.starts_with("libcurand."))
+      giveUp("the program calls a part of cuRAND that needs a GPU; use only its generators");
+    if (ElfFile(from.dli_fname).hidesRuntime()) {
+      giveUp(
+          fmt::format("{} holds NVIDIA's runtime without its symbols, so its calls cannot be redirected; do not "
+                      "strip it, or build it with -cudart shared",
+                      file));
+    }
+  });
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 

@@ -76,6 +76,10 @@ void checkProgram(Checklist& list, const std::string& path) {
             "it is linked statically; build it without -static");
   list.need(!file.hidesRuntime(), "its calls can be redirected",
             "it holds NVIDIA's runtime without symbols; do not strip it, or build it with -cudart shared");
+  for (const std::string_view name : file.libraries()) {
+    if (model::isClosedLibrary(name))
+      list.need(false, "", fmt::format("it needs {}, a closed library of NVIDIA's whose calls cannot run here", name));
+  }
   // Under -rdc the first section holds the files' PTX, and the second the machine code linked from it.
   auto sections = file.sections("__nv_relfatbin");
   if (sections.empty()) sections = file.sections(".nv_fatbin");

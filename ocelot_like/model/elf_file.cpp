@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace cudaemu::model {
@@ -55,6 +56,23 @@ bool ElfFile::hidesRuntime() const {
   forEachFunction(SHT_DYNSYM, look);
   forEachFunction(SHT_SYMTAB, look);
   return !isNamed;
+}
+
+std::vector<std::string_view> ElfFile::libraries() const {
+  std::vector<std::string_view> names;
+  for (const Elf64_Shdr& section : sections_) {
+    if (section.sh_type != SHT_DYNAMIC) continue;
+    for (const Elf64_Dyn& entry : array<Elf64_Dyn>(section.sh_offset, section.sh_size)) {
+      if (entry.d_tag == DT_NEEDED) names.push_back(text(section.sh_link, static_cast<uint32_t>(entry.d_un.d_val)));
+    }
+  }
+  return names;
+}
+
+bool isClosedLibrary(std::string_view name) {
+  constexpr std::array kNames{"libcufft", "libcusolver", "libcusparse", "libcudnn",    "libcudss",
+                              "libnccl",  "libnpp",      "libnvjpeg",   "libcutensor", "libnvinfer"};
+  return std::ranges::any_of(kNames, [&](std::string_view start) { return name.starts_with(start); });
 }
 
 std::vector<std::string> ptxInCubin(std::span<const char> cubin) {

@@ -26,6 +26,8 @@ class ElfFile {
   bool isValid() const { return !sections_.empty(); }
   /// The contents of each section whose name starts so.
   std::vector<std::span<const char>> sections(std::string_view prefix) const;
+  /// The names of the shared libraries that it is linked with.
+  std::vector<std::string_view> libraries() const;
   /// Whether it has device code, and NVIDIA's runtime inside it without the symbols that redirection needs.
   bool hidesRuntime() const;
 
@@ -55,6 +57,9 @@ class ElfFile {
   std::span<const Elf64_Shdr> sections_;
   uint32_t sectionNames_ = 0;
 };
+
+/// Whether a file's name is that of a library of NVIDIA's that holds only machine code, and that we do not replace.
+bool isClosedLibrary(std::string_view name);
 
 /// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file. It has lost its source lines.
 std::vector<std::string> ptxInCubin(std::span<const char> cubin);

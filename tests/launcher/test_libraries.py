@@ -1,9 +1,10 @@
-"""cuBLAS's calls are checked like kernels, and reach us in whichever order a program names its libraries."""
+"""cuBLAS's calls are checked like kernels, and libraries reach us however a program links or opens them."""
 
 import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,3 +49,15 @@ def test_a_finding_names_the_argument_and_the_line(cudaemu, programs, tmp_path, 
     assert words in finding["message"]
     marked = {n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if line.endswith(f"// {scenario}")}
     assert marked and marked <= {frame.get("line") for site in finding["sites"] for frame in site["stack"]}
+
+
+def test_a_library_of_several_files_can_be_opened_and_closed(cudaemu, tmp_path):
+    (tmp_path / "a.cu").write_text("__device__ int bias = 5; __device__ int twice(int x) { return 2 * x; }")
+    (tmp_path / "b.cu").write_text("""
+        extern __device__ int bias; __device__ int twice(int); __managed__ int result;
+        __global__ void k() { result = twice(10) + bias; }
+        extern "C" int go() { k<<<1, 1>>>(); cudaDeviceSynchronize(); return result; }""")
+    assert cudaemu("nvcc", "-rdc=true", "-shared", "-Xcompiler=-fPIC", "a.cu", "b.cu", "-o", "both.so").returncode == 0
+    script = "import ctypes, _ctypes\nfor _ in 1, 2: f = ctypes.CDLL('./both.so'); print(f.go()); _ctypes.dlclose(f._handle)"
+    result = cudaemu("run", sys.executable, "-c", script)
+    assert (result.returncode, result.stdout) == (0, "25\n25\n")

@@ -1,4 +1,5 @@
 // Bugs in calls of libraries, chosen by the first argument. A comment names the scenario whose finding is on its line.
+// clang-format off
 #include <cstdio>
 #include <string>
 #include <cublas_v2.h>
