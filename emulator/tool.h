@@ -34,8 +34,16 @@ struct Subscription {
   bool values = false;           ///< `Access::values`
   bool definedness = false;      ///< The engine follows unwritten values through it, for `onUndefinedUse`.
   std::array<Delivery, kPlaces> accesses{};
+  bool tally = false;  ///< The engines count its executions, inline, in `Block::tallies`.
 
   Delivery& operator[](Place place) { return accesses[static_cast<size_t>(place)]; }
+};
+
+/// How often an instruction has been executed.
+struct Tally {
+  uint64_t warps = 0;
+  uint64_t lanes = 0;     ///< The active ones, whether or not they passed its guard.
+  uint64_t partings = 0;  ///< Executions in which its guard, or the index of a `brx`, told the lanes apart.
 };
 
 /// The device calls that led to an instruction. Equal paths within a block are one object, which outlasts the block.
@@ -69,6 +77,7 @@ struct Access {
   AccessKind kind;
   Completion completion = Completion::None;
   uint32_t mbarrier = 0;  ///< A `.shared::cluster` address.
+  bool hasMore = false;   ///< Other lanes of the same request follow, unless their addresses are invalid.
 
   uint64_t address(unsigned lane) const { return base + offsets[lane]; }
   uint8_t valueByte(unsigned lane, unsigned byte) const {
@@ -149,7 +158,14 @@ class BlockObserver {
 /// Workers call it concurrently, between `onStart` and `onEnd`.
 class LaunchObserver {
  public:
+  enum class Interest : uint8_t {
+    AllBlocks,
+    FirstBlocks,  ///< Blocks start one by one, in order, until it is satisfied.
+    Satisfied,    ///< Once no block is resident, the rest may run without it, and at no cost for its subscriptions.
+  };
+
   virtual ~LaunchObserver() = default;
+  virtual Interest interest() const { return Interest::AllBlocks; }
   virtual void onStart() {}
   virtual void onEnd() {}
   virtual std::unique_ptr<BlockObserver> observeBlocks() { return nullptr; }
@@ -180,6 +196,8 @@ class Tool {
   virtual void onComplete(Operation& /*operation*/) {}
   /// The calling host thread has learnt that `operation` is complete.
   virtual void onHostWait(const Operation& /*operation*/) {}
+  /// The program exits, and its device work has ended or never will.
+  virtual void onExit() {}
 };
 
 }  // namespace cudaemu::emulator

@@ -34,6 +34,12 @@ void Collector::addIncomplete(std::string reason) {
   if (listener_.onIncomplete) listener_.onIncomplete(report_, report_.incomplete.back());
 }
 
+void Collector::addMeasurements(const Measurements& measurements) {
+  const std::scoped_lock lock(mutex_);
+  report_.measurements.merge(measurements);
+  if (listener_.onMeasured) listener_.onMeasured(report_);
+}
+
 void Collector::countLaunch(bool checked) {
   const std::scoped_lock lock(mutex_);
   ++report_.launches;

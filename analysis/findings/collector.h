@@ -15,9 +15,10 @@ class Collector {
   struct Listener {
     std::function<void(const Report&, const Finding&)> onFinding{};
     std::function<void(const Report&, const std::string&)> onIncomplete{};
+    std::function<void(const Report&)> onMeasured{};
   };
 
-  explicit Collector(Listener listener = {{}, {}}) : listener_(std::move(listener)) {}
+  explicit Collector(Listener listener = {{}, {}, {}}) : listener_(std::move(listener)) {}
 
   void add(Finding finding);
   /// A launch has met this for the first time, and will add it when it ends. `watcher` hears of it at once.
@@ -26,6 +27,7 @@ class Collector {
   }
   void watchSightings(std::function<void(const Finding&)> watcher) { watcher_ = std::move(watcher); }
   void addIncomplete(std::string reason);
+  void addMeasurements(const Measurements& measurements);
   void countLaunch(bool checked);
   /// One of the launches counted is not checked after all.
   void leaveOut(const std::string& kernel);

@@ -39,6 +39,7 @@ void Report::merge(const Report& other) {
     if (std::ranges::find(incomplete, reason) == incomplete.end()) incomplete.push_back(reason);
   }
   for (const auto& [kernel, count] : other.leftOut) leftOut[kernel] += count;
+  measurements.merge(other.measurements);
   launches += other.launches;
   checkedLaunches += other.checkedLaunches;
 }

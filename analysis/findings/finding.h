@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "analysis/findings/measurements.h"
+
 namespace cudaemu::analysis {
 
 enum class Severity : uint8_t { Warning, Error };
@@ -57,6 +59,7 @@ struct Report {
   uint64_t launches = 0;
   uint64_t checkedLaunches = 0;
   std::map<std::string, uint64_t> leftOut{};  ///< By kernel: the launches that the user chose not to check.
+  Measurements measurements{};
 
   void merge(const Report& other);
   bool fails(Severity least) const;

@@ -13,6 +13,7 @@ void subscribe(Program& program, Site& site, const std::vector<Tool*>& tools) {
     const auto watcher = static_cast<Watchers>(1U << n);
     if (wanted.execution) site.execution |= watcher;
     if (wanted.synchronisation) site.synchronisation |= watcher;
+    if (wanted.tally && !site.isTallied()) site.tally = program.tallies++;
     site.wantsValues |= wanted.values;
     site.tracksDefinedness |= wanted.definedness;
     site.watchesAccesses |= wanted.definedness && site.instruction->hasEffect(ptx::kReads | ptx::kWrites);

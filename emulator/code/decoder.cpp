@@ -55,6 +55,11 @@ void Decoder::decodeSite(Site& site) {
               mnemonic.vectorSize > 1, mnemonic.ordering || mnemonic.scope};
   temporariesUsed_ = {};
   epilogue_.clear();
+  if (site.isTallied()) {
+    const Slot guard =
+        instruction().isGuarded() ? registers_->slots[instruction().guard] : constant(0, Width::Predicate);
+    emit(tallyInstruction, {guard}).flags = site.tally;
+  }
   if (site.execution != 0) emit(announceInstruction);
   decodeGuarded();
 }

@@ -22,6 +22,7 @@ struct Site {
   const ptx::Instruction* instruction = nullptr;
   uint32_t id = 0;  ///< Its position in `Program::sites`; the same in every program of a kernel.
   uint32_t firstOp = 0;
+  uint32_t tally = ptx::kNone;  ///< Its place in `Block::tallies`. If it has one, its first op counts there.
   Watchers execution = 0;
   Watchers synchronisation = 0;
   std::array<Watchers, kPlaces> logged{};
@@ -31,6 +32,7 @@ struct Site {
   bool wantsValues = false;
   bool polls = false;  ///< A thread could repeat it while it waits for another.
 
+  bool isTallied() const { return tally != ptx::kNone; }
   const ptx::Mnemonic& mnemonic() const { return *instruction->mnemonic; }
   /// With the defaults of PTX ISA 8.4 filled in.
   ptx::Ordering ordering() const;
@@ -66,6 +68,7 @@ struct Program : std::enable_shared_from_this<Program> {
   Buffer constants;
   std::vector<LaunchConstant> launchConstants;
   uint32_t launchBankBytes = 0;
+  uint32_t tallies = 0;
   Watchers loggers = 0;
   Watchers synchronisationWatchers = 0;
   bool isPacked = true;      ///< Only live registers have their values.

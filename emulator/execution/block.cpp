@@ -31,6 +31,7 @@ Block::Block(Launch& owner, Cluster& group, unsigned rankInCluster)
       observed_ |= laneBit(static_cast<unsigned>(observers_.size() - 1));
   }
   if (launch.program().loggers != 0) log_.reserve();
+  tallies.resize(launch.program().tallies);
   if (launch.engine() != nullptr) engine_ = launch.engine()->attach(*this);
 }
 

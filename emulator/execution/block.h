@@ -99,6 +99,7 @@ class Block {
   /// The bytes of shared variables that `writtenShared` lacks. Always 0 unless the program tracks definedness.
   int64_t unwrittenShared = 0;
   WrittenBytes writtenShared;
+  std::vector<Tally> tallies;  ///< Summed over all the blocks that have run in this place.
 
  private:
   void openIfComplete(unsigned id);

@@ -37,6 +37,15 @@ const Op* notePolling(const Op& op, Warp& warp) {
   return warp.proceed(op.next());
 }
 
+const Op* tallyInstruction(const Op& op, Warp& warp) {
+  Tally& tally = warp.block.tallies[op.flags];
+  const Mask truths = warp.predicate(op.slots[0]) & warp.active;
+  ++tally.warps;
+  tally.lanes += warp.active == kAllLanes ? kWarpSize : countLanes(warp.active);
+  if (truths != 0 && truths != warp.active) ++tally.partings;
+  return warp.proceed(op.next());
+}
+
 const Op* announceInstruction(const Op& op, Warp& warp) {
   bool yields = false;
   warp.block.tell(op.site->execution, [&](BlockObserver& observer) {

@@ -13,6 +13,8 @@ const Op* branchIf(const Op& op, Warp& warp);
 /// Runs the ops up to its target in the lanes where the predicate in slot 0, exclusive-or `flags`, is true.
 const Op* runUnderGuard(const Op& op, Warp& warp);
 const Op* notePolling(const Op& op, Warp& warp);
+/// The slot holds the guard, and `flags` the tally's number.
+const Op* tallyInstruction(const Op& op, Warp& warp);
 const Op* announceInstruction(const Op& op, Warp& warp);
 /// `detail` is a string that says why.
 const Op* failUnsupported(const Op& op, Warp& warp);

@@ -14,6 +14,7 @@ namespace cudaemu::emulator {
 namespace {
 
 using ptx::SpecialKind;
+using Interest = LaunchObserver::Interest;
 
 /// A seed shuffles clusters only within groups of this many. Look-back scans rely on a GPU's nearly ascending order.
 constexpr uint64_t kShuffleGroup = 8;
@@ -35,15 +36,14 @@ Launch::Launch(Kernel& kernel, LaunchConfig config, const HostStack& caller)
                    config_.grid.z / config_.cluster.z},
       gridId_(++device_.launches) {
   config_.parameters.resize(kernel.parameterBytes());
-  std::vector<Tool*> watchers;
   for (Tool* tool : device_.machine.tools) {
     if (auto observer = tool->observe(*this)) {
-      watchers.push_back(tool);
+      watchers_.push_back(tool);
       if (observer->supervisor() != nullptr) supervisor_ = observer->supervisor();
       observers_.push_back(std::move(observer));
     }
   }
-  program_ = kernel.program(watchers);
+  program_ = kernel.program(watchers_);
 }
 
 Launch::~Launch() = default;
@@ -146,7 +146,10 @@ void Launch::begin() {
 void Launch::finish() {
   for (const auto& cluster : clusters_) cluster->end();
   for (const auto& observer : observers_) observer->onEnd();
+  for (const auto& observer : dismissed_) observer->onEnd();
   clusters_.clear();
+  earlierEngines_.clear();
+  dismissed_.clear();
   engine_.reset();
   supervisor_ = nullptr;
   observers_.clear();
@@ -197,6 +200,27 @@ Launch::Task Launch::takeChosenTask(uint64_t number) {
   return {&cluster, {}, true};
 }
 
+bool Launch::hasObserverWith(Interest interest) const {
+  if (supervisor_ != nullptr) return false;  // It knows its place by the program's sites.
+  return std::ranges::any_of(observers_, [&](const auto& observer) { return observer->interest() == interest; });
+}
+
+/// The rest of the launch runs in new clusters, as the program of the observers that remain.
+void Launch::dismissSatisfied() {
+  for (auto n = static_cast<ptrdiff_t>(observers_.size()); n-- > 0;) {
+    const auto observer = observers_.begin() + n;
+    if ((*observer)->interest() != Interest::Satisfied) continue;
+    dismissed_.push_back(std::move(*observer));
+    observers_.erase(observer);
+    watchers_.erase(watchers_.begin() + n);
+  }
+  idle_.clear();
+  program_ = kernel_.program(watchers_);
+  fillBank();
+  earlierEngines_.push_back(std::move(engine_));
+  if (device_.machine.engine != nullptr) engine_ = device_.machine.engine->prepare(*this);
+}
+
 /// Waiting clusters and new ones take turns, as either may hold what the others wait for.
 Launch::Task Launch::takeTask() {
   std::unique_lock lock(mutex_);
@@ -208,10 +232,12 @@ Launch::Task Launch::takeTask() {
     waiting_.pop_front();
     return task;
   }
-  if (left == 0) return {};
+  if (left == 0 || (resident_ != 0 && waiting_.empty() && hasObserverWith(Interest::Satisfied))) return {};
   // Long runs are cheap to hand out and walk memory in order, but a cluster could wait for one that is stuck in a run.
   const uint64_t share = left / (4 * uint64_t{device_.machine.scheduler.workerCount()});
-  const uint64_t length = program_->polls ? 1 : std::clamp<uint64_t>(share, 1, kLongestRun);
+  const bool goesOneByOne =
+      program_->polls || hasObserverWith(Interest::FirstBlocks) || hasObserverWith(Interest::Satisfied);
+  const uint64_t length = goesOneByOne ? 1 : std::clamp<uint64_t>(share, 1, kLongestRun);
   Task task{nullptr, {unstarted_.begin, unstarted_.begin + length}};
   unstarted_.begin = task.rest.end;
   ++resident_;
@@ -253,7 +279,10 @@ Operation::Progress Launch::runTasks() {
     }
     if (watch_) watch_->noteProgress();
     idle_.push_back(task.cluster);
-    --resident_;
+    if (--resident_ == 0 && unstarted_.begin != unstarted_.end && hasObserverWith(Interest::Satisfied)) {
+      dismissSatisfied();
+      return Progress::Waiting;  // That brings back the workers who found nothing to take meanwhile.
+    }
     if (parallelism() != parallelismBefore) return Progress::Waiting;
   }
   return Progress::Exhausted;

@@ -24,6 +24,7 @@ struct LaunchConfig {
   std::vector<std::byte> parameters{};  ///< Laid out as `Kernel::parameters` says.
   /// For a cooperative launch, the address of the zeroed words that `grid.sync()` counts in.
   uint64_t gridWorkspace = 0;
+  unsigned residentBlocks = 1;  ///< For tools: how many a GPU's multiprocessor would hold.
 };
 
 /// One run of a kernel over a grid.
@@ -90,6 +91,8 @@ class Launch : public Operation {
   Task takeTask();
   Task takeChosenTask(uint64_t number);
   Progress runTasks();
+  bool hasObserverWith(LaunchObserver::Interest interest) const;
+  void dismissSatisfied();
   void watchForDeadlock(Cluster& cluster);
   uint64_t clusterAt(uint64_t position) const;
 
@@ -100,6 +103,7 @@ class Launch : public Operation {
   Dim3 clusterGrid_;
   uint64_t gridId_;
   std::vector<std::unique_ptr<LaunchObserver>> observers_;
+  std::vector<Tool*> watchers_;  ///< The observers' tools.
   std::shared_ptr<const Program> program_;
   Supervisor* supervisor_ = nullptr;
 
@@ -110,6 +114,8 @@ class Launch : public Operation {
   std::unique_ptr<SharedLayout::ExtentTable> sharedExtents_;
   std::vector<PerLane<uint32_t>> threadIndices_;
   std::vector<std::unique_ptr<Cluster>> clusters_;
+  std::vector<std::unique_ptr<LaunchObserver>> dismissed_;
+  std::vector<std::unique_ptr<LaunchEngine>> earlierEngines_;  ///< Those of clusters that ran before a dismissal.
   int64_t deadline_ = 0;
 
   std::mutex mutex_;

@@ -43,7 +43,7 @@ struct ScatteredAccess {
         valid &= faults[lane] == 0 ? kAllLanes : ~laneBit(lane);
       rest &= ~valid;
       std::byte* bytes = region.bytes + (origin - region.base);
-      perform(warp, region, origin, offsets.data(), valid, [&] {
+      perform(warp, region, origin, offsets.data(), valid, rest != 0, [&] {
         if (valid == kAllLanes) {
           for (unsigned lane = 0; lane < kWarpSize; ++lane) move(lane, bytes + offsets[lane]);
         } else {
@@ -60,7 +60,8 @@ struct ScatteredAccess {
     static constexpr PerLane<uint32_t> kNoOffsets{};
     const Region region = findRegion(warp, address);
     if (!isValid(region, address)) return reportBadAccess(warp, shape, lane, address);
-    perform(warp, region, address, kNoOffsets.data(), laneBit(lane), [&] { move(region.locate(address, lane)); });
+    perform(warp, region, address, kNoOffsets.data(), laneBit(lane), false,
+            [&] { move(region.locate(address, lane)); });
     return true;
   }
 
@@ -71,12 +72,12 @@ struct ScatteredAccess {
   }
 
   template <class Move>
-  void perform(Warp& warp, const Region& region, uint64_t origin, const uint32_t* offsets, Mask lanes,
+  void perform(Warp& warp, const Region& region, uint64_t origin, const uint32_t* offsets, Mask lanes, bool hasMore,
                Move move) const {
     if (!shape.site->watchesAccesses) return move();
     deliver(warp,
             {shape.site, warp.frame().path, region.allocation, origin, offsets, nullptr, lanes, shape.size,
-             static_cast<uint16_t>(warp.index), region.place, shape.kind, completion, mbarrier},
+             static_cast<uint16_t>(warp.index), region.place, shape.kind, completion, mbarrier, hasMore},
             move);
   }
 };

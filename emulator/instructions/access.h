@@ -137,10 +137,20 @@ template <class Address, class Mover>
     if (region.place == Place::Local) interleave(run, region, origin);
     std::array<PerLane<uint32_t>, 4> values;
     const bool hasValues = op.site->wantsValues && Mover::copyValues(op, warp, values);
-    const Access event{op.site,      warp.frame().path, region.allocation,
-                       origin,       offsets.data(),    hasValues ? values.data() : nullptr,
-                       run.lanes,    flags.size,        static_cast<uint16_t>(warp.index),
-                       region.place, flags.kind};
+    const Access event{op.site,
+                       warp.frame().path,
+                       region.allocation,
+                       origin,
+                       offsets.data(),
+                       hasValues ? values.data() : nullptr,
+                       run.lanes,
+                       flags.size,
+                       static_cast<uint16_t>(warp.index),
+                       region.place,
+                       flags.kind,
+                       Completion::None,
+                       0,
+                       rest != 0};
     deliver(warp, event, [&] { Mover::move(op, warp, run); });
   }
   return op.next();

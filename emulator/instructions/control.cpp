@@ -4,6 +4,7 @@
 
 #include "emulator/builtins/builtins.h"
 #include "emulator/code/image.h"
+#include "emulator/execution/block.h"
 #include "emulator/execution/control_ops.h"
 #include "emulator/execution/launch.h"
 #include "emulator/instructions/families.h"
@@ -99,7 +100,13 @@ const Op* branchByIndex(const Op& op, Warp& warp) {
     if (indices[lane] >= op.flags)
       return warp.fail(op, FaultKind::IllegalInstruction, "its index is past the list of labels");
   }
-  for (const unsigned lane : LanesOf{warp.active}) warp.schedule(laneBit(lane), op.next() + indices[lane]);
+  const Op* leadersTarget = op.next()[indices[firstLane(warp.active)]].target();
+  bool parts = false;
+  for (const unsigned lane : LanesOf{warp.active}) {
+    warp.schedule(laneBit(lane), op.next() + indices[lane]);
+    parts |= op.next()[indices[lane]].target() != leadersTarget;
+  }
+  if (parts && op.site->isTallied()) ++warp.block.tallies[op.site->tally].partings;
   return suspended();
 }
 

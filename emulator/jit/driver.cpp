@@ -113,6 +113,7 @@ class Driver final : public BlockEngine, Context {
     threadIndices = &launch_.threadIndices(0, 0);
     anchors = anchored_.data();
     nothing = &nothing_;
+    tallies = block_.tallies.data();
     leaves = block_.memory.leaves();
     interpret = [](Context* self, auto... arguments) { return static_cast<Driver*>(self)->interpretOne(arguments...); };
     log = [](Context* self, auto... arguments) { static_cast<Driver*>(self)->logOne(arguments...); };
@@ -224,17 +225,20 @@ class Driver final : public BlockEngine, Context {
     for (size_t n = 0; n < std::min(point.waiting.size(), kMaxWaiting); ++n) {
       if (state.waiting[n] != 0) warp.schedule(state.waiting[n], opAt(plan_->cfg.blocks[point.waiting[n]].begin));
     }
-    warp.schedule(state.lanes, opAt(point.position));
+    warp.schedule(state.lanes, point.hasBegun ? opAfterTally(point.position) : opAt(point.position));
     if (yields) warp.yieldSoon();
     block_.cluster.noteExit();
   }
 
   const Op* opAt(uint32_t position) const { return plan_->program.start(plan_->site(position)); }
+  const Op* opAfterTally(uint32_t position) const {
+    return opAt(position) + (plan_->site(position).isTallied() ? 1 : 0);
+  }
 
   Interpreted interpretOne(uint32_t position, uint32_t index, Mask active, Mask alive) {
     Warp& warp = started(index);
     warp.adopt(alive, active);
-    if (warp.runUntil(opAt(position), opAt(position + 1)) == suspended()) return Interpreted::Failed;
+    if (warp.runUntil(opAfterTally(position), opAt(position + 1)) == suspended()) return Interpreted::Failed;
     return warp.isStepped() ? Interpreted::MustLeave : Interpreted::Done;
   }
 

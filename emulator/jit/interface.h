@@ -11,6 +11,7 @@
 
 namespace cudaemu::emulator {
 struct Allocation;
+struct Tally;
 }  // namespace cudaemu::emulator
 
 namespace cudaemu::emulator::jit {
@@ -62,6 +63,7 @@ struct Context {
   const AnchoredMemory* anchors;
   const void* leaves;
   const Allocation* nothing;  ///< An empty one.
+  Tally* tallies;
   std::array<uint32_t, 3> blockIndex;
 
   /// Runs one instruction's ops on the operands in the warp's frame.

@@ -174,6 +174,7 @@ const Handover& Plan::handover(uint32_t number) const {
   Handover& point = entry->second;
   if (!isNew) return point;
   point.position = (number + 1) / 2;
+  point.hasBegun = number % 2 == 0;
   point.waiting = waitingAt(number / 2);
   point.live = liveness.liveBefore(point.position);
   for (const BlockId at : point.waiting)

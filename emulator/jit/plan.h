@@ -34,6 +34,7 @@ struct Handover {
   uint32_t position;                  ///< Where the active lanes go on.
   std::vector<ptx::BlockId> waiting;  ///< Where the others may be.
   std::vector<ptx::RegisterId> live;  ///< Those that have a slot in the frame.
+  bool hasBegun = true;               ///< Compiled code reached `position`, and so has tallied it.
 };
 
 /// All that is decided about a kernel before code is generated for it, for one shape of block and one set of tools.

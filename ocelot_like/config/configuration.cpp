@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/describe.hpp>
 #include <boost/json.hpp>
 #include <numeric>
 #include <utility>
@@ -15,9 +16,14 @@
 #include "ocelot_like/config/keys.h"
 
 namespace cudaemu::config {
-namespace {
 
 namespace json = boost::json;
+
+BOOST_DESCRIBE_STRUCT(TraceSettings, (),
+                      (enabled, folder, kernels, firstLaunch, lastLaunch, maxBlocks, maxInstructions, lineInfo))
+BOOST_DESCRIBE_STRUCT(PluginSettings, (), (path, arguments))
+
+namespace {
 
 constexpr size_t kLargestFile = 16 << 20;
 
@@ -72,6 +78,39 @@ size_t editDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+/// Sets the fields that an object names.
+template <class Settings>
+void assignMembers(Settings& settings, const Key& key, const json::object& members) {
+  for (const auto& member : members) {
+    const std::string path = fmt::format("{}.{}", key.path, std::string_view(member.key()));
+    const Key own{.path = path, .field = key.field, .isPattern = member.key() == "kernels"};
+    std::pair<size_t, std::string_view> nearest{SIZE_MAX, {}};
+    boost::mp11::mp_for_each<boost::describe::describe_members<Settings, boost::describe::mod_public>>([&](auto field) {
+      if (member.key() == field.name) assign(settings.*field.pointer, own, member.value());
+      nearest = std::min(nearest, {editDistance(member.key().substr(0, 200), field.name), field.name});
+    });
+    if (member.key() != nearest.second)
+      throw Error(fmt::format("unknown key {}; the nearest valid one is {}.{}", path, key.path, nearest.second));
+  }
+}
+
+void assign(TraceSettings& field, const Key& key, const json::value& value) {
+  if (!value.is_bool() && !value.is_object()) refuse(key, value, "true, false or an object");
+  field.enabled = value != false;
+  if (value.is_object()) assignMembers(field, key, value.get_object());
+}
+
+void assign(std::vector<PluginSettings>& field, const Key& key, const json::value& value) {
+  constexpr size_t kMostPlugins = 6;  // A launch has room for 16 tools, and ten are built in.
+  constexpr std::string_view kWanted = R"(a list of up to 6 paths, or objects with a "path")";
+  if (!value.is_array() || value.get_array().size() > kMostPlugins) refuse(key, value, kWanted);
+  field.clear();
+  for (const json::value& entry : value.get_array()) {
+    assignMembers(field.emplace_back(), key, entry.is_object() ? entry.get_object() : json::object{{"path", entry}});
+    if (field.back().path.empty()) refuse(key, value, kWanted);
+  }
+}
+
 /// The key or group that is most like `path`: by its whole name, or else by its last part, as if it were misplaced.
 std::string_view nearestKey(std::string_view path) {
   const auto lastPart = [](std::string_view name) { return name.substr(name.rfind('.') + 1); };
@@ -99,7 +138,7 @@ bool isGroup(const std::string& path) {
 void set(Configuration& configuration, const Key& key, const json::value& value) {
   std::visit(
       [&](auto field) {
-        if (key.choices == kOnlyDefault && value != json::value_from(Configuration{}.*field))
+        if (key.choices == kOnlyDefault && value != false && value != json::value_from(Configuration{}.*field))
           throw Error(fmt::format("{} is not available in this release; leave it at its default", key.path));
         assign(configuration.*field, key, value);
       },
@@ -112,6 +151,10 @@ void apply(Configuration& configuration, const std::string& path, const json::va
   if (const Key* key = findKey(path)) return set(configuration, *key, value);
   if (const Key* key = findKey(path + ".enabled"); key != nullptr && ignored != nullptr && value.is_bool())
     return set(configuration, *key, value);
+  const size_t lastDot = path.rfind('.');
+  if (const Key* key = findKey(path.substr(0, lastDot));
+      key != nullptr && std::holds_alternative<TraceSettings Configuration::*>(key->field))
+    return set(configuration, *key, json::object{{path.substr(lastDot + 1), value}});
   if (!isGroup(path)) {
     if (ignored != nullptr) return ignored->push_back(path);
     throw Error(fmt::format("unknown key {}; the nearest valid one is {}", path, nearestKey(path)));
@@ -185,6 +228,7 @@ std::string toJson(const Configuration& configuration) {
       at = &(at->is_object() ? at->get_object() : at->emplace_object())[name];
     }
     std::visit([&](auto field) { *at = json::value_from(configuration.*field); }, key.field);
+    if (*at == json::value_from(TraceSettings{})) *at = false;
   }
   return analysis::indentedJson(root);
 }

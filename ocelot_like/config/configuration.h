@@ -15,6 +15,28 @@ class Error : public std::runtime_error {
 
 inline constexpr int kBadUsageStatus = 2;
 
+/// One trace format's key: `true`, or an object of these.
+struct TraceSettings {
+  bool enabled = false;
+  std::string folder;
+  std::string kernels;
+  int64_t firstLaunch = 1;
+  int64_t lastLaunch = 0;
+  int64_t maxBlocks = 0;
+  int64_t maxInstructions = 0;
+  bool lineInfo = false;
+
+  bool operator==(const TraceSettings&) const = default;
+};
+
+/// An entry of `trace.plugins`: a path, or an object of these.
+struct PluginSettings {
+  std::string path;
+  std::string arguments;
+
+  bool operator==(const PluginSettings&) const = default;
+};
+
 /// Every setting, at its default. `keys.h` gives each its name in `configure.json`.
 struct Configuration {
   bool checkMemory = true;
@@ -35,10 +57,11 @@ struct Configuration {
   bool timeKernels = false;
   std::string kernelTimesFile = "kernel-times.json";
   bool profile = false;
-  bool macsimTrace = false;
-  bool macsimNvbitTrace = false;
-  bool accelSimTrace = false;
-  std::vector<std::string> plugins;
+  bool waitForProfilerStart = false;
+  TraceSettings macsimTrace;
+  TraceSettings macsimNvbitTrace;
+  TraceSettings accelSimTrace;
+  std::vector<PluginSettings> plugins;
 
   std::string engine = "auto";
   std::string simd = "auto";

@@ -12,7 +12,8 @@ inline constexpr std::string_view kOnlyDefault = "-";
 struct Key {
   std::string_view path;
   std::variant<bool Configuration::*, int64_t Configuration::*, double Configuration::*, std::string Configuration::*,
-               std::vector<std::string> Configuration::*>
+               std::vector<std::string> Configuration::*, TraceSettings Configuration::*,
+               std::vector<PluginSettings> Configuration::*>
       field;
   std::string_view choices{};  ///< For a string: "a|b|c", or empty for any.
   int64_t least = 0;           ///< For a number.

@@ -302,6 +302,7 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
                                 .hasExplicitCluster = cluster.volume() != 0,
                                 .dynamicSharedBytes = static_cast<uint32_t>(work.shape.sharedBytes),
                                 .parameters = work.parameters};
+  config.residentBlocks = static_cast<unsigned>(kernel.occupancy(config.block.volume(), work.shape.sharedBytes));
   emulator::Allocation* workspace = nullptr;
   if (isCooperative(work.shape)) {
     workspace = machine().memory.allocate({.kind = emulator::MemoryKind::Variable,

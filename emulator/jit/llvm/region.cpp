@@ -130,6 +130,7 @@ class RegionEmitter {
     for (e_.position = position; e_.position < plan_.cfg.blocks[block].end; ++e_.position) {
       const ptx::Instruction& instruction = e_.instruction();
       const Treatment treatment = plan_.treatment(e_.position);
+      if (plan_.site(e_.position).isTallied()) emitTally();
       if (treatment == Treatment::Barrier) return emitBarrier();
       if (Reach::ends(plan_, e_.position)) return leave();
       std::optional<Value> guard;
@@ -162,6 +163,20 @@ class RegionEmitter {
     e_.instruction().collectDefinitions(results);
     return !results.empty() &&
            std::ranges::all_of(results, [&](ptx::RegisterId id) { return plan_.slot(id).isConstant(); });
+  }
+
+  void emitTally() {
+    V tally = e_.at(e_.contextPointer(offsetof(Context, tallies)), plan_.site(e_.position).tally * sizeof(Tally));
+    const auto add = [&](size_t field, V amount) {
+      V sum = e_.at(tally, field);
+      e_.store(b_.CreateAdd(e_.load(b_.getInt64Ty(), sum), b_.CreateZExt(amount, b_.getInt64Ty())), sum);
+    };
+    add(offsetof(Tally, warps), b_.getTrue());
+    add(offsetof(Tally, lanes), b_.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, e_.active));
+    if (plan_.isUniformBranch(e_.instruction())) return;
+    const Value guard = *e_.read(ptx::Operand::ofRegister(e_.instruction().guard), ptx::Type::Pred);
+    V truths = b_.CreateAnd(e_.active, e_.maskOf(guard));
+    add(offsetof(Tally, partings), b_.CreateAnd(b_.CreateIsNotNull(truths), b_.CreateICmpNE(truths, e_.active)));
   }
 
   void leave() { b_.CreateBr(e_.leaving()); }
