@@ -4,6 +4,9 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS program_options)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
 
 # The library needs only the toolkit's headers; the tests and samples need its compiler too.

@@ -1,5 +1,6 @@
 #include "analysis/findings/json.h"
 
+#include <boost/describe.hpp>
 #include <boost/json.hpp>
 
 #include "analysis/json_text.h"
@@ -23,7 +24,21 @@ void read(const json::value& object, std::string_view key, std::optional<T>& fie
   if (object.as_object().contains(key)) read(object, key, field.emplace());
 }
 
+/// Members that a later release added, or an earlier one lacked, do no harm.
+template <class T>
+T readMembers(const json::value& object) {
+  T result{};
+  boost::mp11::mp_for_each<boost::describe::describe_members<T, boost::describe::mod_public>>(
+      [&](auto member) { read(object, member.name, result.*member.pointer); });
+  return result;
+}
+
 }  // namespace
+
+BOOST_DESCRIBE_STRUCT(SourceLine, (), (file, line))
+BOOST_DESCRIBE_STRUCT(Occupancy, (), (threadsPerBlock, sharedBytes, residentWarps, warpLimit))
+BOOST_DESCRIBE_STRUCT(KernelTime, (), (kernel, grid, block, instructions, emulatorNanoseconds))
+BOOST_DESCRIBE_STRUCT(TraceSummary, (), (format, launches, instructions))
 
 // NOLINTBEGIN(readability-identifier-naming,misc-use-internal-linkage): Boost.JSON looks these up by argument.
 
@@ -77,16 +92,67 @@ Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value
   return finding;
 }
 
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Counts& counts) {
+  json::object& members = value.emplace_object();
+  for (const auto& [name, field] : kCountNames) {
+    if (counts.*field != 0) members[name] = counts.*field;
+  }
+  members["mix"] = json::value_from(counts.mix);
+}
+
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const KernelProfile& kernel) {
+  json::array shapes;
+  for (const auto& [shape, launches] : kernel.launches)
+    shapes.emplace_back(json::value_from(shape)).as_object()["launches"] = launches;
+  json::array lines;
+  for (const auto& [place, counts] : kernel.lines)
+    lines.push_back(json::object{{"file", place.file}, {"line", place.line}, {"counts", json::value_from(counts)}});
+  value = {{"function", kernel.function}, {"launches", kernel.launchCount()},
+           {"blocks", kernel.blocks},     {"counts", json::value_from(kernel.total())},
+           {"occupancy", shapes},         {"lines", lines}};
+}
+
+KernelProfile tag_invoke(json::value_to_tag<KernelProfile> /*tag*/, const json::value& value) {
+  KernelProfile kernel;
+  read(value, "function", kernel.function);
+  read(value, "blocks", kernel.blocks);
+  for (const json::value& shape : value.at("occupancy").as_array())
+    read(shape, "launches", kernel.launches[readMembers<Occupancy>(shape)]);
+  for (const json::value& line : value.at("lines").as_array()) {
+    Counts& counts = kernel.lines[readMembers<SourceLine>(line)];
+    for (const auto& [name, field] : kCountNames) read(line.at("counts"), name, counts.*field);
+    read(line.at("counts"), "mix", counts.mix);
+  }
+  return kernel;
+}
+
+KernelTime tag_invoke(json::value_to_tag<KernelTime> /*tag*/, const json::value& value) {
+  return readMembers<KernelTime>(value);
+}
+
+TraceSummary tag_invoke(json::value_to_tag<TraceSummary> /*tag*/, const json::value& value) {
+  return readMembers<TraceSummary>(value);
+}
+
 // NOLINTEND(readability-identifier-naming,misc-use-internal-linkage)
 
 std::string toJson(const Report& report, Severity leastThatFails) {
-  return indentedJson({{"version", kVersion},
-                       {"verdict", report.verdict(leastThatFails)},
-                       {"launches", report.launches},
-                       {"checkedLaunches", report.checkedLaunches},
-                       {"leftOut", json::value_from(report.leftOut)},
-                       {"incomplete", json::value_from(report.incomplete)},
-                       {"findings", json::value_from(report.findings)}});
+  json::object root{{"version", kVersion},
+                    {"verdict", report.verdict(leastThatFails)},
+                    {"launches", report.launches},
+                    {"checkedLaunches", report.checkedLaunches},
+                    {"leftOut", json::value_from(report.leftOut)},
+                    {"incomplete", json::value_from(report.incomplete)},
+                    {"findings", json::value_from(report.findings)}};
+  const Measurements& measured = report.measurements;
+  if (!measured.profile.empty()) root["profile"] = json::value_from(measured.profile);
+  if (!measured.kernelTimes.empty()) root["kernelTimes"] = json::value_from(measured.kernelTimes);
+  if (!measured.traces.empty()) root["traces"] = json::value_from(measured.traces);
+  return indentedJson(root);
+}
+
+std::string toJson(const std::vector<KernelTime>& times) {
+  return indentedJson({{"version", kVersion}, {"kernelTimes", json::value_from(times)}});
 }
 
 Report reportFromJson(std::string_view text) {
@@ -99,6 +165,9 @@ Report reportFromJson(std::string_view text) {
   read(value, "leftOut", report.leftOut);
   read(value, "incomplete", report.incomplete);
   read(value, "findings", report.findings);
+  read(value, "profile", report.measurements.profile);
+  read(value, "kernelTimes", report.measurements.kernelTimes);
+  read(value, "traces", report.measurements.traces);
   return report;
 }
 

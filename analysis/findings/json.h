@@ -6,6 +6,9 @@ namespace cudaemu::analysis {
 
 std::string toJson(const Report& report, Severity leastThatFails);
 
+/// The file of `trace.kernelTimer`.
+std::string toJson(const std::vector<KernelTime>& times);
+
 /// Throws std::exception if the text is not a report that this release can read.
 Report reportFromJson(std::string_view text);
 

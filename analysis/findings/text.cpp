@@ -13,23 +13,6 @@ namespace {
 
 constexpr size_t kLongestQuote = 120;
 
-std::string sourceLine(const StackFrame& frame) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(frame.file.c_str(), "re"), std::fclose);
-  std::string text;
-  uint32_t line = 1;
-  for (int c = 0; file && line <= frame.line && (c = getc_unlocked(file.get())) != EOF;) {
-    if (c == '\n') ++line;
-    if (line == frame.line && text.size() < 4 * kLongestQuote)
-      text += c == '\t' || c == '\r' || c == '\n' ? ' ' : static_cast<char>(c);
-  }
-  text.erase(text.find_last_not_of(' ') + 1);
-  return text.erase(0, text.find_first_not_of(' ')).substr(0, kLongestQuote);
-}
-
-std::string placeOf(const StackFrame& frame) {
-  return fmt::format("{}:{}", frame.file.substr(frame.file.rfind('/') + 1), frame.line);
-}
-
 /// The frames from the first that is the user's own, rather than a toolkit header's.
 std::vector<StackFrame> shownFrames(const Stack& stack) {
   const auto own = std::ranges::find_if(
@@ -83,6 +66,23 @@ std::string hostSite(const FindingSite& site) {
 }
 
 }  // namespace
+
+std::string sourceLine(const StackFrame& frame) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(frame.file.c_str(), "re"), std::fclose);
+  std::string text;
+  uint32_t line = 1;
+  for (int c = 0; file && line <= frame.line && (c = getc_unlocked(file.get())) != EOF;) {
+    if (c == '\n') ++line;
+    if (line == frame.line && text.size() < 4 * kLongestQuote)
+      text += c == '\t' || c == '\r' || c == '\n' ? ' ' : static_cast<char>(c);
+  }
+  text.erase(text.find_last_not_of(' ') + 1);
+  return text.erase(0, text.find_first_not_of(' ')).substr(0, kLongestQuote);
+}
+
+std::string placeOf(const StackFrame& frame) {
+  return fmt::format("{}:{}", frame.file.substr(frame.file.rfind('/') + 1), frame.line);
+}
 
 std::string printable(std::string_view text) {
   std::string result;

@@ -16,6 +16,12 @@ std::string counted(uint64_t count, std::string_view noun, std::string_view plur
 /// "(1,0,0)"
 std::string toText(const Coordinates& coordinates);
 
+/// "reduce.cu:12"
+std::string placeOf(const StackFrame& frame);
+
+/// The text of its line, trimmed. Empty if the file cannot be read.
+std::string sourceLine(const StackFrame& frame);
+
 /// Escapes what a terminal would take as a command.
 std::string printable(std::string_view text);
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "analysis/findings/text.h"
 #include "analysis/source/names.h"
 #include "emulator/code/image.h"
@@ -48,6 +50,12 @@ Stack deviceStack(const emulator::Kernel& kernel, const emulator::Site& site, co
   appendFrames(stack, kernel.image().module(), site);
   for (; path != nullptr; path = path->caller) appendFrames(stack, kernel.image().module(), *path->call);
   return stack;
+}
+
+StackFrame ownFrame(const emulator::Kernel& kernel, const emulator::Site& site) {
+  const Stack stack = deviceStack(kernel, site, nullptr);
+  const auto own = std::ranges::find_if(stack, [](const StackFrame& frame) { return !isSystemFile(frame.file); });
+  return own == stack.end() ? stack.front() : *own;
 }
 
 FindingSite deviceSite(std::string role, std::string action, const emulator::Launch& launch, const DevicePoint& point) {

@@ -27,6 +27,8 @@ DevicePoint pointOf(const emulator::Warp& warp, const emulator::Split& split);
 Coordinates coordinatesOf(emulator::Dim3 index);
 
 Stack deviceStack(const emulator::Kernel& kernel, const emulator::Site& site, const emulator::CallPath* path);
+/// The innermost of an instruction's inlined frames that is the user's own, rather than a toolkit header's.
+StackFrame ownFrame(const emulator::Kernel& kernel, const emulator::Site& site);
 /// Reads the debug information of the program's files, so it is slow at first. The emulator's own frames are left out.
 Stack hostStack(const emulator::HostStack& stack);
 

@@ -24,6 +24,8 @@ void writeReports(const Configuration& configuration, const analysis::Report& re
     if (!path.ends_with(".json")) throw Error("cannot write " + path + ": a report's name must end in .json");
     writeFile(path, analysis::toJson(report, leastThatFails(configuration)));
   }
+  if (configuration.timeKernels)
+    writeFile(configuration.kernelTimesFile, analysis::toJson(report.measurements.kernelTimes));
 }
 
 }  // namespace cudaemu::config

@@ -27,7 +27,7 @@ analysis::Severity leastThatFails(const Configuration& configuration);
 /// The first that is not 0: the program's own status, the error status, the incomplete status.
 int exitStatus(const Configuration& configuration, const analysis::Report& report, int programStatus);
 
-/// Writes each of `report.files`, in the format of its extension. Throws Error.
+/// Writes each of `report.files`, in the format of its extension, and the kernel timer's file. Throws Error.
 void writeReports(const Configuration& configuration, const analysis::Report& report);
 
 }  // namespace cudaemu::config

@@ -11,6 +11,7 @@ using Arguments = std::vector<std::string>;
 
 int run(const Arguments& arguments);
 int showPtx(const Arguments& arguments);
+int showTrace(const Arguments& arguments);
 int build(const Arguments& arguments);
 int compile(const Arguments& arguments);
 int doctor(const Arguments& arguments);

@@ -19,6 +19,7 @@ struct Command {
 constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
     {"run", "[OPTIONS] [--] PROGRAM [ARGS]", "run a program and its children on the emulator", run},
     {"ptx", "[--kernels | --cfg] FILE", "print the PTX in a file, its kernels, or its control flow", showPtx},
+    {"trace", "DIR [--launch|--block|--warp N]", "check a trace folder and print its summary, or one warp", showTrace},
     {"nvcc", "ARGS", "run nvcc so that it keeps PTX and line information", compile},
     {"build", "[OPTIONS] [--] COMMAND", "run a Make or CMake build with nvcc wrapped in that way", build},
     {"doctor", "[PROGRAM]", "check the installation, or whether a program can run", doctor},

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/outputs.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -39,9 +40,9 @@ constexpr Option kOptions[] = {  // NOLINT(*-avoid-c-arrays)
     {"require-launch", nullptr, "report.requireLaunch", "a run with no launch is incomplete"},
     {"quiet", nullptr, "report.quiet", "print no closing line"},
     {"device", "NAME", "executive.device", "the GPU whose limits are reported and enforced"},
-    {"trace", "FORMAT", nullptr, "simulator traces (not in this release)"},
-    {"trace-dir", "DIR", nullptr, "where traces go (not in this release)"},
-    {"profile", nullptr, "trace.profiler.enabled", "counts per source line (not in this release)"},
+    {"trace", "macsim|macsim-nvbit|accelsim", nullptr, "write a simulator trace; checks are off unless --checks is given"},
+    {"trace-dir", "DIR", nullptr, "where traces go (traces)"},
+    {"profile", nullptr, "trace.profiler.enabled", "counts for each kernel and source line"},
     {"threads", "N", "executive.workerThreadLimit", "workers (all cores)"},
     {"seed", "N", "executive.seed", "order of blocks and warps"},
     {"set", "KEY=VALUE", nullptr, "any configuration key"},
@@ -84,10 +85,23 @@ void applyChecks(config::Configuration& configuration, const std::string& list) 
   configuration.checkApi = chosen.contains("api");
 }
 
+void applyTrace(config::Configuration& configuration, const std::string& name) {
+  for (const auto& [format, field] : config::kTraceFormats) {
+    if (format != name) continue;
+    (configuration.*field).enabled = true;
+    return;
+  }
+  throw config::Error(fmt::format("--trace takes macsim, macsim-nvbit or accelsim, not '{}'", name));
+}
+
 void apply(config::Configuration& configuration, const std::string& name, const std::string& value) {
   if (name == "checks") return applyChecks(configuration, value);
   if (name == "report") return configuration.reportFiles.push_back(value);
-  if (name.starts_with("trace")) throw config::Error(fmt::format("--{} is not available in this release", name));
+  if (name == "trace") return applyTrace(configuration, value);
+  if (name == "trace-dir") {
+    for (const auto& [format, field] : config::kTraceFormats) (configuration.*field).folder = value;
+    return;
+  }
   if (name == "set") {
     const size_t equals = value.find('=');
     if (equals == std::string::npos) throw config::Error(fmt::format("--set takes KEY=VALUE, not '{}'", value));
@@ -133,6 +147,8 @@ Invocation parseOptions(const Arguments& arguments) {
   const auto file = std::ranges::find(given, "config", &options::option::string_key);
   invocation.loaded = config::load(file == given.end() ? "" : file->value[0]);
   for (const std::string& note : invocation.loaded.notes) config::say(note);
+  if (std::ranges::count(given, "trace", &options::option::string_key) != 0)
+    applyChecks(invocation.loaded.configuration, "none");
   for (const options::option& option : given)
     apply(invocation.loaded.configuration, option.string_key, option.value.empty() ? "" : option.value[0]);
   return invocation;

@@ -11,6 +11,7 @@
 #include "analysis/findings/text.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/outputs.h"
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/system.h"
 
@@ -64,8 +65,17 @@ fs::path loadableLibraryFolder(const RunFolder& folder) {
   return folder.path() + "/lib";
 }
 
-int supervise(const config::Configuration& configuration, const Arguments& command) {
+void sayClosingLines(const analysis::Report& report) {
+  for (const auto& [folder, trace] : report.measurements.traces) {
+    config::say(fmt::format("wrote {} with {} to {}", analysis::counted(trace.launches, "launch", "launches"),
+                            analysis::counted(trace.instructions, "warp instruction"), folder));
+  }
+  config::say(analysis::summarise(report));
+}
+
+int supervise(config::Configuration configuration, const Arguments& command) {
   if (command.empty()) throw config::Error("there is no program to run; see cudaemu --help");
+  config::prepareOutputs(configuration);
   config::writeReports(configuration, {.incomplete = {config::kUnfinished}});
 
   const RunFolder folder;
@@ -87,7 +97,8 @@ int supervise(const config::Configuration& configuration, const Arguments& comma
   if (configuration.requireLaunch && report.launches == 0)
     addIncomplete("no kernel was launched, and --require-launch asks for one");
   config::writeReports(configuration, report);
-  if (!configuration.quiet && ending.hasStarted) config::say(analysis::summarise(report));
+  if (ending.hasStarted) config::sayMeasurements(configuration, report);
+  if (!configuration.quiet && ending.hasStarted) sayClosingLines(report);
   return config::exitStatus(configuration, report, ending.status);
 }
 

@@ -15,6 +15,7 @@
 #include "emulator/memory/address_space.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/outputs.h"
 #include "ocelot_like/model/child_launches.h"
 #include "ocelot_like/model/context.h"
 #include "ocelot_like/model/engine.h"
@@ -42,6 +43,7 @@ config::Configuration readConfiguration() {
   for (const std::string& note : loaded.notes) config::say(note);
   std::error_code ignored;  // The program may change its working folder later.
   for (std::string& path : loaded.configuration.reportFiles) path = std::filesystem::current_path(ignored) / path;
+  config::prepareOutputs(loaded.configuration);
   return loaded.configuration;
 }
 
@@ -88,7 +90,8 @@ struct Process {
 
   config::Configuration configuration = readConfiguration();
   Reporter reporter{configuration};
-  std::vector<std::unique_ptr<emulator::Tool>> ownedTools = makeTools(configuration, reporter.collector());
+  std::atomic<bool> isMeasuring = !configuration.waitForProfilerStart;
+  std::vector<std::unique_ptr<emulator::Tool>> ownedTools = makeTools(configuration, isMeasuring, reporter.collector());
   std::vector<emulator::Tool*> tools;
   std::unique_ptr<emulator::Engine> engine = makeEngine(configuration, reporter.collector());
   emulator::AddressSpace memory{tools};
@@ -148,6 +151,7 @@ const Gpu& gpu() { return process().gpu; }
 int deviceCount() { return process().deviceCount; }
 bool launchesBlock() { return process().launchesBlock; }
 void countLaunch() { process().reporter.countLaunch(); }
+void setMeasuring(bool isOn) { process().isMeasuring = isOn; }
 bool isForkedChild() { return forked; }
 
 void giveUp(std::string reason, cudaError_t error) {
@@ -190,6 +194,7 @@ int conclude(int programStatus) {
     reportLeaks(*context);
   }
   reportUncheckedLaunches();
+  for (emulator::Tool* tool : process().tools) tool->onExit();
   return process().reporter.conclude(programStatus);
 }
 

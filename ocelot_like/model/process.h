@@ -31,6 +31,8 @@ int deviceCount();
 /// Whether CUDA_LAUNCH_BLOCKING is set.
 bool launchesBlock();
 void countLaunch();
+/// Whether the launches made from now on are traced and profiled, if that is asked for.
+void setMeasuring(bool isOn);
 
 /// The API call that this thread is in, and where the program made it.
 emulator::HostStack caller();

@@ -10,6 +10,7 @@
 #include "analysis/findings/text.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/outputs.h"
 
 namespace cudaemu::model {
 
@@ -22,7 +23,8 @@ Reporter::Reporter(const config::Configuration& configuration)
                   [this](const Report& report, const std::string& reason) {
                     say("incomplete: " + reason);
                     save(report);
-                  }}) {
+                  },
+                  [this](const Report& report) { onMeasured(report); }}) {
   if (const char* folder = std::getenv(config::kRunFolderVariable)) {
     const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
     runFile_ = fmt::format("{}/{:020}-{}.json", folder, now, getpid());
@@ -39,6 +41,15 @@ void Reporter::onFinding(const Report& report, const analysis::Finding& finding)
   if (!halts) return;
   std::fflush(nullptr);
   _exit(config::exitStatus(configuration_, report, 0));
+}
+
+/// The report is saved after each launch until that has taken a while, and then for a twentieth of the time.
+void Reporter::onMeasured(const Report& report) {
+  constexpr int kShare = 20;
+  const auto start = std::chrono::steady_clock::now();
+  if (start < nextSave_) return;
+  save(report);
+  nextSave_ += kShare * (std::chrono::steady_clock::now() - start);
 }
 
 void Reporter::countLaunch() {
@@ -69,6 +80,7 @@ int Reporter::conclude(int programStatus) {
   isOver_ = true;
   const Report report = collector_.report();
   save(report);
+  if (runFile_.empty()) config::sayMeasurements(configuration_, report);
   return config::exitStatus(configuration_, report, programStatus);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 
 #include "analysis/findings/collector.h"
 #include "ocelot_like/config/configuration.h"
@@ -19,6 +20,7 @@ class Reporter {
 
  private:
   void onFinding(const analysis::Report& report, const analysis::Finding& finding);
+  void onMeasured(const analysis::Report& report);
   void save(const analysis::Report& report);
 
   const config::Configuration& configuration_;
@@ -27,6 +29,7 @@ class Reporter {
   std::atomic<bool> isOver_ = false;
   std::mutex saving_;
   size_t entriesSaved_ = 0;
+  std::chrono::steady_clock::time_point nextSave_ = std::chrono::steady_clock::now() - std::chrono::seconds(5);
   analysis::Collector collector_;
 };
 

@@ -3,9 +3,12 @@
 #include "analysis/launch_filter.h"
 #include "analysis/memory/init_checker.h"
 #include "analysis/memory/memory_checker.h"
+#include "analysis/plugins/plugin.h"
+#include "analysis/profile/profiler.h"
 #include "analysis/races/race_detector.h"
 #include "analysis/streams/stream_race_detector.h"
 #include "analysis/sync/sync_checker.h"
+#include "ocelot_like/model/tracers.h"
 
 namespace cudaemu::model {
 
@@ -17,7 +20,7 @@ using analysis::StreamRaceDetector;
 using emulator::Tool;
 
 std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& configuration,
-                                             analysis::Collector& collector) {
+                                             const std::atomic<bool>& isMeasuring, analysis::Collector& collector) {
   std::vector<std::unique_ptr<Tool>> tools;
   const bool immediate = configuration.haltOnFirst;
   const bool filters = !configuration.checkedKernels.empty() || configuration.checkedLaunches != 0;
@@ -51,6 +54,17 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   if (init.memory || init.shuffles) addChecker(std::make_unique<InitChecker>(collector, init));
   choice.isInverted = true;
   if (init.memory && filters) addChecker(std::make_unique<analysis::WriteMarker>());
+
+  // These come last: a tool that makes a warp yield at an instruction has those before it told again.
+  if (configuration.profile || configuration.timeKernels)
+    tools.push_back(analysis::makeProfiler({configuration.profile, configuration.timeKernels}, isMeasuring, collector));
+  for (auto& tracer : makeTracers(configuration, isMeasuring, collector)) tools.push_back(std::move(tracer));
+  try {
+    for (const config::PluginSettings& plugin : configuration.plugins)
+      tools.push_back(analysis::makePlugin(plugin.path, plugin.arguments, collector, immediate));
+  } catch (const std::runtime_error& error) {
+    throw config::Error(error.what());
+  }
   return tools;
 }
 

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <atomic>
+
 #include "analysis/findings/collector.h"
 #include "emulator/tool.h"
 #include "ocelot_like/config/configuration.h"
 
 namespace cudaemu::model {
 
-/// The tools that the configuration asks for.
+/// The tools that the configuration asks for. Those that measure take the launches made while `isMeasuring`. Throws
+/// config::Error.
 std::vector<std::unique_ptr<emulator::Tool>> makeTools(const config::Configuration& configuration,
+                                                       const std::atomic<bool>& isMeasuring,
                                                        analysis::Collector& collector);
 
 }  // namespace cudaemu::model

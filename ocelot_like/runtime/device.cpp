@@ -183,13 +183,18 @@ cudaError_t cudaDeviceGetP2PAttribute(int* value, cudaDeviceP2PAttr attr, int sr
   });
 }
 
-// These speak to NVIDIA's profilers, and do nothing when none is attached.
 CUDAEMU_EXPORT cudaError_t cudaProfilerStart() {
-  return call([] { Context::current(); });
+  return call([] {
+    Context::current();
+    setMeasuring(true);
+  });
 }
 
 CUDAEMU_EXPORT cudaError_t cudaProfilerStop() {
-  return call([] { Context::current(); });
+  return call([] {
+    Context::current();
+    setMeasuring(false);
+  });
 }
 
 CUDAEMU_EXPORT cudaError_t cudaProfilerInitialize(const char* /*configFile*/, const char* /*outputFile*/,

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <random>
 
+#include "analysis/profile/profiler.h"
 #include "emulator/code/instruction_set.h"
 #include "emulator/jit/jit.h"
 #include "tests/emulator/random_kernel.h"
@@ -80,6 +81,21 @@ TEST_CASE("the JIT agrees with the interpreter on random kernels") {
   JitDevice device(mayUseAvx512);
   compareWithPlainest(device, 100);
   CHECK(device.failures == "");
+}
+
+TEST_CASE("the JIT and the interpreter give one profile") {
+  const auto profileOn = [](TestDevice&& device) {
+    analysis::Collector collector;
+    const std::atomic<bool> isOn = true;
+    const auto profiler = analysis::makeProfiler({.countsLines = true}, isOn, collector);
+    device.tools.push_back(profiler.get());
+    for (uint64_t seed = 0; seed < 25; ++seed) resultsOf(device, RandomKernel(seed));
+    device.tools.clear();
+    return collector.report().measurements;
+  };
+  const analysis::Measurements interpreted = profileOn(TestDevice());
+  CHECK(interpreted.profile.begin()->second.total().divergentBranches != 0);
+  CHECK(profileOn(JitDevice()) == interpreted);
 }
 
 TEST_CASE("a bad access in compiled code is the interpreter's fault") {

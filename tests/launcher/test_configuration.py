@@ -53,7 +53,10 @@ def test_options_beat_the_named_file_which_beats_the_folders(cudaemu, tmp_path):
         (b'{"report": {"seed": 1}}', "the nearest valid one is executive.seed"),
         (b'{"report": {"haltOnFirst": "yes"}}', 'report.haltOnFirst must be true or false, not "yes"'),
         (b'{"trace": {"raceDetector": false}}', "set trace.raceDetector.enabled"),
-        (b'{"trace": {"x86Trace": true}}', "trace.x86Trace is not available"),
+        (b'{"trace": {"x86Trace": 1}}', "trace.x86Trace must be true, false or an object"),
+        (b'{"trace": {"x86Trace": {"maxBlock": 1}}}', "the nearest valid one is trace.x86Trace.maxBlocks"),
+        (b'{"trace": {"accelSimTrace": {"kernels": "("}}}', "trace.accelSimTrace.kernels must be a regular"),
+        (b'{"trace": {"plugins": [{"arguments": "x"}]}}', "trace.plugins must be a list of up to 6 paths"),
         ('{"trace": {}}'.encode("utf-16"), "save it as UTF-8"),
     ],
 )

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "emulator/lanes.h"
+
+// What one warp's request costs a GPU's memory system. A lane's `size` bytes are aligned, and 16 at most.
+
+namespace cudaemu::analysis {
+
+/// The distinct 32-byte sectors that it touches.
+unsigned countSectors(emulator::Mask lanes, uint64_t base, const uint32_t* offsets);
+
+/// The extra passes that it needs over the 32 banks of 4-byte words. A pass serves all lanes if each takes up to 4
+/// bytes, half of them for 8 bytes, and a quarter for 16. Lanes that want the same word share a pass.
+unsigned countBankConflicts(emulator::Mask lanes, uint64_t base, const uint32_t* offsets, unsigned size);
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "analysis/findings/finding.h"
+#include "ocelot_like/config/configuration.h"
+
+// What a run does for its traces, profile and plugins before it starts, and says of them at its end.
+
+namespace cudaemu::config {
+
+/// Each format's name in `--trace`, and its key.
+inline constexpr std::array<std::pair<std::string_view, TraceSettings Configuration::*>, 3> kTraceFormats{{
+    {"macsim", &Configuration::macsimTrace},
+    {"macsim-nvbit", &Configuration::macsimNvbitTrace},
+    {"accelsim", &Configuration::accelSimTrace},
+}};
+
+/// Makes the paths absolute, since programs change their working folders; makes the trace folders; and loads the
+/// plugins. Throws Error if any of that cannot be done.
+void prepareOutputs(Configuration& configuration);
+
+/// Prints the profile, and names each trace that was asked for and not written.
+void sayMeasurements(const Configuration& configuration, const analysis::Report& report);
+
+}  // namespace cudaemu::config
