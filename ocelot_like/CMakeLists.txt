@@ -32,3 +32,6 @@ add_dependencies(cudaemu_launcher cudaemu)
 if(TARGET cudaemu_jit)
   add_dependencies(cudaemu_launcher cudaemu_jit)
 endif()
+
+install(TARGETS cudaemu_launcher cudaemu RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(DIRECTORY ${standIns} DESTINATION lib USE_SOURCE_PERMISSIONS)

@@ -125,7 +125,7 @@ class MacsimBlock final : public BlockWriter {
 
   /// An access to several cache lines is followed by a copy for each, which the floating-point byte marks.
   char* addLines(char* record, Mask lanes, const uint64_t* addresses) const {
-    std::array<uint64_t, kWarpSize> lines;
+    std::array<uint64_t, kWarpSize> lines{};
     auto* end = lines.begin();
     for (const unsigned lane : LanesOf{lanes}) {
       const uint64_t line = addresses[lane] / kLineBytes * kLineBytes;

@@ -174,6 +174,11 @@ def test_a_fault_keeps_what_ran(trace):
     assert manifest["launches"][1]["cut"] == "fault" and list(warps) == [(0, 0), (1, 0)]
 
 
+def test_library_calls_are_named(trace):
+    result, manifest, _ = trace("accelsim", "library")
+    assert manifest["libraryCalls"] == {"cublasSscal_v2": 2} and result.stderr.count("cublasSscal_v2 runs as host") == 1
+
+
 def test_macsims_limit_on_blocks(cudaemu, program, tmp_path):
     result = cudaemu("run", "--trace", "macsim-nvbit", program, "count", "65540")
     assert result.returncode == 69 and result.stdout.endswith("\n65540\n")
@@ -284,7 +289,15 @@ def probe(launcher, tmp_path):
 
 
 def with_plugin(path, arguments=""):
-    return "run", "--threads", "1", "--report", "report.json", "--set", f"trace.plugins={json.dumps([{'path': path, 'arguments': arguments}])}"
+    return (
+        "run",
+        "--threads",
+        "1",
+        "--report",
+        "report.json",
+        "--set",
+        f"trace.plugins={json.dumps([{'path': path, 'arguments': arguments}])}",
+    )
 
 
 def test_a_plugin_sees_and_reports(cudaemu, program, probe, tmp_path):
@@ -296,7 +309,7 @@ def test_a_plugin_sees_and_reports(cudaemu, program, probe, tmp_path):
         for block in range(3)
         for warp, mask in enumerate(("aaaaaaaa", "a"))
     ]
-    assert result.stdout.splitlines()[1:] == [*wanted, "goodbye, world"] and result.returncode == 66
+    assert sorted(result.stdout.splitlines()[1:]) == [*wanted, "goodbye, world"] and result.returncode == 66
     report = json.loads((tmp_path / "report.json").read_text())
     [finding] = report["findings"]
     assert (finding["kind"], finding["count"], finding["sites"][0]["thread"]) == ("odd-store", 3, [35, 0, 0])

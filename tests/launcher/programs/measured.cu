@@ -1,5 +1,6 @@
 // Kernels whose traces and counts can be worked out on paper. The first argument chooses a scenario.
 
+#include <cublas_v2.h>
 #include <cuda_profiler_api.h>
 #include <unistd.h>
 
@@ -37,7 +38,7 @@ extern "C" __global__ void pick(int* out) { out[(blockIdx.x * 32 + threadIdx.x) 
 
 extern "C" __global__ void count(unsigned* total) { atomicAdd(total, 1); }
 
-__device__ __noinline__ int fetch(const int* anywhere) { return *anywhere; }
+__device__ __noinline__ int fetch(const volatile int* anywhere) { return *anywhere; }
 
 extern "C" __global__ void variety(int* out, cudaTextureObject_t texture) {
   __shared__ alignas(128) int tile[256];
@@ -115,6 +116,11 @@ int main(int, char** arguments) {
     variety<<<1, 32>>>(out, texture);
   } else if (scenario == "stride") {
     pick<<<128, 32>>>(out);
+  } else if (scenario == "library") {
+    cublasHandle_t handle;
+    cublasCreate(&handle);
+    const float factor = 2;
+    for (int n = 0; n < 2; ++n) cublasSscal(handle, 16, &factor, reinterpret_cast<float*>(out), 1);
   } else if (scenario == "trap") {
     giveUp<<<4, 32>>>();
   }
