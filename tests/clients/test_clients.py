@@ -21,7 +21,9 @@ def run(tmp_path):
     def run(*command, **variables):
         caches = {"CUPY_CACHE_DIR": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
         options = ["--report", tmp_path / "report.json", "--fail-on", "warning", "--require-launch"]
-        done = subprocess.run([LAUNCHER, "run", *options, *command], env=os.environ | caches | variables, timeout=900, check=False)
+        done = subprocess.run(
+            [LAUNCHER, "run", *options, *command], env=os.environ | caches | variables, timeout=900, check=False
+        )
         return done.returncode, json.loads((tmp_path / "report.json").read_text())
 
     return run
@@ -36,7 +38,9 @@ def test_thrust_and_cub(run, tmp_path):
     assert run(tmp_path / "app")[0] == 0
 
 
-@pytest.mark.parametrize("part", ["elementwise", "reductions", "raw_kernel", "products", "sorting", "random", "streams_and_pools"])
+@pytest.mark.parametrize(
+    "part", ["elementwise", "reductions", "raw_kernel", "products", "sorting", "random", "streams_and_pools"]
+)
 def test_cupy(run, part):
     assert run(sys.executable, PROGRAMS / "cupy_tour.py", part)[0] == 0
 

@@ -31,7 +31,8 @@ def page(library):
                 works[re.sub(r"(_v\d)?(_64)?$", "", name)] = kind != "X" or (folder != "cublas" and name in defined)
         text += f"\n## {title}\n\n| Family | Works | Not supported |\n|---|---|---|\n"
         for family, group in groupby(
-            sorted(works), key=lambda name: re.match(r"[a-z]+(Lt|Xt|[A-Z])" if folder == "cublas" else r"[a-z]+[A-Z]+[a-z]*", name)[0]
+            sorted(works),
+            key=lambda name: re.match(r"[a-z]+(Lt|Xt|[A-Z])" if folder == "cublas" else r"[a-z]+[A-Z]+[a-z]*", name)[0],
         ):
             names = list(group)
             cells = (", ".join(name for name in names if works[name] == wanted) for wanted in (True, False))

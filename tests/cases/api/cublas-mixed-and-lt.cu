@@ -60,6 +60,21 @@ static void mixed(cublasHandle_t h) {
   OK(cublasNrm2Ex(h, 1, a, CUDA_R_16F, 1, &r, CUDA_R_16F, CUDA_R_32F));
   expect("Nrm2Ex", &r, [](int, int) { return fabs(at(0, 0)); }, 1, 1);
 
+  const auto R = CUDA_R_32F, H = CUDA_R_16F;
+  __half *e = filled<__half>(3);
+  OK(cublasCopyEx(h, m, a, H, 1, c, H, 1));
+  OK(cublasSwapEx(h, m, c, H, 1, e, H, 1));
+  OK(cublasRotEx(h, m, c, H, 1, e, H, 1, &halfTwo, &halfOne, H, R));
+  expect("CopyEx, SwapEx and RotEx", c, [](int i, int) { return 2 * at(i, 3) + at(i, 0); }, m, 1);
+  const float swapAndDouble[] = {-1, 0, 2, 2, 0};
+  float *g = filled<float>(1), total;
+  OK(cublasRotmEx(h, m, f = filled<float>(), R, 1, g, R, 1, swapAndDouble, R, R));
+  expect("RotmEx", f, [](int i, int) { return 2 * at(i, 1); }, m, 1);
+  OK(cublasAsumEx(h, 2, g, R, 1, &total, R, R));
+  int place;
+  OK(cublasIamaxEx(h, 5, g + 1, R, 1, &place));
+  fprintf(out, "AsumEx %g, IamaxEx %d\n", total, place);
+
   // Three problems in two groups, which together are all the columns.
   float **lists, *A = filled<float>(), *B = filled<float>(1);
   cudaMallocManaged(&lists, 72);
@@ -70,6 +85,9 @@ static void mixed(cublasHandle_t h) {
   const float twos[] = {2, 2}, ones[] = {1, 1};
   OK(cublasSgemmGroupedBatched(h, ts, ns, sixteen, widths, sixteen, twos, lists, sixteen, lists + 3, sixteen, ones, lists + 6, sixteen, 2, sizes));
   expect("grouped", f, sum);
+  lists[6] = f = filled<float>(2);
+  OK(cublasGemmBatchedEx(h, T, N, m, n, k, &two, (void **)lists, R, k, (void **)lists + 3, R, k, &one, (void **)lists + 6, R, m, 1, CUBLAS_COMPUTE_32F_FAST_TF32, CUBLAS_GEMM_DEFAULT));
+  expect("GemmBatchedEx", f, sum);
 
   // A graph reads its lists and its scalars in device memory when it runs.
   cudaStream_t stream;

@@ -1,5 +1,5 @@
 // The driver's arrays, textures and surfaces, its generic graph nodes, and streams that wait for words; and cuRAND's
-// host API. The output is an H100's.
+// host API. The output is a Hopper GPU's.
 // expect: clean
 // flags: -lcuda -lcurand
 #include <cstdio>
@@ -133,6 +133,22 @@ static void words(int *p) {
   OK(cuStreamSynchronize(second));
   OK(cuMemcpyDtoH(&result, CUdeviceptr(p), 4));
   SHOW(result);
+  OK(cuMemcpyDtoH(&result, flag + 4, 4));
+  SHOW(result);
+  CUcontext context;
+  CUevent all;
+  CUDA_MEMCPY3D_PEER copy = {};
+  OK(cuCtxGetCurrent(&context));
+  OK(cuEventCreate(&all, 0));
+  add<<<1, 1, 0, first>>>(p, 1000);
+  OK(cuCtxRecordEvent(context, all));
+  OK(cuStreamWaitEvent(second, all, 0));
+  copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_DEVICE, copy.srcContext = copy.dstContext = context;
+  copy.srcDevice = CUdeviceptr(p), copy.dstDevice = flag, copy.WidthInBytes = 4, copy.Height = copy.Depth = 1;
+  OK(cuMemcpy3DPeerAsync(&copy, second));
+  OK(cuStreamSynchronize(second));
+  copy.srcDevice = flag, copy.dstDevice = flag + 4;
+  OK(cuMemcpy3DPeer(&copy));
   OK(cuMemcpyDtoH(&result, flag + 4, 4));
   SHOW(result);
   SHOW(cuStreamWriteValue32(first, flag + 1, 5, 0));

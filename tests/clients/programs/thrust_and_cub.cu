@@ -90,11 +90,11 @@ int main() {
 
   const int* in = input.data().get();
   int* out = output.data().get();
-  withStorage([&](void* p, size_t& size) { return cub::DeviceHistogram::HistogramEven(p, size, in, out, 101, 0, 100, n); });
+  withStorage(
+      [&](void* p, size_t& size) { return cub::DeviceHistogram::HistogramEven(p, size, in, out, 101, 0, 100, n); });
   expect("HistogramEven", output, counts);
-  withStorage([&](void* p, size_t& size) {
-    return cub::DeviceSelect::If(p, size, in, out, unique.data().get(), n, IsOdd());
-  });
+  withStorage(
+      [&](void* p, size_t& size) { return cub::DeviceSelect::If(p, size, in, out, unique.data().get(), n, IsOdd()); });
   wanted.erase(std::copy_if(values.begin(), values.end(), wanted.begin(), IsOdd()), wanted.end());
   expect("If", output, wanted);
   const Host bounds{0, 3, 3, 700, 20'000, n};
