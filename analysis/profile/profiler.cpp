@@ -46,6 +46,42 @@ bool makesRequests(const Site& site) {
          space != ptx::Space::Param && space != ptx::Space::Const && space != ptx::Space::Local;
 }
 
+/// An earlier load or store of the same run whose requests always cost what this one's do: they have the same lanes and
+/// register, and lie whole sectors or words away. Unrolled loops are full of these, and only the first need be logged.
+const Site* earlierTwin(const Site& site) {
+  constexpr uint32_t kFarthest = 256;
+  const auto addressOf = [](const Site& each) -> const ptx::Operand* {
+    if (!isOneOf(each, {Opcode::Ld, Opcode::St}) || each.instruction->isGuarded() || each.mnemonic().types.empty()) return nullptr;
+    const ptx::Operand& address = each.instruction->operands[each.instruction->hasDestination() ? 1 : 0];
+    return address.elements.size() == 1 ? &address : nullptr;
+  };
+  const auto sizeOf = [](const Site& each) { return ptx::bytesOf(each.mnemonic().types[0]) * each.mnemonic().vectorSize; };
+  const ptx::Operand* address = addressOf(site);
+  const ptx::Space space = site.mnemonic().space();
+  if (address == nullptr || (space != ptx::Space::Global && space != ptx::Space::Shared)) return nullptr;
+  const ptx::Operand& base = address->elements[0];
+  const int64_t unit = space == ptx::Space::Global ? kSectorBytes : kBankBytes;
+  const auto position = static_cast<uint32_t>(site.instruction - site.routine->code.instructions.data());
+  uint32_t reach = std::min(position, kFarthest);
+  for (const ptx::Label& label : site.routine->code.labels) {
+    if (label.position <= position) reach = std::min(reach, position - label.position);
+  }
+  std::vector<ptx::RegisterId> written;
+  for (uint32_t distance = 1; distance <= reach; ++distance) {
+    const Site& other = *(&site - distance);
+    written.clear();
+    other.instruction->collectDefinitions(written);
+    if (other.instruction->hasEffect(ptx::kJumps | ptx::kSuspends) ||
+        (base.is(ptx::Operand::Kind::Register) && std::ranges::count(written, base.index) != 0))
+      break;
+    const ptx::Operand* its = addressOf(other);
+    if (its != nullptr && its->elements[0] == base && other.mnemonic().space() == space &&
+        sizeOf(other) == sizeOf(site) && its->value % unit == address->value % unit)
+      return &other;
+  }
+  return nullptr;
+}
+
 std::string_view classOf(const Site& site) {
   using enum Opcode;
   const ptx::Mnemonic& mnemonic = site.mnemonic();
@@ -75,7 +111,8 @@ std::string_view classOf(const Site& site) {
 struct KernelFacts {
   struct SiteFacts {
     uint32_t line = 0;
-    uint32_t accessor = ptx::kNone;  ///< Its number among those that make requests.
+    uint32_t accessor = ptx::kNone;  ///< Numbers those that make requests. Twins share one.
+    bool isLogged = false;
     std::string_view mixClass;
     bool isBranch = false;
     bool isBarrier = false;
@@ -90,7 +127,11 @@ struct KernelFacts {
       const SourceLine line{frame.file, frame.file.empty() ? site.instruction->line : frame.line};
       const auto [entry, isNew] = numbers.try_emplace(line, lines.size());
       if (isNew) lines.push_back(line);
-      sites.push_back({entry->second, makesRequests(site) ? accessors++ : ptx::kNone, classOf(site),
+      const Site* twin = earlierTwin(site);
+      const bool isLogged = twin == nullptr && makesRequests(site);
+      uint32_t accessor = isLogged ? accessors++ : ptx::kNone;
+      if (twin != nullptr) accessor = sites[twin->id].accessor;
+      sites.push_back({entry->second, accessor, isLogged, classOf(site),
                        isOneOf(site, {BrxIdx}) || (isOneOf(site, {Bra, Ret, Exit}) && site.instruction->isGuarded()),
                        isOneOf(site, {BarSync, BarRed, BarArrive, BarrierClusterWait})});
     }
@@ -109,7 +150,7 @@ class Requests {
   /// Most have the same pattern as the one before, moved by whole sectors, and so the same cost.
   void add(Place place, Mask lanes, uint64_t base, const uint32_t* offsets, unsigned size) {
     const uint32_t leader = offsets[emulator::firstLane(lanes)];
-    const auto phase = static_cast<uint32_t>(base + leader) % (place == Place::Global ? 32 : 4);
+    const auto phase = static_cast<uint32_t>(base + leader) % (place == Place::Global ? kSectorBytes : kBankBytes);
     uint32_t difference = (lanes ^ lanes_) | (phase ^ phase_);
     for (unsigned lane = 0; lane < kWarpSize; ++lane) difference |= (offsets[lane] - leader) ^ pattern_[lane];
     if (difference != 0) {
@@ -157,9 +198,9 @@ class BlockProfiler final : public emulator::BlockObserver {
 
   void onAccesses(const emulator::Block& /*block*/, std::span<const Access> log, bool /*closesInterval*/) override {
     for (const Access& access : log) {
-      const uint32_t number = facts_.sites[access.site->id].accessor;
-      if (number == ptx::kNone) continue;
-      BlockCounts::Accessor& accessor = counts_.accessors[number];
+      const KernelFacts::SiteFacts& site = facts_.sites[access.site->id];
+      if (!site.isLogged) continue;
+      BlockCounts::Accessor& accessor = counts_.accessors[site.accessor];
       if (access.kind >= emulator::AccessKind::Atomic) accessor.atomics += emulator::countLanes(access.lanes);
       if (open_.accessor != nullptr && (open_.accessor != &accessor || open_.warp != access.warp)) closeRequest();
       if (access.hasMore || open_.accessor != nullptr) {
@@ -320,7 +361,7 @@ class Profiler final : public emulator::Tool {
 
   emulator::Subscription subscribe(const emulator::Kernel& /*kernel*/, const Site& site) override {
     emulator::Subscription wanted{.tally = endsRun(site)};
-    if (options_.countsLines && makesRequests(site)) wanted.accesses.fill(emulator::Subscription::Delivery::Logged);
+    if (options_.countsLines && makesRequests(site) && earlierTwin(site) == nullptr) wanted.accesses.fill(emulator::Subscription::Delivery::Logged);
     return wanted;
   }
 

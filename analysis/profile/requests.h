@@ -6,6 +6,9 @@
 
 namespace cudaemu::analysis {
 
+inline constexpr unsigned kSectorBytes = 32;
+inline constexpr unsigned kBankBytes = 4;
+
 /// The distinct 32-byte sectors that it touches.
 unsigned countSectors(emulator::Mask lanes, uint64_t base, const uint32_t* offsets);
 

@@ -77,6 +77,14 @@ TEST_CASE("a pattern that moves within sectors is counted anew") {
   CHECK(counts.divergentBranches == 0);
 }
 
+TEST_CASE("accesses through one register cost alike only if they are alike") {
+  const analysis::Counts counts = countsOf(
+      "ld.global.u32 %r2, [%rd2]; st.global.u32 [%rd2+128], 1; ld.global.u32 %r2, [%rd2+4];"
+      "setp.lt.u32 %p1, %r0, 8; @%p1 ld.global.u32 %r2, [%rd2]; mov.u64 %rd2, %rd1; ld.global.u32 %r2, [%rd2];");
+  CHECK(counts.globalRequests == 5);
+  CHECK(counts.globalSectors == 4 + 4 + 5 + 1 + 1);
+}
+
 TEST_CASE("a request that spans variables or allocations is one") {
   const analysis::Counts counts = countsOf(
       "setp.lt.u32 %p1, %r0, 16; selp.u64 %rd3, %rd0, %rd1, %p1; ld.global.u32 %r2, [%rd3];"
