@@ -51,11 +51,14 @@ bool makesRequests(const Site& site) {
 const Site* earlierTwin(const Site& site) {
   constexpr uint32_t kFarthest = 256;
   const auto addressOf = [](const Site& each) -> const ptx::Operand* {
-    if (!isOneOf(each, {Opcode::Ld, Opcode::St}) || each.instruction->isGuarded() || each.mnemonic().types.empty()) return nullptr;
+    if (!isOneOf(each, {Opcode::Ld, Opcode::St}) || each.instruction->isGuarded() || each.mnemonic().types.empty())
+      return nullptr;
     const ptx::Operand& address = each.instruction->operands[each.instruction->hasDestination() ? 1 : 0];
     return address.elements.size() == 1 ? &address : nullptr;
   };
-  const auto sizeOf = [](const Site& each) { return ptx::bytesOf(each.mnemonic().types[0]) * each.mnemonic().vectorSize; };
+  const auto sizeOf = [](const Site& each) {
+    return ptx::bytesOf(each.mnemonic().types[0]) * each.mnemonic().vectorSize;
+  };
   const ptx::Operand* address = addressOf(site);
   const ptx::Space space = site.mnemonic().space();
   if (address == nullptr || (space != ptx::Space::Global && space != ptx::Space::Shared)) return nullptr;
@@ -361,7 +364,8 @@ class Profiler final : public emulator::Tool {
 
   emulator::Subscription subscribe(const emulator::Kernel& /*kernel*/, const Site& site) override {
     emulator::Subscription wanted{.tally = endsRun(site)};
-    if (options_.countsLines && makesRequests(site) && earlierTwin(site) == nullptr) wanted.accesses.fill(emulator::Subscription::Delivery::Logged);
+    if (options_.countsLines && makesRequests(site) && earlierTwin(site) == nullptr)
+      wanted.accesses.fill(emulator::Subscription::Delivery::Logged);
     return wanted;
   }
 

@@ -113,7 +113,7 @@ std::optional<Mask> Plan::lanesAt(uint32_t entry) const {
 
 bool Plan::onlyExits(BlockId id) const {
   const uint32_t first = cfg.blocks[id].begin;
-  return treatments_[first] == Treatment::Exit && !code.instructions[first].isGuarded();
+  return treatments_[first] == Treatment::Exit && !code.instructions[first].isGuarded() && !site(first).isTallied();
 }
 
 BlockId Plan::targetOf(const ptx::Instruction& branch) const {
