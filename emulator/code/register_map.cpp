@@ -20,6 +20,19 @@ struct Life {
   }
 };
 
+/// The start of the outermost loop that can turn while lanes wait at `block`, or else that of `block`.
+uint32_t earliestWhileWaiting(const ptx::ControlFlowGraph& cfg, ptx::BlockId block) {
+  ptx::BlockId first = block;
+  ptx::BlockId head = block;
+  for (const ptx::BlockId from : cfg.blocks[block].predecessors) first = std::min(first, from);
+  for (ptx::BlockId running = block; running-- > std::min(first, head);) {
+    for (const ptx::BlockId to : cfg.blocks[running].successors) {
+      if (to <= running && to <= first) head = std::min(head, to);
+    }
+  }
+  return cfg.blocks[head].begin;
+}
+
 }  // namespace
 
 Width widthOf(ptx::Type type) {
@@ -60,9 +73,11 @@ RegisterMap::RegisterMap(const ptx::Function& function, bool pack)
     uint32_t latestEntry = cfg.blocks[block].begin;
     for (const ptx::BlockId from : cfg.blocks[block].predecessors)
       latestEntry = std::max(latestEntry, cfg.blocks[from].end - 1);
+    // The JIT moves whole slots, so a waiting lane's value cannot share one with a running lane's.
+    const uint32_t earliest = earliestWhileWaiting(cfg, block);
     for (const ptx::RegisterId id : liveness.liveIn(block)) {
       lives[id].mustBlend = true;
-      lives[id].cover(cfg.blocks[block].begin);
+      lives[id].cover(earliest);
       lives[id].cover(latestEntry);
     }
   }

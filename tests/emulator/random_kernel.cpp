@@ -13,7 +13,7 @@ using Words = std::vector<std::string>;
 /// Like nvcc, it mostly writes each register once, so that values stay regular; a few variables change throughout.
 class Writer {
  public:
-  Writer(uint64_t seed, emulator::Dim3& block) : random_(seed) {
+  Writer(uint64_t seed, emulator::Dim3& block) : random_(seed), isSparse_(seed % 4 == 1), ftz_(seed % 5 == 2 ? ".ftz" : "") {
     const std::vector<emulator::Dim3> shapes{{32},      {64},    {256},   {100},  {7},    {16, 16},
                                              {8, 8, 2}, {4, 16}, {32, 3}, {5, 7}, {48, 2}};
     block = shapes[below(shapes.size())];
@@ -30,18 +30,22 @@ class Writer {
                      4 * RandomKernel::kOutputWords));
     for (unsigned n = 0; n < kVariables; ++n) line(fmt::format("mov.u32 %v{}, {}", n, value()));
     for (unsigned n = 0; n < kVariables; ++n) values_.push_back(fmt::format("%v{}", n));
-    statements(12 + below(20), 0, true);
-    for (unsigned n = 0; n < RandomKernel::kOutputWords - 4; ++n)
-      store(4 + n, n < kVariables ? fmt::format("%v{}", n) : value());
+    for (unsigned n = 0; n < kLocalBytes; n += 4) line(fmt::format("st.local.u32 [own+{}], {}", n, value()));
+    statements(12 + below(20), 0, !isSparse_);
+    if (isSparse_) chase();
+    line("st.global.v4.u32 [%rd3+16], {%v0, %v1, %v2, %v3}");
+    for (unsigned word = 4 + kVariables; word < RandomKernel::kOutputWords; ++word) store(word, value());
     return fmt::format(
         ".visible .entry random(.param .u64 output, .param .u64 input) {{\n.reg .pred %p<{0}>; .reg .b32 %r<{0}>; .reg "
         ".f32 %f<{0}>; "
-        ".reg .b64 %rd<{0}>; .reg .b32 %v<4>; .shared .align 16 .b8 tile[{1}];\n{2}end: ret; }}",
-        next_ + 4, 8 * threads_, text_);
+        ".reg .b64 %rd<{0}>; .reg .b32 %v<4>; .shared .align 16 .b8 tile[{1}]; .local .align 16 .b8 own[{2}];\n"
+        "{3}end: ret; }}",
+        next_ + 4, 8 * threads_, kLocalBytes, text_);
   }
 
  private:
   static constexpr unsigned kVariables = 4;
+  static constexpr unsigned kLocalBytes = 32;
 
   unsigned below(size_t limit) { return static_cast<unsigned>(random_() % limit); }
   std::string pick(const Words& words) { return words[below(words.size())]; }
@@ -82,13 +86,22 @@ class Writer {
     const std::string mnemonic =
         pick({"add.s32", "add.s32", "sub.s32", "mul.lo.s32", "shl.b32", "shr.u32", "shr.s32", "and.b32", "or.b32",
               "xor.b32", "min.s32", "max.u32", "div.s32", "rem.u32", "mul.hi.u32", "add.sat.s32"});
-    define(mnemonic, pair());
+    if (below(12) == 0) {
+      define("bfe." + pick({"s32", "u32"}), value() + pick({", 0, 8", ", 5, 27", ", 30, 4"}));
+    } else {
+      define(mnemonic, pair());
+    }
   }
 
   void wide() {
     const std::string sign = pick({"s", "u"});
     std::string product = compute("%rd", "mul.wide." + sign + "32", pair());
     product = compute("%rd", "add.s64", product + ", " + compute("%rd", fmt::format("cvt.{0}64.{0}32", sign), value()));
+    if (below(3) == 0) {
+      const std::string high = fresh("%r");
+      line(fmt::format("mov.b64 {{_, {}}}, {}", high, product));
+      product = compute("%rd", "mov.b64", fmt::format("{{{}, {}}}", high, value()));
+    }
     define("cvt.u32.u64", compute("%rd", "shr." + sign + "64", product + pick({", 0", ", 3", ", 32"})));
   }
 
@@ -97,8 +110,11 @@ class Writer {
     std::string result = source();
     for (unsigned n = below(3); n < 3; ++n) {
       const std::string mnemonic =
-          pick({"add.f32", "mul.f32", "sub.f32", "div.rn.f32", "min.f32", "mul.rz.f32", "add.ftz.f32"});
-      result = compute("%f", mnemonic, result + ", " + source());
+          pick({"add", "mul", "sub", "div.rn", "min", "mul.rz", "div.approx"}) + pick({ftz_, ftz_, ftz_, "", ".ftz"});
+      result = compute("%f", mnemonic + ".f32", result + ", " + source());
+    }
+    if (below(3) == 0) {
+      result = compute("%f", "fma.rm.f32", compute("%f", "cvt.sat.f32.f32", result) + pick({", 252.0", ", -0.3", ", 1e-40"}) + pick({", 12582913.0", ", -1.5"}));
     }
     if (below(4) == 0) result = compute("%f", pick({"ex2.approx.f32", "ex2.approx.ftz.f32"}), result);
     define(below(2) == 0 ? "mov.b32" : "cvt.rzi.s32.f32", result);
@@ -118,6 +134,39 @@ class Writer {
       values_.push_back(fresh("%r"));
       line(fmt::format("ld.global.v4.u32 {{_, {}, _, %v0}}, {}", values_.back(), place));
     }
+  }
+
+  void local() {
+    const auto cell = [&](const char* mask) {
+      return '[' + compute("%r", "add.s32", compute("%r", "and.b32", operand() + mask) + ", " + compute("%r", "mov.u32", "own")) + ']';
+    };
+    const bool isByte = below(3) == 0;
+    const std::string place = cell(isByte ? ", 31" : ", 28");
+    line(fmt::format("st.local.{} {}, {}", isByte ? "u8" : "u32", place, value()));
+    if (below(2) == 0) {
+      define("ld.local.s16", cell(", 30"));
+    } else {
+      const std::string both = cell(", 24");
+      values_.push_back(fresh("%r"));
+      line(fmt::format("ld.local.v2.u32 {{%v2, {}}}, {}", values_.back(), both));
+    }
+  }
+
+  /// Loops of irregular loads, which make the JIT run one thread at a time. Now and then a thread leaves for the
+  /// interpreter.
+  void chase() {
+    text_ += "mov.u32 %v3, 0;\nouter:\n";
+    const std::string counter = compute("%r", "and.b32", value() + ", 7");
+    text_ += "inner:\n";
+    for (unsigned n = 0; n < 12; ++n) {
+      const std::string index = compute("%r", "and.b32", compute("%r", "add.s32", "%v0, " + thread_) + ", 4095");
+      line("ld.global.u32 %v0, [" + compute("%rd", "mad.wide.u32", index + ", 4, %rd2") + ']');
+    }
+    line(fmt::format("add.s32 %v1, %v1, %v0; sub.s32 {0}, {0}, 1", counter));
+    line(fmt::format("@{} bra inner", compute("%p", "setp.gt.s32", counter + ", 0")));
+    line(fmt::format("@{} bra awake; nanosleep.u32 0", compute("%p", "setp.ne.s32", "%v0, 5")));
+    text_ += "awake:\nadd.s32 %v3, %v3, 1;\n";
+    line(fmt::format("@{} bra outer", compute("%p", "setp.lt.u32", "%v3, 20")));
   }
 
   void exchange() {
@@ -175,7 +224,13 @@ class Writer {
     const std::string head = fresh("head");
     const std::string after = fresh("after");
     text_ += fmt::format("{0}:\nadd.s32 {1}, {1}, 1;\n", head, counter);
+    if (below(3) == 0) {  // The JIT hands over while a value of this block is live, and lanes wait after the loop.
+      const std::string kept = compute("%r", "xor.b32", pair());
+      line("nanosleep.u32 0");
+      line(fmt::format("add.s32 %v0, %v0, {}", kept));
+    }
     nested(depth + (limit == "150" ? 1 : 0), converged && isUniform);
+    define("add.s32", "%v0, " + counter);  // It outlives the loop.
     if (!isUniform) line(fmt::format("@{} bra {}", condition(), after));
     line(fmt::format("@{} bra {}", compute("%p", "setp.lt.u32", counter + ", " + limit), head));
     text_ += after + ":\n";
@@ -196,11 +251,12 @@ class Writer {
         case 7: depth < 3 ? loop(depth, converged) : arithmetic(); break;
         case 8: {
           const std::string guard = condition();
-          line(below(2) == 0 ? fmt::format("@{} xor.b32 %v1, {}", guard, pair())
+          if (!isSparse_) line(below(2) == 0 ? fmt::format("@{} xor.b32 %v1, {}", guard, pair())
                              : fmt::format("@!{} st.global.u32 [%rd3], {}", guard, value()));
           define("selp.b32", pair() + ", " + guard);
           break;
         }
+        case 9: local(); break;
         default: arithmetic();
       }
     }
@@ -209,6 +265,8 @@ class Writer {
   }
 
   std::mt19937_64 random_;
+  bool isSparse_;
+  std::string ftz_;
   unsigned threads_;
   unsigned next_ = 0;
   std::string thread_;
