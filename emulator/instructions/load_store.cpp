@@ -12,6 +12,8 @@ namespace {
 using Kind = ptx::Operand::Kind;
 using ptx::Space;
 using ptx::Type;
+using simd::Eight;
+using simd::Four;
 using simd::kVectors;
 using simd::kWidth;
 
@@ -49,6 +51,45 @@ inline void loadWords(uint32_t* lanes, const Run& run, const std::byte* origin) 
   }
 }
 
+/// Whether every lane moves four words that lie side by side.
+template <class T>
+bool movesQuads(const Op& op, const Run& run) {
+  return sizeof(T) == 4 && !simd::kIsPortable && AccessFlags::of(op).count == 4 && run.lanes == kAllLanes &&
+         run.wordStride == 4;
+}
+
+void loadQuads(const Op& op, Warp& warp, const Run& run) {
+  for (unsigned first = 0; first < kWarpSize; first += 8) {
+    std::array<Eight, 4> rows;
+#pragma GCC unroll 4
+    for (unsigned n = 0; n < 4; ++n) {
+      std::array<Four, 2> quads;
+      std::memcpy(&quads[0], run.bytes(first + n), sizeof(Four));
+      std::memcpy(&quads[1], run.bytes(first + n + 4), sizeof(Four));
+      rows[n] = __builtin_shufflevector(quads[0], quads[1], 0, 1, 2, 3, 4, 5, 6, 7);
+    }
+    simd::transposeQuads(rows);
+#pragma GCC unroll 4
+    for (unsigned n = 0; n < 4; ++n) *reinterpret_cast<Eight*>(warp.lanes<uint32_t>(op.slots[n]) + first) = rows[n];
+  }
+}
+
+void storeQuads(const Op& op, Warp& warp, const Run& run) {
+  for (unsigned first = 0; first < kWarpSize; first += 8) {
+    std::array<Eight, 4> rows;
+#pragma GCC unroll 4
+    for (unsigned n = 0; n < 4; ++n) rows[n] = *reinterpret_cast<Eight*>(warp.lanes<uint32_t>(op.slots[n]) + first);
+    simd::transposeQuads(rows);
+#pragma GCC unroll 8
+    for (unsigned n = 0; n < 8; ++n) {
+      const Eight row = rows[n % 4];
+      const Four quad =
+          n < 4 ? __builtin_shufflevector(row, row, 0, 1, 2, 3) : __builtin_shufflevector(row, row, 4, 5, 6, 7);
+      std::memcpy(run.bytes(first + n), &quad, sizeof quad);
+    }
+  }
+}
+
 template <class T>
 struct Load {
   using Element = T;
@@ -71,6 +112,7 @@ struct Load {
   }
 
   static void moveElements(const Op& op, Warp& warp, const Run& run) {
+    if (movesQuads<T>(op, run)) return loadQuads(op, warp, run);
     const unsigned count = AccessFlags::of(op).count;
     const bool isUniform = !simd::kIsPortable && run.hasStride(0);
     const bool isDense = !simd::kIsPortable && !isUniform && run.lanes == kAllLanes && run.wordStride == 4 &&
@@ -131,6 +173,7 @@ struct Store {
   }
 
   static void moveElements(const Op& op, Warp& warp, const Run& run) {
+    if (movesQuads<T>(op, run)) return storeQuads(op, warp, run);
     for (unsigned n = 0; n < AccessFlags::of(op).count; ++n) {
       std::byte* origin = run.origin + elementOffset<T>(run, n);
       const Lane* lanes = warp.lanes<Lane>(op.slots[n]);

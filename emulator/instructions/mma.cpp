@@ -29,6 +29,47 @@ void multiplyDoubles(const MatrixProduct& product, Warp& warp) {
     writeLanes<double>(warp, product.d[n], [&](double* lanes) { std::ranges::copy(sums[n], lanes); });
 }
 
+std::array<const Register*, 8> registersIn(const Warp& warp, const std::vector<Slot>& slots) {
+  std::array<const Register*, 8> found;
+  for (size_t n = 0; n < slots.size(); ++n) found[n] = registerIn(warp, slots[n]);
+  return found;
+}
+
+/// A factor of an earlier product, still unpacked. In a tile of a GEMM, each meets several others.
+template <class Factor>
+class Remembered {
+ public:
+  const Factor& recall(const Multiplication& how, std::span<const Register* const> registers) {
+    simd::Words differences{};
+    for (size_t n = 0; n < registers.size(); ++n) {
+      for (unsigned lane = 0; lane < kWarpSize; lane += simd::kWidth)
+        differences |= simd::load(&(*registers[n])[lane]) ^ simd::load(&words_[n][lane]);
+    }
+    if (!simd::kIsPortable && factor_ && how == how_ && simd::toMask(differences != 0) == 0) return *factor_;
+    std::array<const Register*, 8> copies;
+    for (size_t n = 0; n < registers.size(); ++n) {
+      copyLanes(&words_[n], registers[n]);
+      copies[n] = &words_[n];
+    }
+    how_ = how;
+    return factor_.emplace(how_, copies.data());
+  }
+
+ private:
+  Multiplication how_{};
+  std::array<Register, 8> words_{};
+  std::optional<Factor> factor_;
+};
+
+/// A worker's latest factors, by the slot that each came from.
+template <class Factor>
+const Factor& unpacked(const Multiplication& how, const std::vector<Slot>& slots, const Warp& warp) {
+  constexpr size_t kKept = 7;  // A prime, as fragments lie some power of two apart.
+  thread_local const auto remembered = std::make_unique<std::array<Remembered<Factor>, kKept>>();
+  return (*remembered)[slots[0].offset() / sizeof(Register) % kKept].recall(
+      how, {registersIn(warp, slots).data(), slots.size()});
+}
+
 /// Volta's shape, in which each of four pairs of quads has a product of its own. An H100 runs it on its ordinary units.
 struct QuadPairProduct {
   MatrixProduct operands;
@@ -193,14 +234,12 @@ bool MatrixProduct::run(const Op& /*op*/, Warp& warp) const {
     multiplyDoubles(*this, warp);
     return true;
   }
-  const auto registers = [&](const std::vector<Slot>& slots) {
-    std::array<const Register*, 8> found;
-    for (size_t n = 0; n < slots.size(); ++n) found[n] = registerIn(warp, slots[n]);
-    return found;
-  };
-  const TensorCore core(how, registers(a).data(), metadata ? registerIn(warp, *metadata) : nullptr, selector);
   TensorCore::Accumulators results;
-  core.multiply(registers(b).data(), registers(c).data(), results);
+  const auto multiply = [&](const TensorCore& core) {
+    core.multiply(unpacked<TensorCore::Columns>(how, b, warp), registersIn(warp, c).data(), results);
+  };
+  metadata ? multiply({how, registersIn(warp, a).data(), registerIn(warp, *metadata), selector})
+           : multiply(unpacked<TensorCore>(how, a, warp));
   for (size_t n = 0; n < d.size(); ++n) writeRegister(warp, d[n], results[n]);
   return true;
 }

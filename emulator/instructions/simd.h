@@ -153,6 +153,21 @@ inline Words selectPairs(Mask mask, Words a, Words b) { return (splat(mask) & Wo
 
 #endif
 
+using Four = uint32_t __attribute__((vector_size(16)));
+using Eight = uint32_t __attribute__((vector_size(32)));
+
+/// Transposes the 4 x 4 words in the low halves, and those in the high halves.
+[[gnu::always_inline]] inline void transposeQuads(std::array<Eight, 4>& rows) {
+  const Eight frontLow = __builtin_shufflevector(rows[0], rows[1], 0, 8, 1, 9, 4, 12, 5, 13);
+  const Eight frontHigh = __builtin_shufflevector(rows[0], rows[1], 2, 10, 3, 11, 6, 14, 7, 15);
+  const Eight backLow = __builtin_shufflevector(rows[2], rows[3], 0, 8, 1, 9, 4, 12, 5, 13);
+  const Eight backHigh = __builtin_shufflevector(rows[2], rows[3], 2, 10, 3, 11, 6, 14, 7, 15);
+  rows[0] = __builtin_shufflevector(frontLow, backLow, 0, 1, 8, 9, 4, 5, 12, 13);
+  rows[1] = __builtin_shufflevector(frontLow, backLow, 2, 3, 10, 11, 6, 7, 14, 15);
+  rows[2] = __builtin_shufflevector(frontHigh, backHigh, 0, 1, 8, 9, 4, 5, 12, 13);
+  rows[3] = __builtin_shufflevector(frontHigh, backHigh, 2, 3, 10, 11, 6, 7, 14, 15);
+}
+
 /// Writes `whenSet` or `whenClear` to each lane, as `mask` says. A lane is 4 or 8 bytes.
 template <class Lane>
 [[gnu::always_inline]] inline void select(Lane* to, Mask mask, const Lane* whenSet, const Lane* whenClear) {

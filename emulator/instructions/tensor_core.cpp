@@ -102,17 +102,10 @@ unsigned unpackAs(Type type, const Multiplication& how, const Register& first, c
 
 /// B is rearranged so that the four lanes of a group find their words for one k and c side by side, at 8t + 4c.
 void rearrange(const Register& b, Register& result) {
-  using Eight = uint32_t __attribute__((vector_size(32)));  // Two 4 x 4 transpositions, one for each c.
-  const auto* from = reinterpret_cast<const Eight*>(b.data());
-  auto* to = reinterpret_cast<Eight*>(result.data());
-  const Eight frontLow = __builtin_shufflevector(from[0], from[1], 0, 8, 1, 9, 4, 12, 5, 13);
-  const Eight frontHigh = __builtin_shufflevector(from[0], from[1], 2, 10, 3, 11, 6, 14, 7, 15);
-  const Eight backLow = __builtin_shufflevector(from[2], from[3], 0, 8, 1, 9, 4, 12, 5, 13);
-  const Eight backHigh = __builtin_shufflevector(from[2], from[3], 2, 10, 3, 11, 6, 14, 7, 15);
-  to[0] = __builtin_shufflevector(frontLow, backLow, 0, 1, 8, 9, 4, 5, 12, 13);
-  to[1] = __builtin_shufflevector(frontLow, backLow, 2, 3, 10, 11, 6, 7, 14, 15);
-  to[2] = __builtin_shufflevector(frontHigh, backHigh, 0, 1, 8, 9, 4, 5, 12, 13);
-  to[3] = __builtin_shufflevector(frontHigh, backHigh, 2, 3, 10, 11, 6, 7, 14, 15);
+  const auto* from = reinterpret_cast<const simd::Eight*>(b.data());
+  std::array rows{from[0], from[1], from[2], from[3]};
+  simd::transposeQuads(rows);  // One for each c.
+  for (unsigned n = 0; n < 4; ++n) reinterpret_cast<simd::Eight*>(result.data())[n] = rows[n];
 }
 
 /// Word `t` of each group of four lanes, in all four.
@@ -198,20 +191,25 @@ struct Summation {
     };
     for (unsigned p = 0; p < count / 2; ++p) addPlane(p, sums[0]);
     for (unsigned p = count / 2; p < count; ++p) addPlane(p, sums[1]);
+    std::array<Floats, 4> results;
+    Words hazards{};  // The top bit marks a lane whose sum may overflow, or whose scale is out of range.
 #pragma GCC unroll 4
     for (unsigned n = 0; n < 4; ++n) {
-      const Words sum = sums[0][n] + sums[1][n];
-      const Words size = Truths(sum) < 0 ? 0 - sum : sum;
-      const Floats nearest = __builtin_convertvector(Truths(size), Floats);
-      const auto back = Words(__builtin_convertvector(nearest, Truths));
-      const Words cut =
-          ((Words(nearest) + Words(back > size)) | (Words(back != size) & (givesF16 ? 1 : 0))) & resultMask();
-      Floats result = Floats(cut | (sum & kSignBit<float>)) * Floats(Words(127 - fractionBits + largest[n]) << 23);
-      const Truths overflowed = Truths((sums[0][n] ^ sum) & (sums[1][n] ^ sum)) | Truths(size + 128);
-      for (const unsigned lane : LanesOf{simd::toMask((largest[n] < -100) | (largest[n] > 120) | (overflowed < 0))})
-        result[lane] = addLane(n, first + lane, accumulators[n][first + lane]);
-      simd::store(&accumulators[n][first], Words(result));
+      const auto sum = Truths(sums[0][n] + sums[1][n]);
+      const auto size = Words(sum < 0 ? -sum : sum);
+      // Without the bit after its first 24, a number's nearest f32 is the one toward zero.
+      const Floats cut = __builtin_convertvector(Truths(size & ~(size >> 24)), Floats);
+      Words bits = (Words(cut) & resultMask()) | (Words(sum) & kSignBit<float>);
+      if (givesF16) bits |= Words(Words(__builtin_convertvector(cut, Truths)) != size) & 1;
+      results[n] = Floats(bits) * Floats((254U << 23) - Words(scale[n]));
+      hazards |= (sums[0][n] + (1U << 30)) | (sums[1][n] + (1U << 30) - 1) |
+                 Words(largest[n] + 100) | Words(120 - largest[n]);
     }
+    for (const unsigned lane : LanesOf{simd::toMask(Truths(hazards) < 0)}) {
+      for (unsigned n = 0; n < 4; ++n) results[n][lane] = addLane(n, first + lane, accumulators[n][first + lane]);
+    }
+#pragma GCC unroll 4
+    for (unsigned n = 0; n < 4; ++n) simd::store(&accumulators[n][first], Words(results[n]));
   }
 
   void add(FloatAccumulators& accumulators) const {
@@ -269,10 +267,10 @@ void TensorCore::expand(Inputs a, const Register& metadata, unsigned selector) {
   }
 }
 
-void TensorCore::multiply(Inputs b, Inputs c, Accumulators& d) const {
-  std::array<Register, kMostBlocks> words;
-  for (unsigned j = 0; j < how_.blocks; ++j) rearrange(*b[j], words[j]);
-  how_.d == Type::S32 ? multiplyIntegers(words.data(), c, d) : multiplyFloats(words.data(), c, d);
+TensorCore::Columns::Columns(const Multiplication& how, Inputs b) {
+  for (size_t j = 0; j < how.blocks; ++j) rearrange(*b[j], words[j]);
+  for (size_t j = 0; j < how.blocks && how.d != Type::S32; ++j)
+    planesPerBlock = unpackAs(how.b, how, words[j], nullptr, &planes[j * planesPerBlock]);
 }
 
 void TensorCore::multiplyIntegers(const Register* b, Inputs c, Accumulators& d) const {
@@ -297,11 +295,8 @@ void TensorCore::multiplyIntegers(const Register* b, Inputs c, Accumulators& d) 
   }
 }
 
-void TensorCore::multiplyFloats(const Register* b, Inputs c, Accumulators& d) const {
-  std::array<Plane, size_t{4} * kMostBlocks> columns;
-  unsigned perBlock = 0;
-  for (size_t j = 0; j < how_.blocks; ++j) perBlock = unpackAs(how_.b, how_, b[j], nullptr, &columns[j * perBlock]);
-
+void TensorCore::multiplyFloats(const Columns& b, Inputs c, Accumulators& d) const {
+  const unsigned perBlock = b.planesPerBlock;
   auto& values = reinterpret_cast<FloatAccumulators&>(d);
   for (unsigned n = 0; n < 4; ++n) {
     if (how_.c != Type::F16) copyLanes(&values[n], c[n]);
@@ -316,7 +311,7 @@ void TensorCore::multiplyFloats(const Register* b, Inputs c, Accumulators& d) co
     for (size_t j = 0; j < how_.blocks; ++j) {
       for (unsigned element = begin; element < end; ++element, ++summation.count) {
         summation.a[summation.count] = &planes_[j * perBlock + element];
-        summation.b[summation.count] = &columns[j * perBlock + element];
+        summation.b[summation.count] = &b.planes[j * perBlock + element];
         summation.present[summation.count] = isSparse_ ? &present_[2 * j] : nullptr;
         summation.presentBit[summation.count] = static_cast<uint8_t>(element * 32 / perBlock);
       }

@@ -24,6 +24,7 @@ struct Multiplication {
   bool negates = false;
 
   unsigned accumulators(ptx::Type type) const { return type == ptx::Type::F16 ? halves : 2 * halves; }
+  bool operator==(const Multiplication&) const = default;
 };
 
 /// Takes `.satfinite`, `.and.popc` or `.xor.popc`, and checks the types.
@@ -48,20 +49,31 @@ class TensorCore {
   using Inputs = const Register* const*;
   using Accumulators = std::array<Register, 4>;
 
-  /// With `metadata`, A is sparse and has half as many registers.
-  TensorCore(const Multiplication& multiplication, Inputs a, const Register* metadata, unsigned selector);
-  void multiply(Inputs b, Inputs c, Accumulators& d) const;
-
   /// One element of each word of a block of K. Floats are widened to f32, but remember their exponents.
   struct Plane {
     std::array<PerLane<float>, 2> values;  ///< B has only the first.
     PerLane<std::array<int16_t, 2>> exponents;
   };
 
+  /// B, unpacked.
+  struct Columns {
+    Columns(const Multiplication& how, Inputs b);
+
+    std::array<Register, kMostBlocks> words;
+    std::array<Plane, size_t{4} * kMostBlocks> planes;
+    unsigned planesPerBlock = 0;
+  };
+
+  /// With `metadata`, A is sparse and has half as many registers.
+  TensorCore(const Multiplication& multiplication, Inputs a, const Register* metadata = nullptr, unsigned selector = 0);
+  void multiply(const Columns& b, Inputs c, Accumulators& d) const {
+    how_.d == ptx::Type::S32 ? multiplyIntegers(b.words.data(), c, d) : multiplyFloats(b, c, d);
+  }
+
  private:
   void expand(Inputs a, const Register& metadata, unsigned selector);
   void multiplyIntegers(const Register* b, Inputs c, Accumulators& d) const;
-  void multiplyFloats(const Register* b, Inputs c, Accumulators& d) const;
+  void multiplyFloats(const Columns& b, Inputs c, Accumulators& d) const;
 
   const Multiplication& how_;
   bool isSparse_;

@@ -102,7 +102,7 @@ struct GroupProduct {
       for (size_t n = 0; n < perTile; ++n)
         addends[n] = hasLane(warp.predicate(keepsAccumulators), leader) ? registerIn(warp, own[n]) : &kZeros;
       TensorCore::Accumulators results;
-      core.multiply(inputs.data(), addends.data(), results);
+      core.multiply({how, inputs.data()}, addends.data(), results);
       for (size_t n = 0; n < perTile; ++n) writeRegister(warp, own[n], results[n]);
     }
     return true;
