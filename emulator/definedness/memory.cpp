@@ -87,7 +87,9 @@ class UndefinedValues::Memory {
     return ~written & lowBitsOf(size);
   }
   /// May say no wrongly.
-  bool isAllWritten() const {
+  bool isAllWritten(bool isSolid) const {
+    const uint64_t end = indexOf(0) + uint64_t{access_.size} * kWarpSize;
+    if (isSolid) return bits->find(indexOf(0), end, false) == end;
     if (access_.place == Place::Local || access_.size > 16) return false;
     const uint64_t wanted = lowBitsOf(access_.size);
     uint64_t found = wanted;
@@ -248,14 +250,18 @@ void UndefinedValues::access(const Access& access) {
   const uint64_t end = begin + uint64_t{access.size} * kWarpSize;
   // What the other instructions load, such as matrices and asynchronous copies, counts as defined.
   const bool isFollowed = ptx::factsOf(opcode).family == ptx::Family::Memory || opcode == Opcode::Call;
-  if (access.kind != AccessKind::Store && isFollowed &&
-      !(isSolid ? memory.bits->find(begin, end, false) == end : memory.isAllWritten())) {
+  if (access.kind != AccessKind::Store && isFollowed && !memory.isAllWritten(isSolid)) {
     for (const unsigned lane : LanesOf{access.lanes}) load(access, memory, lane);
   }
   if (access.kind == AccessKind::Load) return;
   if (isSolid) memory.gained = memory.bits->fill(begin, end - begin, true);
   for (const unsigned lane : LanesOf{isSolid ? 0 : access.lanes}) memory.mark(lane, 0);
   memory.settle(*block_);
+}
+
+bool UndefinedValues::isWritten(const Access& access) {
+  const Memory memory(*this, access);
+  return memory.bits == nullptr || memory.isAllWritten(memory.isSolid());
 }
 
 void trackDefinedness(Warp& warp, const Access& access) { warp.undefined->access(access); }

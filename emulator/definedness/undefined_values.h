@@ -46,6 +46,8 @@ class UndefinedValues {
   /// Reports the uses that the running split's next instruction makes, and passes undefined bits to its results.
   void step(const Site& site);
   void access(const Access& access);
+  /// Whether every byte of an access to global or shared memory is written. It may say no wrongly.
+  bool isWritten(const Access& access);
   /// `sources` holds four times the lane that each active lane has read.
   void shuffle(const Site& site, const PerLane<uint32_t>& sources);
 

@@ -1,12 +1,17 @@
 #include "emulator/jit/driver.h"
 
+#include <xmmintrin.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "emulator/code/register_map.h"
+#include "emulator/definedness/undefined_values.h"
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/launch.h"
+#include "emulator/execution/region.h"
+#include "emulator/float_mode.h"
 #include "emulator/memory/address_space.h"
 
 namespace cudaemu::emulator::jit {
@@ -17,7 +22,7 @@ template <class Lane>
 bool compact(const Shape& shape, const Lane* from, Mask lanes, uint64_t* to) {
   for (unsigned row = 0; row < shape.rows; ++row) {
     const unsigned first = row * shape.rowLanes();
-    const Mask own = lanes & kAllLanes >> (kWarpSize - shape.rowLanes()) << first;
+    const Mask own = lanes & shape.rowMask(row);
     const auto baseAt = [&](unsigned lane) { return static_cast<Lane>(from[lane] - shape.offsets[lane]); };
     const Lane base = own == 0 ? 0 : baseAt(firstLane(own));
     if (base != 0 && std::countr_zero(base) < shape.alignment) return false;
@@ -63,6 +68,9 @@ class Driver final : public BlockEngine, Context {
   void run(uint32_t warps) override {
     const Dim3 index = block_.index();
     blockIndex = {index.x, index.y, index.z};
+    if (plan_->program.kernel->entry().addressableBytes() != 0) {  // A call in the interpreter may have moved it.
+      for (const unsigned n : LanesOf{warps}) locals[n] = block_.warps()[n].localMemory();
+    }
     if (std::exchange(isFresh_, false)) {
       if (!plan_->lanesAt(0)) {
         for (const unsigned n : LanesOf{warps}) stateOf(n).lanes = block_.initialLanes(n);
@@ -116,7 +124,15 @@ class Driver final : public BlockEngine, Context {
     tallies = block_.tallies.data();
     leaves = block_.memory.leaves();
     interpret = [](Context* self, auto... arguments) { return static_cast<Driver*>(self)->interpretOne(arguments...); };
-    log = [](Context* self, auto... arguments) { static_cast<Driver*>(self)->logOne(arguments...); };
+    isWritten = [](Context* self, auto... arguments) -> uint32_t {
+      const Access access = static_cast<Driver*>(self)->accessAt(arguments...);
+      return static_cast<Driver*>(self)->block_.warps()[access.warp].undefined->isWritten(access) ? 1 : 0;
+    };
+    beforeAccess = [](Context* self, auto... arguments) -> uint32_t {
+      static_cast<Driver*>(self)->announce(static_cast<Driver*>(self)->accessAt(arguments...));
+      return 0;
+    };
+    afterAccess = [](Context* self) { static_cast<Driver*>(self)->concludeAccess(); };
   }
 
   Region regionAt(uint32_t entry) const { return kernel_.entries[entry].region.load(std::memory_order_acquire); }
@@ -130,9 +146,21 @@ class Driver final : public BlockEngine, Context {
     return warp;
   }
 
+  void setFlushing(bool flushes) const {
+    if (plan_->flushesDenormals) _mm_setcsr(FloatMode{.flushes = flushes}.control());
+  }
+
+  /// Those of `live` that change their place between the engines.
+  std::span<const ptx::RegisterId> moved(const std::vector<ptx::RegisterId>& live) const {
+    return std::span(live).first(plan_->isByThread ? 0 : live.size());
+  }
+
   void runFrom(uint32_t entry, uint32_t warps) {
+    firstEntry_ = entry;
     for (;;) {
+      setFlushing(true);
       Stop stop = regionAt(entry)(this, warps);
+      setFlushing(false);
       if (stop == kExited && block_.retireUnstarted(warps & unstarted_)) warps &= ~unstarted_;
       if (stop >= kExited) stop = settle(warps);
       if (warps == 0) return;
@@ -180,7 +208,7 @@ class Driver final : public BlockEngine, Context {
     if (entry == ptx::kNone || plan_->lanesAt(entry).value_or(split.lanes) != split.lanes) return ptx::kNone;
     if (regionAt(entry) == nullptr && plan_->isLoopEntry(entry)) tiering_.miss(entry);
     if (regionAt(entry) == nullptr) return ptx::kNone;
-    for (const ptx::RegisterId id : plan_->liveAt(entry)) {
+    for (const ptx::RegisterId id : moved(plan_->liveAt(entry))) {
       const std::byte* from = frames[warp.index] + plan_->slot(id).offset();
       std::byte* to = registersOf(warp.index) + plan_->slot(id).offset();
       const Shape& shape = plan_->shapeOf(id);
@@ -205,7 +233,7 @@ class Driver final : public BlockEngine, Context {
 
   void giveBack(unsigned index, const Handover& point, bool yields) {
     Warp& warp = started(index);
-    for (const ptx::RegisterId id : point.live) {
+    for (const ptx::RegisterId id : moved(point.live)) {
       const std::byte* from = registersOf(index) + plan_->slot(id).offset();
       std::byte* to = frames[index] + plan_->slot(id).offset();
       const Shape& shape = plan_->shapeOf(id);
@@ -219,12 +247,14 @@ class Driver final : public BlockEngine, Context {
       }
     }
     const WarpState& state = stateOf(index);
-    Mask alive = state.lanes;
+    const Mask later = plan_->isByThread ? state.later : 0;
+    Mask alive = state.lanes | later;
     for (size_t n = 0; n < std::min(point.waiting.size(), kMaxWaiting); ++n) alive |= state.waiting[n];
     warp.adopt(alive, state.lanes);
     for (size_t n = 0; n < std::min(point.waiting.size(), kMaxWaiting); ++n) {
       if (state.waiting[n] != 0) warp.schedule(state.waiting[n], opAt(plan_->cfg.blocks[point.waiting[n]].begin));
     }
+    if (later != 0) warp.schedule(later, opAt(plan_->entries[firstEntry_]));
     warp.schedule(state.lanes, point.hasBegun ? opAfterTally(point.position) : opAt(point.position));
     if (yields) warp.yieldSoon();
     block_.cluster.noteExit();
@@ -238,22 +268,43 @@ class Driver final : public BlockEngine, Context {
   Interpreted interpretOne(uint32_t position, uint32_t index, Mask active, Mask alive) {
     Warp& warp = started(index);
     warp.adopt(alive, active);
+    setFlushing(false);
     if (warp.runUntil(opAfterTally(position), opAt(position + 1)) == suspended()) return Interpreted::Failed;
+    setFlushing(true);
     return warp.isStepped() ? Interpreted::MustLeave : Interpreted::Done;
   }
 
-  void logOne(uint32_t position, uint32_t warp, Mask lanes, uint64_t base, const uint32_t* pattern,
-              const Allocation* allocation) {
+  Access accessAt(uint32_t position, uint32_t warp, Mask lanes, uint64_t base, const uint32_t* pattern,
+              const Allocation* allocation) const {
     const Site& site = plan_->site(position);
     const ptx::Mnemonic& mnemonic = site.mnemonic();
     AccessKind kind = mnemonic.opcode == ptx::Opcode::St ? AccessKind::Store : AccessKind::Load;
     if (mnemonic.opcode == ptx::Opcode::Atom) kind = AccessKind::Atomic;
     if (mnemonic.opcode == ptx::Opcode::Red) kind = AccessKind::Reduction;
-    block_.log({&site, nullptr, allocation, base, pattern,
+    return {&site, nullptr, allocation, base, pattern,
                 kind == AccessKind::Store && site.wantsValues ? values.data() : nullptr, lanes,
                 ptx::bytesOf(mnemonic.types[0]) * mnemonic.vectorSize, static_cast<uint16_t>(warp),
-                allocation == nullptr ? Place::Shared : Place::Global, kind},
-               pattern != offsets.data());
+                allocation == nullptr ? Place::Shared : Place::Global, kind};
+  }
+
+  /// With `concludeAccess`, it is the `deliver` of compiled code, whose watched accesses are all weak or logged.
+  void announce(const Access& access) {
+    const auto place = static_cast<size_t>(access.place);
+    if (access.site->logged[place] != 0) block_.log(access, access.offsets != offsets.data());
+    if (const Watchers immediate = access.site->immediate[place]; immediate != 0) {
+      Warp& warp = started(access.warp);
+      warp.adopt(access.lanes, access.lanes);
+      block_.tell(immediate, [&](BlockObserver& observer) { observer.beforeAccess(warp, access); });
+      underWay_ = access;
+    }
+    Warp& warp = block_.warps()[access.warp];
+    if (access.kind == AccessKind::Store && access.site->tracksDefinedness && !isAllDefined(warp, access))
+      trackDefinedness(warp, access);
+  }
+
+  void concludeAccess() {
+    block_.tell(underWay_.site->immediate[static_cast<size_t>(underWay_.place)],
+                [&](BlockObserver& observer) { observer.afterAccess(block_.warps()[underWay_.warp], underWay_); });
   }
 
   /// A block that only loops around a barrier must still come to the interpreter, which notices waits and time-outs.
@@ -268,6 +319,8 @@ class Driver final : public BlockEngine, Context {
   Buffer buffer_;
   std::vector<AnchoredMemory> anchored_;
   Allocation nothing_;
+  Access underWay_{};
+  uint32_t firstEntry_ = 0;
   uint32_t unstarted_ = 0;
   uint32_t barriersPassed_ = 0;
   bool isFresh_ = false;

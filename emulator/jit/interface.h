@@ -27,7 +27,7 @@ inline constexpr Stop kLeft = 1U << 31;       ///< Plus the number of a Handover
 inline constexpr Stop kYields = 1 << 30;      ///< With `kLeft`: it has looped for long, or may be waiting.
 
 /// The most blocks at which lanes can be waiting in compiled code.
-inline constexpr size_t kMaxWaiting = 46;
+inline constexpr size_t kMaxWaiting = 45;
 
 /// A warp between regions. Its registers follow, in the slots that the interpreter's frame has, but a regular value
 /// keeps only its rows' first lanes, 8 bytes apart.
@@ -35,6 +35,7 @@ struct alignas(64) WarpState {
   std::array<Mask, kMaxWaiting> waiting;  ///< In the order of `Handover::waiting`.
   Stop stop;
   Mask lanes;
+  Mask later;  ///< Of a plan by thread: the lanes that are still at the region's entry.
 };
 
 /// The allocation that an Anchor points into. Its size is 0 if there is none.
@@ -50,10 +51,11 @@ enum class Interpreted : uint32_t { Done, MustLeave, Failed };
 
 /// Generated code holds no address of this process, so that it can be cached. It finds everything here.
 struct Context {
-  PerLane<uint32_t> offsets;                ///< For `log`.
+  PerLane<uint32_t> offsets;                ///< For the hooks of accesses.
   std::array<PerLane<uint32_t>, 4> values;  ///< Likewise.
   std::byte* states;
   std::array<std::byte*, kWarpSize> frames;  ///< By warp: the interpreter's registers.
+  std::array<std::byte*, kWarpSize> locals;  ///< By warp.
   std::byte* shared;
   const Extent* sharedExtents;
   const int64_t* unwrittenShared;
@@ -68,9 +70,15 @@ struct Context {
 
   /// Runs one instruction's ops on the operands in the warp's frame.
   Interpreted (*interpret)(Context*, uint32_t position, uint32_t warp, Mask active, Mask alive);
-  /// Adds an access to the block's log. `allocation` is null for shared memory.
-  void (*log)(Context*, uint32_t position, uint32_t warp, Mask lanes, uint64_t base, const uint32_t* offsets,
-              const Allocation* allocation);
+  /// Takes a valid access. `allocation` is null for shared memory.
+  using AccessHook = uint32_t (*)(Context*, uint32_t position, uint32_t warp, Mask lanes, uint64_t base,
+                                  const uint32_t* offsets, const Allocation* allocation);
+  /// Gives 0 if some of its bytes may be unwritten.
+  AccessHook isWritten;
+  /// Tells the tools of it, and marks the bytes that it stores.
+  AccessHook beforeAccess;
+  /// Follows `beforeAccess`, where a tool asked for immediate delivery.
+  void (*afterAccess)(Context*);
 };
 
 /// Runs each of `warps` from one entry until it stops.

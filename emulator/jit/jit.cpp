@@ -101,7 +101,7 @@ class Jit final : public Engine {
     CompiledKernel& kernel = *job.kernel;
     std::vector<uint32_t> entries{job.entry};
     if (job.entry == ptx::kNone) {
-      kernel.plan = std::make_unique<Plan>(*kernel.program, kernel.block);
+      kernel.plan = Plan::choose(*kernel.program, kernel.block);
       kernel.entries = std::vector<CompiledKernel::Entry>(kernel.plan->entries.size());
       entries.resize(kernel.entries.size());
       std::iota(entries.begin(), entries.end(), 0);

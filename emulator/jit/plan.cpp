@@ -1,4 +1,4 @@
-// The control flow of a Plan. `plan_values.cpp` has what it knows of values.
+// The control flow of a Plan. `plan_values.cpp` has what it knows of values, and `plan_choices.cpp` its guesses.
 
 #include "emulator/jit/plan.h"
 
@@ -36,6 +36,10 @@ Treatment treatmentOf(const Site& site, std::span<const Op> ops) {
     case Opcode::Stmatrix:
     case Opcode::Movmatrix:
     case Opcode::Mma:
+    case Opcode::WgmmaCommitGroup:
+    case Opcode::WgmmaFence:
+    case Opcode::WgmmaMmaAsync:
+    case Opcode::WgmmaWaitGroup:
     case Opcode::WmmaLoad:
     case Opcode::WmmaMma:
     case Opcode::WmmaStore: return Treatment::Converged;
@@ -45,12 +49,15 @@ Treatment treatmentOf(const Site& site, std::span<const Op> ops) {
 
 }  // namespace
 
-Plan::Plan(const Program& decoded, Dim3 blockShape)
+Plan::Plan(const Program& decoded, Dim3 blockShape, bool byThread)
     : program(decoded),
       code(decoded.kernel->entry().code),
       block(blockShape),
       cfg(code),
       liveness(code, cfg),
+      isByThread(byThread),
+      hasFixedFrame(decoded.kernel->entry().frameBytes <= Kernel::kMaxFrameBytes &&
+                    std::ranges::count(code.instructions, Opcode::Alloca, &ptx::Instruction::opcode) == 0),
       waiting_(cfg.blocks.size()),
       shapes_(code.registerTypes.size()) {
   findTreatments();
@@ -64,12 +71,24 @@ Plan::Plan(const Program& decoded, Dim3 blockShape)
     isSettled = true;
     for (const ptx::RegisterId id : liveness.liveIn(0)) {
       if (shapes_[id].kind != Shape::Kind::Unset) continue;
-      shapes_[id] = Shape::varying();
+      shapes_[id] = isByThread ? Shape::flat(std::max(ptx::bitsOf(code.registerTypes[id]), 32U)) : Shape::varying();
       isSettled = false;
     }
   }
+  for (auto id = static_cast<BlockId>(cfg.blocks.size()); id-- > 0 && firstAfterLoss_ != ptx::kNone;) {
+    for (const BlockId to : cfg.blocks[id].successors) {
+      if (id + 1 >= firstAfterLoss_) firstAfterLoss_ = std::min(firstAfterLoss_, to);
+    }
+  }
+  findFrameRegisters();
+  for (Handover& arrival : arrivals_) keepHeld(arrival.live);
   findCanonical();
   findAnchors();
+  chooseFloatMode();
+}
+
+void Plan::keepHeld(std::vector<ptx::RegisterId>& registers) const {
+  std::erase_if(registers, [&](ptx::RegisterId id) { return slot(id).isConstant() || livesInFrame_[id]; });
 }
 
 void Plan::findTreatments() {
@@ -88,7 +107,6 @@ void Plan::findEntries() {
     if (!entryAt_.try_emplace(position, entries.size()).second) return;
     entries.push_back(position);
     arrivals_.push_back({position - 1, {}, liveness.liveBefore(position)});
-    std::erase_if(arrivals_.back().live, [&](ptx::RegisterId id) { return slot(id).isConstant(); });
   };
   add(0);
   for (uint32_t position = 0; position < code.instructions.size(); ++position) {
@@ -107,8 +125,8 @@ uint32_t Plan::entryAt(uint32_t position) const {
 }
 
 std::optional<Mask> Plan::lanesAt(uint32_t entry) const {
-  const bool isWhole = block.volume() % kWarpSize == 0 && (entry == 0 || (!isLoopEntry(entry) && !losesLanesEarly_));
-  return isWhole ? std::optional(kAllLanes) : std::nullopt;
+  const bool keepsAll = entry == 0 || (!isLoopEntry(entry) && cfg.blockAt[entries[entry] - 1] < firstAfterLoss_);
+  return keepsAll && block.volume() % kWarpSize == 0 ? std::optional(kAllLanes) : std::nullopt;
 }
 
 bool Plan::onlyExits(BlockId id) const {
@@ -149,8 +167,7 @@ bool Plan::spreadWaiting() {
     const bool exits =
         std::erase_if(targets, [&](BlockId to) { return onlyExits(to); }) != 0 || treatments_[last] == Treatment::Exit;
     if (exits) follow(pending, std::nullopt);
-    if (exits && (diverges || !pending.empty()) && firstLoopEntry_ > 1 && last < entries[firstLoopEntry_ - 1])
-      losesLanesEarly_ = true;
+    if (exits && (diverges || !pending.empty())) firstAfterLoss_ = std::min(firstAfterLoss_, id + 1);
     if (diverges) pending.insert(targets.begin(), targets.end());
     for (const BlockId to : targets) {
       std::set<BlockId> others = pending;
@@ -181,7 +198,7 @@ const Handover& Plan::handover(uint32_t number) const {
     point.live.insert(point.live.end(), liveness.liveIn(at).begin(), liveness.liveIn(at).end());
   std::ranges::sort(point.live);
   point.live.erase(std::ranges::unique(point.live).begin(), point.live.end());
-  std::erase_if(point.live, [&](ptx::RegisterId id) { return slot(id).isConstant(); });
+  keepHeld(point.live);
   return point;
 }
 

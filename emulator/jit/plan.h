@@ -33,7 +33,7 @@ struct Anchor {
 struct Handover {
   uint32_t position;                  ///< Where the active lanes go on.
   std::vector<ptx::BlockId> waiting;  ///< Where the others may be.
-  std::vector<ptx::RegisterId> live;  ///< Those that have a slot in the frame.
+  std::vector<ptx::RegisterId> live;  ///< Those that compiled code holds, and the frame has a slot for.
   bool hasBegun = true;               ///< Compiled code reached `position`, and so has tallied it.
 };
 
@@ -42,9 +42,14 @@ struct Handover {
 /// Compiled code runs a warp's blocks in layout order under masks, as the interpreter does. It is cut into regions.
 /// Each begins at an entry (the start, just after a barrier, or a loop's head) and covers what that reaches before a
 /// barrier.
+///
+/// A plan *by thread* runs one lane at a time from an entry to its exit. Every value is then uniform, so all its code is
+/// scalar, and registers pass through the interpreter's frame.
 class Plan {
  public:
-  Plan(const Program& decoded, Dim3 blockShape);
+  Plan(const Program& decoded, Dim3 blockShape, bool byThread);
+  /// By warp, unless the threads are independent and vectors would cost more than they save.
+  static std::unique_ptr<Plan> choose(const Program& decoded, Dim3 blockShape);
 
   const Site& site(uint32_t position) const { return program.sites[position]; }
   Treatment treatment(uint32_t position) const { return treatments_[position]; }
@@ -52,6 +57,10 @@ class Plan {
 
   const Shape& shapeOf(ptx::RegisterId id) const { return shapes_[id]; }
   Shape shapeOf(const ptx::Operand& operand, ptx::Type type) const;
+  /// Of `%laneid`.
+  Shape laneShape() const;
+  /// Whether the register stays in the interpreter's frame, since instructions that are never inline use it there.
+  bool livesInFrame(ptx::RegisterId id) const { return livesInFrame_[id]; }
   /// Whether every NaN in the register must be the canonical one, so that making it so can wait until its bits matter.
   bool holdsOnlyCanonicalNans(ptx::RegisterId id) const { return canonical_[id]; }
   std::optional<Anchor> anchorOf(const ptx::Operand& operand) const;
@@ -63,6 +72,8 @@ class Plan {
 
   /// The later blocks at which other lanes may be waiting while `position` runs, in order.
   const std::vector<ptx::BlockId>& waitingAt(uint32_t position) const;
+  /// Whether a block always runs with all the lanes that its region began with.
+  bool runsWithAll(ptx::BlockId id) const { return waiting_[id].empty() && id < firstAfterLoss_; }
   /// Lanes that jump to such a block exit at once.
   bool onlyExits(ptx::BlockId id) const;
   ptx::BlockId targetOf(const ptx::Instruction& branch) const;
@@ -72,7 +83,7 @@ class Plan {
   /// The entry at `position`, or `ptx::kNone`.
   uint32_t entryAt(uint32_t position) const;
   bool isLoopEntry(uint32_t entry) const { return entry >= firstLoopEntry_; }
-  /// The registers with a slot in the frame that are live at an entry.
+  /// As `Handover::live`, at an entry.
   const std::vector<ptx::RegisterId>& liveAt(uint32_t entry) const { return arrivals_[entry].live; }
   /// The handover of a whole warp at the barrier before an entry.
   const Handover& barrierBefore(uint32_t entry) const { return arrivals_[entry]; }
@@ -84,6 +95,9 @@ class Plan {
   const Dim3 block;
   const ptx::ControlFlowGraph cfg;
   const ptx::Liveness liveness;
+  const bool isByThread;
+  const bool hasFixedFrame;
+  bool flushesDenormals = false;  ///< The CPU's mode while regions run. Floats of the other mode are interpreted.
   std::vector<uint32_t> entries;  ///< Positions: the start, then those after barriers, then loop heads.
   std::vector<Anchor> anchors;    ///< Those in global memory, in order.
 
@@ -98,6 +112,11 @@ class Plan {
   Shape specialShape(ptx::SpecialRegister special) const;
   void findCanonical();
   void findAnchors();
+  void findFrameRegisters();
+  void keepHeld(std::vector<ptx::RegisterId>& registers) const;
+  std::vector<double> frequencies() const;
+  void chooseFloatMode();
+  bool suitsThreads() const;
 
   std::vector<Treatment> treatments_;
   std::vector<bool> followsBarrier_;  ///< By position, within its block.
@@ -105,11 +124,12 @@ class Plan {
   std::vector<Shape> shapes_;
   std::array<Shape, 3> threadShapes_;
   std::vector<bool> canonical_;
+  std::vector<bool> livesInFrame_;
   std::vector<std::optional<Anchor>> anchorOf_;
   std::map<uint32_t, uint32_t> entryAt_;
   std::vector<Handover> arrivals_;  ///< By entry.
   uint32_t firstLoopEntry_ = 0;
-  bool losesLanesEarly_ = false;
+  ptx::BlockId firstAfterLoss_ = ptx::kNone;  ///< From here on, some lanes of a warp may have exited.
   mutable std::mutex mutex_;
   mutable std::map<uint32_t, Handover> handovers_;
 };

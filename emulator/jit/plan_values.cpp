@@ -32,7 +32,8 @@ bool isPure(const ptx::Instruction& instruction) {
 void Plan::findThreadShapes() {
   const uint64_t threads = block.volume();
   for (unsigned axis = 0; axis < 3; ++axis) {
-    for (uint64_t first = 0; first < threads; first += kWarpSize) {
+    if (isByThread) threadShapes_[axis] = Shape::flat(32);
+    for (uint64_t first = 0; first < threads && !isByThread; first += kWarpSize) {
       Shape shape = Shape::constant(0, 32);
       for (unsigned lane = 0; lane < kWarpSize; ++lane) {
         // The lanes past the end of a block of one row may as well continue it.
@@ -47,15 +48,19 @@ Shape Plan::specialShape(ptx::SpecialRegister special) const {
   switch (special.kind) {
     case SpecialKind::Tid: return special.component < 3 ? threadShapes_[special.component] : Shape::constant(0, 32);
     case SpecialKind::Ntid: return Shape::constant(block[special.component], 32);
-    case SpecialKind::Laneid: {
-      Shape shape = Shape::constant(0, 32);
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) shape.offsets[lane] = lane;
-      return shape;
+    case SpecialKind::Laneid: return laneShape();
+    default: {
+      const bool isLaneMask = special.kind >= SpecialKind::LanemaskEq && special.kind <= SpecialKind::LanemaskGt;
+      return isLaneMask && !isByThread ? Shape::varying() : Shape::flat(32);
     }
-    default:
-      return special.kind >= SpecialKind::LanemaskEq && special.kind <= SpecialKind::LanemaskGt ? Shape::varying()
-                                                                                                : Shape::flat(32);
   }
+}
+
+Shape Plan::laneShape() const {
+  if (isByThread) return Shape::flat(32);
+  Shape shape = Shape::constant(0, 32);
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) shape.offsets[lane] = lane;
+  return shape;
 }
 
 Shape Plan::shapeOf(const ptx::Operand& operand, Type type) const {
@@ -159,7 +164,7 @@ Shape Plan::resultShape(uint32_t position) const {
                         mnemonic.space() == ptx::Space::Const;
   const bool loadsAlike =
       (instruction.opcode() == Opcode::Ld || instruction.opcode() == Opcode::Ldu) && (isCommon || isKernelParameter);
-  if (!isPure(instruction) && !loadsAlike) return Shape::varying();
+  if (!isPure(instruction) && !loadsAlike) return isByThread ? Shape::flat(32) : Shape::varying();
   if (isUnset) return {};
   const ptx::Operand& result = instruction.operands[0];
   if (!loadsAlike && !mnemonic.types.empty() && result.is(Kind::Register) &&
@@ -192,7 +197,8 @@ bool Plan::spreadShapes() {
 }
 
 void Plan::findCanonical() {
-  canonical_.assign(code.registerTypes.size(), true);
+  canonical_ = livesInFrame_;
+  canonical_.flip();
   const auto passes = [&](const ptx::Operand& operand) {
     if (operand.is(Kind::Float32)) return (operand.value & 0x7fffffff) <= 0x7f800000;
     return operand.is(Kind::Register) && canonical_[operand.index];

@@ -56,6 +56,16 @@ std::pair<int64_t, int64_t> Shape::stepRange(unsigned row) const {
   return range;
 }
 
+bool Shape::isMonotonic() const {
+  bool rises = false;
+  bool falls = false;
+  for (unsigned lane = 1; lane < kWarpSize; ++lane) {
+    rises |= lane % rowLanes() != 0 && step(lane) > step(lane - 1);
+    falls |= lane % rowLanes() != 0 && step(lane) < step(lane - 1);
+  }
+  return !rises || !falls;
+}
+
 Shape& Shape::normalise() {
   if (alignment >= bits) {
     alignment = kConstant;

@@ -32,10 +32,13 @@ struct Shape {
   bool isConstant() const { return isRegular() && alignment == kConstant; }
   bool isUniform() const { return flatRows() == 1U; }
   unsigned rowLanes() const { return kWarpSize / rows; }
+  Mask rowMask(unsigned row) const { return kAllLanes >> (kWarpSize - rowLanes()) << row * rowLanes(); }
   /// How far a lane's value is from that of its row's first lane.
   int64_t step(unsigned lane) const;
   /// The least and greatest `step` of a row.
   std::pair<int64_t, int64_t> stepRange(unsigned row) const;
+  /// Whether the values only rise, or only fall, along every row.
+  bool isMonotonic() const;
   /// The fewest rows within which the value is equal, if few enough will do.
   std::optional<unsigned> flatRows() const;
   /// How many low bits are zero in every lane.

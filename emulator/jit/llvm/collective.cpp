@@ -23,9 +23,7 @@ std::optional<uint32_t> constantOf(const Emitter& e, const ptx::Operand& operand
 std::pair<Parts, Parts> shuffleSources(Emitter& e, const Parts& offsets, const Parts& controls) {
   Builder& b = e.b;
   const ptx::Mnemonic& mnemonic = *e.instruction().mnemonic;
-  Shape identity = Shape::constant(0, 32);
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) identity.offsets[lane] = lane;
-  const Parts lanes = e.vectorsOf({identity, {b.getInt32(0)}});
+  const Parts lanes = e.vectorsOf({e.plan.laneShape(), {e.firstLane}});
   std::pair<Parts, Parts> result;
   for (unsigned n = 0; n < e.vectors(); ++n) {
     V offset = b.CreateAnd(offsets[n], 31);

@@ -83,13 +83,15 @@ class Compiler {
     llvm::Module module("kernel", context);
     module.setDataLayout(machine_->createDataLayout());
     const unsigned width = mayUseAvx512 && machine_->getTargetFeatureString().contains("+avx512vl") ? 16 : 8;
+    // Where LLVM thinks gathers slow, it makes a branch for each lane, which is slower still.
+    const std::string features =
+        (machine_->getTargetFeatureString() + (width == 8 ? ",-avx512f" : "") + ",+fast-gather").str();
     std::vector<std::string> names;
     size_t budget = kMostInstructions;
     for (const uint32_t entry : entries) {
       llvm::Function* function = emitRegion(module, plan, entry, width, budget);
       names.push_back(function == nullptr ? "" : function->getName().str());
-      if (function != nullptr && width == 8)
-        function->addFnAttr("target-features", (machine_->getTargetFeatureString() + ",-avx512f").str());
+      if (function != nullptr) function->addFnAttr("target-features", features);
     }
     Expected<Object> object = objectFor(module);
     if (!object) return object.takeError();

@@ -68,6 +68,14 @@ void Emitter::storeVectors(const Parts& parts, llvm::Value* pointer) {
     store(parts[n], at(pointer, n * width * parts[n]->getType()->getScalarSizeInBits() / 8));
 }
 
+llvm::Value* Emitter::table(const std::array<uint32_t, kWarpSize>& words) {
+  llvm::Constant* data = llvm::ConstantDataArray::get(b.getContext(), words);
+  auto* global =
+      new llvm::GlobalVariable(*function_.getParent(), data->getType(), true, llvm::GlobalValue::PrivateLinkage, data);
+  global->setAlignment(llvm::Align(64));
+  return global;
+}
+
 llvm::AllocaInst* Emitter::variable(llvm::Type* type) {
   llvm::IRBuilder<> start(&function_.getEntryBlock(), function_.getEntryBlock().begin());
   return start.CreateAlloca(type);
@@ -95,6 +103,7 @@ void Emitter::startBlock() {
 }
 
 void Emitter::assign(RegisterId id, const Parts& parts) {
+  if (plan.livesInFrame(id)) return storeVectors(parts, inFrame(id));
   written_[id] = parts;
   for (size_t n = 0; crossesBlocks_[id] && n < parts.size(); ++n) b.CreateStore(parts[n], variablesOf(id)[n]);
 }
@@ -113,6 +122,8 @@ Value Emitter::readRegister(RegisterId id, bool anyNan) {
   } else if (slot.bank() == Slot::Bank::Launch) {
     value.parts = {
         cast(loadFixed(bits, at(contextPointer(offsetof(Context, launchBank)), slot.offset())), storageOf(id))};
+  } else if (plan.livesInFrame(id)) {
+    value.parts = loadVectors(storageOf(id), inFrame(id));
   } else if (const auto known = written_.find(id); known != written_.end()) {
     value.parts = known->second;
   } else {
@@ -129,12 +140,14 @@ std::optional<Value> Emitter::readSpecial(const ptx::Operand& operand, const Sha
   if (axis > 2) return std::nullopt;
   if (kind == ptx::SpecialKind::Ctaid)
     return Value{shape, {loadFixed(b.getInt32Ty(), at(context, offsetof(Context, blockIndex) + 4 * axis))}};
+  if (kind == ptx::SpecialKind::Laneid) return Value{shape, {firstLane}};
   if (kind != ptx::SpecialKind::Tid) return std::nullopt;
   constexpr size_t kTable = sizeof(PerLane<uint32_t>);
-  if (axis == 0 && plan.block.volume() == plan.block.x) return Value{shape, {b.CreateShl(warp, 5)}};
+  if (axis == 0 && plan.block.volume() == plan.block.x) return Value{shape, {b.CreateOr(b.CreateShl(warp, 5), firstLane)}};
   llvm::Value* table = at(at(contextPointer(offsetof(Context, threadIndices)), axis * kTable),
                           b.CreateMul(warp, b.getInt32(3 * kTable)));
   if (!shape.isRegular()) return Value{shape, loadVectors(b.getInt32Ty(), table)};
+  table = at(table, b.CreateShl(firstLane, 2));
   Value value{shape, {}};
   for (unsigned row = 0; row < shape.rows; ++row)
     value.parts.push_back(loadFixed(b.getInt32Ty(), at(table, 4 * row * shape.rowLanes())));
@@ -252,10 +265,30 @@ void Emitter::write(const ptx::Operand& operand, Value value, bool isSigned) {
 
 llvm::BasicBlock* Emitter::newBlock() { return llvm::BasicBlock::Create(function_.getContext(), "", &function_); }
 
+void Emitter::hoist(llvm::function_ref<void()> emit) {
+  const llvm::IRBuilderBase::InsertPointGuard restore(b);
+  b.SetInsertPoint(function_.getEntryBlock().getTerminator());
+  emit();
+}
+
 void Emitter::expect(llvm::Value* condition, llvm::BasicBlock* other) {
   llvm::BasicBlock* next = newBlock();
   b.CreateCondBr(condition, next, other, llvm::MDBuilder(b.getContext()).createBranchWeights(1 << 20, 1));
   b.SetInsertPoint(next);
+}
+
+void Emitter::choose(llvm::Value* condition, llvm::function_ref<void()> likely, llvm::function_ref<void()> other) {
+  llvm::BasicBlock* yes = newBlock();
+  llvm::BasicBlock* no = newBlock();
+  llvm::BasicBlock* joined = newBlock();
+  b.CreateCondBr(condition, yes, no, llvm::MDBuilder(b.getContext()).createBranchWeights(16, 1));
+  b.SetInsertPoint(yes);
+  likely();
+  b.CreateBr(joined);
+  b.SetInsertPoint(no);
+  other();
+  b.CreateBr(joined);
+  b.SetInsertPoint(joined);
 }
 
 void Emitter::stop(llvm::Value* why) {
@@ -270,7 +303,7 @@ llvm::AllocaInst* Emitter::waitingAt(ptx::BlockId block) {
 }
 
 llvm::Value* Emitter::alive() {
-  llvm::Value* lanes = active;
+  llvm::Value* lanes = plan.isByThread ? b.CreateOr(active, later) : active;
   for (const ptx::BlockId block : plan.waitingAt(position))
     lanes = b.CreateOr(lanes, b.CreateLoad(b.getInt32Ty(), waitingAt(block)));
   return lanes;
@@ -281,7 +314,9 @@ void Emitter::loadState(const std::vector<RegisterId>& live) {
     const Shape& shape = plan.shapeOf(id);
     llvm::Value* slot = at(state, sizeof(WarpState) + plan.slot(id).offset());
     Parts parts;
-    if (plan.code.registerTypes[id] == Type::Pred) {
+    if (plan.isByThread) {
+      for (llvm::Value* part : fromFrame(id).parts) parts.push_back(cast(part, storageOf(id)));
+    } else if (plan.code.registerTypes[id] == Type::Pred) {
       parts = {b.CreateTrunc(load(b.getInt32Ty(), slot), storageOf(id))};
     } else if (shape.isRegular()) {
       for (unsigned row = 0; row < shape.rows; ++row) parts.push_back(load(storageOf(id), at(slot, 8 * row)));
@@ -294,7 +329,8 @@ void Emitter::loadState(const std::vector<RegisterId>& live) {
 
 void Emitter::storeState(const std::vector<RegisterId>& live) {
   for (const RegisterId id : live) {
-    if (!isWritten[id] || plan.shapeOf(id).isConstant()) continue;
+    if (isWritten[id] && plan.isByThread) toFrame(id);
+    if (!isWritten[id] || plan.isByThread || plan.shapeOf(id).isConstant()) continue;
     const Value value = readRegister(id, false);
     llvm::Value* slot = at(state, sizeof(WarpState) + plan.slot(id).offset());
     if (plan.code.registerTypes[id] == Type::Pred) {
@@ -306,6 +342,7 @@ void Emitter::storeState(const std::vector<RegisterId>& live) {
     }
   }
   store(active, at(state, offsetof(WarpState, lanes)));
+  if (plan.isByThread) store(later, at(state, offsetof(WarpState, later)));
 }
 
 llvm::BasicBlock* Emitter::leaving(bool after, Stop flags) {
@@ -321,9 +358,22 @@ llvm::BasicBlock* Emitter::leaving(bool after, Stop flags) {
   return block;
 }
 
-Value Emitter::fromFrame(RegisterId id, llvm::Value* frame) {
+void Emitter::toFrame(RegisterId id) {
+  const Value value = readRegister(id, false);
+  llvm::Value* slot = inFrame(id);
+  if (plan.code.registerTypes[id] == Type::Pred) {
+    llvm::Value* others = b.CreateAnd(load(b.getInt32Ty(), slot), b.CreateNot(active));
+    store(b.CreateOr(others, b.CreateAnd(maskOf(value), active)), slot);
+  } else if (plan.isByThread) {
+    store(value.parts[0], b.CreateGEP(storageOf(id), slot, firstLane));
+  } else {
+    storeVectors(vectorsOf(value), slot);
+  }
+}
+
+Value Emitter::fromFrame(RegisterId id) {
   const Shape& shape = plan.shapeOf(id);
-  llvm::Value* slot = at(frame, plan.slot(id).offset());
+  llvm::Value* slot = inFrame(id);
   if (plan.code.registerTypes[id] == Type::Pred) {
     llvm::Value* truths = load(b.getInt32Ty(), slot);
     return {shape, {shape.isRegular() ? b.CreateIsNotNull(b.CreateAnd(truths, guarded)) : truths}};
@@ -336,7 +386,7 @@ Value Emitter::fromFrame(RegisterId id, llvm::Value* frame) {
   if (shape.flatRows() != shape.rows)
     storeVectors(vectorsOf({shape, Parts(shape.rows, llvm::ConstantInt::get(bits, 0))}), steps = scratch(0));
   for (unsigned row = 0; row < shape.rows; ++row) {
-    llvm::Value* own = b.CreateAnd(guarded, kAllLanes >> (kWarpSize - shape.rowLanes()) << row * shape.rowLanes());
+    llvm::Value* own = b.CreateAnd(guarded, shape.rowMask(row));
     llvm::Value* offset =
         b.CreateMul(firstLaneOf(b.CreateSelect(b.CreateIsNull(own), guarded, own)), b.getInt32(shape.bits / 8));
     llvm::Value* first = load(bits, at(slot, offset));
@@ -350,16 +400,9 @@ void Emitter::interpret() {
   std::vector<RegisterId> results;
   instruction().collectUses(sources);
   instruction().collectDefinitions(results);
-  llvm::Value* frame = loadFixed(b.getPtrTy(), at(at(context, offsetof(Context, frames)), b.CreateShl(warp, 3)));
+  const auto isHeld = [&](RegisterId id) { return !plan.slot(id).isConstant() && !plan.livesInFrame(id); };
   for (const RegisterId id : sources) {
-    if (plan.slot(id).isConstant()) continue;
-    const Value value = readRegister(id, false);
-    llvm::Value* slot = at(frame, plan.slot(id).offset());
-    if (plan.code.registerTypes[id] == Type::Pred) {
-      store(maskOf(value), slot);
-    } else {
-      storeVectors(vectorsOf(value), slot);
-    }
+    if (isHeld(id)) toFrame(id);
   }
   llvm::Type* word = b.getInt32Ty();
   llvm::Value* outcome = b.CreateCall(llvm::FunctionType::get(word, {b.getPtrTy(), word, word, word, word}, false),
@@ -375,7 +418,7 @@ void Emitter::interpret() {
     stop(b.getInt32(kFailed));
   }
   for (const RegisterId id : results) {
-    if (!plan.slot(id).isConstant()) write(ptx::Operand::ofRegister(id), fromFrame(id, frame));
+    if (isHeld(id)) write(ptx::Operand::ofRegister(id), fromFrame(id));
   }
   if (touchesMemory && !results.empty() && plan.program.tracksDefinedness)
     expect(b.CreateIsNull(outcome), leaving(true));

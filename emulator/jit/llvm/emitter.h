@@ -24,6 +24,7 @@ class Emitter {
   Emitter(const Plan& kernel, llvm::Function& function, unsigned lanesPerVector);
 
   const ptx::Instruction& instruction() const { return plan.code.instructions[position]; }
+  const Site& site() const { return plan.site(position); }
   unsigned vectors() const { return kWarpSize / width; }
 
   // Values.
@@ -57,6 +58,7 @@ class Emitter {
   llvm::Value* at(llvm::Value* pointer, llvm::Value* offset) {
     return b.CreateGEP(b.getInt8Ty(), pointer, b.CreateZExt(offset, b.getInt64Ty()));
   }
+  llvm::Value* signedAt(llvm::Value* pointer, int64_t distance) { return at(pointer, static_cast<uint64_t>(distance)); }
   llvm::LoadInst* load(llvm::Type* type, llvm::Value* pointer) {
     return b.CreateAlignedLoad(type, pointer, llvm::Align(1));
   }
@@ -66,8 +68,13 @@ class Emitter {
   /// For what does not change while a region runs.
   llvm::Value* loadFixed(llvm::Type* type, llvm::Value* pointer);
   llvm::Value* contextPointer(size_t offset) { return loadFixed(b.getPtrTy(), at(context, offset)); }
+  /// From one of the context's arrays by warp.
+  llvm::Value* warpPointer(size_t offset) {
+    return loadFixed(b.getPtrTy(), at(at(context, offset), b.CreateShl(warp, 3)));
+  }
   Parts loadVectors(llvm::Type* element, llvm::Value* pointer);
   void storeVectors(const Parts& parts, llvm::Value* pointer);
+  llvm::Value* table(const std::array<uint32_t, kWarpSize>& words);
   llvm::AllocaInst* variable(llvm::Type* type);
   /// Room for 32 lanes of any type. The same number gives the same room.
   llvm::Value* scratch(unsigned number);
@@ -75,8 +82,11 @@ class Emitter {
   // Control.
 
   llvm::BasicBlock* newBlock();
+  /// Emits code that runs once, before the region's first warp.
+  void hoist(llvm::function_ref<void()> emit);
   /// Goes on in a new block if `condition` holds, as it nearly always should, and otherwise at `other`.
   void expect(llvm::Value* condition, llvm::BasicBlock* other);
+  void choose(llvm::Value* condition, llvm::function_ref<void()> likely, llvm::function_ref<void()> other);
   /// A block that hands the warp to the interpreter just before the current instruction, or just after.
   llvm::BasicBlock* leaving(bool after = false, Stop flags = 0);
   /// Ends the current block, and the warp's turn.
@@ -96,6 +106,8 @@ class Emitter {
   llvm::Value* const context;
   llvm::Value* warp = nullptr;
   llvm::Value* state = nullptr;
+  llvm::Value* firstLane = b.getInt32(0);  ///< The one that regular values' scalars belong to.
+  llvm::Value* later = nullptr;            ///< As in WarpState.
   llvm::PHINode* stopped = nullptr;  ///< Heads the block that turns to the next warp.
   std::vector<bool> isWritten;       ///< By register: whether the region writes it.
 
@@ -109,7 +121,9 @@ class Emitter {
   std::optional<Value> readSpecial(const ptx::Operand& operand, const Shape& shape);
   void assign(ptx::RegisterId id, const Parts& parts);
   const llvm::SmallVector<llvm::AllocaInst*, 4>& variablesOf(ptx::RegisterId id);
-  Value fromFrame(ptx::RegisterId id, llvm::Value* frame);
+  llvm::Value* inFrame(ptx::RegisterId id) { return at(warpPointer(offsetof(Context, frames)), plan.slot(id).offset()); }
+  Value fromFrame(ptx::RegisterId id);
+  void toFrame(ptx::RegisterId id);
 
   llvm::Function& function_;
   std::vector<bool> crossesBlocks_;
@@ -126,18 +140,18 @@ class Emitter {
 bool emitArithmetic(Emitter& e);
 bool emitCollective(Emitter& e);
 
+/// Where an access's rows lie, once they are known to be valid.
+struct Located {
+  Parts rows;               ///< The host address of each row's first lane.
+  llvm::Value* allocation;  ///< Null for shared memory.
+  llvm::Value* regionBase;
+};
+
 /// Remembers which accesses of a block an earlier test has covered.
 class MemoryEmitter {
  public:
   explicit MemoryEmitter(Emitter& emitter) : e_(emitter) {}
   bool emit();
-
-  /// Where an access's rows lie, once they are known to be valid.
-  struct Located {
-    Parts rows;               ///< The host address of each row's first lane.
-    llvm::Value* allocation;  ///< Null for shared memory.
-    llvm::Value* regionBase;
-  };
 
  private:
   Emitter& e_;

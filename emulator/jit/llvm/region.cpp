@@ -73,18 +73,20 @@ class RegionEmitter {
     budget_ = e_.variable(b_.getInt32Ty());
     emitWarpLoop();
 
-    b_.CreateStore(b_.getInt32(kBudget), budget_);
-    for (BlockId block = 0; block < plan_.cfg.blocks.size(); ++block)
-      b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
     const std::optional<Mask> lanes = plan_.lanesAt(entry);
     e_.active = lanes ? static_cast<V>(b_.getInt32(*lanes))
                       : e_.load(b_.getInt32Ty(), e_.at(e_.state, offsetof(WarpState, lanes)));
+    if (plan_.isByThread) emitThreadLoop();
+    b_.CreateStore(b_.getInt32(kBudget), budget_);
+    for (BlockId block = 0; block < plan_.cfg.blocks.size(); ++block)
+      b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
     e_.loadState(plan_.liveAt(entry));
+    V all = e_.active;
     emitFrom(plan_.entries[entry]);
     for (const BlockId block : reach_.blocks) {
       b_.SetInsertPoint(starts_[block]);
       e_.startBlock();
-      e_.active = b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block));
+      e_.active = plan_.isByThread || plan_.runsWithAll(block) ? all : b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block));
       b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
       emitFrom(plan_.cfg.blocks[block].begin);
     }
@@ -122,6 +124,25 @@ class RegionEmitter {
     plain.CreateCondBr(plain.CreateIsNull(later[0]), done, turn);
     plain.SetInsertPoint(done);
     plain.CreateRet(plain.CreateSelect(plain.CreateICmpEQ(later[1], later[2]), later[1], plain.getInt32(kMixed)));
+  }
+
+  /// Leaves the builder at the start of one thread's turn.
+  void emitThreadLoop() {
+    llvm::AllocaInst* unstarted = e_.variable(b_.getInt32Ty());
+    b_.CreateStore(e_.active, unstarted);
+    b_.CreateBr(nextThread_ = e_.newBlock());
+    llvm::BasicBlock* done = e_.newBlock();
+    b_.SetInsertPoint(done);
+    e_.stop(b_.getInt32(kExited));
+    b_.SetInsertPoint(nextThread_);
+    V lanes = b_.CreateLoad(b_.getInt32Ty(), unstarted);
+    llvm::BasicBlock* turn = e_.newBlock();
+    b_.CreateCondBr(b_.CreateIsNull(lanes), done, turn);
+    b_.SetInsertPoint(turn);
+    e_.firstLane = e_.firstLaneOf(lanes);
+    e_.later = b_.CreateAnd(lanes, b_.CreateSub(lanes, b_.getInt32(1)));
+    e_.guarded = e_.active = b_.CreateXor(lanes, e_.later);
+    b_.CreateStore(e_.later, unstarted);
   }
 
   void emitFrom(uint32_t position) {
@@ -214,7 +235,11 @@ class RegionEmitter {
                       otherwise);
       b_.SetInsertPoint(otherwise);
     }
-    e_.stop(b_.getInt32(kExited));
+    if (plan_.isByThread) {
+      b_.CreateBr(nextThread_);
+    } else {
+      e_.stop(b_.getInt32(kExited));
+    }
   }
 
   void spendBudget(BlockId head) {
@@ -256,6 +281,7 @@ class RegionEmitter {
   Builder& b_;
   llvm::Function& function_;
   std::map<BlockId, llvm::BasicBlock*> starts_;
+  llvm::BasicBlock* nextThread_ = nullptr;
   llvm::AllocaInst* budget_ = nullptr;
 };
 
@@ -275,6 +301,7 @@ llvm::Function* emitRegion(llvm::Module& module, const Plan& plan, uint32_t entr
   function->addFnAttr(llvm::Attribute::NoUnwind);
   function->addFnAttr("min-legal-vector-width", std::to_string(32 * lanesPerVector));
   function->addFnAttr("prefer-vector-width", std::to_string(32 * lanesPerVector));
+  if (plan.flushesDenormals) function->addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
   function->addDereferenceableParamAttr(0, sizeof(Context));
   RegionEmitter(plan, *function, reach, lanesPerVector).emit(entry);
   return function;

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "emulator/jit/access_form.h"
+#include "emulator/jit/llvm/emitter.h"
+
+// The two halves of an inline access.
+
+namespace cudaemu::emulator::jit {
+
+/// Shows that an access lies within one allocation, shared variable or frame. If it does not, the warp leaves for the
+/// interpreter, which makes the access or reports it.
+class Locator {
+ public:
+  Locator(Emitter& emitter, const AccessForm& form, const Value& address)
+      : e_(emitter), b_(emitter.b), form_(form), address_(address), addressType_(emitter.typeOf(form.addressType)) {}
+
+  /// Valid bytes, in the address type of the access.
+  struct Bounds {
+    llvm::Value* base;
+    llvm::Value* size;
+    llvm::Value* bytes;
+    llvm::Value* allocation;
+    bool isHoisted = false;
+  };
+
+  /// For a regular address: the bytes from `first` to `end` past each active lane's base.
+  Located locateRows(int64_t first, int64_t end, bool writes);
+  /// For any address, in global or shared memory.
+  Bounds locateLanes();
+  void checkLocal();
+
+  llvm::Value* offset(int64_t value);
+  Parts addressVectors(int64_t displacement);
+
+ private:
+  std::pair<Located, llvm::Value*> locateActiveLanes(int64_t first, int64_t end, bool writes);
+  llvm::Value* limitFor(const Bounds& bounds, int64_t length);
+  llvm::Value* firstActive(const Parts& addresses);
+  llvm::Value* isInside(llvm::Value* address, const Bounds& bounds, int64_t length);
+  llvm::Value* allInside(const Parts& addresses, const Bounds& bounds, int64_t length);
+  Bounds sharedBounds(llvm::Value* granule);
+  Bounds sharedBounds(llvm::Value* begin, llvm::Value* size);
+  llvm::Value* usable(llvm::Value* size);
+  llvm::Value* unlessConstant(llvm::Value* allocation, llvm::Value* size);
+  Bounds anchored(bool writes);
+  Bounds lookUp(llvm::Value* address, bool writes);
+
+  Emitter& e_;
+  Builder& b_;
+  const AccessForm& form_;
+  const Value& address_;
+  llvm::Type* addressType_;
+};
+
+/// Moves the data of a valid access between host addresses and registers. `sources` are what it writes or adds.
+class Mover {
+ public:
+  Mover(Emitter& emitter, const AccessForm& form, const Shape& shape)
+      : e_(emitter), b_(emitter.b), form_(form), shape_(shape), isStrong_(emitter.site().isStrong()) {}
+
+  /// `rows` hold the address of each row's first lane.
+  void moveRows(const Parts& rows, const std::vector<Value>& sources);
+  void moveLanes(llvm::Value* origin, const Parts& offsets, const std::vector<Value>& sources);
+  void prefetch(const Parts& rows);
+
+ private:
+  llvm::Type* elementType() { return b_.getIntNTy(8 * form_.elementBytes()); }
+  llvm::Value* isFull() { return b_.CreateICmpEQ(e_.guarded, b_.getInt32(kAllLanes)); }
+  llvm::Value* loadData(llvm::Type* type, llvm::Value* pointer);
+  void storeData(llvm::Value* value, llvm::Value* pointer);
+  llvm::Value* laneAddress(const Parts& rows, unsigned lane);
+  Parts distances(const Parts& rows);
+  llvm::Value* loadLanes(const Parts& rows, unsigned first, unsigned count, unsigned n);
+  void loadRegular(const Parts& rows);
+  void storeRegular(const Parts& rows, const std::vector<Value>& sources);
+  bool movesQuads() const { return form_.size() == 16 && form_.data.size() == 4 && !isStrong_ && !e_.instruction().isGuarded(); }
+  void transposeQuads(Parts& four);
+  void loadQuads(llvm::function_ref<llvm::Value*(unsigned lane)> addressOf);
+  void storeQuads(llvm::function_ref<llvm::Value*(unsigned lane)> addressOf, const std::vector<Value>& sources);
+  void gather(llvm::Value* origin, const Parts& offsets);
+  void byLane(llvm::Value* origin, const Parts& offsets, const std::vector<Value>& sources);
+  bool hasResult() const;
+
+  Emitter& e_;
+  Builder& b_;
+  const AccessForm& form_;
+  const Shape& shape_;
+  bool isStrong_;
+};
+
+}  // namespace cudaemu::emulator::jit

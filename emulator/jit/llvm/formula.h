@@ -1,0 +1,82 @@
+#pragma once
+
+#include "emulator/jit/llvm/emitter.h"
+
+// The common arithmetic, inline. One formula serves a row's scalar and a vector alike. Tests hold each to the bits of
+// the interpreter, which runs whatever has none.
+
+namespace cudaemu::emulator::jit {
+
+using Sources = llvm::ArrayRef<llvm::Value*>;
+
+struct Formula {
+  llvm::SmallVector<ptx::Type, 4> sources;
+  std::function<llvm::Value*(Sources)> compute;
+  bool takesAnyNan = false;
+};
+
+/// Finds the current instruction's formula, which is valid as long as this is.
+class Formulas {
+ public:
+  explicit Formulas(Emitter& emitter);
+  std::optional<Formula> find();
+
+ private:
+  using V = llvm::Value*;
+
+  /// Whether these are all of its modifiers, `.ftz` apart.
+  bool has(std::initializer_list<std::string_view> modifiers) const;
+  bool keepsNanLoose() const;
+  Formula of(size_t count, std::function<V(Sources)> compute) const {
+    return {llvm::SmallVector<ptx::Type, 4>(count, type_), std::move(compute)};
+  }
+
+  // In integer_formulas.cpp.
+  Formula binary(llvm::Instruction::BinaryOps operation);
+  Formula intrinsic(llvm::Intrinsic::ID id);
+  V wide(V value);
+  std::optional<Formula> product();
+  Formula shift();
+  Formula division();
+  std::optional<Formula> bitField();
+  std::optional<Formula> integral();
+  std::optional<Formula> comparison();
+
+  // In float_formulas.cpp.
+  V withNan(V result, std::initializer_list<V> preferred);
+  V flushed(V number);
+  V extremum(V a, V b, bool isMax);
+  V fused(V a, V b, V c);
+  V bitsOf(V number);
+  V powerOfTwo(V a);
+  V fusedDown(Sources x);
+  V exceedsSum(V number, Sources x);
+  V toInteger(V number, bool isSigned);
+  std::optional<Formula> rounded();
+  std::optional<Formula> floating();
+  std::optional<Formula> fromSingle(ptx::Type to);
+  std::optional<Formula> conversion(ptx::Type to);
+  /// Makes a formula that is right without `.ftz` right with it, if the CPU's mode allows.
+  std::optional<Formula> withFlushing(std::optional<Formula> formula);
+
+  Emitter& e_;
+  Builder& b_;
+  const ptx::Mnemonic& mnemonic_;
+  ptx::Type type_;
+  bool isSigned_;
+  bool flushes_;
+};
+
+inline bool isInteger(ptx::Type type) {
+  return !ptx::isFloat(type) && type != ptx::Type::U16x2 && type != ptx::Type::S16x2 && ptx::bitsOf(type) >= 8 &&
+         ptx::bitsOf(type) <= 64 && ptx::classOf(type) != ptx::TypeClass::Opaque;
+}
+
+inline bool isReal(ptx::Type type) { return type == ptx::Type::F32 || type == ptx::Type::F64; }
+
+/// A constant of the type of `like`.
+inline llvm::Value* integer(llvm::Value* like, uint64_t value) {
+  return llvm::ConstantInt::get(like->getType(), llvm::APInt(64, value).trunc(like->getType()->getScalarSizeInBits()));
+}
+
+}  // namespace cudaemu::emulator::jit

@@ -1,0 +1,223 @@
+#include <algorithm>
+
+#include "emulator/jit/llvm/access.h"
+#include "emulator/memory/address_space.h"
+
+namespace cudaemu::emulator::jit {
+
+using Action = AccessForm::Action;
+using V = llvm::Value*;
+
+Located Locator::locateRows(int64_t first, int64_t end, bool writes) {
+  const Shape& shape = address_.shape;
+  const Bounds bounds = form_.anchor ? anchored(writes) : lookUp(b_.CreateAdd(address_.parts[0], offset(first)), writes);
+  V valid = b_.getTrue();
+  Located located{{}, bounds.allocation, bounds.base};
+  bool mayTryAgain = shape.isMonotonic() && !e_.plan.isByThread && (form_.anchor || !shape.isUniform());
+  for (unsigned row = 0; row < shape.rows; ++row) {
+    const auto [least, most] = shape.stepRange(row);
+    mayTryAgain &= most - least + (shape.rows == 1 ? form_.size() : end - first) <= static_cast<int64_t>(kRowSlack);
+    V lowest = b_.CreateAdd(address_.parts[row], offset(first + least));
+    valid = b_.CreateAnd(valid, isInside(lowest, bounds, most - least + end - first));
+    located.rows.push_back(e_.signedAt(e_.at(bounds.bytes, b_.CreateSub(lowest, bounds.base)), -first - least));
+  }
+  llvm::BasicBlock* leave = e_.leaving();
+  llvm::BasicBlock* again = mayTryAgain ? e_.newBlock() : leave;
+  llvm::BasicBlock* quick = b_.GetInsertBlock();
+  e_.expect(valid, again);
+  if (!mayTryAgain) return located;
+
+  llvm::BasicBlock* joined = b_.GetInsertBlock();
+  b_.SetInsertPoint(again);
+  const auto [actual, isValid] = locateActiveLanes(first, end, writes);
+  b_.CreateCondBr(isValid, joined, leave);
+  b_.SetInsertPoint(joined);
+  const auto merge = [&](V& value, V other) {
+    llvm::PHINode* phi = b_.CreatePHI(value->getType(), 2);
+    phi->addIncoming(value, quick);
+    phi->addIncoming(other, again);
+    value = phi;
+  };
+  for (unsigned row = 0; row < shape.rows; ++row) merge(located.rows[row], actual.rows[row]);
+  merge(located.regionBase, actual.regionBase);
+  if (located.allocation != nullptr) merge(located.allocation, actual.allocation);
+  return located;
+}
+
+/// Only inactive lanes may be outside, or the anchor may be wrong. What those lanes load is within the slack.
+std::pair<Located, V> Locator::locateActiveLanes(int64_t first, int64_t end, bool writes) {
+  const Shape& shape = address_.shape;
+  std::array<uint32_t, kWarpSize> steps{};
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) steps[lane] = static_cast<uint32_t>(shape.step(lane));
+  V table = shape.flatRows() == shape.rows ? nullptr : e_.table(steps);
+  struct Row {
+    V start, isUsed, front, back;
+  };
+  llvm::SmallVector<Row, Shape::kMaxRows> rows;
+  V leader = nullptr;
+  for (unsigned row = 0; row < shape.rows; ++row) {
+    V own = b_.CreateAnd(e_.guarded, shape.rowMask(row));
+    V start = b_.CreateAdd(address_.parts[row], offset(first));
+    const auto addressAt = [&](llvm::Intrinsic::ID count, unsigned flip) {
+      if (table == nullptr) return start;
+      V lane = b_.CreateAnd(b_.CreateXor(b_.CreateBinaryIntrinsic(count, own, b_.getFalse()), flip), kWarpSize - 1);
+      return b_.CreateAdd(start, b_.CreateSExt(e_.load(b_.getInt32Ty(), e_.at(table, b_.CreateShl(lane, 2))), addressType_));
+    };
+    rows.push_back({start, b_.CreateIsNotNull(own), addressAt(llvm::Intrinsic::cttz, 0),
+                    addressAt(llvm::Intrinsic::ctlz, kWarpSize - 1)});
+    leader = row == 0 ? rows[0].front : b_.CreateSelect(rows[row].isUsed, rows[row].front, leader);
+  }
+  const Bounds bounds = lookUp(leader, writes);
+  Located located{{}, bounds.allocation, bounds.base};
+  V valid = b_.getTrue();
+  // A row with no active lane may point anywhere, so it is given bytes that are always there.
+  V harmless = e_.at(e_.contextPointer(offsetof(Context, shared)), kRowSlack);
+  for (const Row& row : rows) {
+    V inside = b_.CreateAnd(isInside(row.front, bounds, end - first), isInside(row.back, bounds, end - first));
+    valid = b_.CreateAnd(valid, b_.CreateOr(inside, b_.CreateNot(row.isUsed)));
+    V own = b_.CreateGEP(b_.getInt8Ty(), bounds.bytes, b_.CreateSub(row.start, bounds.base));
+    located.rows.push_back(e_.signedAt(b_.CreateSelect(row.isUsed, own, harmless), -first));
+  }
+  return {located, valid};
+}
+
+Locator::Bounds Locator::locateLanes() {
+  const bool writes = form_.action != Action::Load;
+  const Parts addresses = addressVectors(form_.address->value);
+  const Bounds bounds = form_.anchor ? anchored(writes) : lookUp(firstActive(addresses), writes);
+  e_.expect(allInside(addresses, bounds, form_.size()), e_.leaving());
+  return bounds;
+}
+
+void Locator::checkLocal() {
+  const Routine& routine = e_.plan.program.kernel->entry();
+  const Bounds bounds{offset(routine.addressableBegin), offset(routine.frameBytes - routine.addressableBegin), {}, {}};
+  e_.expect(address_.shape.isUniform()
+                ? isInside(b_.CreateAdd(address_.parts[0], offset(form_.address->value)), bounds, form_.size())
+                : allInside(addressVectors(form_.address->value), bounds, form_.size()),
+            e_.leaving());
+}
+
+V Locator::offset(int64_t value) {
+  return llvm::ConstantInt::get(addressType_,
+                                llvm::APInt(64, static_cast<uint64_t>(value)).trunc(ptx::bitsOf(form_.addressType)));
+}
+
+/// `length` bytes fit at any offset below this.
+V Locator::limitFor(const Bounds& bounds, int64_t length) {
+  return b_.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, bounds.size, offset(length - 1));
+}
+
+Parts Locator::addressVectors(int64_t displacement) {
+  Parts parts = e_.vectorsOf(address_);
+  for (V& part : parts) part = b_.CreateAdd(part, b_.CreateVectorSplat(e_.width, offset(displacement)));
+  return parts;
+}
+
+V Locator::firstActive(const Parts& addresses) {
+  e_.storeVectors(addresses, e_.scratch(0));
+  return e_.load(addressType_, b_.CreateGEP(addressType_, e_.scratch(0),
+                                            e_.firstLaneOf(b_.CreateOr(e_.guarded, laneBit(kWarpSize - 1)))));
+}
+
+V Locator::isInside(V address, const Bounds& bounds, int64_t length) {
+  if (bounds.isHoisted) {  // Rotated, an offset that is not aligned becomes huge, so one comparison tests both.
+    const auto shift = static_cast<uint64_t>(std::countr_zero(form_.size()));
+    V within = b_.CreateSub(address, bounds.base);
+    V rotated = b_.CreateIntrinsic(llvm::Intrinsic::fshr, {addressType_}, {within, within, b_.getInt64(shift)});
+    V limit = nullptr;
+    e_.hoist([&] {
+      limit = b_.CreateSelect(b_.CreateIsNull(b_.CreateAnd(bounds.base, form_.size() - 1)),
+                              b_.CreateLShr(b_.CreateAdd(limitFor(bounds, length), offset(form_.size() - 1)), shift),
+                              offset(0));
+    });
+    return b_.CreateICmpULT(rotated, limit);
+  }
+  return b_.CreateAnd(b_.CreateICmpULT(b_.CreateSub(address, bounds.base), limitFor(bounds, length)),
+                      b_.CreateIsNull(b_.CreateAnd(address, form_.size() - 1)));
+}
+
+V Locator::allInside(const Parts& addresses, const Bounds& bounds, int64_t length) {
+  V base = b_.CreateVectorSplat(e_.width, bounds.base);
+  V limit = b_.CreateVectorSplat(e_.width, limitFor(bounds, length));
+  Parts inside;
+  for (V part : addresses)
+    inside.push_back(b_.CreateAnd(b_.CreateICmpULT(b_.CreateSub(part, base), limit),
+                                  b_.CreateIsNull(b_.CreateAnd(part, form_.size() - 1))));
+  return b_.CreateIsNull(b_.CreateAnd(e_.guarded, b_.CreateNot(e_.toMask(inside))));
+}
+
+Locator::Bounds Locator::sharedBounds(V granule) {
+  V extent = b_.CreateGEP(b_.getInt64Ty(), e_.contextPointer(offsetof(Context, sharedExtents)), granule);
+  V begin = e_.loadFixed(b_.getInt32Ty(), e_.at(extent, offsetof(Extent, begin)));
+  V size = e_.loadFixed(b_.getInt32Ty(), e_.at(extent, offsetof(Extent, size)));
+  return sharedBounds(begin, size);
+}
+
+Locator::Bounds Locator::sharedBounds(V begin, V size) {
+  V base = b_.CreateAdd(b_.CreateZExt(begin, addressType_), offset(static_cast<int64_t>(kSharedWindow)));
+  return {base, b_.CreateZExt(size, addressType_), e_.at(e_.contextPointer(offsetof(Context, shared)), begin),
+          nullptr};
+}
+
+/// Tools are given offsets of 32 bits.
+V Locator::usable(V size) {
+  return !e_.site().watchesAccesses
+             ? size
+             : b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, size, b_.getInt64(UINT32_MAX));
+}
+
+V Locator::unlessConstant(V allocation, V size) {
+  V kind = e_.load(b_.getInt8Ty(), e_.at(allocation, offsetof(Allocation, kind)));
+  return b_.CreateSelect(b_.CreateICmpEQ(kind, b_.getInt8(static_cast<uint8_t>(MemoryKind::Constant))),
+                         b_.getInt64(0), size);
+}
+
+Locator::Bounds Locator::anchored(bool writes) {
+  if (form_.place == Place::Shared) {
+    const SharedLayout& layout = e_.plan.program.kernel->shared();
+    const uint64_t granule = form_.anchor->value / SharedLayout::kGranule;
+    if (form_.anchor->value >= layout.dynamicBegin())
+      return sharedBounds(b_.getInt32(static_cast<uint32_t>(granule)));
+    const Extent extent = layout.extents(0)[granule];
+    return sharedBounds(b_.getInt32(extent.begin), b_.getInt32(extent.size));
+  }
+  const auto index = static_cast<size_t>(std::ranges::find(e_.plan.anchors, *form_.anchor) - e_.plan.anchors.begin());
+  Bounds bounds{};
+  e_.hoist([&] {
+    V entry = e_.at(e_.contextPointer(offsetof(Context, anchors)), index * sizeof(AnchoredMemory));
+    const auto field = [&](llvm::Type* type, size_t at) { return e_.loadFixed(type, e_.at(entry, at)); };
+    bounds = {
+        field(addressType_, offsetof(AnchoredMemory, base)),
+        usable(field(addressType_, writes ? offsetof(AnchoredMemory, writableSize) : offsetof(AnchoredMemory, size))),
+        field(b_.getPtrTy(), offsetof(AnchoredMemory, bytes)), field(b_.getPtrTy(), offsetof(AnchoredMemory, allocation)),
+        true};
+  });
+  return bounds;
+}
+
+/// As `findRegion`, without branches: an absent leaf or allocation reads as the context's empty one.
+Locator::Bounds Locator::lookUp(V address, bool writes) {
+  if (form_.place == Place::Shared)
+    return sharedBounds(b_.CreateAnd(b_.CreateLShr(b_.CreateTrunc(address, b_.getInt32Ty()), 10),
+                                     kSharedLimit / SharedLayout::kGranule - 1));
+  static_assert(SharedLayout::kGranule == 1 << 10);
+  llvm::Type* pointer = b_.getPtrTy();
+  V nothing = e_.contextPointer(offsetof(Context, nothing));
+  const auto entry = [&](V isThere, V table, V index) {
+    return e_.load(pointer, b_.CreateSelect(isThere, b_.CreateGEP(pointer, table, index),
+                                            e_.at(nothing, offsetof(Allocation, bytes))));
+  };
+  V top = b_.CreateLShr(b_.CreateSub(address, b_.getInt64(kDeviceBase)), AddressSpace::kLeafShift);
+  V leaf = entry(b_.CreateICmpULT(top, b_.getInt64(AddressSpace::kLeaves)),
+                 e_.contextPointer(offsetof(Context, leaves)), top);
+  V found = entry(b_.CreateIsNotNull(leaf), leaf,
+                  b_.CreateAnd(b_.CreateLShr(address, AddressSpace::kGranuleShift), AddressSpace::kLeafEntries - 1));
+  V allocation = b_.CreateSelect(b_.CreateIsNull(found), nothing, found);
+  V size = usable(e_.load(addressType_, e_.at(allocation, offsetof(Allocation, accessible))));
+  return {e_.load(addressType_, e_.at(allocation, offsetof(Allocation, base))),
+          writes ? unlessConstant(allocation, size) : size,
+          e_.load(pointer, e_.at(allocation, offsetof(Allocation, bytes))), allocation};
+}
+
+}  // namespace cudaemu::emulator::jit

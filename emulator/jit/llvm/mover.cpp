@@ -1,0 +1,275 @@
+#include <llvm/Analysis/VectorUtils.h>
+
+#include <algorithm>
+
+#include "emulator/jit/llvm/access.h"
+
+namespace cudaemu::emulator::jit {
+
+using Action = AccessForm::Action;
+using V = llvm::Value*;
+
+void Mover::moveRows(const Parts& rows, const std::vector<Value>& sources) {
+  const auto addressOf = [&](unsigned lane) { return laneAddress(rows, lane); };
+  const auto storeSome = [&] { byLane(rows[0], distances(rows), sources); };
+  if (movesQuads() && shape_.flatRows() != shape_.rows) {
+    if (form_.action == Action::Load) return loadQuads(addressOf);
+    return e_.choose(isFull(), [&] { storeQuads(addressOf, sources); }, storeSome);
+  }
+  if (form_.action == Action::Load) return loadRegular(rows);
+  form_.action == Action::Store ? storeRegular(rows, sources) : storeSome();
+}
+
+void Mover::moveLanes(V origin, const Parts& offsets, const std::vector<Value>& sources) {
+  const auto moveSome = [&] { byLane(origin, offsets, sources); };
+  if (movesQuads()) {  // Inactive lanes load the region's first bytes.
+    const Parts truths = e_.truthsOf(e_.guarded);
+    Parts safe;
+    for (unsigned n = 0; n < offsets.size(); ++n)
+      safe.push_back(b_.CreateSelect(truths[n], offsets[n], llvm::Constant::getNullValue(offsets[n]->getType())));
+    e_.storeVectors(safe, e_.scratch(0));
+    const auto addressOf = [&](unsigned lane) {
+      llvm::Type* type = offsets[0]->getType()->getScalarType();
+      llvm::LoadInst* offset = e_.load(type, b_.CreateConstGEP1_32(type, e_.scratch(0), lane));
+      offset->setVolatile(true);  // Or LLVM extracts each from its vector, which costs more.
+      return e_.at(origin, offset);
+    };
+    if (form_.action == Action::Load) return loadQuads(addressOf);
+    return e_.choose(isFull(), [&] { storeQuads(addressOf, sources); }, moveSome);
+  }
+  form_.action == Action::Load && form_.elementBytes() >= 4 && !isStrong_ ? gather(origin, offsets) : moveSome();
+}
+
+/// Transposes each 4 x 4 words that stand at one place in four vectors.
+void Mover::transposeQuads(Parts& four) {
+  const auto mix = [&](V a, V b, std::array<unsigned, 4> picks) {
+    llvm::SmallVector<int, 16> order;
+    for (unsigned n = 0; n < e_.width; ++n)
+      order.push_back(static_cast<int>(n / 4 * 4 + picks[n % 4] % 4 + picks[n % 4] / 4 * e_.width));
+    return b_.CreateShuffleVector(a, b, order);
+  };
+  const Parts pairs{mix(four[0], four[1], {0, 4, 1, 5}), mix(four[2], four[3], {0, 4, 1, 5}),
+                    mix(four[0], four[1], {2, 6, 3, 7}), mix(four[2], four[3], {2, 6, 3, 7})};
+  four = {mix(pairs[0], pairs[1], {0, 1, 4, 5}), mix(pairs[0], pairs[1], {2, 3, 6, 7}),
+          mix(pairs[2], pairs[3], {0, 1, 4, 5}), mix(pairs[2], pairs[3], {2, 3, 6, 7})};
+}
+
+void Mover::loadQuads(llvm::function_ref<V(unsigned)> addressOf) {
+  std::array<Parts, 4> elements;
+  for (unsigned first = 0; first < kWarpSize; first += e_.width) {
+    Parts four;
+    for (unsigned n = 0; n < 4; ++n) {
+      Parts quads;
+      for (unsigned lane = first + n; lane < first + e_.width; lane += 4)
+        quads.push_back(e_.load(llvm::FixedVectorType::get(elementType(), 4), addressOf(lane)));
+      four.push_back(llvm::concatenateVectors(b_, quads));
+    }
+    transposeQuads(four);
+    for (unsigned n = 0; n < 4; ++n) elements[n].push_back(four[n]);
+  }
+  for (unsigned n = 0; n < 4; ++n) e_.write(form_.data[n], {Shape::varying(), elements[n]}, ptx::isSigned(form_.type));
+}
+
+void Mover::storeQuads(llvm::function_ref<V(unsigned)> addressOf, const std::vector<Value>& sources) {
+  for (unsigned part = 0; part < e_.vectors(); ++part) {
+    Parts four;
+    for (const Value& source : sources) four.push_back(e_.vectorsOf(source)[part]);
+    transposeQuads(four);
+    for (unsigned n = 0; n < e_.width; ++n)
+      e_.store(b_.CreateShuffleVector(four[n % 4], llvm::createSequentialMask(n / 4 * 4, 4, 0)),
+               addressOf(part * e_.width + n));
+  }
+}
+
+/// Blocks run in order, so those after this one will probably want what follows its rows. In a tiled kernel that is
+/// more streams than the CPU follows by itself.
+void Mover::prefetch(const Parts& rows) {
+  constexpr int64_t kLine = 64;
+  constexpr int64_t kAhead = 384;
+  for (unsigned row = 0; row < rows.size(); ++row) {
+    const auto [least, most] = shape_.stepRange(row);
+    for (int64_t at = least; at < most && most - least <= 512; at += kLine) {
+      b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                         {e_.signedAt(rows[row], at + kAhead), b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});
+    }
+  }
+}
+
+V Mover::loadData(llvm::Type* type, V pointer) {
+  llvm::LoadInst* loaded = e_.load(type, pointer);
+  loaded->setVolatile(isStrong_);
+  return loaded;
+}
+void Mover::storeData(V value, V pointer) { e_.store(value, pointer)->setVolatile(isStrong_); }
+
+V Mover::laneAddress(const Parts& rows, unsigned lane) {
+  return e_.signedAt(rows[lane / shape_.rowLanes()], shape_.step(lane));
+}
+
+/// Element `n` of `count` lanes of one row: a load and a shuffle if they lie close together.
+V Mover::loadLanes(const Parts& rows, unsigned first, unsigned count, unsigned n) {
+  const auto bytes = static_cast<int64_t>(form_.elementBytes());
+  int64_t least = INT64_MAX;
+  int64_t most = INT64_MIN;
+  for (unsigned lane = first; lane < first + count; ++lane)
+    std::tie(least, most) =
+        std::pair(std::min(least, shape_.step(lane)), std::max(most, shape_.step(lane)));
+  const auto span = static_cast<unsigned>((most - least + form_.size()) / bytes);
+  if (span <= 4 * count && (span & (span - 1)) == 0) {
+    llvm::SmallVector<int, 16> order;
+    for (unsigned lane = first; lane < first + count; ++lane)
+      order.push_back(static_cast<int>((shape_.step(lane) - least) / bytes + n));
+    return b_.CreateShuffleVector(loadData(llvm::FixedVectorType::get(elementType(), span),
+                                           e_.signedAt(rows[first / shape_.rowLanes()], least)),
+                                  order);
+  }
+  if (count > 8)
+    return llvm::concatenateVectors(
+        b_, {loadLanes(rows, first, count / 2, n), loadLanes(rows, first + count / 2, count / 2, n)});
+  V gathered = llvm::PoisonValue::get(llvm::FixedVectorType::get(elementType(), count));
+  for (unsigned k = 0; k < count; ++k)
+    gathered = b_.CreateInsertElement(gathered,
+                                      loadData(elementType(), e_.signedAt(laneAddress(rows, first + k), n * bytes)), k);
+  return gathered;
+}
+
+void Mover::loadRegular(const Parts& rows) {
+  const bool isFlat = shape_.flatRows() == shape_.rows;
+  const unsigned count = std::min(e_.width, shape_.rowLanes());
+  for (unsigned n = 0; n < form_.data.size(); ++n) {
+    Value value{isFlat ? Shape::flat(32, shape_.rows) : Shape::varying(), {}};
+    for (size_t row = 0; isFlat && row < rows.size(); ++row)
+      value.parts.push_back(loadData(elementType(), e_.signedAt(rows[row], int64_t{n} * form_.elementBytes())));
+    for (unsigned first = 0; !isFlat && first < kWarpSize; first += e_.width) {
+      V part = loadLanes(rows, first, count, n);
+      value.parts.push_back(
+          count == e_.width ? part : llvm::concatenateVectors(b_, {part, loadLanes(rows, first + count, count, n)}));
+    }
+    e_.write(form_.data[n], std::move(value), ptx::isSigned(form_.type));
+  }
+}
+
+/// Each lane's address, from that of lane 0.
+Parts Mover::distances(const Parts& rows) {
+  Value value{shape_, {}};
+  for (V row : rows)
+    value.parts.push_back(
+        b_.CreateSub(b_.CreatePtrToInt(row, b_.getInt64Ty()), b_.CreatePtrToInt(rows[0], b_.getInt64Ty())));
+  return e_.vectorsOf(value);
+}
+
+void Mover::storeRegular(const Parts& rows, const std::vector<Value>& sources) {
+  const auto isUniform = [](const Value& value) { return value.shape.isUniform(); };
+  if (shape_.isUniform() && !e_.instruction().isGuarded() && std::ranges::all_of(sources, isUniform)) {
+    for (unsigned n = 0; n < sources.size(); ++n)
+      storeData(sources[n].parts[0], e_.at(rows[0], uint64_t{n} * form_.elementBytes()));
+    return;
+  }
+  const unsigned count = std::min(e_.width, shape_.rowLanes());
+  bool isDense = true;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane)
+    isDense &= lane % count == 0 || shape_.step(lane) - shape_.step(lane - 1) == form_.size();
+  if (!isDense) return byLane(rows[0], distances(rows), sources);
+  const auto forEachRun = [&](const auto& store) {
+    std::vector<Parts> vectors;
+    for (const Value& source : sources) vectors.push_back(e_.vectorsOf(source));
+    for (unsigned first = 0; first < kWarpSize; first += count) {
+      const llvm::SmallVector<int, 16> own = llvm::createSequentialMask(first % e_.width, count, 0);
+      Parts elements;
+      for (const Parts& parts : vectors) elements.push_back(b_.CreateShuffleVector(parts[first / e_.width], own));
+      V run = elements.size() == 1 ? elements[0]
+                                   : b_.CreateShuffleVector(llvm::concatenateVectors(b_, elements),
+                                                            llvm::createInterleaveMask(count, elements.size()));
+      store(run, laneAddress(rows, first), first, own);
+    }
+  };
+  const auto storeAll = [&] { forEachRun([&](V run, V to, unsigned, llvm::ArrayRef<int>) { storeData(run, to); }); };
+  e_.choose(isFull(), storeAll, [&] {
+    if (sources.size() > 1 || form_.elementBytes() < 4) return byLane(rows[0], distances(rows), sources);
+    const Parts truths = e_.truthsOf(e_.guarded);
+    forEachRun([&](V run, V to, unsigned first, llvm::ArrayRef<int> own) {
+      V chosen = b_.CreateShuffleVector(truths[first / e_.width], own);
+      // AVX2's masked store is slow, and no other worker can see shared or local memory.
+      if (form_.place != Place::Global && e_.width == 8)
+        return storeData(b_.CreateSelect(chosen, run, loadData(run->getType(), to)), to);
+      b_.CreateMaskedStore(run, to, llvm::Align(1), chosen);
+    });
+  });
+}
+
+void Mover::gather(V origin, const Parts& offsets) {
+  const Parts truths = e_.truthsOf(e_.guarded);
+  llvm::Type* type = e_.vectorOf(elementType());
+  for (unsigned n = 0; n < form_.data.size(); ++n) {
+    Value value{Shape::varying(), {}};
+    for (unsigned part = 0; part < e_.vectors(); ++part) {
+      V cells = b_.CreateGEP(b_.getInt8Ty(), e_.at(origin, uint64_t{n} * form_.elementBytes()), offsets[part]);
+      value.parts.push_back(
+          b_.CreateMaskedGather(type, cells, llvm::Align(4), truths[part], llvm::Constant::getNullValue(type)));
+    }
+    e_.write(form_.data[n], std::move(value), ptx::isSigned(form_.type));
+  }
+}
+
+/// A loop over the active lanes, in order.
+void Mover::byLane(V origin, const Parts& offsets, const std::vector<Value>& sources) {
+  llvm::Type* offsetType = offsets[0]->getType()->getScalarType();
+  e_.storeVectors(offsets, e_.scratch(0));
+  for (unsigned n = 0; n < sources.size(); ++n) {
+    if (!sources[n].shape.isUniform()) e_.storeVectors(e_.vectorsOf(sources[n]), e_.scratch(n + 1));
+  }
+  const auto visit = [&](V lane) {
+    V cell = e_.at(origin, e_.load(offsetType, b_.CreateGEP(offsetType, e_.scratch(0), lane)));
+    for (unsigned n = 0; n < form_.data.size(); ++n) {
+      V own = b_.CreateGEP(elementType(), e_.scratch(n + 1), lane);
+      V element = e_.at(cell, uint64_t{n} * form_.elementBytes());
+      V given = sources.empty()                ? nullptr
+                : sources[n].shape.isUniform() ? sources[n].parts[0]
+                                               : e_.load(elementType(), own);
+      V old = form_.action == Action::Store ? nullptr : loadData(elementType(), element);
+      if (given != nullptr) storeData(old == nullptr ? given : b_.CreateAdd(old, given), element);
+      if (old != nullptr && hasResult()) e_.store(old, own);
+    }
+  };
+  const auto loop = [&](V start, const auto& advance) {
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* body = e_.newBlock();
+    llvm::BasicBlock* after = e_.newBlock();
+    b_.CreateCondBr(b_.CreateIsNull(start), after, body);
+    b_.SetInsertPoint(body);
+    llvm::PHINode* rest = b_.CreatePHI(b_.getInt32Ty(), 2);
+    V next = advance(rest);
+    rest->addIncoming(start, before);
+    rest->addIncoming(next, body);
+    b_.CreateCondBr(b_.CreateIsNull(next), after, body);
+    b_.SetInsertPoint(after);
+  };
+  constexpr unsigned kUnrolled = 4;
+  const auto visitAll = [&] {
+    loop(b_.getInt32(kWarpSize), [&](V left) {
+      V first = b_.CreateZExt(b_.CreateSub(b_.getInt32(kWarpSize), left), b_.getInt64Ty());
+      for (unsigned k = 0; k < kUnrolled; ++k) visit(b_.CreateAdd(first, b_.getInt64(k)));
+      return b_.CreateSub(left, b_.getInt32(kUnrolled));
+    });
+  };
+  const auto visitSome = [&] {
+    loop(e_.guarded, [&](V lanes) {
+      visit(e_.firstLaneOf(lanes));
+      return b_.CreateAnd(lanes, b_.CreateSub(lanes, b_.getInt32(1)));
+    });
+  };
+  form_.data.size() == 1 ? e_.choose(isFull(), visitAll, visitSome) : visitSome();
+  for (unsigned n = 0; hasResult() && n < form_.data.size(); ++n) {
+    const ptx::Operand& result = form_.action == Action::Load ? form_.data[n] : e_.instruction().operands[0];
+    e_.write(result, {Shape::varying(), e_.loadVectors(elementType(), e_.scratch(n + 1))}, ptx::isSigned(form_.type));
+  }
+}
+
+bool Mover::hasResult() const {
+  if (form_.action != Action::Add) return form_.action == Action::Load;
+  const ptx::Operand& result = e_.instruction().operands[0];
+  return result.is(ptx::Operand::Kind::Register) &&
+         std::ranges::binary_search(e_.plan.liveness.liveBefore(e_.position + 1), result.index);
+}
+
+}  // namespace cudaemu::emulator::jit

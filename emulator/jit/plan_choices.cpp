@@ -1,0 +1,120 @@
+// The choices of a Plan that bear only on speed. Each is a guess from the code alone, and either answer is correct.
+
+#include <algorithm>
+
+#include "emulator/code/register_map.h"
+#include "emulator/jit/access_form.h"
+
+namespace cudaemu::emulator::jit {
+namespace {
+
+using ptx::Family;
+using ptx::Opcode;
+using ptx::Type;
+
+Family familyOf(const ptx::Instruction& instruction) { return ptx::factsOf(instruction.opcode()).family; }
+
+bool hasNarrowFloats(const ptx::Instruction& instruction) {
+  return std::ranges::any_of(instruction.mnemonic->types,
+                             [](Type type) { return ptx::isFloat(type) && type != Type::F32 && type != Type::F64; });
+}
+
+/// Of an instruction that is not an access.
+bool isProbablyInline(const ptx::Instruction& instruction) {
+  using enum Opcode;
+  constexpr std::array kCommon{Abs, Add, And, Bra, Cvt, Cvta, Div, Ex2,  Fma,  Mad,  Max, Min, Mov,  Mul,
+                               Neg, Not, Or,  Rcp, Rem, Ret,  Shl, Popc, Selp, Setp, Shr, Sub, Sqrt, Xor};
+  return std::ranges::count(kCommon, instruction.opcode()) != 0 && !hasNarrowFloats(instruction) &&
+         !instruction.mnemonic->has("cc");
+}
+
+std::vector<ptx::RegisterId> registersOf(const ptx::Instruction& instruction) {
+  std::vector<ptx::RegisterId> registers;
+  instruction.collectUses(registers);
+  instruction.collectDefinitions(registers);
+  return registers;
+}
+
+/// Roughly, in cycles.
+struct Cost {
+  double ofWarp;
+  double ofThread;
+};
+
+Cost costAt(const Plan& plan, uint32_t position) {
+  const ptx::Instruction& instruction = plan.code.instructions[position];
+  if (const auto form = formAt(plan, position)) {
+    const Shape shape = plan.shapeOf(form->base(), form->addressType);
+    return {shape.isRegular() ? 4.0 : 80.0, 1};
+  }
+  if (instruction.mnemonic->space() == ptx::Space::Param && instruction.opcode() == Opcode::Ld) return {0, 0};
+  if (!isProbablyInline(instruction)) return {80, 60};
+  const auto isVarying = [&](ptx::RegisterId id) { return plan.shapeOf(id).isVarying(); };
+  return {std::ranges::any_of(registersOf(instruction), isVarying) ? 2 : 0.25, 0.25};
+}
+
+}  // namespace
+
+std::unique_ptr<Plan> Plan::choose(const Program& decoded, Dim3 blockShape) {
+  auto byWarp = std::make_unique<Plan>(decoded, blockShape, false);
+  return byWarp->suitsThreads() ? std::make_unique<Plan>(decoded, blockShape, true) : std::move(byWarp);
+}
+
+/// By position: each loop is taken to turn eight times.
+std::vector<double> Plan::frequencies() const {
+  std::vector<double> result(code.instructions.size(), 1);
+  for (const ptx::BasicBlock& from : cfg.blocks) {
+    for (const ptx::BlockId to : from.successors) {
+      for (uint32_t position = cfg.blocks[to].begin; position < from.end; ++position) result[position] *= 8;
+    }
+  }
+  return result;
+}
+
+bool Plan::suitsThreads() const {
+  constexpr double kForIdleLanes = 1.6;
+  const std::vector<double> frequency = frequencies();
+  Cost total{};
+  for (uint32_t position = 0; position < code.instructions.size(); ++position) {
+    const ptx::Instruction& instruction = code.instructions[position];
+    const Site& here = site(position);
+    const Family family = familyOf(instruction);
+    const bool involvesOthers = family == Family::Synchronise || family == Family::Collective ||
+                                family == Family::Matrix || family == Family::Async || family == Family::Stack ||
+                                here.mnemonic().space() == ptx::Space::Shared || here.isStrong();
+    // Tools take a warp's accesses far more cheaply than 32 of one lane each.
+    const bool isWatched = here.watchesAccesses || here.execution != 0 || here.isTallied();
+    const auto isQuad = [&](ptx::RegisterId id) { return widthOf(code.registerTypes[id]) == Width::Quad; };
+    if (involvesOthers || isWatched || (instruction.isGuarded() && !instruction.hasEffect(ptx::kJumps)) ||
+        std::ranges::any_of(registersOf(instruction), isQuad))
+      return false;
+    const Cost cost = costAt(*this, position);
+    total.ofWarp += frequency[position] * cost.ofWarp * (waitingAt(position).empty() ? 1 : kForIdleLanes);
+    total.ofThread += frequency[position] * cost.ofThread;
+  }
+  return total.ofThread * static_cast<double>(std::min<uint64_t>(block.volume(), kWarpSize)) < total.ofWarp;
+}
+
+void Plan::chooseFloatMode() {
+  const std::vector<double> frequency = frequencies();
+  double lead = 0;
+  for (uint32_t position = 0; position < code.instructions.size(); ++position) {
+    const ptx::Mnemonic& mnemonic = *code.instructions[position].mnemonic;
+    if (familyOf(code.instructions[position]) == Family::Arithmetic && !mnemonic.types.empty() &&
+        ptx::isFloat(mnemonic.types[0]) && !hasNarrowFloats(code.instructions[position]))
+      lead += mnemonic.has("ftz") ? frequency[position] : -frequency[position];
+  }
+  flushesDenormals = lead > 0;
+}
+
+void Plan::findFrameRegisters() {
+  livesInFrame_.resize(code.registerTypes.size());
+  for (const ptx::Instruction& instruction : code.instructions) {
+    const Family family = familyOf(instruction);
+    if (family != Family::Matrix && (family != Family::Arithmetic || !hasNarrowFloats(instruction))) continue;
+    for (const ptx::RegisterId id : registersOf(instruction))
+      livesInFrame_[id] = shapes_[id].isVarying() && code.registerTypes[id] != Type::Pred && !slot(id).isConstant();
+  }
+}
+
+}  // namespace cudaemu::emulator::jit
