@@ -1,11 +1,7 @@
 #include "analysis/races/kernel_facts.h"
 
 #include <algorithm>
-#include <cstring>
-#include <set>
 
-#include "emulator/execution/launch.h"
-#include "emulator/memory/address_space.h"
 #include "ptx/cfg.h"
 
 namespace cudaemu::analysis {
@@ -16,7 +12,6 @@ using ptx::Family;
 using ptx::Instruction;
 using ptx::Opcode;
 using ptx::Space;
-using Kind = ptx::Operand::Kind;
 
 Family familyOf(const Instruction& instruction) { return ptx::factsOf(instruction.opcode()).family; }
 bool isUpdate(const Instruction& instruction) {
@@ -62,13 +57,6 @@ bool mayConflict(const Instruction& a, const Instruction& b) {
   return !isUpdate(a) || !isUpdate(b) || a.mnemonic->types != b.mnemonic->types;
 }
 
-/// Whether the instruction may put a pointer together from parts, which `traceStores` cannot follow.
-bool assemblesPointer(const Instruction& instruction) {
-  if (instruction.opcode() == Opcode::Shl) return instruction.operands.back().value >= 32;
-  return instruction.opcode() == Opcode::Bfi ||
-         (instruction.opcode() == Opcode::Mov && instruction.operands.back().is(Kind::Vector));
-}
-
 }  // namespace
 
 bool isAlignedBlockBarrier(const Instruction& instruction) {
@@ -80,7 +68,6 @@ KernelFacts::KernelFacts(const emulator::Kernel& kernel) {
   for (const Routine& routine : kernel.routines()) {
     for (const Instruction& instruction : routine.code.instructions) note(instruction);
     isHarmlessInShared.resize(isHarmlessInShared.size() + routine.code.instructions.size());
-    traceStores(kernel, routine);
   }
   findHarmlessSites(kernel);
 }
@@ -125,86 +112,6 @@ void KernelFacts::findHarmlessSites(const emulator::Kernel& kernel) {
     if (std::ranges::none_of(accesses, conflicts)) continue;
     for (const uint32_t position : accesses) isHarmlessInShared[position] = false;
   }
-}
-
-/// Follows each store's address back through unscaled 64-bit arithmetic, to parameters and variables.
-void KernelFacts::traceStores(const emulator::Kernel& kernel, const Routine& routine) {
-  const ptx::Function& code = routine.code;
-  std::vector<std::vector<const Instruction*>> definitions(code.registerTypes.size());
-  std::vector<bool> isTraced(definitions.size());
-  std::vector<ptx::RegisterId> pending;
-  const auto trace = [&](const ptx::Operand& operand) {
-    if (operand.is(Kind::Register) && ptx::bitsOf(code.registerTypes[operand.index]) >= 64 &&
-        !isTraced[operand.index]) {
-      isTraced[operand.index] = true;
-      pending.push_back(operand.index);
-    } else if (operand.is(Kind::Global) || (operand.is(Kind::Local) && !routine.livesInFrame(operand.index))) {
-      writtenVariables_.push_back(kernel.addressOf(routine, operand).value_or(0));
-    }
-  };
-
-  std::vector<ptx::RegisterId> defined;
-  for (const Instruction& instruction : code.instructions) {
-    defined.clear();
-    instruction.collectDefinitions(defined);
-    for (const ptx::RegisterId id : defined) definitions[id].push_back(&instruction);
-    const Space space = instruction.mnemonic->space();
-    if (!instruction.hasEffect(ptx::kWrites) || familyOf(instruction) == Family::Synchronise ||
-        (space != Space::Global && space != Space::Generic))
-      continue;
-    const auto address = std::ranges::find(instruction.operands, Kind::Address, &ptx::Operand::kind);
-    if (address == instruction.operands.end() || address->elements.size() != 1) {
-      writesAnywhere_ = true;
-    } else {
-      trace(address->elements[0]);
-    }
-  }
-
-  const auto traceLoad = [&](const Instruction& load) {
-    if (!load.mnemonic->types.empty() && ptx::bitsOf(load.mnemonic->types[0]) < 64) return;
-    const ptx::Operand& address = load.operands.back();
-    const bool isParameter = address.is(Kind::Address) && !address.elements.empty() &&
-                             address.elements[0].is(Kind::Local) &&
-                             routine.isKernelParameter(address.elements[0].index);
-    writesAnywhere_ |= !isParameter;
-    for (unsigned n = 0; isParameter && n < load.mnemonic->vectorSize; ++n) {
-      writtenParameters_.push_back(static_cast<uint32_t>(routine.addresses[address.elements[0].index]) +
-                                   static_cast<uint32_t>(address.value) + 8 * n);
-    }
-  };
-  for (size_t n = 0; n < pending.size(); ++n) {  // NOLINT(modernize-loop-convert): it grows.
-    for (const Instruction* definition : definitions[pending[n]]) {
-      const Opcode opcode = definition->opcode();
-      if (definition->hasEffect(ptx::kReads)) {
-        traceLoad(*definition);
-      } else if (assemblesPointer(*definition)) {
-        writesAnywhere_ = true;
-      } else if (opcode == Opcode::Mad) {
-        trace(definition->operands.back());
-      } else if (opcode != Opcode::Mul && opcode != Opcode::Shl) {
-        std::ranges::for_each(std::span(definition->operands).subspan(1), trace);
-      }
-    }
-  }
-}
-
-std::optional<std::vector<const emulator::Allocation*>> KernelFacts::writableBy(const emulator::Launch& launch) const {
-  if (writesAnywhere_) return std::nullopt;
-  std::set<uint64_t> addresses(writtenVariables_.begin(), writtenVariables_.end());
-  const std::vector<std::byte>& parameters = launch.config().parameters;
-  for (const uint32_t offset : writtenParameters_) {
-    uint64_t value = 0;
-    if (uint64_t{offset} + sizeof value <= parameters.size()) std::memcpy(&value, &parameters[offset], sizeof value);
-    addresses.insert(value);
-  }
-  constexpr uint64_t kLargestIndex = uint64_t{1} << 18;  // Anything longer could reach the next allocation.
-  std::vector<const emulator::Allocation*> writable;
-  for (const uint64_t address : addresses) {
-    const emulator::Allocation* allocation = launch.device().machine.memory.near(address);
-    if (allocation == nullptr && address + kLargestIndex > 2 * kLargestIndex) return std::nullopt;
-    if (allocation != nullptr) writable.push_back(allocation);
-  }
-  return writable;
 }
 
 }  // namespace cudaemu::analysis

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "analysis/races/global_shadow.h"
+#include "analysis/races/pointer_origins.h"
 #include "analysis/races/race_log.h"
 #include "analysis/races/shared_shadow.h"
 #include "analysis/streams/stream_race_detector.h"
@@ -21,6 +22,7 @@ struct RaceDetector::KernelNotes {
   KernelNotes(const emulator::Kernel& kernel, const Options& options)
       : image(kernel.image().weak_from_this()),
         facts(kernel),
+        origins(kernel),
         logsSharedStores(facts.hasOnlyWeakShared && !facts.usesClusters && !options.immediate) {
     for (const emulator::Routine& routine : kernel.routines()) {
       for (const ptx::Instruction& instruction : routine.code.instructions)
@@ -28,8 +30,11 @@ struct RaceDetector::KernelNotes {
     }
   }
 
+  bool isWeakInput(const emulator::Site& site) const { return origins.readsInput(site.id) && !traits[site.id].isStrong; }
+
   std::weak_ptr<emulator::Image> image;  ///< Once it is gone, another kernel may have the same address.
   KernelFacts facts;
+  PointerOrigins origins;
   bool logsSharedStores;
   std::vector<Traits> traits;  ///< By site.
 };
@@ -44,15 +49,16 @@ struct ClusterState {
 class LaunchRaces : public emulator::LaunchObserver {
  public:
   LaunchRaces(const emulator::Launch& watched, std::shared_ptr<const RaceDetector::KernelNotes> kernelNotes,
-              Collector& collector, const RaceDetector::Options& chosen, CellPool& pool)
+              Collector& collector, const RaceDetector::Options& chosen, CellPool& pool, bool isSplit)
       : launch(watched),
         notes(std::move(kernelNotes)),
         options(chosen),
+        leavesInputs(isSplit),
         log(launch, notes->traits, collector, options.immediate),
         pool_(pool) {}
 
   void onStart() override {
-    global.emplace(pool_, options.global ? notes->facts.writableBy(launch) : GlobalShadow::Allocations(std::in_place));
+    global.emplace(pool_, options.global ? notes->origins.writableBy(launch) : GlobalShadow::Allocations(std::in_place));
   }
 
   std::unique_ptr<emulator::BlockObserver> observeBlocks() override;
@@ -81,6 +87,7 @@ class LaunchRaces : public emulator::LaunchObserver {
   const emulator::Launch& launch;
   const std::shared_ptr<const RaceDetector::KernelNotes> notes;
   const RaceDetector::Options& options;
+  const bool leavesInputs;  ///< Another tool subscribes to them, where they matter.
   RaceLog log;
   ReleaseChains chains;
   std::optional<GlobalShadow> global;
@@ -119,7 +126,7 @@ class BlockRaces : public emulator::BlockObserver {
     const bool isWholeInterval = closesInterval && barriersEndAll_ && !isIntervalStarted_;
     const bool skipsShared = !cluster_->shadow || (isWholeInterval && cluster_->shadow->screen(log));
     for (const Access& access : log) {
-      if (access.place == Place::Global && isLogged(access)) global_.checkLogged(access);
+      if (access.place == Place::Global && (isLogged(access) || isInput(access))) global_.checkLogged(access);
       if (access.place == Place::Shared && !skipsShared && isLogged(access)) checkShared(block, access);
     }
     if (closesInterval && barriersEndAll_ && std::exchange(isIntervalStarted_, false)) cluster_->shadow->forget();
@@ -143,6 +150,10 @@ class BlockRaces : public emulator::BlockObserver {
                         observers.begin());
     }
     return (access.site->logged[static_cast<size_t>(access.place)] & watcher_) != 0;
+  }
+
+  bool isInput(const Access& access) const {
+    return launch_.leavesInputs && launch_.notes->isWeakInput(*access.site);
   }
 
   void checkShared(const Block& block, const Access& access) {
@@ -174,6 +185,47 @@ bool synchronises(const ptx::Instruction& instruction) {
 
 }  // namespace
 
+class RaceDetector::InputWatcher : public emulator::Tool {
+ public:
+  InputWatcher(RaceDetector& detector, const std::atomic<bool>& hasConcurrency)
+      : detector_(detector), hasConcurrency_(hasConcurrency) {}
+
+  std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override {
+    return detector_.leavesInputs_ && !skips(launch) ? std::make_unique<emulator::LaunchObserver>() : nullptr;
+  }
+
+  emulator::Subscription subscribe(const emulator::Kernel& kernel, const emulator::Site& site) override {
+    emulator::Subscription wanted;
+    if (detector_.notesOn(kernel)->isWeakInput(site)) wanted[Place::Global] = emulator::Subscription::Delivery::Logged;
+    return wanted;
+  }
+
+ private:
+  /// Smaller launches would gain little.
+  static constexpr uint64_t kFewestThreads = 1 << 14;
+
+  bool skips(const emulator::Launch& launch) const {
+    StreamRaceDetector* streams = detector_.options_.streams;
+    const emulator::LaunchConfig& config = launch.config();
+    if (streams != nullptr && (hasConcurrency_ || config.grid.volume() < kFewestThreads / config.block.volume()))
+      return false;
+    const PointerOrigins& origins = detector_.notesOn(launch.kernel())->origins;
+    const PointerOrigins::Allocations inputs = origins.inputsOf(launch);
+    const PointerOrigins::Allocations outputs = origins.writableBy(launch);
+    if (!inputs || !outputs || std::ranges::find_first_of(*inputs, *outputs) != inputs->end()) return false;
+    if (streams != nullptr) streams->expectUnwatchedReads(*inputs);
+    return true;
+  }
+
+  RaceDetector& detector_;
+  const std::atomic<bool>& hasConcurrency_;
+};
+
+std::unique_ptr<emulator::Tool> RaceDetector::splitOffInputs(const std::atomic<bool>& hasConcurrency) {
+  leavesInputs_ = !options_.immediate && (options_.global || options_.streams != nullptr);
+  return std::make_unique<InputWatcher>(*this, hasConcurrency);
+}
+
 RaceDetector::RaceDetector(Collector& collector, Options options)
     : collector_(collector), options_(options), pool_(std::make_unique<CellPool>()) {}
 
@@ -187,7 +239,7 @@ std::shared_ptr<const RaceDetector::KernelNotes> RaceDetector::notesOn(const emu
 }
 
 std::unique_ptr<emulator::LaunchObserver> RaceDetector::observe(const emulator::Launch& launch) {
-  return std::make_unique<LaunchRaces>(launch, notesOn(launch.kernel()), collector_, options_, *pool_);
+  return std::make_unique<LaunchRaces>(launch, notesOn(launch.kernel()), collector_, options_, *pool_, leavesInputs_);
 }
 
 emulator::Subscription RaceDetector::subscribe(const emulator::Kernel& kernel, const emulator::Site& site) {
@@ -203,7 +255,8 @@ emulator::Subscription RaceDetector::subscribe(const emulator::Kernel& kernel, c
   const bool isWeak = !wanted.synchronisation && !site.isStrong() && !options_.immediate;
   const bool isWeakLoad = isWeak && !instruction.hasEffect(ptx::kWrites);
   const bool orders = notes->facts.releases && site.isStrong();
-  if ((space == Space::Global || space == Space::Generic) && (options_.global || options_.streams != nullptr || orders))
+  if ((space == Space::Global || space == Space::Generic) && (options_.global || options_.streams != nullptr || orders) &&
+      !(leavesInputs_ && notes->isWeakInput(site)))
     wanted[Place::Global] = isWeakLoad ? Delivery::Logged : Delivery::Immediate;
   if ((space == Space::Shared || space == Space::SharedCluster || space == Space::Generic) &&
       (options_.shared || orders) && !notes->facts.isHarmlessInShared[site.id])

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "analysis/findings/collector.h"
 #include "emulator/tool.h"
 
@@ -27,11 +29,18 @@ class RaceDetector : public emulator::Tool {
   std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override;
   emulator::Subscription subscribe(const emulator::Kernel& kernel, const emulator::Site& site) override;
 
+  /// Moves the cost of watching a kernel's inputs to a second tool, which must then be given the same launches. That
+  /// one stays out of a large launch that does not write its inputs, until `hasConcurrency` says that other work could.
+  std::unique_ptr<emulator::Tool> splitOffInputs(const std::atomic<bool>& hasConcurrency);
+
  private:
+  class InputWatcher;
+
   std::shared_ptr<const KernelNotes> notesOn(const emulator::Kernel& kernel);
 
   Collector& collector_;
   Options options_;
+  bool leavesInputs_ = false;
   std::unique_ptr<CellPool> pool_;
   std::mutex mutex_;
   std::map<const emulator::Kernel*, std::shared_ptr<const KernelNotes>> notes_;

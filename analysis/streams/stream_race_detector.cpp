@@ -120,6 +120,10 @@ class StreamRaceDetector::History {
 
   void submit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {
     auto step = std::make_shared<Step>(Step{host_, 0, operation.kind, operation.stream, operation.caller, {}});
+    if (const auto* launch = dynamic_cast<const emulator::Launch*>(&operation)) {
+      step->image = launch->kernel().image().weak_from_this();
+      step->kernel = &launch->kernel();
+    }
     for (const emulator::OperationPtr& predecessor : predecessors) {
       if (predecessor && predecessor->note) join(step->clock, stepOf(*predecessor)->clock);
     }
@@ -132,12 +136,17 @@ class StreamRaceDetector::History {
     step->clock.resize(lengths_.size());
     step->clock[step->chain] = ++lengths_[step->chain];
     ++pending_;
+    if (operation.kind != Operation::Kind::Launch) return;
+    for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) unwatchedReaders_[input] = step;
   }
 
   void add(const StepPtr& step, std::vector<Footprint> footprints) {
     std::vector<Use> uses;
     for (Footprint& footprint : footprints) {
       for (Patch& patch : footprint.takePatches()) uses.push_back({step, footprint.allocation, std::move(patch)});
+    }
+    for (const Use& use : uses) {
+      if (options_.races && isWrite(use.patch.touch)) requireOrderWithReader(*step, *use.allocation);
     }
     std::map<const Step*, std::optional<Finding>> races;
     std::set<const Step*> partners;
@@ -151,6 +160,8 @@ class StreamRaceDetector::History {
 
   void free(const Step& step, const emulator::Allocation& allocation) {
     const auto end = uses_.upper_bound((allocation.base + allocation.size) / Patch::kBytes);
+    if (options_.frees) requireOrderWithReader(step, allocation);
+    unwatchedReaders_.erase(&allocation);
     std::set<const Step*> reported;
     for (auto page = uses_.lower_bound(allocation.base / Patch::kBytes); page != end; page = uses_.erase(page)) {
       for (const Use& use : page->second) {
@@ -170,10 +181,22 @@ class StreamRaceDetector::History {
     if (pending_ == 0) forget();
   }
 
+  std::vector<const emulator::Allocation*> expectedInputs;
+
  private:
+  void requireOrderWithReader(const Step& step, const emulator::Allocation& allocation) {
+    const auto found = unwatchedReaders_.find(&allocation);
+    if (found == unwatchedReaders_.end() || found->second->isIn(step.clock) || step.isIn(found->second->clock)) return;
+    collector_.addIncomplete(fmt::format(
+        "{} in {} may race with {}, which reads the same {}. Its reads were not recorded, as the program had no other "
+        "stream yet. Create the streams before that launch, and the two are compared byte by byte",
+        nameOf(step), streamOf(step), nameOf(*found->second), describe(allocation)));
+  }
+
   /// Drops what the host has waited for, since all later work follows it.
   void forget() {
     if (!std::exchange(hasLearnt_, false)) return;
+    std::erase_if(unwatchedReaders_, [&](const auto& entry) { return entry.second->isIn(host_); });
     for (auto page = uses_.begin(); page != uses_.end();) {
       std::erase_if(page->second, [&](const Use& use) { return use.step->isIn(host_); });
       page = page->second.empty() ? uses_.erase(page) : std::next(page);
@@ -233,6 +256,7 @@ class StreamRaceDetector::History {
   uint64_t pending_ = 0;
   bool hasLearnt_ = false;
   std::map<uint64_t, std::vector<Use>> uses_;  ///< By page.
+  std::map<const emulator::Allocation*, StepPtr> unwatchedReaders_;  ///< The latest; each follows those before it.
 };
 
 StreamRaceDetector::StreamRaceDetector(Collector& collector, Options options)
@@ -243,10 +267,13 @@ StreamRaceDetector::~StreamRaceDetector() = default;
 void StreamRaceDetector::addLaunch(const emulator::Launch& launch, std::vector<Footprint> footprints, bool releases) {
   const std::scoped_lock lock(mutex_);
   const StepPtr step = stepOf(launch);
-  step->image = launch.kernel().image().weak_from_this();
-  step->kernel = &launch.kernel();
   step->releases = releases;
   history_->add(step, std::move(footprints));
+}
+
+void StreamRaceDetector::expectUnwatchedReads(std::vector<const emulator::Allocation*> inputs) {
+  const std::scoped_lock lock(mutex_);
+  history_->expectedInputs = std::move(inputs);
 }
 
 void StreamRaceDetector::onSubmit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {

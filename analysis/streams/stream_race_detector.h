@@ -21,6 +21,8 @@ class StreamRaceDetector : public emulator::Tool {
 
   /// Call it before the launch completes. `releases` says whether it can order its accesses with another kernel's.
   void addLaunch(const emulator::Launch& launch, std::vector<Footprint> footprints, bool releases);
+  /// The launch that is submitted next may read any of `inputs`, and will not say which bytes.
+  void expectUnwatchedReads(std::vector<const emulator::Allocation*> inputs);
 
   void onSubmit(emulator::Operation& operation,
                 std::span<const std::shared_ptr<emulator::Operation>> predecessors) override;

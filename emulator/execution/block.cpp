@@ -150,7 +150,7 @@ void Block::announce(const Synchronisation& event, Watchers watchers) {
 
 void Block::drainLog(bool closesInterval) {
   if (log_.records().empty() && !closesInterval) return;
-  tell(launch.program().loggers,
+  tell(static_cast<Watchers>(launch.program().loggers == 0 ? 0 : observed_),
        [&](BlockObserver& observer) { observer.onAccesses(*this, log_.records(), closesInterval); });
   log_.clear();
 }

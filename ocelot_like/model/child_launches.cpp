@@ -9,6 +9,7 @@
 #include "ocelot_like/model/context.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/process.h"
+#include "ocelot_like/model/tools.h"
 
 namespace cudaemu::model {
 namespace {
@@ -160,6 +161,7 @@ uint64_t getParameterBuffer(const DeviceCall& call) {
 }
 
 uint64_t launchChild(const DeviceCall& call) {
+  noteConcurrency();
   auto entry = call.grid.prepared.extract(call.argument(0));
   require(!entry.empty());
   Allocation& buffer = *machine().memory.holding(entry.key());

@@ -8,6 +8,7 @@
 #include "ocelot_like/model/kernels.h"
 #include "ocelot_like/model/memory.h"
 #include "ocelot_like/model/process.h"
+#include "ocelot_like/model/tools.h"
 #include "ocelot_like/model/stream.h"
 
 namespace cudaemu::model {
@@ -188,6 +189,7 @@ std::vector<Node*> Graph::sorted() const {
 }
 
 OperationPtr Graph::submit(const Placement& placement) const {
+  noteConcurrency();
   const OperationPtr start = submitMarker(placement.predecessors, placement.stream);
   std::unordered_map<const Node*, OperationPtr> ends;
   std::vector<OperationPtr> all{start};

@@ -6,6 +6,7 @@
 #include "ocelot_like/model/capture.h"
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/process.h"
+#include "ocelot_like/model/tools.h"
 #include "ocelot_like/model/thread_state.h"
 
 namespace cudaemu::model {
@@ -18,6 +19,7 @@ constexpr unsigned kQueueDepth = 2048;
 
 struct StreamCount {
   uint64_t made = 0;
+  uint64_t legacy = 0;
 };
 
 }  // namespace
@@ -25,6 +27,7 @@ struct StreamCount {
 Stream::Stream(Context& owner, Kind which, int urgency)
     : context(owner), kind(which), priority(urgency), id(which == Kind::Legacy ? 0 : ++immortal<StreamCount>().made) {
   attributes[cudaLaunchAttributePriority].priority = priority;
+  if (kind != Kind::Legacy || ++immortal<StreamCount>().legacy > 1) noteConcurrency();
   context.add(*this);
 }
 

@@ -19,6 +19,14 @@ using analysis::RaceDetector;
 using analysis::StreamRaceDetector;
 using emulator::Tool;
 
+namespace {
+
+std::atomic<bool> hasConcurrency = false;
+
+}  // namespace
+
+void noteConcurrency() { hasConcurrency = true; }
+
 std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& configuration,
                                              const std::atomic<bool>& isMeasuring, analysis::Collector& collector) {
   std::vector<std::unique_ptr<Tool>> tools;
@@ -46,8 +54,12 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
     races.streams = detector.get();
     tools.push_back(std::move(detector));
   }
-  if (races.shared || races.global || races.streams != nullptr)
-    addChecker(std::make_unique<RaceDetector>(collector, races));
+  if (races.shared || races.global || races.streams != nullptr) {
+    auto detector = std::make_unique<RaceDetector>(collector, races);
+    auto inputs = detector->splitOffInputs(hasConcurrency);
+    addChecker(std::move(detector));
+    addChecker(std::move(inputs));
+  }
 
   // It comes after the race detector, whose findings explain some of its own.
   const InitChecker::Options init{configuration.checkInitialization, configuration.checkSynchronisation, immediate};

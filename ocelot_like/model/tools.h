@@ -14,4 +14,7 @@ std::vector<std::unique_ptr<emulator::Tool>> makeTools(const config::Configurati
                                                        const std::atomic<bool>& isMeasuring,
                                                        analysis::Collector& collector);
 
+/// Call it before the first work that could run beside other work is queued, and as early as that can be known.
+void noteConcurrency();
+
 }  // namespace cudaemu::model
