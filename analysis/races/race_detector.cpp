@@ -30,7 +30,9 @@ struct RaceDetector::KernelNotes {
     }
   }
 
-  bool isWeakInput(const emulator::Site& site) const { return origins.readsInput(site.id) && !traits[site.id].isStrong; }
+  bool isWeakInput(const emulator::Site& site) const {
+    return origins.readsInput(site.id) && !traits[site.id].isStrong;
+  }
 
   std::weak_ptr<emulator::Image> image;  ///< Once it is gone, another kernel may have the same address.
   KernelFacts facts;
@@ -58,7 +60,8 @@ class LaunchRaces : public emulator::LaunchObserver {
         pool_(pool) {}
 
   void onStart() override {
-    global.emplace(pool_, options.global ? notes->origins.writableBy(launch) : GlobalShadow::Allocations(std::in_place));
+    global.emplace(pool_,
+                   options.global ? notes->origins.writableBy(launch) : GlobalShadow::Allocations(std::in_place));
   }
 
   std::unique_ptr<emulator::BlockObserver> observeBlocks() override;
@@ -152,9 +155,7 @@ class BlockRaces : public emulator::BlockObserver {
     return (access.site->logged[static_cast<size_t>(access.place)] & watcher_) != 0;
   }
 
-  bool isInput(const Access& access) const {
-    return launch_.leavesInputs && launch_.notes->isWeakInput(*access.site);
-  }
+  bool isInput(const Access& access) const { return launch_.leavesInputs && launch_.notes->isWeakInput(*access.site); }
 
   void checkShared(const Block& block, const Access& access) {
     isIntervalStarted_ = true;
@@ -255,8 +256,8 @@ emulator::Subscription RaceDetector::subscribe(const emulator::Kernel& kernel, c
   const bool isWeak = !wanted.synchronisation && !site.isStrong() && !options_.immediate;
   const bool isWeakLoad = isWeak && !instruction.hasEffect(ptx::kWrites);
   const bool orders = notes->facts.releases && site.isStrong();
-  if ((space == Space::Global || space == Space::Generic) && (options_.global || options_.streams != nullptr || orders) &&
-      !(leavesInputs_ && notes->isWeakInput(site)))
+  if ((space == Space::Global || space == Space::Generic) &&
+      (options_.global || options_.streams != nullptr || orders) && !(leavesInputs_ && notes->isWeakInput(site)))
     wanted[Place::Global] = isWeakLoad ? Delivery::Logged : Delivery::Immediate;
   if ((space == Space::Shared || space == Space::SharedCluster || space == Space::Generic) &&
       (options_.shared || orders) && !notes->facts.isHarmlessInShared[site.id])

@@ -255,7 +255,7 @@ class StreamRaceDetector::History {
   ChainClock host_;  ///< One for all host threads, whose order among themselves we cannot see.
   uint64_t pending_ = 0;
   bool hasLearnt_ = false;
-  std::map<uint64_t, std::vector<Use>> uses_;  ///< By page.
+  std::map<uint64_t, std::vector<Use>> uses_;                        ///< By page.
   std::map<const emulator::Allocation*, StepPtr> unwatchedReaders_;  ///< The latest; each follows those before it.
 };
 

@@ -202,8 +202,8 @@ struct Summation {
       Words bits = (Words(cut) & resultMask()) | (Words(sum) & kSignBit<float>);
       if (givesF16) bits |= Words(Words(__builtin_convertvector(cut, Truths)) != size) & 1;
       results[n] = Floats(bits) * Floats((254U << 23) - Words(scale[n]));
-      hazards |= (sums[0][n] + (1U << 30)) | (sums[1][n] + (1U << 30) - 1) |
-                 Words(largest[n] + 100) | Words(120 - largest[n]);
+      hazards |=
+          (sums[0][n] + (1U << 30)) | (sums[1][n] + (1U << 30) - 1) | Words(largest[n] + 100) | Words(120 - largest[n]);
     }
     for (const unsigned lane : LanesOf{simd::toMask(Truths(hazards) < 0)}) {
       for (unsigned n = 0; n < 4; ++n) results[n][lane] = addLane(n, first + lane, accumulators[n][first + lane]);

@@ -275,16 +275,23 @@ class Driver final : public BlockEngine, Context {
   }
 
   Access accessAt(uint32_t position, uint32_t warp, Mask lanes, uint64_t base, const uint32_t* pattern,
-              const Allocation* allocation) const {
+                  const Allocation* allocation) const {
     const Site& site = plan_->site(position);
     const ptx::Mnemonic& mnemonic = site.mnemonic();
     AccessKind kind = mnemonic.opcode == ptx::Opcode::St ? AccessKind::Store : AccessKind::Load;
     if (mnemonic.opcode == ptx::Opcode::Atom) kind = AccessKind::Atomic;
     if (mnemonic.opcode == ptx::Opcode::Red) kind = AccessKind::Reduction;
-    return {&site, nullptr, allocation, base, pattern,
-                kind == AccessKind::Store && site.wantsValues ? values.data() : nullptr, lanes,
-                ptx::bytesOf(mnemonic.types[0]) * mnemonic.vectorSize, static_cast<uint16_t>(warp),
-                allocation == nullptr ? Place::Shared : Place::Global, kind};
+    return {&site,
+            nullptr,
+            allocation,
+            base,
+            pattern,
+            kind == AccessKind::Store && site.wantsValues ? values.data() : nullptr,
+            lanes,
+            ptx::bytesOf(mnemonic.types[0]) * mnemonic.vectorSize,
+            static_cast<uint16_t>(warp),
+            allocation == nullptr ? Place::Shared : Place::Global,
+            kind};
   }
 
   /// With `concludeAccess`, it is the `deliver` of compiled code, whose watched accesses are all weak or logged.

@@ -43,8 +43,8 @@ struct Handover {
 /// Each begins at an entry (the start, just after a barrier, or a loop's head) and covers what that reaches before a
 /// barrier.
 ///
-/// A plan *by thread* runs one lane at a time from an entry to its exit. Every value is then uniform, so all its code is
-/// scalar, and registers pass through the interpreter's frame.
+/// A plan *by thread* runs one lane at a time from an entry to its exit. Every value is then uniform, so all its code
+/// is scalar, and registers pass through the interpreter's frame.
 class Plan {
  public:
   Plan(const Program& decoded, Dim3 blockShape, bool byThread);

@@ -8,8 +8,8 @@
 #include "ocelot_like/model/kernels.h"
 #include "ocelot_like/model/memory.h"
 #include "ocelot_like/model/process.h"
-#include "ocelot_like/model/tools.h"
 #include "ocelot_like/model/stream.h"
+#include "ocelot_like/model/tools.h"
 
 namespace cudaemu::model {
 namespace {

@@ -6,8 +6,8 @@
 #include "ocelot_like/model/capture.h"
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/process.h"
-#include "ocelot_like/model/tools.h"
 #include "ocelot_like/model/thread_state.h"
+#include "ocelot_like/model/tools.h"
 
 namespace cudaemu::model {
 namespace {

@@ -13,7 +13,8 @@ using Words = std::vector<std::string>;
 /// Like nvcc, it mostly writes each register once, so that values stay regular; a few variables change throughout.
 class Writer {
  public:
-  Writer(uint64_t seed, emulator::Dim3& block) : random_(seed), isSparse_(seed % 4 == 1), ftz_(seed % 5 == 2 ? ".ftz" : "") {
+  Writer(uint64_t seed, emulator::Dim3& block)
+      : random_(seed), isSparse_(seed % 4 == 1), ftz_(seed % 5 == 2 ? ".ftz" : "") {
     const std::vector<emulator::Dim3> shapes{{32},      {64},    {256},   {100},  {7},    {16, 16},
                                              {8, 8, 2}, {4, 16}, {32, 3}, {5, 7}, {48, 2}};
     block = shapes[below(shapes.size())];
@@ -114,7 +115,9 @@ class Writer {
       result = compute("%f", mnemonic + ".f32", result + ", " + source());
     }
     if (below(3) == 0) {
-      result = compute("%f", "fma.rm.f32", compute("%f", "cvt.sat.f32.f32", result) + pick({", 252.0", ", -0.3", ", 1e-40"}) + pick({", 12582913.0", ", -1.5"}));
+      result = compute("%f", "fma.rm.f32",
+                       compute("%f", "cvt.sat.f32.f32", result) + pick({", 252.0", ", -0.3", ", 1e-40"}) +
+                           pick({", 12582913.0", ", -1.5"}));
     }
     if (below(4) == 0) result = compute("%f", pick({"ex2.approx.f32", "ex2.approx.ftz.f32"}), result);
     define(below(2) == 0 ? "mov.b32" : "cvt.rzi.s32.f32", result);
@@ -138,7 +141,10 @@ class Writer {
 
   void local() {
     const auto cell = [&](const char* mask) {
-      return '[' + compute("%r", "add.s32", compute("%r", "and.b32", operand() + mask) + ", " + compute("%r", "mov.u32", "own")) + ']';
+      return '[' +
+             compute("%r", "add.s32",
+                     compute("%r", "and.b32", operand() + mask) + ", " + compute("%r", "mov.u32", "own")) +
+             ']';
     };
     const bool isByte = below(3) == 0;
     const std::string place = cell(isByte ? ", 31" : ", 28");
@@ -251,8 +257,9 @@ class Writer {
         case 7: depth < 3 ? loop(depth, converged) : arithmetic(); break;
         case 8: {
           const std::string guard = condition();
-          if (!isSparse_) line(below(2) == 0 ? fmt::format("@{} xor.b32 %v1, {}", guard, pair())
-                             : fmt::format("@!{} st.global.u32 [%rd3], {}", guard, value()));
+          if (!isSparse_)
+            line(below(2) == 0 ? fmt::format("@{} xor.b32 %v1, {}", guard, pair())
+                               : fmt::format("@!{} st.global.u32 [%rd3], {}", guard, value()));
           define("selp.b32", pair() + ", " + guard);
           break;
         }

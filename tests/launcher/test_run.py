@@ -181,3 +181,18 @@ def test_devices(scenario):
     small = ["--set", "executive.memoryMegabytes=64", "--set", "executive.deviceCount=4"]
     assert described("--device", "t4", *small, CUDA_VISIBLE_DEVICES="3,1") == "2 x Tesla T4 (cudaemu), sm_75, 40 SMs, 64 MB"
     assert described(CUDA_VISIBLE_DEVICES="") == "cudaErrorNoDevice"
+
+
+@pytest.mark.parametrize(
+    ("how", "status", "said"),
+    [
+        ("blocking", 0, "no findings"),
+        ("waits", 0, "no findings"),
+        ("alias", 66, "global-memory race in shift()"),
+        ("early-stream", 66, "race between"),
+        ("late-stream", 69, "may race with shift()"),
+    ],
+)
+def test_an_input_is_watched_where_it_can_race(cudaemu, built, how, status, said):
+    done = cudaemu("run", built / "static", "input", how)
+    assert (done.returncode, said in done.stderr) == (status, True), done.stderr

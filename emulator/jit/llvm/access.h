@@ -73,7 +73,9 @@ class Mover {
   llvm::Value* loadLanes(const Parts& rows, unsigned first, unsigned count, unsigned n);
   void loadRegular(const Parts& rows);
   void storeRegular(const Parts& rows, const std::vector<Value>& sources);
-  bool movesQuads() const { return form_.size() == 16 && form_.data.size() == 4 && !isStrong_ && !e_.instruction().isGuarded(); }
+  bool movesQuads() const {
+    return form_.size() == 16 && form_.data.size() == 4 && !isStrong_ && !e_.instruction().isGuarded();
+  }
   void transposeQuads(Parts& four);
   void loadQuads(llvm::function_ref<llvm::Value*(unsigned lane)> addressOf);
   void storeQuads(llvm::function_ref<llvm::Value*(unsigned lane)> addressOf, const std::vector<Value>& sources);

@@ -143,7 +143,8 @@ std::optional<Value> Emitter::readSpecial(const ptx::Operand& operand, const Sha
   if (kind == ptx::SpecialKind::Laneid) return Value{shape, {firstLane}};
   if (kind != ptx::SpecialKind::Tid) return std::nullopt;
   constexpr size_t kTable = sizeof(PerLane<uint32_t>);
-  if (axis == 0 && plan.block.volume() == plan.block.x) return Value{shape, {b.CreateOr(b.CreateShl(warp, 5), firstLane)}};
+  if (axis == 0 && plan.block.volume() == plan.block.x)
+    return Value{shape, {b.CreateOr(b.CreateShl(warp, 5), firstLane)}};
   llvm::Value* table = at(at(contextPointer(offsetof(Context, threadIndices)), axis * kTable),
                           b.CreateMul(warp, b.getInt32(3 * kTable)));
   if (!shape.isRegular()) return Value{shape, loadVectors(b.getInt32Ty(), table)};

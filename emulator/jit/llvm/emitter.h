@@ -108,8 +108,8 @@ class Emitter {
   llvm::Value* state = nullptr;
   llvm::Value* firstLane = b.getInt32(0);  ///< The one that regular values' scalars belong to.
   llvm::Value* later = nullptr;            ///< As in WarpState.
-  llvm::PHINode* stopped = nullptr;  ///< Heads the block that turns to the next warp.
-  std::vector<bool> isWritten;       ///< By register: whether the region writes it.
+  llvm::PHINode* stopped = nullptr;        ///< Heads the block that turns to the next warp.
+  std::vector<bool> isWritten;             ///< By register: whether the region writes it.
 
   uint32_t position = 0;
   llvm::Value* active = nullptr;
@@ -121,7 +121,9 @@ class Emitter {
   std::optional<Value> readSpecial(const ptx::Operand& operand, const Shape& shape);
   void assign(ptx::RegisterId id, const Parts& parts);
   const llvm::SmallVector<llvm::AllocaInst*, 4>& variablesOf(ptx::RegisterId id);
-  llvm::Value* inFrame(ptx::RegisterId id) { return at(warpPointer(offsetof(Context, frames)), plan.slot(id).offset()); }
+  llvm::Value* inFrame(ptx::RegisterId id) {
+    return at(warpPointer(offsetof(Context, frames)), plan.slot(id).offset());
+  }
   Value fromFrame(ptx::RegisterId id);
   void toFrame(ptx::RegisterId id);
 

@@ -57,8 +57,8 @@ V Formulas::powerOfTwo(V a) {
   for (const float each : std::span(kCoefficients).subspan(1)) result = fused(result, fraction, real(a, each));
   V half = b_.CreateAShr(whole, 1);
   for (V exponent : {half, b_.CreateSub(whole, half)}) {
-    result = b_.CreateFMul(result,
-                           e_.cast(b_.CreateShl(b_.CreateAdd(exponent, integer(whole, 127)), 23), b_.getFloatTy()));
+    result =
+        b_.CreateFMul(result, e_.cast(b_.CreateShl(b_.CreateAdd(exponent, integer(whole, 127)), 23), b_.getFloatTy()));
   }
   if (flushes_) result = b_.CreateSelect(b_.CreateFCmpOLT(result, real(a, 0x1p-126)), real(a, 0), result);
   return b_.CreateSelect(b_.CreateFCmpUNO(a, a), a, result);
@@ -154,7 +154,9 @@ std::optional<Formula> Formulas::floating() {
     case Opcode::Abs:
       formula = unary([this](V x) { return withNan(b_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x), {x}); });
       break;
-    case Opcode::Rcp: formula = unary([this](V x) { return withNan(flushed(b_.CreateFDiv(real(x, 1), x)), {}); }); break;
+    case Opcode::Rcp:
+      formula = unary([this](V x) { return withNan(flushed(b_.CreateFDiv(real(x, 1), x)), {}); });
+      break;
     case Opcode::Sqrt: formula = unary([this, root](V x) { return withNan(root(x), {}); }); break;
     case Opcode::Rsqrt:
       formula = unary([this, root](V x) { return withNan(b_.CreateFDiv(real(x, 1), root(x)), {}); });

@@ -118,15 +118,16 @@ std::optional<Formula> Formulas::integral() {
   if (opcode == Opcode::Mul || opcode == Opcode::Mad) return product();
   if (opcode == Opcode::Mul24 && has({"lo"})) {
     return of(2, [this](Sources x) {
-      const auto low = [&](V a) { return isSigned_ ? b_.CreateAShr(b_.CreateShl(a, 8), 8) : b_.CreateAnd(a, 0xffffff); };
+      const auto low = [&](V a) {
+        return isSigned_ ? b_.CreateAShr(b_.CreateShl(a, 8), 8) : b_.CreateAnd(a, 0xffffff);
+      };
       return b_.CreateMul(low(x[0]), low(x[1]));
     });
   }
   if (opcode == Opcode::Cvta) {
     const uint64_t window = windowOf(mnemonic_.space());
-    return of(1, [this, window](Sources x) {
-      return b_.CreateAdd(x[0], integer(x[0], has({"to"}) ? 0 - window : window));
-    });
+    return of(
+        1, [this, window](Sources x) { return b_.CreateAdd(x[0], integer(x[0], has({"to"}) ? 0 - window : window)); });
   }
   if (opcode == Opcode::Shf && mnemonic_.has("wrap")) {
     return of(3, [this](Sources x) {

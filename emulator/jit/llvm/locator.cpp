@@ -10,7 +10,8 @@ using V = llvm::Value*;
 
 Located Locator::locateRows(int64_t first, int64_t end, bool writes) {
   const Shape& shape = address_.shape;
-  const Bounds bounds = form_.anchor ? anchored(writes) : lookUp(b_.CreateAdd(address_.parts[0], offset(first)), writes);
+  const Bounds bounds =
+      form_.anchor ? anchored(writes) : lookUp(b_.CreateAdd(address_.parts[0], offset(first)), writes);
   V valid = b_.getTrue();
   Located located{{}, bounds.allocation, bounds.base};
   bool mayTryAgain = shape.isMonotonic() && !e_.plan.isByThread && (form_.anchor || !shape.isUniform());
@@ -61,7 +62,8 @@ std::pair<Located, V> Locator::locateActiveLanes(int64_t first, int64_t end, boo
     const auto addressAt = [&](llvm::Intrinsic::ID count, unsigned flip) {
       if (table == nullptr) return start;
       V lane = b_.CreateAnd(b_.CreateXor(b_.CreateBinaryIntrinsic(count, own, b_.getFalse()), flip), kWarpSize - 1);
-      return b_.CreateAdd(start, b_.CreateSExt(e_.load(b_.getInt32Ty(), e_.at(table, b_.CreateShl(lane, 2))), addressType_));
+      return b_.CreateAdd(start,
+                          b_.CreateSExt(e_.load(b_.getInt32Ty(), e_.at(table, b_.CreateShl(lane, 2))), addressType_));
     };
     rows.push_back({start, b_.CreateIsNotNull(own), addressAt(llvm::Intrinsic::cttz, 0),
                     addressAt(llvm::Intrinsic::ctlz, kWarpSize - 1)});
@@ -156,29 +158,26 @@ Locator::Bounds Locator::sharedBounds(V granule) {
 
 Locator::Bounds Locator::sharedBounds(V begin, V size) {
   V base = b_.CreateAdd(b_.CreateZExt(begin, addressType_), offset(static_cast<int64_t>(kSharedWindow)));
-  return {base, b_.CreateZExt(size, addressType_), e_.at(e_.contextPointer(offsetof(Context, shared)), begin),
-          nullptr};
+  return {base, b_.CreateZExt(size, addressType_), e_.at(e_.contextPointer(offsetof(Context, shared)), begin), nullptr};
 }
 
 /// Tools are given offsets of 32 bits.
 V Locator::usable(V size) {
-  return !e_.site().watchesAccesses
-             ? size
-             : b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, size, b_.getInt64(UINT32_MAX));
+  return !e_.site().watchesAccesses ? size
+                                    : b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, size, b_.getInt64(UINT32_MAX));
 }
 
 V Locator::unlessConstant(V allocation, V size) {
   V kind = e_.load(b_.getInt8Ty(), e_.at(allocation, offsetof(Allocation, kind)));
-  return b_.CreateSelect(b_.CreateICmpEQ(kind, b_.getInt8(static_cast<uint8_t>(MemoryKind::Constant))),
-                         b_.getInt64(0), size);
+  return b_.CreateSelect(b_.CreateICmpEQ(kind, b_.getInt8(static_cast<uint8_t>(MemoryKind::Constant))), b_.getInt64(0),
+                         size);
 }
 
 Locator::Bounds Locator::anchored(bool writes) {
   if (form_.place == Place::Shared) {
     const SharedLayout& layout = e_.plan.program.kernel->shared();
     const uint64_t granule = form_.anchor->value / SharedLayout::kGranule;
-    if (form_.anchor->value >= layout.dynamicBegin())
-      return sharedBounds(b_.getInt32(static_cast<uint32_t>(granule)));
+    if (form_.anchor->value >= layout.dynamicBegin()) return sharedBounds(b_.getInt32(static_cast<uint32_t>(granule)));
     const Extent extent = layout.extents(0)[granule];
     return sharedBounds(b_.getInt32(extent.begin), b_.getInt32(extent.size));
   }
@@ -190,8 +189,8 @@ Locator::Bounds Locator::anchored(bool writes) {
     bounds = {
         field(addressType_, offsetof(AnchoredMemory, base)),
         usable(field(addressType_, writes ? offsetof(AnchoredMemory, writableSize) : offsetof(AnchoredMemory, size))),
-        field(b_.getPtrTy(), offsetof(AnchoredMemory, bytes)), field(b_.getPtrTy(), offsetof(AnchoredMemory, allocation)),
-        true};
+        field(b_.getPtrTy(), offsetof(AnchoredMemory, bytes)),
+        field(b_.getPtrTy(), offsetof(AnchoredMemory, allocation)), true};
   });
   return bounds;
 }

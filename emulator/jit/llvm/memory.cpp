@@ -43,7 +43,8 @@ class AccessEmitter {
     llvm::BasicBlock* leave = e_.leaving();
     const auto test = [&] {  // In a loop, since there may be many and few kernels come here.
       std::array<uint32_t, kWarpSize> table{};
-      for (size_t n = 0; n < displacements.size(); ++n) table[n] = static_cast<uint32_t>(displacements[n] - displacements[0]);
+      for (size_t n = 0; n < displacements.size(); ++n)
+        table[n] = static_cast<uint32_t>(displacements[n] - displacements[0]);
       llvm::AllocaInst* left = e_.variable(b_.getInt32Ty());
       b_.CreateStore(b_.getInt32(static_cast<uint32_t>(displacements.size())), left);
       llvm::BasicBlock* body = e_.newBlock();
@@ -52,8 +53,11 @@ class AccessEmitter {
       b_.SetInsertPoint(body);
       V index = b_.CreateSub(b_.CreateLoad(b_.getInt32Ty(), left), b_.getInt32(1));
       b_.CreateStore(index, left);
-      V further = b_.CreateSExt(e_.load(b_.getInt32Ty(), e_.at(e_.table(table), b_.CreateShl(index, 2))), b_.getInt64Ty());
-      e_.expect(b_.CreateIsNotNull(callHook(offsetof(Context, isWritten), displacements[0], regionBase, allocation, further)), leave);
+      V further =
+          b_.CreateSExt(e_.load(b_.getInt32Ty(), e_.at(e_.table(table), b_.CreateShl(index, 2))), b_.getInt64Ty());
+      e_.expect(
+          b_.CreateIsNotNull(callHook(offsetof(Context, isWritten), displacements[0], regionBase, allocation, further)),
+          leave);
       b_.CreateCondBr(b_.CreateIsNull(index), after, body);
       b_.SetInsertPoint(after);
     };
@@ -159,10 +163,11 @@ class AccessEmitter {
     if (further != nullptr) base = b_.CreateAdd(base, further);
     llvm::Type* word = b_.getInt32Ty();
     llvm::Type* pointer = b_.getPtrTy();
-    return b_.CreateCall(llvm::FunctionType::get(word, {pointer, word, word, word, b_.getInt64Ty(), pointer, pointer}, false),
-                    e_.contextPointer(hook),
-                    {e_.context, b_.getInt32(e_.position), e_.warp, e_.guarded, base, offsets,
-                     allocation != nullptr ? allocation : llvm::Constant::getNullValue(pointer)});
+    return b_.CreateCall(
+        llvm::FunctionType::get(word, {pointer, word, word, word, b_.getInt64Ty(), pointer, pointer}, false),
+        e_.contextPointer(hook),
+        {e_.context, b_.getInt32(e_.position), e_.warp, e_.guarded, base, offsets,
+         allocation != nullptr ? allocation : llvm::Constant::getNullValue(pointer)});
   }
 
   void logValues(const std::vector<Value>& sources) {

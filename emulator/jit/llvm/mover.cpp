@@ -37,7 +37,7 @@ void Mover::moveLanes(V origin, const Parts& offsets, const std::vector<Value>& 
     if (form_.action == Action::Load) return loadQuads(addressOf);
     return e_.choose(isFull(), [&] { storeQuads(addressOf, sources); }, moveSome);
   }
-  form_.action == Action::Load && form_.elementBytes() >= 4 && !isStrong_ ? gather(origin, offsets) : moveSome();
+  form_.action == Action::Load&& form_.elementBytes() >= 4 && !isStrong_ ? gather(origin, offsets) : moveSome();
 }
 
 /// Transposes each 4 x 4 words that stand at one place in four vectors.
@@ -112,16 +112,15 @@ V Mover::loadLanes(const Parts& rows, unsigned first, unsigned count, unsigned n
   int64_t least = INT64_MAX;
   int64_t most = INT64_MIN;
   for (unsigned lane = first; lane < first + count; ++lane)
-    std::tie(least, most) =
-        std::pair(std::min(least, shape_.step(lane)), std::max(most, shape_.step(lane)));
+    std::tie(least, most) = std::pair(std::min(least, shape_.step(lane)), std::max(most, shape_.step(lane)));
   const auto span = static_cast<unsigned>((most - least + form_.size()) / bytes);
   if (span <= 4 * count && (span & (span - 1)) == 0) {
     llvm::SmallVector<int, 16> order;
     for (unsigned lane = first; lane < first + count; ++lane)
       order.push_back(static_cast<int>((shape_.step(lane) - least) / bytes + n));
-    return b_.CreateShuffleVector(loadData(llvm::FixedVectorType::get(elementType(), span),
-                                           e_.signedAt(rows[first / shape_.rowLanes()], least)),
-                                  order);
+    return b_.CreateShuffleVector(
+        loadData(llvm::FixedVectorType::get(elementType(), span), e_.signedAt(rows[first / shape_.rowLanes()], least)),
+        order);
   }
   if (count > 8)
     return llvm::concatenateVectors(

@@ -86,7 +86,8 @@ class RegionEmitter {
     for (const BlockId block : reach_.blocks) {
       b_.SetInsertPoint(starts_[block]);
       e_.startBlock();
-      e_.active = plan_.isByThread || plan_.runsWithAll(block) ? all : b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block));
+      e_.active =
+          plan_.isByThread || plan_.runsWithAll(block) ? all : b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block));
       b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
       emitFrom(plan_.cfg.blocks[block].begin);
     }

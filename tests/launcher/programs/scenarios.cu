@@ -16,6 +16,29 @@ __global__ void await(volatile int* flag) {
   }
 }
 
+__global__ void shift(const int* in, int* out) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  out[i] = in[i + 1] + 1;
+}
+
+// A launch that is large enough for its input to go unwatched, unless `how` gives a reason to watch it.
+static void readLargeInput(const std::string& how) {
+  constexpr size_t kBytes = (1 << 17) + 4;
+  int* in = nullptr;
+  int* out = nullptr;
+  cudaStream_t stream = nullptr;
+  cudaMalloc(&in, kBytes);
+  cudaMalloc(&out, kBytes);
+  cudaMemset(in, 0, kBytes);
+  if (how == "early-stream") cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  cudaDeviceSynchronize();
+  shift<<<128, 256>>>(in, how == "alias" ? in : out);
+  if (how == "waits") cudaDeviceSynchronize();
+  if (stream == nullptr) cudaStreamCreateWithFlags(&stream, how == "late-stream" || how == "waits" ? cudaStreamNonBlocking : 0);
+  cudaMemsetAsync(in, 1, kBytes, stream);
+  cudaDeviceSynchronize();
+}
+
 static void show(cudaError_t error) { std::printf("%s\n", cudaGetErrorName(error)); }
 
 int main(int argc, char** argv) {
@@ -41,6 +64,7 @@ int main(int argc, char** argv) {
     if (fork() == 0) return show(cudaDeviceSynchronize()), 0;
     wait(nullptr);
   }
+  if (scenario == "input") readLargeInput(argv[2]);
   if (scenario == "spin") {
     int* flag = nullptr;
     cudaMallocHost(&flag, sizeof *flag);
