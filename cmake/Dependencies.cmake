@@ -7,7 +7,8 @@ pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
-pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 
 # The library needs only the toolkit's headers; the tests and samples need its compiler too.
 file(GLOB wheels ${PROJECT_SOURCE_DIR}/.toolkit/nvidia/cu*/bin)

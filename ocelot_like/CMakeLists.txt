@@ -29,6 +29,7 @@ target_compile_definitions(cudaemu_launcher PRIVATE CUDAEMU_VERSION="${PROJECT_V
 target_link_options(cudaemu_launcher PRIVATE LINKER:--as-needed)
 set_target_properties(cudaemu_launcher PROPERTIES OUTPUT_NAME cudaemu)
 add_dependencies(cudaemu_launcher cudaemu)
+add_dependencies(cudaemu cudaemu_editor)
 if(TARGET cudaemu_jit)
   add_dependencies(cudaemu_launcher cudaemu_jit)
 endif()

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <boost/describe.hpp>
 #include <boost/json.hpp>
-#include <numeric>
 #include <utility>
 
 #include "analysis/json_text.h"
+#include "analysis/edit_distance.h"
 #include "analysis/pattern.h"
 #include "ocelot_like/config/document.h"
 #include "ocelot_like/config/files.h"
@@ -65,19 +65,6 @@ void assign(std::vector<std::string>& field, const Key& key, const json::value& 
   field = json::value_to<std::vector<std::string>>(value);
 }
 
-size_t editDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char next : a) {
-    size_t diagonal = row[0]++;
-    for (size_t n = 0; n < b.size(); ++n) {
-      const size_t replaced = diagonal + (std::tolower(next) == std::tolower(b[n]) ? 0 : 1);
-      diagonal = std::exchange(row[n + 1], std::min({replaced, row[n] + 1, row[n + 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 /// Sets the fields that an object names.
 template <class Settings>
 void assignMembers(Settings& settings, const Key& key, const json::object& members) {
@@ -87,7 +74,7 @@ void assignMembers(Settings& settings, const Key& key, const json::object& membe
     std::pair<size_t, std::string_view> nearest{SIZE_MAX, {}};
     boost::mp11::mp_for_each<boost::describe::describe_members<Settings, boost::describe::mod_public>>([&](auto field) {
       if (member.key() == field.name) assign(settings.*field.pointer, own, member.value());
-      nearest = std::min(nearest, {editDistance(member.key().substr(0, 200), field.name), field.name});
+      nearest = std::min(nearest, {analysis::editDistance(member.key().substr(0, 200), field.name), field.name});
     });
     if (member.key() != nearest.second)
       throw Error(fmt::format("unknown key {}; the nearest valid one is {}.{}", path, key.path, nearest.second));
@@ -119,7 +106,7 @@ std::string_view nearestKey(std::string_view path) {
   for (const Key& key : kKeys) {
     for (size_t end = 0; end != std::string_view::npos;) {
       const std::string_view name = key.path.substr(0, end = key.path.find('.', end + 1));
-      const size_t distance = std::min(editDistance(path, name), 2 * editDistance(lastPart(path), lastPart(name)) + 3);
+      const size_t distance = std::min(analysis::editDistance(path, name), 2 * analysis::editDistance(lastPart(path), lastPart(name)) + 3);
       best = std::min(best, {distance, name});
     }
   }

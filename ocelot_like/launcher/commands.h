@@ -10,6 +10,7 @@ namespace cudaemu::launcher {
 using Arguments = std::vector<std::string>;
 
 int run(const Arguments& arguments);
+int debug(const Arguments& arguments);
 int showPtx(const Arguments& arguments);
 int showTrace(const Arguments& arguments);
 int build(const Arguments& arguments);

@@ -18,6 +18,7 @@ struct Command {
 // clang-format off
 constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
     {"run", "[OPTIONS] [--] PROGRAM [ARGS]", "run a program and its children on the emulator", run},
+    {"debug", "[OPTIONS] [--] PROGRAM [ARGS]", "the same, under the kernel debugger", debug},
     {"ptx", "[--kernels | --cfg] FILE", "print the PTX in a file, its kernels, or its control flow", showPtx},
     {"trace", "DIR [--launch|--block|--warp N]", "check a trace folder and print its summary, or one warp", showTrace},
     {"nvcc", "ARGS", "run nvcc so that it keeps PTX and line information", compile},

@@ -14,4 +14,7 @@ struct Invocation {
 Invocation parseOptions(const Arguments& arguments);
 std::string describeOptions();
 
+/// Runs the command with the library preloaded, merges the reports of its processes, and gives the exit status.
+int supervise(config::Configuration configuration, const Arguments& command);
+
 }  // namespace cudaemu::launcher

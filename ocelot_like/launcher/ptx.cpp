@@ -12,48 +12,13 @@
 #include "ocelot_like/model/elf_file.h"
 #include "ptx/cfg.h"
 #include "ptx/error.h"
-#include "ptx/fatbin.h"
 #include "ptx/parser/parser.h"
 #include "ptx/printer.h"
 
 namespace cudaemu::launcher {
 namespace {
 
-using Bytes = std::span<const std::byte>;
-
 constexpr int kNoPtxStatus = 69;
-constexpr size_t kFatbinHeaderSize = 16;
-
-void addFatbins(std::vector<std::string>& texts, Bytes bytes) {
-  while (!bytes.empty()) {
-    const auto entries = ptx::readFatbin(bytes);
-    if (const ptx::FatbinEntry* entry = ptx::choosePtx(entries, 90)) texts.push_back(entry->unpack());
-    bytes = bytes.subspan(std::max(ptx::fatbinSize(bytes.data()), kFatbinHeaderSize));
-    bytes = {std::ranges::find_if(bytes, [](std::byte byte) { return byte != std::byte{0}; }), bytes.end()};
-  }
-}
-
-void addSections(std::vector<std::string>& texts, const model::ElfFile& file) {
-  if (!file.isValid()) throw ptx::Error("this ELF file is damaged or cut short");
-  for (const char* name : {".nv_fatbin", "__nv_relfatbin"}) {
-    for (const std::span<const char> section : file.sections(name)) {
-      if (section.empty()) throw ptx::Error(fmt::format("its section {} is cut short", name));
-      addFatbins(texts, std::as_bytes(section));
-    }
-  }
-}
-
-std::vector<std::string> textsIn(std::string file) {
-  std::vector<std::string> texts;
-  if (file.starts_with(ELFMAG)) {
-    addSections(texts, model::ElfFile(std::span<const char>(file)));
-  } else if (file.starts_with("\x50\xed\x55\xba")) {
-    addFatbins(texts, std::as_bytes(std::span(file)));
-  } else {
-    texts.push_back(std::move(file));
-  }
-  return texts;
-}
 
 void listKernels(const ptx::Module& module) {
   for (const ptx::Function& function : module.functions) {
@@ -91,7 +56,7 @@ int showPtx(const Arguments& arguments) {
   if (files.size() != 1 || files[0].starts_with("--"))
     throw config::Error("usage: cudaemu ptx [--kernels | --cfg] FILE");
   try {
-    const std::vector<std::string> texts = textsIn(config::readFile(files[0]));
+    const std::vector<std::string> texts = model::ptxInFile(config::readFile(files[0]));
     for (const std::string& text : texts) show(ptx::parse(text));
     if (!texts.empty()) return 0;
   } catch (const ptx::SyntaxError& error) {

@@ -47,10 +47,21 @@ class RunFolder {
   std::string path_;
 };
 
-void prepend(const char* variable, const std::string& entry) {
-  const char* before = std::getenv(variable);
-  setenv(variable, (before == nullptr || *before == 0 ? entry : entry + ':' + before).c_str(), 1);
-}
+/// Puts an entry first in a list in the environment, for as long as it lives.
+class Prepended {
+ public:
+  Prepended(const char* variable, const std::string& entry) : variable_(variable) {
+    if (const char* before = std::getenv(variable)) before_ = before;
+    setenv(variable, (before_.empty() ? entry : entry + ':' + before_).c_str(), 1);
+  }
+  Prepended(const Prepended&) = delete;
+  Prepended& operator=(const Prepended&) = delete;
+  ~Prepended() { setenv(variable_, before_.c_str(), 1); }
+
+ private:
+  const char* variable_;
+  std::string before_;
+};
 
 /// The loader splits its variables at spaces and colons, and has no quoting.
 fs::path loadableLibraryFolder(const RunFolder& folder) {
@@ -73,6 +84,8 @@ void sayClosingLines(const analysis::Report& report) {
   config::say(analysis::summarise(report));
 }
 
+}  // namespace
+
 int supervise(config::Configuration configuration, const Arguments& command) {
   if (command.empty()) throw config::Error("there is no program to run; see cudaemu --help");
   config::prepareOutputs(configuration);
@@ -82,9 +95,9 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   const fs::path libraries = loadableLibraryFolder(folder);
   setenv(config::kSettingsVariable, toJson(configuration).c_str(), 1);
   setenv(config::kRunFolderVariable, folder.path().c_str(), 1);
-  prepend("LD_PRELOAD", libraries / "libcudaemu.so");
-  prepend("LD_LIBRARY_PATH", libraries / "cudaemu");
-  prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  const Prepended preload("LD_PRELOAD", libraries / "libcudaemu.so");
+  const Prepended standIns("LD_LIBRARY_PATH", libraries / "cudaemu");
+  const Prepended sanitiser("ASAN_OPTIONS", "verify_asan_link_order=0");
   const Ending ending = spawnAndWait(command);
 
   analysis::Report report = folder.merged();
@@ -101,8 +114,6 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   if (!configuration.quiet && ending.hasStarted) sayClosingLines(report);
   return config::exitStatus(configuration, report, ending.status);
 }
-
-}  // namespace
 
 int run(const Arguments& arguments) {
   const auto [loaded, command] = parseOptions(arguments);

@@ -1,14 +1,41 @@
 #include "ocelot_like/model/elf_file.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+
+#include "ptx/error.h"
 #include <cstring>
 
 namespace cudaemu::model {
+namespace {
+
+constexpr size_t kFatbinHeaderSize = 16;
+
+void addFatbins(std::vector<std::string>& texts, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const auto entries = ptx::readFatbin(bytes);
+    if (const ptx::FatbinEntry* entry = ptx::choosePtx(entries, 90)) texts.push_back(entry->unpack());
+    bytes = bytes.subspan(std::max(ptx::fatbinSize(bytes.data()), kFatbinHeaderSize));
+    bytes = {std::ranges::find_if(bytes, [](std::byte byte) { return byte != std::byte{0}; }), bytes.end()};
+  }
+}
+
+void addSections(std::vector<std::string>& texts, const ElfFile& file) {
+  if (!file.isValid()) throw ptx::Error("this ELF file is damaged or cut short");
+  for (const char* name : {".nv_fatbin", "__nv_relfatbin"}) {
+    for (const std::span<const char> section : file.sections(name)) {
+      if (section.empty()) throw ptx::Error(fmt::format("its section {} is cut short", name));
+      addFatbins(texts, std::as_bytes(section));
+    }
+  }
+}
+
+}  // namespace
 
 ElfFile::ElfFile(const char* path) {
   const int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -92,5 +119,19 @@ std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsign
   }
   return nearest == nullptr ? std::vector<std::string>{} : ptxInCubin(nearest->unpack());
 }
+
+std::vector<std::string> ptxInFile(std::string file) {
+  std::vector<std::string> texts;
+  if (file.starts_with(ELFMAG)) {
+    addSections(texts, ElfFile(std::span<const char>(file)));
+  } else if (file.starts_with("\x50\xed\x55\xba")) {
+    addFatbins(texts, std::as_bytes(std::span(file)));
+  } else {
+    texts.push_back(std::move(file));
+  }
+  return texts;
+}
+
+bool isDeviceRuntime(std::string_view text) { return text.find("__CNPRT_VERSION_NUMBER__") != std::string_view::npos; }
 
 }  // namespace cudaemu::model

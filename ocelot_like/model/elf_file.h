@@ -67,4 +67,10 @@ std::vector<std::string> ptxInCubin(std::span<const char> cubin);
 /// The PTX that a device would choose from a fatbin, or else what a cubin there keeps. Throws ptx::Error.
 std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture);
 
+/// The PTX in the contents of a program, a fatbin or a text file. Throws ptx::Error.
+std::vector<std::string> ptxInFile(std::string file);
+
+/// NVIDIA's cudadevrt, which a device link adds. The emulator supplies its functions itself.
+bool isDeviceRuntime(std::string_view text);
+
 }  // namespace cudaemu::model

@@ -13,6 +13,7 @@
 #include "emulator/execution/launch.h"
 #include "emulator/memory/address_space.h"
 #include "ocelot_like/model/child_launches.h"
+#include "ocelot_like/model/debugging.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/process.h"
@@ -286,6 +287,7 @@ void launch(const void* function, LaunchShape shape, void** arguments, void** ex
     if (id == cudaLaunchAttributeProgrammaticEvent) queue->record(find<Event>(value.programmaticEvent.event));
     if (id == cudaLaunchAttributeLaunchCompletionEvent) queue->record(find<Event>(value.launchCompletionEvent.event));
   }
+  if (operation) holdForDebugger(*operation);
   if (operation && launchesBlock()) {
     waitQuietlyFor(operation);
     queue->context.settle();

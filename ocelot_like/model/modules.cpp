@@ -55,8 +55,6 @@ ptx::Module linked(std::vector<ptx::Module> parts) {
 
 }  // namespace
 
-bool isDeviceRuntime(std::string_view text) { return text.find("__CNPRT_VERSION_NUMBER__") != std::string_view::npos; }
-
 JitLog::JitLog(std::span<const cudaJitOption> options, std::span<void*> values) {
   const auto valueOf = [&](cudaJitOption option) {
     const auto found = std::ranges::find(options, option);

@@ -18,6 +18,7 @@
 #include "ocelot_like/config/outputs.h"
 #include "ocelot_like/model/child_launches.h"
 #include "ocelot_like/model/context.h"
+#include "ocelot_like/model/debugging.h"
 #include "ocelot_like/model/engine.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/graph.h"
@@ -44,6 +45,7 @@ config::Configuration readConfiguration() {
   std::error_code ignored;  // The program may change its working folder later.
   for (std::string& path : loaded.configuration.reportFiles) path = std::filesystem::current_path(ignored) / path;
   config::prepareOutputs(loaded.configuration);
+  prepareForDebugger(loaded.configuration);
   return loaded.configuration;
 }
 
@@ -84,6 +86,7 @@ struct Process {
   Process() {
     for (const auto& tool : ownedTools) tools.push_back(tool.get());
     machine.engine = engine.get();
+    if (configuration.debug) scheduler.runOneAtATime();
     addGraphBuiltins(machine);
     addDeviceRuntime(machine);
   }
@@ -161,7 +164,7 @@ void giveUp(std::string reason, cudaError_t error) {
 
 emulator::HostStack caller() {
   emulator::HostStack stack{thisThread().call.name};
-  if (!configuration().checksAnything()) return stack;
+  if (!configuration().checksAnything() && !configuration().debug) return stack;
   std::array<void*, emulator::HostStack::kMaxFrames + 10> frames{};
   for (void* frame : std::span(frames.data(), static_cast<size_t>(backtrace(frames.data(), frames.size())))) {
     const bool isOurs = frame >= &__ehdr_start && frame < &__etext;

@@ -8,6 +8,7 @@
 #include "analysis/races/race_detector.h"
 #include "analysis/streams/stream_race_detector.h"
 #include "analysis/sync/sync_checker.h"
+#include "ocelot_like/model/debugging.h"
 #include "ocelot_like/model/tracers.h"
 
 namespace cudaemu::model {
@@ -77,6 +78,7 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   } catch (const std::runtime_error& error) {
     throw config::Error(error.what());
   }
+  if (configuration.debug) tools.push_back(makeDebugger(configuration, collector));
   return tools;
 }
 

@@ -1,0 +1,77 @@
+#include "ocelot_like/model/debugging.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "analysis/debugger/debugger.h"
+#include "ocelot_like/config/outcome.h"
+#include "ocelot_like/model/debug_channel.h"
+#include "ocelot_like/model/process.h"
+
+/// `cudaemu-gdb.py` sets it while gdb steps over a launch.
+extern "C" [[gnu::visibility("default")]] constinit std::atomic<int> cudaemuStepIntoLaunch;
+constinit std::atomic<int> cudaemuStepIntoLaunch = 0;
+
+namespace cudaemu::model {
+namespace {
+
+using analysis::debugger::Debugger;
+
+/// `cudaemu-gdb.py` sets it for the program that gdb runs.
+constexpr const char* kGdbVariable = "CUDAEMU_UNDER_GDB";
+
+constinit Debugger* debugger = nullptr;
+
+void onInterrupt(int signal) {
+  if (debugger->interrupt()) return;
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void takeInterrupts() {
+  struct sigaction action{};
+  if (sigaction(SIGINT, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
+  action.sa_handler = onInterrupt;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+}
+
+}  // namespace
+
+void prepareForDebugger(config::Configuration& configuration) {
+  configuration.debug |= std::getenv(kGdbVariable) != nullptr;
+  if (configuration.debug) configuration.kernelTimeout = 0;
+}
+
+std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& configuration, analysis::Collector& collector) {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&makeDebugger), &library);
+  std::error_code ignored;
+  const std::filesystem::path folder = std::filesystem::canonical(library.dli_fname, ignored).parent_path();
+  const auto end = [&configuration, &collector] {
+    collector.addIncomplete("the program was ended from the debugger");
+    std::fflush(stdout);
+    _exit(config::exitStatus(configuration, collector.report(), 0));
+  };
+  auto made = Debugger::make(collector, {.session = DebugChannel::inherit().sessionOptions(folder, "/proc/self/exe"),
+                                         .alwaysAttaches = configuration.debugAlwaysAttach,
+                                         .kernelFilter = configuration.debugKernelFilter,
+                                         .hasCheckers = configuration.checksAnything(),
+                                         .takeHostStep = [] { return cudaemuStepIntoLaunch.exchange(0) != 0; },
+                                         .endProgram = end});
+  debugger = made.get();
+  takeInterrupts();
+  return made;
+}
+
+void holdForDebugger(const emulator::Operation& launch) {
+  if (debugger == nullptr) return;
+  modelMutex().unlock();
+  debugger->holdHost(launch);
+  modelMutex().lock();
+}
+
+}  // namespace cudaemu::model

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "analysis/findings/collector.h"
+#include "emulator/tool.h"
+#include "ocelot_like/config/configuration.h"
+
+// The kernel debugger's place in the process.
+
+namespace cudaemu::model {
+
+/// Switches the debugger on if gdb's script asks for it, and turns off what would end a launch while it stands still.
+void prepareForDebugger(config::Configuration& configuration);
+
+/// At most once. It takes SIGINT if the program has left that alone.
+std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& configuration, analysis::Collector& collector);
+
+/// See `Debugger::holdHost`. It does nothing without the debugger.
+void holdForDebugger(const emulator::Operation& launch);
+
+}  // namespace cudaemu::model
