@@ -9,8 +9,8 @@ namespace {
 /// Each of these lists the fields once, for writing and for reading.
 template <class Self, class Visit>
 void visitBreakpoint(Self& self, Visit visit) {
-  visit(self.description, self.spec.function, self.spec.file, self.spec.line, self.conditionText, self.isPending, self.isTemporary,
-        self.isEnabled, self.hits, self.ignoreCount);
+  visit(self.description, self.spec.function, self.spec.file, self.spec.line, self.conditionText, self.isPending,
+        self.isTemporary, self.isEnabled, self.hits, self.ignoreCount);
 }
 
 template <class Self, class Visit>

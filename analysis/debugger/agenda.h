@@ -39,7 +39,7 @@ struct Agenda {
   unsigned lastNumber = 0;
   bool allowsPending = false;
   bool stopsAtNextKernel = false;
-  std::vector<std::string> displays;        ///< Empty where one has been deleted.
+  std::vector<std::string> displays;  ///< Empty where one has been deleted.
   std::vector<std::string> sourceFolders;
   std::vector<std::string> steppedKernels;  ///< Those in which a finding came too late to stop at.
   Wish wish = Wish::None;

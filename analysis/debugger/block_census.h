@@ -22,7 +22,8 @@ class BlockCensus {
   }
 
   emulator::Block* find(emulator::Dim3 index) const {
-    const auto found = std::ranges::find_if(seats_, [&](const Seat& seat) { return seat.block != nullptr && seat.block->index() == index; });
+    const auto found = std::ranges::find_if(
+        seats_, [&](const Seat& seat) { return seat.block != nullptr && seat.block->index() == index; });
     return found == seats_.end() ? nullptr : found->block;
   }
 
@@ -37,7 +38,8 @@ class BlockCensus {
 
   bool hasStarted(emulator::Dim3 index) const {
     const auto holds = [number = numberOf(index)](Run run) { return run.begin <= number && number < run.end; };
-    return find(index) != nullptr || std::ranges::any_of(seats_, [&](const Seat& seat) { return std::ranges::any_of(seat.runs, holds); });
+    return find(index) != nullptr ||
+           std::ranges::any_of(seats_, [&](const Seat& seat) { return std::ranges::any_of(seat.runs, holds); });
   }
 
   uint64_t started() const {

@@ -11,7 +11,9 @@
 namespace cudaemu::analysis::debugger {
 namespace {
 
-bool isNumber(std::string_view text) { return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos; }
+bool isNumber(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
 
 std::string currentFile(Session& session) {
   if (!session.listing.file.empty()) return session.listing.file;
@@ -35,7 +37,8 @@ Spec parseSpec(Session& session, std::string_view text) {
 
 std::string explainMiss(Session& session, const Spec& spec) {
   if (!spec.function.empty())
-    return fmt::format("there is no kernel or device function {}{}", spec.function, nearestOf(spec.function, functionNames(session)));
+    return fmt::format("there is no kernel or device function {}{}", spec.function,
+                       nearestOf(spec.function, functionNames(session)));
   if (spec.file.empty()) return fmt::format("no instruction is at PTX line {}; disassemble shows the lines", spec.line);
   std::vector<std::string> names;
   std::pair<int64_t, uint32_t> nearest{INT64_MAX, 0};
@@ -47,8 +50,10 @@ std::string explainMiss(Session& session, const Spec& spec) {
     }
   }
   if (names.empty()) return "the device code has no line information; build it with -lineinfo or -G";
-  if (nearest.second == 0) return fmt::format("no device code comes from a file {}{}", spec.file, nearestOf(fileName(spec.file), names));
-  return fmt::format("there is no device code at {0}:{1}; the nearest is {0}:{2}", fileName(spec.file), spec.line, nearest.second);
+  if (nearest.second == 0)
+    return fmt::format("no device code comes from a file {}{}", spec.file, nearestOf(fileName(spec.file), names));
+  return fmt::format("there is no device code at {0}:{1}; the nearest is {0}:{2}", fileName(spec.file), spec.line,
+                     nearest.second);
 }
 
 /// Splits "... if CONDITION".
@@ -66,8 +71,12 @@ Breakpoint takeCondition(std::string_view& text) {
 void requireKnown(const Expression& expression, const std::vector<std::string>& names, const Place& place) {
   if (expression.kind == Expression::Kind::Type || expression.kind == Expression::Kind::Sizeof) return;
   for (const Expression& operand : expression.operands) requireKnown(operand, names, place);
-  if (expression.kind != Expression::Kind::Name || expression.text[0] == '$' || std::ranges::count(names, variableName(expression.text)) != 0) return;
-  throw Error(fmt::format("there is no {} at {}{}{}", expression.text, toText(place), place.isDescribed ? "" : " (-G would add local variables)", nearestOf(expression.text, names)));
+  if (expression.kind != Expression::Kind::Name || expression.text[0] == '$' ||
+      std::ranges::count(names, variableName(expression.text)) != 0)
+    return;
+  throw Error(fmt::format("there is no {} at {}{}{}", expression.text, toText(place),
+                          place.isDescribed ? "" : " (-G would add local variables)",
+                          nearestOf(expression.text, names)));
 }
 
 /// A condition's mistakes are better told now than when a thread gets there.
@@ -101,9 +110,11 @@ void addBreakpoint(Session& session, std::string_view text, bool isTemporary) {
   std::tie(breakpoint.spec, place) = locate(session, text);
   breakpoint.isPending = !place;
   if (place && breakpoint.condition) checkNames(session, *breakpoint.condition, *place);
-  breakpoint.description = place ? fmt::format("in {} at {}", place->function, toText(*place)) : fmt::format("at {}, pending until its code is loaded", text);
+  breakpoint.description = place ? fmt::format("in {} at {}", place->function, toText(*place))
+                                 : fmt::format("at {}, pending until its code is loaded", text);
   const unsigned number = add(session, breakpoint);
-  session.say(fmt::format("{} {} {}", isTemporary ? "Temporary breakpoint" : "Breakpoint", number, breakpoint.description));
+  session.say(
+      fmt::format("{} {} {}", isTemporary ? "Temporary breakpoint" : "Breakpoint", number, breakpoint.description));
 }
 
 unsigned existing(Session& session, std::string_view text) {
@@ -111,14 +122,16 @@ unsigned existing(Session& session, std::string_view text) {
   const auto& all = session.agenda.breakpoints;
   if (all.contains(number)) return number;
   if (all.empty()) throw Error("there are no breakpoints");
-  const auto nearest = std::ranges::min_element(all, {}, [&](const auto& each) { return std::abs(int64_t{each.first} - number); });
+  const auto nearest =
+      std::ranges::min_element(all, {}, [&](const auto& each) { return std::abs(int64_t{each.first} - number); });
   throw Error(fmt::format("there is no breakpoint {}; the nearest is {}", number, nearest->first));
 }
 
 /// "1 3-5", or all.
 std::vector<unsigned> chosen(Session& session, std::string_view text) {
   std::vector<unsigned> numbers;
-  if (std::string_view rest = text; !rest.empty() && std::string_view("breakpoints").starts_with(takeWord(rest))) text = rest;
+  if (std::string_view rest = text; !rest.empty() && std::string_view("breakpoints").starts_with(takeWord(rest)))
+    text = rest;
   for (bool isFirst = true; isFirst || !text.empty(); isFirst = false) {
     const std::string_view range = takeWord(text);
     const unsigned first = range.empty() ? 0 : existing(session, range.substr(0, range.find('-')));
@@ -134,7 +147,8 @@ std::vector<unsigned> chosen(Session& session, std::string_view text) {
 
 std::vector<std::string> functionNames(Session& session) {
   std::vector<std::string> names;
-  for (Symbols* symbols : session.allSymbols()) names.insert(names.end(), symbols->functionNames().begin(), symbols->functionNames().end());
+  for (Symbols* symbols : session.allSymbols())
+    names.insert(names.end(), symbols->functionNames().begin(), symbols->functionNames().end());
   return names;
 }
 
@@ -161,7 +175,8 @@ void setTemporaryBreakpoint(Session& session, std::string_view arguments) { addB
 
 void setWatchpoint(Session& session, std::string_view arguments) {
   // Memory is always watched by its location.
-  if (std::string_view rest = arguments; takeWord(rest) == "-l" || arguments.starts_with("-location ")) arguments = rest;
+  if (std::string_view rest = arguments; takeWord(rest) == "-l" || arguments.starts_with("-location "))
+    arguments = rest;
   Breakpoint watchpoint = takeCondition(arguments);
   Thread thread = session.focus();
   watchpoint.watch = std::make_shared<Watch>(parseExpression(arguments), thread);
@@ -185,7 +200,8 @@ void setCondition(Session& session, std::string_view arguments) {
   Breakpoint& breakpoint = session.agenda.breakpoints[existing(session, takeWord(arguments))];
   std::optional<Expression> condition = arguments.empty() ? std::nullopt : std::optional(parseExpression(arguments));
   for (Symbols* symbols : session.allSymbols()) {
-    const std::optional<Place> place = condition && !breakpoint.watch ? symbols->placeOf(breakpoint.spec) : std::nullopt;
+    const std::optional<Place> place =
+        condition && !breakpoint.watch ? symbols->placeOf(breakpoint.spec) : std::nullopt;
     if (place) checkNames(session, *condition, *place);
   }
   breakpoint.condition = std::move(condition);
@@ -199,9 +215,11 @@ void ignoreBreakpoint(Session& session, std::string_view arguments) {
 }
 
 void showBreakpoints(Session& session, std::string_view /*arguments*/) {
-  session.say(session.agenda.breakpoints.empty() ? "No breakpoints or watchpoints." : "Num  Type        Disp  Enb  What");
+  session.say(session.agenda.breakpoints.empty() ? "No breakpoints or watchpoints."
+                                                 : "Num  Type        Disp  Enb  What");
   for (const auto& [number, each] : session.agenda.breakpoints) {
-    session.say(fmt::format("{:<5}{:12}{:6}{:5}{}", number, each.watch ? "watchpoint" : "breakpoint", each.isTemporary ? "del" : "keep", each.isEnabled ? "y" : "n", each.description));
+    session.say(fmt::format("{:<5}{:12}{:6}{:5}{}", number, each.watch ? "watchpoint" : "breakpoint",
+                            each.isTemporary ? "del" : "keep", each.isEnabled ? "y" : "n", each.description));
     if (each.condition) session.say("     stop only if " + each.conditionText);
     if (each.hits != 0) session.say("     already hit " + counted(each.hits, "time"));
     if (each.ignoreCount != 0) session.say("     will ignore the next " + counted(each.ignoreCount, "crossing"));

@@ -51,7 +51,8 @@ Session::Listing findListing(Session& session, std::string_view text) {
   }
   std::string file = digits == 0 ? session.listing.file : std::string(text.substr(0, digits - 1));
   const std::vector<std::string> paths = filePaths(session);
-  const auto known = std::ranges::find_if(paths, [&](const std::string& path) { return file.empty() ? path.ends_with(".cu") : isSameFile(path, file); });
+  const auto known = std::ranges::find_if(
+      paths, [&](const std::string& path) { return file.empty() ? path.ends_with(".cu") : isSameFile(path, file); });
   if (known != paths.end()) file = *known;
   if (file.empty()) throw Error("no source file is known; build with -lineinfo or -G, or use disassemble");
   if (known == paths.end() && session.sources.linesOf(file).empty()) {
@@ -69,7 +70,8 @@ void showCode(Session& session, const ptx::Module& module, const CodeMap& map, u
   const uint32_t end = isWhole || size <= kMostInstructions ? size : std::min(size, first + kMostInstructions / 4);
   std::set<std::pair<uint32_t, std::string>> labels;
   for (const ptx::Instruction& instruction : code.instructions) {
-    for (const uint32_t label : ptx::branchTargets(code, instruction)) labels.emplace(code.labels[label].position, code.labels[label].name);
+    for (const uint32_t label : ptx::branchTargets(code, instruction))
+      labels.emplace(code.labels[label].position, code.labels[label].name);
   }
   session.say(fmt::format("PTX of {}{}:", demangle(code.name), end - first == size ? "" : ", around the focus"));
   std::string shown;
@@ -82,7 +84,8 @@ void showCode(Session& session, const ptx::Module& module, const CodeMap& map, u
     for (auto label = labels.lower_bound({position, ""}); label != labels.end() && label->first == position; ++label)
       session.say(fmt::format("        {}:", label->second));
     const ptx::Instruction& instruction = code.instructions[position];
-    session.say(fmt::format("{:2} {:5}  {};", position == current ? "=>" : "", instruction.line, ptx::print(module, code, instruction)));
+    session.say(fmt::format("{:2} {:5}  {};", position == current ? "=>" : "", instruction.line,
+                            ptx::print(module, code, instruction)));
   }
 }
 
@@ -97,7 +100,8 @@ void backtrace(Session& session, std::string_view arguments) {
   const size_t count = frameCount(stop);
   for (stop.frame = 0; stop.frame < std::min(most, count); ++stop.frame) {
     Thread thread = session.focus();
-    session.say(fmt::format("#{:<2} {}{}", stop.frame, Session::describeFrame(thread), thread.level().place->instance != 0 ? " (inlined)" : ""));
+    session.say(fmt::format("#{:<2} {}{}", stop.frame, Session::describeFrame(thread),
+                            thread.level().place->instance != 0 ? " (inlined)" : ""));
     if (isFull) showLocals(session, {});
   }
   stop.frame = selected;
@@ -105,7 +109,8 @@ void backtrace(Session& session, std::string_view arguments) {
   for (const StackFrame& frame : launchFrames(stop.launch)) {
     if (number >= most) break;
     session.say(fmt::format("#{:<2} {} () {} (host)", number++, frame.function,
-                            frame.file.empty() ? "at a line that -g would give" : fmt::format("at {}:{}", fileName(frame.file), frame.line)));
+                            frame.file.empty() ? "at a line that -g would give"
+                                               : fmt::format("at {}:{}", fileName(frame.file), frame.line)));
   }
 }
 
@@ -127,21 +132,25 @@ void moveDown(Session& session, std::string_view arguments) {
 }
 
 void list(Session& session, std::string_view arguments) {
-  const size_t comma = arguments.ends_with('>') || arguments.ends_with(')') ? std::string_view::npos : arguments.rfind(',');
+  const size_t comma =
+      arguments.ends_with('>') || arguments.ends_with(')') ? std::string_view::npos : arguments.rfind(',');
   const bool goesOn = (arguments.empty() || arguments == "-") && !session.listing.file.empty();
   const Session::Listing from = goesOn ? session.listing : findListing(session, trimmed(arguments.substr(0, comma)));
   const bool hasLast = comma != std::string_view::npos && comma + 1 != arguments.size();
   uint64_t back = from.isCentred && comma == std::string_view::npos ? kListedLines / 2 : 0;
   if (arguments == "-") back = from.isCentred ? kListedLines : 2 * kListedLines;
   const uint64_t first = from.line > back ? from.line - back : 1;
-  const uint64_t last = hasLast ? numberIn(trimmed(arguments.substr(comma + 1)), "the last line") : first + kListedLines - 1;
+  const uint64_t last =
+      hasLast ? numberIn(trimmed(arguments.substr(comma + 1)), "the last line") : first + kListedLines - 1;
 
   const std::vector<std::string>& lines = session.sources.linesOf(from.file);
   if (lines.empty()) throw Error(fmt::format("cannot read {}; if it has moved, use directory FOLDER", from.file));
   if (from.line > lines.size())
-    throw Error(fmt::format("there is no line {} in {}; the nearest is {}", from.line, fileName(from.file), lines.size()));
+    throw Error(
+        fmt::format("there is no line {} in {}; the nearest is {}", from.line, fileName(from.file), lines.size()));
   uint64_t line = first;
-  for (; line <= std::min<uint64_t>(last, lines.size()); ++line) session.say(fmt::format("{}\t{}", line, lines[line - 1]));
+  for (; line <= std::min<uint64_t>(last, lines.size()); ++line)
+    session.say(fmt::format("{}\t{}", line, lines[line - 1]));
   session.listing = {from.file, static_cast<uint32_t>(line), false};
 }
 

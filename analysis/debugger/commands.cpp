@@ -84,7 +84,8 @@ void finish(Session& session, std::string_view arguments) {
 }
 
 void allowPending(Session& session, std::string_view arguments) {
-  if (arguments != "pending on" && arguments != "pending off") throw Error("expected set breakpoint pending on, or off");
+  if (arguments != "pending on" && arguments != "pending off")
+    throw Error("expected set breakpoint pending on, or off");
   session.agenda.allowsPending = arguments == "pending on";
 }
 
@@ -178,7 +179,8 @@ std::string expand(const std::string& prefix, std::string_view word) {
   if (std::ranges::count(fitting, word) != 0) return std::string(word);
   std::erase_if(fitting, [&](const std::string& each) { return !each.starts_with(word); });
   if (fitting.size() > 1) throw Error(fmt::format("'{}{}' could be any of {}", prefix, word, listed(fitting)));
-  if (fitting.empty()) throw Error(fmt::format("there is no command '{}{}'{}", prefix, word, nearestOf(word, wordsAfter(prefix))));
+  if (fitting.empty())
+    throw Error(fmt::format("there is no command '{}{}'{}", prefix, word, nearestOf(word, wordsAfter(prefix))));
   return fitting[0];
 }
 
@@ -188,7 +190,8 @@ const Entry* findCommand(std::string_view& line, std::string& prefix) {
     const size_t length = std::clamp<size_t>(line.find_first_of(" \t/*$(-", 1), 1, line.size());
     prefix += expand(prefix, line.substr(0, length));
     line = trimmed(line.substr(length));
-    if (const Entry* entry = std::ranges::find(kCommands, prefix, &Entry::name); entry != std::end(kCommands)) return entry;
+    if (const Entry* entry = std::ranges::find(kCommands, prefix, &Entry::name); entry != std::end(kCommands))
+      return entry;
   }
   return nullptr;
 }
@@ -226,7 +229,8 @@ std::vector<std::string> candidates(Session& session, std::string_view before) {
   if (entry->takes == Takes::Command) return candidates(session, before);
   if (entry->perform == moveFocus) return {"block", "thread", "warp", "lane"};
   if (entry->takes == Takes::Other) return {};
-  if (entry->takes == Takes::Expression || whole.find(" if ") != std::string_view::npos) return namesAfter(session, whole);
+  if (entry->takes == Takes::Expression || whole.find(" if ") != std::string_view::npos)
+    return namesAfter(session, whole);
   std::vector<std::string> names = functionNames(session);
   for (const std::string& path : filePaths(session)) names.push_back(fileName(path) + ':');
   return names;
@@ -250,7 +254,8 @@ uint64_t numberIn(std::string_view text, std::string_view what) {
   uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc{} || end != text.data() + text.size() || number > UINT32_MAX)
-    throw Error(text.empty() ? fmt::format("expected {}", what) : fmt::format("expected {}, but found '{}'", what, text));
+    throw Error(text.empty() ? fmt::format("expected {}", what)
+                             : fmt::format("expected {}, but found '{}'", what, text));
   return number;
 }
 

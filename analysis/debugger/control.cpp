@@ -98,13 +98,16 @@ class LaunchControl final : public Control, emulator::Supervisor {
       refresh();
       warp.block.consultSupervisor();
     }
-    if ((isBusy_ || isCalled() || triggers_.isMarked(site) || !shown_.empty()) && examine(warp, site) == Verdict::Yield) return Verdict::Yield;
+    if ((isBusy_ || isCalled() || triggers_.isMarked(site) || !shown_.empty()) && examine(warp, site) == Verdict::Yield)
+      return Verdict::Yield;
     enter(warp, site);
     return Verdict::Proceed;
   }
 
  private:
-  bool isCalled() const { return shared_.hasUnseen.load(std::memory_order_relaxed) || shared_.isInterrupted.load(std::memory_order_relaxed); }
+  bool isCalled() const {
+    return shared_.hasUnseen.load(std::memory_order_relaxed) || shared_.isInterrupted.load(std::memory_order_relaxed);
+  }
 
   void enter(Warp& warp, const Site& site) {
     warp_ = &warp;
@@ -120,7 +123,8 @@ class LaunchControl final : public Control, emulator::Supervisor {
     }
     triggers_.refresh();
     isBusy_ = step_ || stopsSoon_ || triggers_.isWatching();
-    isSerial_ = isBusy_ || triggers_.hasBreakpoints() || notes_.stepsLeft != 0 || notes_.dependsOnOrder || launch_.program().polls;
+    isSerial_ = isBusy_ || triggers_.hasBreakpoints() || notes_.stepsLeft != 0 || notes_.dependsOnOrder ||
+                launch_.program().polls;
   }
 
   /// After a stop within an instruction.
@@ -146,7 +150,8 @@ class LaunchControl final : public Control, emulator::Supervisor {
     stop.site = site;
     if (running == nullptr || running->alive() == 0) return stop;
     const bool isActive = site != nullptr && (running->active & running->alive()) != 0;
-    stop.focusOn(const_cast<Warp&>(*running), emulator::firstLane(running->alive() & (isActive ? running->active : emulator::kAllLanes)));
+    stop.focusOn(const_cast<Warp&>(*running),
+                 emulator::firstLane(running->alive() & (isActive ? running->active : emulator::kAllLanes)));
     return stop;
   }
 
@@ -154,10 +159,12 @@ class LaunchControl final : public Control, emulator::Supervisor {
   void stopInFastBlock(const Warp& warp, const Site* site) {
     if (!shared_.hasUnseen || warp.block.isInOtherEngine() || isClaimed_.exchange(true)) return;
     // The others start stepping now, and so leave. After a deadlock they wait for a lock instead.
-    for (int patience = 2000; launch_.workers() > 1 && patience > 0; --patience) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    for (int patience = 2000; launch_.workers() > 1 && patience > 0; --patience)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
     const std::scoped_lock lock(shared_.mutex);
     Stop stop = makeStop(&warp, site);
-    showFindings(stop, std::ranges::none_of(shared_.unseen, [](const Finding& each) { return each.kind.ends_with("-race"); }));
+    showFindings(
+        stop, std::ranges::none_of(shared_.unseen, [](const Finding& each) { return each.kind.ends_with("-race"); }));
     converse(stop);
     if (site != nullptr && !stop.isFatal) reconsider(const_cast<Warp&>(warp), *site);
     isClaimed_ = false;
@@ -177,7 +184,8 @@ class LaunchControl final : public Control, emulator::Supervisor {
       if (!site.block || !site.thread || (guilty != nullptr && guilty == stop.running)) continue;
       const uint64_t thread = launch_.config().block.linear({(*site.thread)[0], (*site.thread)[1], (*site.thread)[2]});
       Warp* warp = stop.warpOf({(*site.block)[0], (*site.block)[1], (*site.block)[2]}, thread);
-      if (warp != nullptr && (guilty == nullptr || warp == stop.running)) stop.focusOn(*(guilty = warp), thread % kWarpSize);
+      if (warp != nullptr && (guilty == nullptr || warp == stop.running))
+        stop.focusOn(*(guilty = warp), thread % kWarpSize);
     }
     if (!isAtAccess) {
       session_.agenda.steppedKernels.push_back(launch_.kernel().name());
@@ -233,10 +241,13 @@ class LaunchControl final : public Control, emulator::Supervisor {
       warp.block.cluster.noteProgress();
       return true;
     }
-    if (home != nullptr && std::ranges::none_of(home->warps(), [&](const Warp& each) { return hasLane(home->liveWarps(), each.index) && canRun(each); }))
+    if (home != nullptr && std::ranges::none_of(home->warps(), [&](const Warp& each) {
+          return hasLane(home->liveWarps(), each.index) && canRun(each);
+        }))
       return false;
     const Dim3 shape = launch_.config().cluster;
-    warp.launch().runNext(launch_.clusterGrid().linear({step_->block.x / shape.x, step_->block.y / shape.y, step_->block.z / shape.z}));
+    warp.launch().runNext(
+        launch_.clusterGrid().linear({step_->block.x / shape.x, step_->block.y / shape.y, step_->block.z / shape.z}));
     return true;
   }
 
@@ -244,8 +255,11 @@ class LaunchControl final : public Control, emulator::Supervisor {
     if (!step_ || !census_.hasStarted(step_->block)) return;
     const Block* home = census_.find(step_->block);
     const unsigned warp = step_->thread / kWarpSize;
-    if (home != nullptr && hasLane(home->liveWarps(), warp) && hasLane(home->warps()[warp].alive(), step_->thread % kWarpSize)) return;
-    session_.say(fmt::format("[Block {}, thread {} has exited]", toText(step_->block), toText(launch_.config().block.locate(step_->thread))));
+    if (home != nullptr && hasLane(home->liveWarps(), warp) &&
+        hasLane(home->warps()[warp].alive(), step_->thread % kWarpSize))
+      return;
+    session_.say(fmt::format("[Block {}, thread {} has exited]", toText(step_->block),
+                             toText(launch_.config().block.locate(step_->thread))));
     step_.reset();
     stopsSoon_ = true;
   }
@@ -277,19 +291,22 @@ class LaunchControl final : public Control, emulator::Supervisor {
     if (shared_.isInterrupted) return stopAt(warp, site, {first, std::nullopt, "Interrupted in ", "\n"});
     if (step_) return follow(warp, site, wasShown);
     if (wasShown) return false;
-    if (const std::optional<Hit> hit = triggers_.checkBreakpoints(warp, site, warp.active, false)) return stopAt(warp, site, *hit);
+    if (const std::optional<Hit> hit = triggers_.checkBreakpoints(warp, site, warp.active, false))
+      return stopAt(warp, site, *hit);
     if (!stopsSoon_) return false;
     const Thread thread(shared_.mapOf(launch_.kernel(), notes_), session_.types, warp, first, &site);
     const Level& inner = thread.stack.back();
     const auto called = std::ranges::find(thread.stack, inner.frame, &Level::frame);
-    if (!inner.map->isStatement(inner.position) || (called->place->isSystem && called != thread.stack.begin())) return false;
+    if (!inner.map->isStatement(inner.position) || (called->place->isSystem && called != thread.stack.begin()))
+      return false;
     return stopAt(warp, site, {first, static_cast<size_t>(thread.stack.end() - called - 1), "Stopped in "});
   }
 
   /// Other threads pass the breakpoints that have been hit before, or a step over a barrier would end in another warp.
   bool follow(Warp& warp, const Site& site, bool wasShown) {
     const unsigned lane = step_->thread % kWarpSize;
-    const bool isFollowed = warp.index == step_->thread / kWarpSize && warp.block.index() == step_->block && hasLane(warp.active, lane);
+    const bool isFollowed =
+        warp.index == step_->thread / kWarpSize && warp.block.index() == step_->block && hasLane(warp.active, lane);
     if (isFollowed ? step_->isStillAtStart() : wasShown) return false;
     if (step_->kind != Resume::Kind::Fetch) {
       const emulator::Mask own = isFollowed ? emulator::laneBit(lane) : 0;
@@ -343,7 +360,8 @@ class LaunchControl final : public Control, emulator::Supervisor {
 
 }  // namespace
 
-std::unique_ptr<Control> Control::make(Shared& shared, const emulator::Launch& launch, KernelNotes& notes, bool isHostStep) {
+std::unique_ptr<Control> Control::make(Shared& shared, const emulator::Launch& launch, KernelNotes& notes,
+                                       bool isHostStep) {
   return std::make_unique<LaunchControl>(shared, launch, notes, isHostStep);
 }
 

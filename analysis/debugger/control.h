@@ -56,7 +56,8 @@ struct Shared {
 class Control : public emulator::LaunchObserver {
  public:
   /// With `isHostStep`, gdb has stepped into the launch and takes over again at its end.
-  static std::unique_ptr<Control> make(Shared& shared, const emulator::Launch& launch, KernelNotes& notes, bool isHostStep);
+  static std::unique_ptr<Control> make(Shared& shared, const emulator::Launch& launch, KernelNotes& notes,
+                                       bool isHostStep);
 
   /// Stops at `shared.unseen`, within the instruction that a stepped warp is executing.
   virtual void stopAtFinding() = 0;

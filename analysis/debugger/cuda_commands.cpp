@@ -57,23 +57,28 @@ void showThreadsOf(Session& session, Block& block, Mask warps) {
   const Stop& stop = *session.stop;
   std::vector<std::string> rows;
   for (const unsigned index : LanesOf{warps}) {
-    const std::vector<Group> groups = emulator::hasLane(block.liveWarps(), index) ? groupsOf(stop, block.warps()[index]) : std::vector<Group>{};
+    const std::vector<Group> groups =
+        emulator::hasLane(block.liveWarps(), index) ? groupsOf(stop, block.warps()[index]) : std::vector<Group>{};
     for (const unsigned lane : LanesOf{block.initialLanes(index)}) {
-      const auto group = std::ranges::find_if(groups, [&](const Group& each) { return emulator::hasLane(each.lanes, lane); });
+      const auto group =
+          std::ranges::find_if(groups, [&](const Group& each) { return emulator::hasLane(each.lanes, lane); });
       rows.push_back(group == groups.end() ? "exited" : fmt::format("{:29}{}", group->state, group->place));
     }
   }
   const size_t base = size_t{emulator::firstLane(warps)} * kWarpSize;
-  const size_t focus = stop.warp != nullptr && &stop.warp->block == &block ? stop.warp->index * kWarpSize + stop.lane - base : SIZE_MAX;
+  const size_t focus =
+      stop.warp != nullptr && &stop.warp->block == &block ? stop.warp->index * kWarpSize + stop.lane - base : SIZE_MAX;
   const Dim3 shape = stop.launch.config().block;
   for (size_t first = 0, end = 0; first < rows.size(); first = end) {
     while (end < rows.size() && rows[end] == rows[first]) ++end;
-    session.say(fmt::format("{} {:12}{:12}{:12}{:<7}{}", first <= focus && focus < end ? '*' : ' ', toText(block.index()),
-                            toText(shape.locate(base + first)), toText(shape.locate(base + end - 1)), end - first, rows[first]));
+    session.say(fmt::format("{} {:12}{:12}{:12}{:<7}{}", first <= focus && focus < end ? '*' : ' ',
+                            toText(block.index()), toText(shape.locate(base + first)),
+                            toText(shape.locate(base + end - 1)), end - first, rows[first]));
   }
 }
 
-constexpr std::string_view kThreadsHeading = "  Block       From thread To thread   Count  State                        Where";
+constexpr std::string_view kThreadsHeading =
+    "  Block       From thread To thread   Count  State                        Where";
 
 /// Takes "1,2,3", "(1, 2)" or "1". What is left out stays as in `index`.
 Dim3 takeIndex(std::string_view& text, Dim3 index) {
@@ -93,21 +98,27 @@ Dim3 takeIndex(std::string_view& text, Dim3 index) {
 void requireWithin(Dim3 index, Dim3 shape, std::string_view what, std::string_view whole) {
   const Dim3 nearest{std::min(index.x, shape.x - 1), std::min(index.y, shape.y - 1), std::min(index.z, shape.z - 1)};
   if (nearest != index)
-    throw Error(fmt::format("there is no {} {} in a {} of {}; the nearest is {}", what, toText(index), whole, toText(shape), toText(nearest)));
+    throw Error(fmt::format("there is no {} {} in a {} of {}; the nearest is {}", what, toText(index), whole,
+                            toText(shape), toText(nearest)));
 }
 
 [[noreturn]] void explainGone(const Stop& stop, Dim3 block, uint64_t thread) {
   const Dim3 grid = stop.launch.config().grid;
   const Dim3 shape = stop.launch.config().block;
   if (std::ranges::count(stop.blocks, block, &Block::index) == 0) {
-    const auto distance = [&](const Block* each) { return std::abs(static_cast<int64_t>(grid.linear(each->index()) - grid.linear(block))); };
-    throw Error(fmt::format("block {} has finished; the nearest that is running is {}", toText(block), toText((*std::ranges::min_element(stop.blocks, {}, distance))->index())));
+    const auto distance = [&](const Block* each) {
+      return std::abs(static_cast<int64_t>(grid.linear(each->index()) - grid.linear(block)));
+    };
+    throw Error(fmt::format("block {} has finished; the nearest that is running is {}", toText(block),
+                            toText((*std::ranges::min_element(stop.blocks, {}, distance))->index())));
   }
   uint64_t nearest = thread;
   for (uint64_t away = 1; away < shape.volume() && nearest == thread; ++away) {
-    for (const uint64_t each : {thread + away, thread - away}) nearest = stop.warpOf(block, each) != nullptr ? each : nearest;
+    for (const uint64_t each : {thread + away, thread - away})
+      nearest = stop.warpOf(block, each) != nullptr ? each : nearest;
   }
-  throw Error(fmt::format("thread {} has exited; the nearest that is alive is {}", toText(shape.locate(thread)), toText(shape.locate(nearest))));
+  throw Error(fmt::format("thread {} has exited; the nearest that is alive is {}", toText(shape.locate(thread)),
+                          toText(shape.locate(nearest))));
 }
 
 }  // namespace
@@ -122,7 +133,8 @@ void moveFocus(Session& session, std::string_view arguments) {
   while (!arguments.empty()) {
     const std::string word(arguments.substr(0, arguments.find_first_of(" \t(", 1)));
     const std::vector<std::string> words{"block", "thread", "warp", "lane", "kernel"};
-    if (std::ranges::count(words, word) == 0) throw Error(fmt::format("the focus has no '{}'{}", word, nearestOf(word, words)));
+    if (std::ranges::count(words, word) == 0)
+      throw Error(fmt::format("the focus has no '{}'{}", word, nearestOf(word, words)));
     arguments = trimmed(arguments.substr(word.size()));
     if (arguments.empty() || std::ranges::count(words, arguments.substr(0, arguments.find(' '))) != 0) continue;
     moves = true;
@@ -141,11 +153,14 @@ void moveFocus(Session& session, std::string_view arguments) {
       requireWithin(config.block.locate(thread), config.block, "thread", "block");
     }
   }
-  if (!moves) return session.say(fmt::format("kernel 0, launch {}, {}, warp {}, lane {}", stop.launch.gridId(), nameOf(focus.warp, focus.lane), focus.warp.index, focus.lane));
+  if (!moves)
+    return session.say(fmt::format("kernel 0, launch {}, {}, warp {}, lane {}", stop.launch.gridId(),
+                                   nameOf(focus.warp, focus.lane), focus.warp.index, focus.lane));
 
   Warp* warp = stop.warpOf(block, thread);
   if (warp == nullptr && stop.hasStarted(block)) explainGone(stop, block, thread);
-  if (warp == nullptr && stop.isFatal) throw Error(fmt::format("the launch ended before block {} started", toText(block)));
+  if (warp == nullptr && stop.isFatal)
+    throw Error(fmt::format("the launch ended before block {} started", toText(block)));
   const auto lane = static_cast<unsigned>(thread % kWarpSize);
   if (!stop.isFatal && (warp == nullptr || !hasBegun(stop.thread(*warp, lane)))) {
     session.say("[That warp has not begun, so it runs up to here]");
@@ -165,8 +180,9 @@ void showKernels(Session& session, std::string_view /*arguments*/) {
   if (session.stop == nullptr || session.stop->warp == nullptr) return session.say("No kernel is running.");
   const emulator::Launch& launch = session.stop->launch;
   session.say("  Kernel Launch Device Grid            Block           Name");
-  session.say(fmt::format("* 0      {:<7}{:<7}{:16}{:16}{}", launch.gridId(), launch.device().ordinal, toText(launch.config().grid),
-                          toText(launch.config().block), demangle(launch.kernel().name())));
+  session.say(fmt::format("* 0      {:<7}{:<7}{:16}{:16}{}", launch.gridId(), launch.device().ordinal,
+                          toText(launch.config().grid), toText(launch.config().block),
+                          demangle(launch.kernel().name())));
 }
 
 void showBlocks(Session& session, std::string_view /*arguments*/) {
@@ -175,11 +191,14 @@ void showBlocks(Session& session, std::string_view /*arguments*/) {
   session.say("  Block       Live warps  Live threads");
   for (const Block* block : stop.blocks) {
     unsigned threads = 0;
-    for (const unsigned index : LanesOf{block->liveWarps()}) threads += emulator::countLanes(block->warps()[index].alive());
-    session.say(fmt::format("{} {:12}{:<12}{}", block == &focus.block ? '*' : ' ', toText(block->index()), emulator::countLanes(block->liveWarps()), threads));
+    for (const unsigned index : LanesOf{block->liveWarps()})
+      threads += emulator::countLanes(block->warps()[index].alive());
+    session.say(fmt::format("{} {:12}{:<12}{}", block == &focus.block ? '*' : ' ', toText(block->index()),
+                            emulator::countLanes(block->liveWarps()), threads));
   }
   const uint64_t all = stop.launch.config().grid.volume();
-  session.say(fmt::format("Of {}: {} finished, {} running, {} not started.", counted(all, "block"), stop.blocksStarted - stop.blocks.size(), stop.blocks.size(), all - stop.blocksStarted));
+  session.say(fmt::format("Of {}: {} finished, {} running, {} not started.", counted(all, "block"),
+                          stop.blocksStarted - stop.blocks.size(), stop.blocks.size(), all - stop.blocksStarted));
 }
 
 void showWarps(Session& session, std::string_view /*arguments*/) {
@@ -191,8 +210,10 @@ void showWarps(Session& session, std::string_view /*arguments*/) {
       continue;
     }
     for (const Group& group : groupsOf(*session.stop, warp)) {
-      session.say(fmt::format("{} {:<6}{:#010x}  {:14}{:29}{}", &warp == &focus.warp && emulator::hasLane(group.lanes, focus.lane) ? '*' : ' ',
-                              warp.index, group.lanes, toText(warp.threadIndex(emulator::firstLane(group.lanes))), group.state, group.place));
+      session.say(fmt::format("{} {:<6}{:#010x}  {:14}{:29}{}",
+                              &warp == &focus.warp && emulator::hasLane(group.lanes, focus.lane) ? '*' : ' ',
+                              warp.index, group.lanes, toText(warp.threadIndex(emulator::firstLane(group.lanes))),
+                              group.state, group.place));
     }
   }
 }

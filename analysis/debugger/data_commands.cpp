@@ -21,7 +21,8 @@ Format takeFormat(std::string_view& text, bool isForMemory) {
   Format format;
   if (!text.starts_with('/')) return format;
   std::string_view letters = takeWord(text).substr(1);
-  if (const size_t digits = std::min(letters.size(), letters.find_first_not_of("0123456789")); digits != 0 && isForMemory) {
+  if (const size_t digits = std::min(letters.size(), letters.find_first_not_of("0123456789"));
+      digits != 0 && isForMemory) {
     format.count = numberIn(letters.substr(0, digits), "a count");
     letters.remove_prefix(digits);
   }
@@ -31,7 +32,8 @@ Format takeFormat(std::string_view& text, bool isForMemory) {
     } else if (kFormatLetters.find(letter) != std::string_view::npos || (letter == 's' && isForMemory)) {
       format.letter = letter;
     } else {
-      throw Error(fmt::format("there is no format '{}'; use one of {}{}", letter, kFormatLetters, isForMemory ? "s, and a size from bhwg" : ""));
+      throw Error(fmt::format("there is no format '{}'; use one of {}{}", letter, kFormatLetters,
+                              isForMemory ? "s, and a size from bhwg" : ""));
     }
   }
   return format;
@@ -54,7 +56,11 @@ const Type& unitOf(const Format& format, const Value& address, Types& types) {
   const Type* target = address.type->bare().target;
   while (target != nullptr && target->bare().kind == Type::Kind::Array) target = target->bare().target;
   uint64_t size = format.size;
-  if (size == 0) size = format.letter == 'c' ? 1 : format.letter == 'a' ? 8 : target != nullptr && target->bare().isScalar() ? target->size : 4;
+  if (size == 0)
+    size = format.letter == 'c'                             ? 1
+           : format.letter == 'a'                           ? 8
+           : target != nullptr && target->bare().isScalar() ? target->size
+                                                            : 4;
   if (format.letter != 'f') return types.integer(size, format.letter == 'c');
   return *types.builtIn(size == 8 ? "double" : size == 2 ? "__half" : "float");
 }
@@ -64,7 +70,8 @@ const Type& unitOf(const Format& format, const Value& address, Types& types) {
 void print(Session& session, std::string_view arguments) {
   const Format format = takeFormat(arguments, false);
   const auto context = session.context();
-  session.say(session.record(evaluate(parseExpression(arguments.empty() ? "$" : arguments), *context), *context, format.letter));
+  session.say(session.record(evaluate(parseExpression(arguments.empty() ? "$" : arguments), *context), *context,
+                             format.letter));
 }
 
 void setVariable(Session& session, std::string_view arguments) {
@@ -84,7 +91,8 @@ void showLayout(Session& session, std::string_view arguments) {
   session.say(fmt::format("type = struct {} {{", type.name));
   for (const Type::Member& member : type.members) {
     session.say(fmt::format("    {}{};{}", member.type->spelling(member.isBase ? "" : member.name),
-                            member.bitSize == 0 ? "" : fmt::format(" : {}", member.bitSize), member.isBase ? "  // base" : ""));
+                            member.bitSize == 0 ? "" : fmt::format(" : {}", member.bitSize),
+                            member.isBase ? "  // base" : ""));
   }
   session.say(&type == &whole ? "}" : "} *");
 }
@@ -106,7 +114,8 @@ void examine(Session& session, std::string_view arguments) {
     for (uint64_t n = first; n < std::min(format.count, first + perRow); ++n) {
       const Value each = partOf(all, {{}, &unit, n * unit.size});
       const bool isHexadecimal = format.letter == 0 || format.letter == 'x';
-      row += '\t' + (isHexadecimal ? fmt::format("0x{:0{}x}", integerOf(each, thread), 2 * unit.size) : toText(each, thread, format.letter));
+      row += '\t' + (isHexadecimal ? fmt::format("0x{:0{}x}", integerOf(each, thread), 2 * unit.size)
+                                   : toText(each, thread, format.letter));
     }
     session.say(row);
   }
@@ -128,7 +137,8 @@ void undisplay(Session& session, std::string_view arguments) {
   std::vector<std::string>& displays = session.agenda.displays;
   if (arguments.empty()) return displays.clear();
   const uint64_t index = numberIn(arguments, "a display's number") - 1;
-  if (index >= displays.size() || displays[index].empty()) throw Error(fmt::format("there is no display {}", arguments));
+  if (index >= displays.size() || displays[index].empty())
+    throw Error(fmt::format("there is no display {}", arguments));
   displays[index].clear();
 }
 
@@ -139,7 +149,8 @@ void showRegisters(Session& session, std::string_view arguments) {
   Thread thread = session.focus();
   std::string text;
   const auto add = [&](const std::string& name, const Value& value) {
-    text += fmt::format("{:10}{:20}{}\n", name, value.absence == nullptr ? toText(value, thread, 'x') : "", toText(value, thread));
+    text += fmt::format("{:10}{:20}{}\n", name, value.absence == nullptr ? toText(value, thread, 'x') : "",
+                        toText(value, thread));
   };
   const ptx::Function& code = thread.level().map->code;
   for (ptx::RegisterId id = 0; arguments.empty() && id < code.registerTypes.size(); ++id) {
@@ -159,7 +170,8 @@ void showLanes(Session& session, std::string_view arguments) {
   const Expression expression = parseExpression(arguments);
   Thread focus = session.focus();
   if (expression.kind == Expression::Kind::Assignment) throw Error("lanes only shows values; use set var");
-  if (const Value own = evaluate(expression, focus); own.absence == nullptr && own.type->bare().isScalar()) load(own, focus);
+  if (const Value own = evaluate(expression, focus); own.absence == nullptr && own.type->bare().isScalar())
+    load(own, focus);
 
   std::array<std::string, kWarpSize> texts;
   texts.fill("-");
@@ -170,7 +182,8 @@ void showLanes(Session& session, std::string_view arguments) {
     texts[lane] = "?";
     try {
       const Value value = evaluate(expression, thread);
-      if (value.absence == nullptr && thread.level().isSameCall(focus.level())) texts[lane] = toText(load(value, thread), thread, format.letter);
+      if (value.absence == nullptr && thread.level().isSameCall(focus.level()))
+        texts[lane] = toText(load(value, thread), thread, format.letter);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the question mark stays.
     }
     if (!emulator::hasLane(focus.peers, lane)) texts[lane] = '(' + texts[lane] + ')';
@@ -179,8 +192,10 @@ void showLanes(Session& session, std::string_view arguments) {
   unsigned perRow = kWarpSize;
   while (perRow > 1 && perRow * (width + 1) > kWidestRow) perRow /= 2;
   for (unsigned first = 0; first < kWarpSize; first += perRow) {
-    std::string row = perRow == 1 ? fmt::format("lane {:2}:", first) : fmt::format("lanes {:2}-{:2}:", first, first + perRow - 1);
-    for (unsigned lane = first; lane < first + perRow; ++lane) row += fmt::format(" {:>{}}", texts[lane], perRow == 1 ? 0 : width);
+    std::string row =
+        perRow == 1 ? fmt::format("lane {:2}:", first) : fmt::format("lanes {:2}-{:2}:", first, first + perRow - 1);
+    for (unsigned lane = first; lane < first + perRow; ++lane)
+      row += fmt::format(" {:>{}}", texts[lane], perRow == 1 ? 0 : width);
     session.say(row);
   }
   if (focus.peers != focus.warp.alive()) session.say("Lanes in parentheses have diverged, and stand elsewhere.");

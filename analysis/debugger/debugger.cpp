@@ -22,13 +22,16 @@ bool dependsOnOrder(const Kernel& kernel) {
   const auto depends = [&](const ptx::Instruction& instruction) {
     const ptx::Mnemonic& mnemonic = *instruction.mnemonic;
     if (mnemonic.opcode == ptx::Opcode::Atom || mnemonic.opcode == ptx::Opcode::Red)
-      return mnemonic.space() != ptx::Space::Shared && (mnemonic.has("exch") || mnemonic.has("cas") || std::ranges::any_of(mnemonic.types, ptx::isFloat));
+      return mnemonic.space() != ptx::Space::Shared &&
+             (mnemonic.has("exch") || mnemonic.has("cas") || std::ranges::any_of(mnemonic.types, ptx::isFloat));
     const ptx::Operand* callee = mnemonic.opcode == ptx::Opcode::Call ? emulator::calleeOf(instruction) : nullptr;
     if (callee == nullptr || !callee->is(ptx::Operand::Kind::Function)) return false;
     const ptx::Function& function = kernel.image().module().functions[callee->index];
     return !function.hasBody && function.name != "__assertfail";
   };
-  return std::ranges::any_of(kernel.routines(), [&](const emulator::Routine& routine) { return std::ranges::any_of(routine.code.instructions, depends); });
+  return std::ranges::any_of(kernel.routines(), [&](const emulator::Routine& routine) {
+    return std::ranges::any_of(routine.code.instructions, depends);
+  });
 }
 
 class KernelDebugger final : public Debugger {
@@ -44,8 +47,9 @@ class KernelDebugger final : public Debugger {
     if (isHostStep) std::tie(agenda.stopsAtNextKernel, agenda.wish) = std::pair(true, Agenda::Wish::None);
     if (shared_.isDetached()) return nullptr;
     KernelNotes& notes = notesOn(launch.kernel());
-    const bool mayStop = shared_.resolveBreakpoints(launch.kernel(), notes) || notes.isAttached || agenda.stopsAtNextKernel ||
-                         std::ranges::any_of(agenda.breakpoints, [](const auto& each) { return each.second.watch != nullptr; });
+    const bool mayStop =
+        shared_.resolveBreakpoints(launch.kernel(), notes) || notes.isAttached || agenda.stopsAtNextKernel ||
+        std::ranges::any_of(agenda.breakpoints, [](const auto& each) { return each.second.watch != nullptr; });
     if (mayStop && !std::exchange(notes.keepsRegisters, true)) ++revision_;
     return Control::make(shared_, launch, notes, isHostStep);
   }
@@ -76,12 +80,15 @@ class KernelDebugger final : public Debugger {
     if (notes && !notes->image.expired()) return *notes;
     const Options& options = shared_.options;
     const Pattern filter(options.kernelFilter);
-    const bool isAttached = options.alwaysAttaches && (filter.isIn(demangle(kernel.name())) || filter.isIn(kernel.name()));
+    const bool isAttached =
+        options.alwaysAttaches && (filter.isIn(demangle(kernel.name())) || filter.isIn(kernel.name()));
     const bool isStepped = isAttached || std::ranges::count(shared_.session.agenda.steppedKernels, kernel.name()) != 0;
     notes.reset(new KernelNotes{kernel.image().weak_from_this(), isAttached, dependsOnOrder(kernel),
                                 // A finding is no use without the variables that `-G` was given for.
                                 isStepped || (options.hasCheckers && kernel.image().module().isDebugBuild()),
-                                !options.hasCheckers ? 0 : isStepped ? UINT64_MAX : kFirstSteps});
+                                !options.hasCheckers ? 0
+                                : isStepped          ? UINT64_MAX
+                                                     : kFirstSteps});
     return *notes;
   }
 
@@ -119,7 +126,8 @@ bool Shared::resolveBreakpoints(const Kernel& kernel, KernelNotes& notes) {
     const Spec spec = each->second.isPending ? map.symbols.resolve(asked).value_or(asked) : asked;
     uint32_t firstSite = 0;
     for (const emulator::Routine& routine : kernel.routines()) {
-      for (const auto [position, level] : map.of(routine).find(spec)) notes.targets.insert({firstSite + position, {each->first, level}});
+      for (const auto [position, level] : map.of(routine).find(spec))
+        notes.targets.insert({firstSite + position, {each->first, level}});
       firstSite += static_cast<uint32_t>(routine.code.instructions.size());
     }
   }

@@ -20,7 +20,9 @@ struct Token {
 using Tokens = std::span<const Token>;
 
 bool isWordy(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
-bool isAmong(const Token& token, std::string_view list) { return list.find(' ' + token.text + ' ') != std::string_view::npos; }
+bool isAmong(const Token& token, std::string_view list) {
+  return list.find(' ' + token.text + ' ') != std::string_view::npos;
+}
 
 /// Words and single marks, without comments.
 std::vector<Token> tokenise(const std::vector<std::string>& lines) {
@@ -57,7 +59,9 @@ std::vector<Tokens> itemsOf(Tokens list) {
   return items;
 }
 
-Tokens from(Tokens tokens, std::string_view text) { return {std::find(tokens.begin(), tokens.end(), text), tokens.end()}; }
+Tokens from(Tokens tokens, std::string_view text) {
+  return {std::find(tokens.begin(), tokens.end(), text), tokens.end()};
+}
 
 Tokens upTo(Tokens tokens, std::string_view ends) {
   return {tokens.begin(), std::ranges::find_if(tokens, [&](const Token& token) { return isAmong(token, ends); })};
@@ -72,7 +76,8 @@ Tokens statementBefore(Tokens tokens, size_t end) {
 
 std::string joined(Tokens tokens) {
   std::string text;
-  for (const Token& token : tokens) text += (!text.empty() && isWordy(text.back()) && isWordy(token.text[0]) ? " " : "") + token.text;
+  for (const Token& token : tokens)
+    text += (!text.empty() && isWordy(text.back()) && isWordy(token.text[0]) ? " " : "") + token.text;
   return text;
 }
 
@@ -102,7 +107,8 @@ class Declarations : Context {
       const std::vector<Tokens> arguments = itemsOf(from(words, "<"));
       const std::vector<Tokens> parameters = itemsOf(from(Tokens(tokens_).subspan(first_, n - first_), "<"));
       for (size_t k = 0; k < std::min(arguments.size(), parameters.size()); ++k) {
-        if (const Tokens parameter = upTo(parameters[k], " = "); !parameter.empty()) arguments_[parameter.back().text] = joined(arguments[k]);
+        if (const Tokens parameter = upTo(parameters[k], " = "); !parameter.empty())
+          arguments_[parameter.back().text] = joined(arguments[k]);
       }
       return itemsOf(from(Tokens(tokens_).subspan(n), "("));
     }
@@ -113,7 +119,9 @@ class Declarations : Context {
   const Type* typeOf(Tokens words) {
     std::string name;
     for (const Token& word : upTo(words, " * & ")) {
-      if (isAmong(word, " const volatile static extern std : __shared__ __device__ __constant__ __managed__ __grid_constant__ "))
+      if (isAmong(
+              word,
+              " const volatile static extern std : __shared__ __device__ __constant__ __managed__ __grid_constant__ "))
         continue;
       const auto argument = arguments_.find(word.text);
       name += (name.empty() ? "" : " ") + (argument == arguments_.end() ? word.text : argument->second);
@@ -128,7 +136,9 @@ class Declarations : Context {
   /// The type of the next variable of this name, if it fits the PTX.
   const Type* typeOf(const ptx::Variable& variable) {
     const std::string name = variableName(variable.name);
-    const auto isSpace = [](const Token& token) { return isAmong(token, " __shared__ __device__ __constant__ __managed__ "); };
+    const auto isSpace = [](const Token& token) {
+      return isAmong(token, " __shared__ __device__ __constant__ __managed__ ");
+    };
     for (size_t n = first_; n + 1 < tokens_.size(); ++n) {
       if (tokens_[n] != name || !isAmong(tokens_[n + 1], " [ ; , = ")) continue;
       Tokens words = statementBefore(tokens_, n + 1);
@@ -157,7 +167,8 @@ class Declarations : Context {
   std::optional<uint64_t> constant(const std::string& text) {
     constexpr unsigned kMostConstants = 64;
     try {
-      return ++constants_ > kMostConstants ? std::nullopt : std::optional(integerOf(evaluate(parseExpression(text), *this), *this));
+      return ++constants_ > kMostConstants ? std::nullopt
+                                           : std::optional(integerOf(evaluate(parseExpression(text), *this), *this));
     } catch (const Error&) {
       return std::nullopt;
     }
@@ -187,7 +198,9 @@ class Declarations : Context {
 };
 
 Variable describe(const ptx::Variable& variable, std::string name, const Type* type, Types& types) {
-  return {std::move(name), type != nullptr ? type : &typeInPtx(variable, types), {{Location::Kind::AtSymbol, variable.name}}};
+  return {std::move(name),
+          type != nullptr ? type : &typeInPtx(variable, types),
+          {{Location::Kind::AtSymbol, variable.name}}};
 }
 
 }  // namespace
@@ -200,7 +213,8 @@ Scope guessScope(const ptx::Module& module, uint32_t function, Sources& sources,
   Declarations source(sources.linesOf(file == module.files.end() ? "" : file->second), types);
 
   const std::string signature = demangle(code.name);
-  const std::vector<Token> words = tokenise({signature.substr(std::min(signature.size(), signature.find(scope.name) + scope.name.size()))});
+  const std::vector<Token> words =
+      tokenise({signature.substr(std::min(signature.size(), signature.find(scope.name) + scope.name.size()))});
   const std::vector<Tokens> mangled = itemsOf(words);
   const std::vector<Tokens> declared = source.enter(scope.name, opening.line);
   for (size_t n = 0; n < code.parameters.size(); ++n) {
@@ -212,7 +226,8 @@ Scope guessScope(const ptx::Module& module, uint32_t function, Sources& sources,
                        : isNamed                                ? source.typeOf(own.first(own.size() - 1))
                                                                 : nullptr;
     // A device function takes a small integer as a whole word.
-    if (type != nullptr && type->size != variable.size() && (!type->isInteger() || variable.size() != 4)) type = nullptr;
+    if (type != nullptr && type->size != variable.size() && (!type->isInteger() || variable.size() != 4))
+      type = nullptr;
     scope.variables.push_back(describe(variable, isNamed ? own.back().text : "param" + std::to_string(n), type, types));
     scope.variables.back().isParameter = true;
   }

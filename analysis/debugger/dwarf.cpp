@@ -37,7 +37,8 @@ class LinkedSections {
       bytes += contents;
     };
     for (const char* name : {".debug_info", ".debug_abbrev", ".debug_loc", ".debug_str"}) {
-      if (const ptx::DebugSection* section = module.findSection(name)) append(name, SHT_PROGBITS, link(module, *section));
+      if (const ptx::DebugSection* section = module.findSection(name))
+        append(name, SHT_PROGBITS, link(module, *section));
     }
     append(".shstrtab", SHT_STRTAB, names + ".shstrtab" + '\0');
     bytes.resize((bytes.size() + 7) / 8 * 8);
@@ -73,8 +74,9 @@ class LinkedSections {
         continue;
       const std::optional<uint64_t> offset = offsetOf(reference.symbol);
       if (!offset) symbols.push_back(&reference);
-      const uint64_t value = offset ? *offset - offsetOf(reference.minus).value_or(0) + static_cast<uint64_t>(reference.addend)
-                                    : symbols.size();
+      const uint64_t value =
+          offset ? *offset - offsetOf(reference.minus).value_or(0) + static_cast<uint64_t>(reference.addend)
+                 : symbols.size();
       std::memcpy(&linked[reference.offset], &value, reference.size);
     }
     return linked;
@@ -135,7 +137,8 @@ class Reader {
   std::vector<Dwarf_Die> childrenOf(Dwarf_Die& die) {
     std::vector<Dwarf_Die> children;
     Dwarf_Die child;
-    for (int status = dwarf_child(&die, &child); status == 0 && budget_ != 0; status = dwarf_siblingof(&child, &child)) {
+    for (int status = dwarf_child(&die, &child); status == 0 && budget_ != 0;
+         status = dwarf_siblingof(&child, &child)) {
       --budget_;
       children.push_back(child);
     }
@@ -163,7 +166,8 @@ class Reader {
     if (found == functions_.end() || info_.functions.contains(found->second)) return;
     const ptx::Function& code = module_.functions[found->second];
     for (const ptx::Label& label : code.labels)
-      labels_[label.name] = label.position < code.instructions.size() ? code.instructions[label.position].line : UINT32_MAX;
+      labels_[label.name] =
+          label.position < code.instructions.size() ? code.instructions[label.position].line : UINT32_MAX;
     // It numbers the files anew too, but not in the DWARF.
     const auto declaredIn = static_cast<uint32_t>(numberOf(die, DW_AT_decl_file).value_or(0));
     firstFile_ = code.locations.empty() ? 0 : code.locations[0].file - declaredIn;
@@ -179,7 +183,8 @@ class Reader {
     for (Dwarf_Die& die : childrenOf(parent)) {
       const int tag = dwarf_tag(&die);
       if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
-        if (Variable variable = readVariable(die); !variable.name.empty()) scope.variables.push_back(std::move(variable));
+        if (Variable variable = readVariable(die); !variable.name.empty())
+          scope.variables.push_back(std::move(variable));
       }
       if ((tag != DW_TAG_lexical_block && tag != DW_TAG_inlined_subroutine) || depth == kDeepest) continue;
       Dwarf_Attribute attribute;
@@ -317,14 +322,16 @@ class Reader {
       return *types.builtIn("void");
     if (encoding == DW_ATE_float || encoding == DW_ATE_boolean)
       return types.add({encoding == DW_ATE_float ? Kind::Float : Kind::Bool, name, size});
-    return types.add({encoding == DW_ATE_signed || encoding == DW_ATE_signed_char ? Kind::Signed : Kind::Unsigned, name, size});
+    return types.add(
+        {encoding == DW_ATE_signed || encoding == DW_ATE_signed_char ? Kind::Signed : Kind::Unsigned, name, size});
   }
 
   const Type& makeArray(Dwarf_Die& die, unsigned depth) {
     const Type* type = &typeOf(die, depth);
     std::vector<Dwarf_Die> dimensions = childrenOf(die);
     for (auto at = dimensions.rbegin(); at != dimensions.rend(); ++at) {
-      const uint64_t count = numberOf(*at, DW_AT_count).value_or(numberOf(*at, DW_AT_upper_bound).value_or(UINT64_MAX) + 1);
+      const uint64_t count =
+          numberOf(*at, DW_AT_count).value_or(numberOf(*at, DW_AT_upper_bound).value_or(UINT64_MAX) + 1);
       type = &info_.types.arrayOf(*type, count == UINT64_MAX ? 0 : count);
     }
     return *type;
@@ -349,12 +356,14 @@ class Reader {
       Dwarf_Attribute attribute;
       Dwarf_Op* operations = nullptr;
       size_t count = 0;
-      if (dwarf_getlocation(dwarf_attr(&die, DW_AT_data_member_location, &attribute), &operations, &count) == 0 && count == 1)
+      if (dwarf_getlocation(dwarf_attr(&die, DW_AT_data_member_location, &attribute), &operations, &count) == 0 &&
+          count == 1)
         member.offset = operations[0].number;
       if (const uint64_t bits = numberOf(die, DW_AT_bit_size).value_or(0); bits != 0) {
         // DWARF 2 counts from the most significant bit.
         const uint64_t lowest = 8 * member.type->size - numberOf(die, DW_AT_bit_offset).value_or(0) - bits;
-        if (!member.type->bare().isInteger() || bits > 64 || lowest > 8 * member.type->size - bits || lowest >= 64) continue;
+        if (!member.type->bare().isInteger() || bits > 64 || lowest > 8 * member.type->size - bits || lowest >= 64)
+          continue;
         member.bitOffset = static_cast<uint8_t>(lowest);
         member.bitSize = static_cast<uint8_t>(bits);
       }
@@ -369,7 +378,8 @@ class Reader {
   std::map<std::string, uint32_t> functions_;
   std::set<std::string> globals_;
   std::map<Dwarf_Off, const Type*> types_;
-  std::vector<std::pair<Dwarf_Die, Type*>> unfilled_;  ///< Structs wait for their members, which keeps recursion shallow.
+  std::vector<std::pair<Dwarf_Die, Type*>>
+      unfilled_;  ///< Structs wait for their members, which keeps recursion shallow.
   std::string suffix_;
   std::map<std::string, uint32_t> labels_;  ///< The current function's, with their PTX lines.
   uint32_t firstFile_ = 0;

@@ -38,8 +38,10 @@ double decodeHalf(uint64_t bits) {
 }
 
 Value ofReal(const Type& type, double value) {
-  if (type.size == 2) throw Error(fmt::format("the debugger does not round to {}; set its bits instead", type.spelling()));
-  return Value::of(type, type.size == 4 ? std::bit_cast<uint32_t>(static_cast<float>(value)) : std::bit_cast<uint64_t>(value));
+  if (type.size == 2)
+    throw Error(fmt::format("the debugger does not round to {}; set its bits instead", type.spelling()));
+  return Value::of(
+      type, type.size == 4 ? std::bit_cast<uint32_t>(static_cast<float>(value)) : std::bit_cast<uint64_t>(value));
 }
 
 template <class T>
@@ -77,7 +79,9 @@ class Evaluator {
     }
   }
 
-  bool truthOf(const Value& value) { return isReal(value) ? realOf(value, context_) != 0 : integerOf(value, context_) != 0; }
+  bool truthOf(const Value& value) {
+    return isReal(value) ? realOf(value, context_) != 0 : integerOf(value, context_) != 0;
+  }
 
  private:
   static bool isReal(const Value& value) { return value.type->bare().kind == Kind::Float; }
@@ -140,7 +144,8 @@ class Evaluator {
 
   Value assign(const Value& target, const Value& source) {
     if (target.home == Home::None)
-      throw Error(target.absence != nullptr ? fmt::format("it is {}", target.absence) : "only a variable or memory can be set");
+      throw Error(target.absence != nullptr ? fmt::format("it is {}", target.absence)
+                                            : "only a variable or memory can be set");
     Value result = convert(source, *target.type);
     if (target.bitSize != 0) {
       const uint64_t field = lowBits(target.bitSize) << target.bitOffset;
@@ -237,8 +242,10 @@ class Evaluator {
     if (pointeeOf(a) == nullptr || (sign != "-" && (sign != "+" || pointeeOf(b) != nullptr)))
       throw Error(fmt::format("{} does not apply to {} and {}", sign, a.type->spelling(), b.type->spelling()));
     const uint64_t stride = std::clamp<uint64_t>(pointeeOf(a)->size, 1, INT64_MAX);
-    if (pointeeOf(b) == nullptr) return Value::of(types_.pointerTo(*pointeeOf(a)), sign == "+" ? x + y * stride : x - y * stride);
-    return Value::of(types_.integer(8, true), static_cast<uint64_t>(static_cast<int64_t>(x - y) / static_cast<int64_t>(stride)));
+    if (pointeeOf(b) == nullptr)
+      return Value::of(types_.pointerTo(*pointeeOf(a)), sign == "+" ? x + y * stride : x - y * stride);
+    return Value::of(types_.integer(8, true),
+                     static_cast<uint64_t>(static_cast<int64_t>(x - y) / static_cast<int64_t>(stride)));
   }
 
   Value onReals(std::string_view sign, const Value& a, const Value& b) {
@@ -262,7 +269,8 @@ class Evaluator {
     const uint64_t y = extend(integerOf(b, context_), shifts ? 64 : width, type.isSigned());
     const auto signedX = static_cast<int64_t>(x);
     const auto signedY = static_cast<int64_t>(y);
-    if (const auto truth = type.isSigned() ? compare(sign, signedX, signedY) : compare(sign, x, y)) return boolean(*truth);
+    if (const auto truth = type.isSigned() ? compare(sign, signedX, signedY) : compare(sign, x, y))
+      return boolean(*truth);
     if (shifts && y >= width) throw Error(fmt::format("cannot shift {} by {}", type.name, signedY));
     switch (sign[0]) {
       case '+': return Value::of(type, x + y);
@@ -297,7 +305,9 @@ Value Value::of(const Type& type, uint64_t bits) {
   return {&type, std::string(reinterpret_cast<const char*>(&bits), type.size)};
 }
 
-std::string Context::explainUnknown(const std::string& name) { return fmt::format("there is no {}, as no thread is stopped", name); }
+std::string Context::explainUnknown(const std::string& name) {
+  return fmt::format("there is no {}, as no thread is stopped", name);
+}
 void Context::read(uint64_t /*address*/, std::span<char> /*bytes*/) { throw Error("no thread is stopped"); }
 void Context::write(uint64_t /*address*/, std::span<const char> /*bytes*/) { throw Error("no thread is stopped"); }
 void Context::writeRegister(uint64_t /*id*/, uint64_t /*bits*/) { throw Error("no thread is stopped"); }
@@ -313,7 +323,8 @@ Value load(Value value, Context& context) {
   if (value.absence != nullptr) throw Error(fmt::format("a value that this needs is {}", value.absence));
   if (value.home != Home::Memory || !value.bytes.empty()) return value;
   if (value.type->size > kLargestValue)
-    throw Error(fmt::format("it has {} bytes, and at most {} are read; take a part with @", value.type->size, kLargestValue));
+    throw Error(
+        fmt::format("it has {} bytes, and at most {} are read; take a part with @", value.type->size, kLargestValue));
   value.bytes.resize(value.type->size);
   if (!value.bytes.empty()) context.read(value.address, value.bytes);
   return value;
@@ -342,7 +353,8 @@ double realOf(const Value& value, Context& context) {
 
 Value partOf(const Value& whole, const Type::Member& part) {
   Value value{.type = part.type, .bitOffset = part.bitOffset, .bitSize = part.bitSize, .absence = whole.absence};
-  if (whole.home == Home::Memory) std::tie(value.home, value.address) = std::pair(Home::Memory, whole.address + part.offset);
+  if (whole.home == Home::Memory)
+    std::tie(value.home, value.address) = std::pair(Home::Memory, whole.address + part.offset);
   if (part.offset <= whole.bytes.size() && part.type->size <= whole.bytes.size() - part.offset) {
     value.bytes = whole.bytes.substr(part.offset, part.type->size);
   } else if (value.home != Home::Memory && value.absence == nullptr) {

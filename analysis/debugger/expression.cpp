@@ -18,8 +18,8 @@ constexpr size_t kMostTokens = 1000;
 constexpr unsigned kDeepest = 100;
 
 /// From the loosest to the tightest.
-constexpr std::array<std::string_view, 11> kBinaryOperators{" || ",        " && ",    " | ", " ^ ",   " & ",    " == != ",
-                                                            " < > <= >= ", " << >> ", " @ ", " + - ", " * / % "};
+constexpr std::array<std::string_view, 11> kBinaryOperators{
+    " || ", " && ", " | ", " ^ ", " & ", " == != ", " < > <= >= ", " << >> ", " @ ", " + - ", " * / % "};
 constexpr std::string_view kAssignments = " = += -= *= /= %= &= |= ^= <<= >>= ";
 constexpr std::string_view kTypeWords = " void bool char short int long signed unsigned float double ";
 
@@ -38,7 +38,9 @@ size_t tokenLength(std::string_view text) {
   size_t end = 1;
   const auto at = [&](size_t n) { return n < text.size() ? text[n] : '\0'; };
   if (isNumber(text)) {
-    const auto isSign = [&] { return (at(end) == '+' || at(end) == '-') && (at(end - 1) | 0x20) == 'e' && (at(1) | 0x20) != 'x'; };
+    const auto isSign = [&] {
+      return (at(end) == '+' || at(end) == '-') && (at(end - 1) | 0x20) == 'e' && (at(1) | 0x20) != 'x';
+    };
     while (isDigit(at(end)) || isLetter(at(end)) || at(end) == '.' || isSign()) ++end;
   } else if (isName(text)) {
     while (isDigit(at(end)) || isLetter(at(end)) || text.substr(end).starts_with("::")) end += at(end) == ':' ? 2 : 1;
@@ -46,7 +48,8 @@ size_t tokenLength(std::string_view text) {
     end = std::min(text.size(), size_t{at(1) == '\\' ? 4U : 3U});
   } else if (isAmong(text.substr(0, 3), " <<= >>= ")) {
     end = 3;
-  } else if (text.size() > 1 && at(1) != ' ' && isAmong(text.substr(0, 2), " -> || && == != <= >= << >> += -= *= /= %= &= |= ^= ")) {
+  } else if (text.size() > 1 && at(1) != ' ' &&
+             isAmong(text.substr(0, 2), " -> || && == != <= >= << >> += -= *= /= %= &= |= ^= ")) {
     end = 2;
   }
   return end;
@@ -57,7 +60,8 @@ Expression realLiteral(std::string_view token) {
   const std::string_view digits = token.substr(0, token.size() - (isSingle ? 1 : 0));
   double value = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  if (error != std::errc{} || end != digits.data() + digits.size()) throw Error(fmt::format("{} is not a valid number", token));
+  if (error != std::errc{} || end != digits.data() + digits.size())
+    throw Error(fmt::format("{} is not a valid number", token));
   if (isSingle) return {Kind::Literal, "float", {}, std::bit_cast<uint32_t>(static_cast<float>(value))};
   return {Kind::Literal, "double", {}, std::bit_cast<uint64_t>(value)};
 }
@@ -68,13 +72,14 @@ Expression numberLiteral(std::string_view token) {
   if (!hasPrefix && token.find_first_of(".eE") != std::string_view::npos) return realLiteral(token);
   const int base = mark == 'x' ? 16 : mark == 'b' ? 2 : isDigit(mark) ? 8 : 10;
   uint64_t value = 0;
-  const auto [end, error] = std::from_chars(token.data() + (hasPrefix ? 2 : 0), token.data() + token.size(), value, base);
+  const auto [end, error] =
+      std::from_chars(token.data() + (hasPrefix ? 2 : 0), token.data() + token.size(), value, base);
   const std::string_view suffix(end, token.data() + token.size());
   if (error != std::errc{} || suffix.find_first_not_of("uUlL") != std::string_view::npos)
     throw Error(fmt::format("{} is not a valid number", token));
   const bool saysUnsigned = suffix.find_first_of("uU") != std::string_view::npos;
-  const bool isLong =
-      suffix.find_first_of("lL") != std::string_view::npos || value > (saysUnsigned || base != 10 ? UINT32_MAX : INT32_MAX);
+  const bool isLong = suffix.find_first_of("lL") != std::string_view::npos ||
+                      value > (saysUnsigned || base != 10 ? UINT32_MAX : INT32_MAX);
   const bool isUnsigned = saysUnsigned || value > (isLong ? INT64_MAX : INT32_MAX);
   return {Kind::Literal, fmt::format("{}{}", isUnsigned ? "unsigned " : "", isLong ? "long" : "int"), {}, value};
 }
@@ -100,7 +105,8 @@ class Parser {
     for (;;) {
       text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
       if (text.empty()) break;
-      if (tokens_.size() == kMostTokens) throw Error(fmt::format("an expression may have at most {} tokens", kMostTokens));
+      if (tokens_.size() == kMostTokens)
+        throw Error(fmt::format("an expression may have at most {} tokens", kMostTokens));
       text.remove_prefix(tokens_.emplace_back(text.substr(0, tokenLength(text))).size());
     }
   }
@@ -132,7 +138,8 @@ class Parser {
     if (!accept(token)) fail(fmt::format("'{}'", token));
   }
   [[noreturn]] void fail(std::string_view wanted) const {
-    throw Error(fmt::format("expected {} {}", wanted, peek().empty() ? "at the end" : fmt::format("before '{}'", peek())));
+    throw Error(
+        fmt::format("expected {} {}", wanted, peek().empty() ? "at the end" : fmt::format("before '{}'", peek())));
   }
   std::string_view expectName() {
     if (!isName(peek())) fail("a name");
@@ -165,7 +172,8 @@ class Parser {
 
   /// Names are not looked up here, so one of the program's types is known by what follows it.
   bool startsType(size_t at) const {
-    if (peek(at) == "@" || isAmong(peek(at), kTypeWords) || isAmong(peek(at), " const volatile struct enum ")) return true;
+    if (peek(at) == "@" || isAmong(peek(at), kTypeWords) || isAmong(peek(at), " const volatile struct enum "))
+      return true;
     if (!isName(peek(at))) return false;
     size_t end = at + 1;
     while (peek(end) == "*") ++end;

@@ -31,11 +31,13 @@ std::string nameOf(const emulator::Warp& warp, unsigned lane) {
 }
 
 std::string toText(const Place& place) {
-  return place.file.empty() ? fmt::format("PTX line {}", place.line) : fmt::format("{}:{}", fileName(place.file), place.line);
+  return place.file.empty() ? fmt::format("PTX line {}", place.line)
+                            : fmt::format("{}:{}", fileName(place.file), place.line);
 }
 
 Thread Stop::focus() const {
-  if (warp == nullptr) throw Error("the kernel has finished, so no thread is stopped; use continue, or step to the next kernel");
+  if (warp == nullptr)
+    throw Error("the kernel has finished, so no thread is stopped; use continue, or step to the next kernel");
   Thread chosen = thread(*warp, lane);
   chosen.selected -= std::min(chosen.selected, hidden + frame);
   return chosen;
@@ -53,7 +55,8 @@ emulator::Warp* Stop::warpOf(emulator::Dim3 block, uint64_t thread) const {
   const auto found = std::ranges::find(blocks, block, &emulator::Block::index);
   if (found == blocks.end() || thread >= launch.config().block.volume()) return nullptr;
   emulator::Warp& owner = (*found)->warps()[thread / emulator::kWarpSize];
-  const bool isLive = emulator::hasLane((*found)->liveWarps(), owner.index) && emulator::hasLane(owner.alive(), thread % emulator::kWarpSize);
+  const bool isLive = emulator::hasLane((*found)->liveWarps(), owner.index) &&
+                      emulator::hasLane(owner.alive(), thread % emulator::kWarpSize);
   return isLive ? &owner : nullptr;
 }
 
@@ -71,7 +74,8 @@ void Session::loadAgenda() {
 Resume Session::converse(Stop* where) {
   stop = where;
   while (!resume && agenda.wish == Agenda::Wish::None) {
-    const std::optional<std::string> line = console.read([&](const std::string& typed) { return complete(*this, typed); });
+    const std::optional<std::string> line =
+        console.read([&](const std::string& typed) { return complete(*this, typed); });
     if (!line) {
       if (console.isTerminal()) say("");
       agenda.wish = Agenda::Wish::Finish;
@@ -130,7 +134,8 @@ std::string Session::describeFrame(Thread& thread) {
     if (!variable->isParameter) continue;
     const Type& type = variable->type->bare();
     const bool isBrief = (type.kind == Type::Kind::Reference ? type.target->bare() : type).isScalar();
-    arguments += fmt::format("{}{}={}", arguments.empty() ? "" : ", ", variable->name, isBrief ? toText(thread.valueOf(*variable), thread) : "...");
+    arguments += fmt::format("{}{}={}", arguments.empty() ? "" : ", ", variable->name,
+                             isBrief ? toText(thread.valueOf(*variable), thread) : "...");
   }
   return fmt::format("{} ({}) at {}", thread.level().place->function, arguments, toText(*thread.level().place));
 }
@@ -144,18 +149,21 @@ void Session::showLine(const Thread& thread, bool showsInstruction) {
   if (hasSource) {
     say(fmt::format("{}\t{}", place.line, lines[place.line - 1]));
   } else if (!place.file.empty()) {
-    say(fmt::format("{}\tin {}, which {}", place.line, place.file, lines.empty() ? "cannot be read; see help directory" : "has changed"));
+    say(fmt::format("{}\tin {}, which {}", place.line, place.file,
+                    lines.empty() ? "cannot be read; see help directory" : "has changed"));
   }
   const emulator::Site& site = *thread.level().site;
   if (showsInstruction || !hasSource)
-    say(fmt::format("=> {:5}  {};", site.instruction->line, ptx::print(thread.warp.launch().kernel().image().module(), site.routine->code, *site.instruction)));
+    say(fmt::format("=> {:5}  {};", site.instruction->line,
+                    ptx::print(thread.warp.launch().kernel().image().module(), site.routine->code, *site.instruction)));
 }
 
 void Session::announce(Stop& where, std::string_view headline, bool showsInstruction) {
   stop = &where;
   if (where.warp == nullptr) return;
   Thread thread = focus();
-  const std::string who = fmt::format("launch {}, {}, warp {}, lane {}", where.launch.gridId(), nameOf(thread.warp, thread.lane), thread.warp.index, thread.lane);
+  const std::string who = fmt::format("launch {}, {}, warp {}, lane {}", where.launch.gridId(),
+                                      nameOf(thread.warp, thread.lane), thread.warp.index, thread.lane);
   const bool hasMoved = std::exchange(shownFocus_, who) != who;
   if (hasMoved) say(fmt::format("[Switching focus to {}]", who));
   if (!hasShownLack_ && !thread.lack().empty()) {
@@ -183,7 +191,8 @@ std::string Session::record(const Value& value, Context& context, char letter) {
   const bool isLoadable = value.absence == nullptr && value.type->size <= kLargestValue;
   Value kept = isLoadable ? load(value, context) : value;
   const bool showsType = letter == 0 && value.type->bare().kind == Type::Kind::Pointer && value.absence == nullptr;
-  const std::string text = (showsType ? fmt::format("({}) ", value.type->spelling()) : "") + toText(kept, context, letter);
+  const std::string text =
+      (showsType ? fmt::format("({}) ", value.type->spelling()) : "") + toText(kept, context, letter);
   if (isLoadable) kept.home = Value::Home::None;
   history.push_back(std::move(kept));
   return fmt::format("${} = {}", history.size(), text);

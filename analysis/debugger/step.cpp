@@ -7,7 +7,8 @@ namespace cudaemu::analysis::debugger {
 
 using Kind = Resume::Kind;
 
-Step::Step(const Resume& resume, const Stop& from) : kind(resume.kind), count(resume.count), block(resume.block), thread(resume.thread) {
+Step::Step(const Resume& resume, const Stop& from)
+    : kind(resume.kind), count(resume.count), block(resume.block), thread(resume.thread) {
   const Thread focus = from.focus();
   const bool isOfFrame = kind == Kind::Next || kind == Kind::Finish;
   start_ = focus.stack;
@@ -29,7 +30,8 @@ bool Step::mayEndIn(const emulator::Frame& frame) const {
 /// At the same instruction, or just past it if the thread goes another way, or where it would wait for the others.
 std::optional<size_t> Step::endsFetch(const std::vector<Level>& now) const {
   const ptx::Opcode opcode = now.back().site->instruction->opcode();
-  if (now.back().site == start_.back().site && now.size() >= start_.size()) return now.back().frame->depth == startDepth_ ? now.size() - start_.size() : 0;
+  if (now.back().site == start_.back().site && now.size() >= start_.size())
+    return now.back().frame->depth == startDepth_ ? now.size() - start_.size() : 0;
   const bool waits = isInSameBlock_ && (opcode == ptx::Opcode::BarSync || opcode == ptx::Opcode::BarRed);
   const bool exits = opcode == ptx::Opcode::Exit || (opcode == ptx::Opcode::Ret && now.back().frame->depth == 0);
   const bool isPast = now[0].position > start_[0].position && now[0].map->isStatement(now[0].position);
@@ -44,7 +46,8 @@ std::optional<size_t> Step::endsAt(Thread& stepped) {
   size_t common = 0;
   while (common < std::min(now.size(), start_.size()) && now[common].isSameCall(start_[common])) ++common;
   const Level& inner = now.back();
-  if (kind == Kind::Finish && common == now.size() && common == start_.size() && inner.site->instruction->opcode() == ptx::Opcode::Ret)
+  if (kind == Kind::Finish && common == now.size() && common == start_.size() &&
+      inner.site->instruction->opcode() == ptx::Opcode::Ret)
     result = stepped.result();
   if (!inner.map->isStatement(inner.position)) return std::nullopt;
 

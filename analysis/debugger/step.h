@@ -17,7 +17,9 @@ class Step {
   bool mayEndIn(const emulator::Frame& frame) const;
   /// If it ends before the thread's next instruction: how many of the innermost calls to hide.
   std::optional<size_t> endsAt(Thread& thread);
-  bool isByInstruction() const { return kind == Resume::Kind::StepInstruction || kind == Resume::Kind::NextInstruction; }
+  bool isByInstruction() const {
+    return kind == Resume::Kind::StepInstruction || kind == Resume::Kind::NextInstruction;
+  }
 
   const Resume::Kind kind;
   const uint64_t count;

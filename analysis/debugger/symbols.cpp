@@ -13,7 +13,8 @@ using ptx::kNone;
 
 const Scope& innermost(const Scope& function, uint32_t ptxLine) {
   for (const Scope* scope = &function;;) {
-    const auto inner = std::ranges::find_if(scope->children, [&](const Scope* each) { return each->range.contains(ptxLine); });
+    const auto inner =
+        std::ranges::find_if(scope->children, [&](const Scope* each) { return each->range.contains(ptxLine); });
     if (inner == scope->children.end()) return *scope;
     scope = *inner;
   }
@@ -26,13 +27,15 @@ std::vector<Place> chainOf(const ptx::Module& module, const ptx::Function& code,
     const auto found = module.files.find(file);
     const std::string path = found == module.files.end() ? "?" : found->second;
     // nvcc puts a header's static functions in a namespace of its own making.
-    if (function.starts_with("_INTERNAL_") && function.find("::") != std::string::npos) function.erase(0, function.find("::") + 2);
+    if (function.starts_with("_INTERNAL_") && function.find("::") != std::string::npos)
+      function.erase(0, function.find("::") + 2);
     chain.push_back({std::move(function), path, line, scope, instance, isSystemFile(path)});
   };
   const bool isInlinedByLine = code.locations[index].inlinedAt != kNone;
   for (; code.locations[index].inlinedAt != kNone; index = code.locations[index].inlinedAt) {
     const ptx::SourceLocation& location = code.locations[index];
-    add(functionName(module.inlinedFunctionName(location)), location.file, location.line, nullptr, location.inlinedAt + 1);
+    add(functionName(module.inlinedFunctionName(location)), location.file, location.line, nullptr,
+        location.inlinedAt + 1);
   }
   auto [file, line] = std::pair(code.locations[index].file, code.locations[index].line);
   for (const Scope *scope = &within, *block = scope; scope != nullptr; scope = scope->parent) {
@@ -58,7 +61,8 @@ std::string withoutTemplateArguments(std::string_view name) {
 }
 
 bool matches(const Place& place, const Spec& spec) {
-  return spec.function.empty() ? place.line == spec.line && isSameFile(place.file, spec.file) : isSameName(place.function, spec.function);
+  return spec.function.empty() ? place.line == spec.line && isSameFile(place.file, spec.file)
+                               : isSameName(place.function, spec.function);
 }
 
 }  // namespace
@@ -70,7 +74,8 @@ bool isSameFile(std::string_view path, std::string_view wanted) {
 
 bool isSameName(std::string_view name, std::string_view wanted) {
   if (name.find(wanted.substr(0, wanted.find_first_of("<:"))) == std::string_view::npos) return false;
-  std::string whole = "::" + (wanted.find('<') == std::string_view::npos ? withoutTemplateArguments(name) : std::string(name));
+  std::string whole =
+      "::" + (wanted.find('<') == std::string_view::npos ? withoutTemplateArguments(name) : std::string(name));
   std::string end = "::" + std::string(wanted);
   std::erase(whole, ' ');
   std::erase(end, ' ');
@@ -78,7 +83,11 @@ bool isSameName(std::string_view name, std::string_view wanted) {
 }
 
 CodeMap::CodeMap(Symbols& symbols, uint32_t function, const ptx::Function& mapped)
-    : index(function), code(mapped), isOptimised_(!symbols.module().isDebugBuild()), cfg_(mapped), firstDefinitions_(mapped.registerTypes.size(), kNone) {
+    : index(function),
+      code(mapped),
+      isOptimised_(!symbols.module().isDebugBuild()),
+      cfg_(mapped),
+      firstDefinitions_(mapped.registerTypes.size(), kNone) {
   const Scope undescribed{.isFunction = true, .name = functionName(code.name)};
   const bool isDescribed = symbols.describes(function);
   const Scope& whole = isDescribed ? symbols.scopeOf(function) : undescribed;
@@ -87,7 +96,8 @@ CodeMap::CodeMap(Symbols& symbols, uint32_t function, const ptx::Function& mappe
   std::vector<ptx::RegisterId> defined;
   for (const ptx::Instruction& instruction : code.instructions) {
     instruction.collectDefinitions(defined);
-    for (const ptx::RegisterId id : defined) firstDefinitions_[id] = std::min(firstDefinitions_[id], static_cast<uint32_t>(chainAt_.size()));
+    for (const ptx::RegisterId id : defined)
+      firstDefinitions_[id] = std::min(firstDefinitions_[id], static_cast<uint32_t>(chainAt_.size()));
     defined.clear();
 
     const bool hasLine = instruction.location != kNone && code.locations[instruction.location].line != 0;
@@ -95,7 +105,10 @@ CodeMap::CodeMap(Symbols& symbols, uint32_t function, const ptx::Function& mappe
     if (code.locations.empty()) {
       chainAt_.push_back(static_cast<uint32_t>(chains_.size()));
       // Beside functions that have lines, one without is the compiler's own.
-      chains_.push_back({{.function = whole.name, .file = "", .line = instruction.line, .isSystem = !code.isKernel && !symbols.module().files.empty()}});
+      chains_.push_back({{.function = whole.name,
+                          .file = "",
+                          .line = instruction.line,
+                          .isSystem = !code.isKernel && !symbols.module().files.empty()}});
     } else if (!hasLine && !chainAt_.empty()) {
       chainAt_.push_back(chainAt_.back());
     } else {
@@ -120,7 +133,8 @@ std::vector<CodeMap::Target> CodeMap::find(const Spec& spec) const {
     const auto position = static_cast<uint32_t>(found - code.instructions.begin());
     return {{position, at(position).size() - 1}};
   }
-  const Target body{static_cast<uint32_t>(std::find(isStatement_.begin(), isStatement_.end(), true) - isStatement_.begin()), 0};
+  const Target body{
+      static_cast<uint32_t>(std::find(isStatement_.begin(), isStatement_.end(), true) - isStatement_.begin()), 0};
   if (!spec.function.empty() && (matches(at(0)[0], spec) || spec.function == code.name)) return {body};
 
   std::vector<size_t> levels;
@@ -136,13 +150,15 @@ std::vector<CodeMap::Target> CodeMap::find(const Spec& spec) const {
   if (byInstance.empty() && matches(at(0)[0], spec)) return {body};
   std::vector<Target> all;
   for (const auto& [instance, targets] : byInstance) {
-    for (const Target target : firstReached(isOptimised_ && spec.function.empty() ? likeliest(targets) : targets)) all.push_back(target);
+    for (const Target target : firstReached(isOptimised_ && spec.function.empty() ? likeliest(targets) : targets))
+      all.push_back(target);
   }
   return all;
 }
 
-/// The optimiser moves a line's arithmetic out of loops, and above branches and barriers. Its accesses stay, so the line
-/// is taken to lie in the stretches of straight code that hold those, or else in the innermost loop that has any of it.
+/// The optimiser moves a line's arithmetic out of loops, and above branches and barriers. Its accesses stay, so the
+/// line is taken to lie in the stretches of straight code that hold those, or else in the innermost loop that has any
+/// of it.
 std::vector<CodeMap::Target> CodeMap::likeliest(std::vector<Target> targets) const {
   std::vector<uint32_t> stretchAt;
   std::vector<int> loopsAt(code.instructions.size());
@@ -158,7 +174,8 @@ std::vector<CodeMap::Target> CodeMap::likeliest(std::vector<Target> targets) con
   int deepest = 0;
   for (const Target target : targets) {
     const ptx::Instruction& instruction = code.instructions[target.position];
-    if (instruction.hasEffect(ptx::kReads | ptx::kWrites | ptx::kSuspends) && instruction.mnemonic->space() != ptx::Space::Param)
+    if (instruction.hasEffect(ptx::kReads | ptx::kWrites | ptx::kSuspends) &&
+        instruction.mnemonic->space() != ptx::Space::Param)
       acting.insert(stretchAt[target.position]);
     deepest = std::max(deepest, loopsAt[target.position]);
   }
@@ -194,7 +211,8 @@ std::optional<ptx::RegisterId> CodeMap::registerNamed(const std::string& name) c
     const char* end = name.data() + name.size();
     uint32_t number = UINT32_MAX;
     if (!declared.count && name == declared.name) return declared.first;
-    if (std::from_chars(name.data() + declared.name.size(), end, number).ptr == end && number < declared.count.value_or(0))
+    if (std::from_chars(name.data() + declared.name.size(), end, number).ptr == end &&
+        number < declared.count.value_or(0))
       return declared.first + number;
   }
   return std::nullopt;
@@ -205,7 +223,8 @@ bool CodeMap::isLive(ptx::RegisterId id, uint32_t position) const {
   return std::ranges::binary_search(liveness_->liveBefore(position), id);
 }
 
-Symbols::Symbols(std::shared_ptr<const ptx::Module> code, Sources& sources) : module_(std::move(code)), sources_(sources) {
+Symbols::Symbols(std::shared_ptr<const ptx::Module> code, Sources& sources)
+    : module_(std::move(code)), sources_(sources) {
   readDwarf(*module_, info_);
 }
 

@@ -59,10 +59,12 @@ Thread::Thread(KernelMap& kernel, Types& arena, emulator::Warp& owner, unsigned 
   if (split != nullptr) peers = split->lanes;
   if (!emulator::hasLane(peers, lane) || (split == nullptr && running == nullptr)) throw Error("the thread has exited");
   const emulator::Site* site = split != nullptr ? pointOf(warp, *split).site : running;
-  for (const emulator::Frame* frame = split != nullptr ? split->frame : &warp.frame(); frame != nullptr; frame = frame->caller) {
+  for (const emulator::Frame* frame = split != nullptr ? split->frame : &warp.frame(); frame != nullptr;
+       frame = frame->caller) {
     const CodeMap& map = kernel.of(*site->routine);
     const uint32_t position = site->id - frame->routine->firstSite;
-    for (auto place = map.at(position).rbegin(); place != map.at(position).rend(); ++place) stack.push_back({frame, site, position, &map, &*place});
+    for (auto place = map.at(position).rbegin(); place != map.at(position).rend(); ++place)
+      stack.push_back({frame, site, position, &map, &*place});
     if (frame->caller != nullptr) site = frame->call->site;
   }
   std::ranges::reverse(stack);
@@ -71,7 +73,8 @@ Thread::Thread(KernelMap& kernel, Types& arena, emulator::Warp& owner, unsigned 
 
 const Scope* Thread::scope() {
   const Place& place = *level().place;
-  return place.scope != nullptr || place.instance != 0 ? place.scope : &kernel_.symbols.scopeOf(level().site->routine->index);
+  return place.scope != nullptr || place.instance != 0 ? place.scope
+                                                       : &kernel_.symbols.scopeOf(level().site->routine->index);
 }
 
 std::vector<const Variable*> Thread::variables() {
@@ -84,7 +87,8 @@ std::vector<const Variable*> Thread::variables() {
 
 const Variable* Thread::variableNamed(const std::string& name) {
   for (const Scope* each = scope(); each != nullptr; each = each->isFunction ? nullptr : each->parent) {
-    if (const auto found = std::ranges::find(each->variables, name, &Variable::name); found != each->variables.end()) return &*found;
+    if (const auto found = std::ranges::find(each->variables, name, &Variable::name); found != each->variables.end())
+      return &*found;
   }
   return nullptr;
 }
@@ -94,10 +98,12 @@ std::optional<Value> Thread::builtIn(const std::string& name) {
     if (name != kDimensions[n] && name != kDimensionRegisters[n]) continue;
     const emulator::LaunchConfig& config = warp.launch().config();
     const emulator::Dim3 value = std::array{warp.threadIndex(lane), warp.block.index(), config.block, config.grid}[n];
-    return Value{types.builtIn(n < 2 ? "uint3" : "dim3"), std::string(reinterpret_cast<const char*>(&value), sizeof value)};
+    return Value{types.builtIn(n < 2 ? "uint3" : "dim3"),
+                 std::string(reinterpret_cast<const char*>(&value), sizeof value)};
   }
   if (name == "warpSize") return Value::of(types.integer(4, true), emulator::kWarpSize);
-  if (name == "$laneid" || name == "$warpid") return Value::of(types.integer(4, false), name == "$laneid" ? lane : warp.index);
+  if (name == "$laneid" || name == "$warpid")
+    return Value::of(types.integer(4, false), name == "$laneid" ? lane : warp.index);
   if (name[0] != '$') return std::nullopt;
   std::optional<ptx::RegisterId> id = level().map->registerNamed('%' + name.substr(1));
   if (!id) id = level().map->registerNamed(name.substr(1));
@@ -121,7 +127,8 @@ std::optional<Value> Thread::find(const std::string& name) {
   std::optional<Value> best;
   for (const Variable& global : kernel_.symbols.globals()) {
     if (!isSameName(global.name, name)) continue;
-    if (Value value = valueOf(global); !best || best->absence != nullptr || global.name == name) best = std::move(value);
+    if (Value value = valueOf(global); !best || best->absence != nullptr || global.name == name)
+      best = std::move(value);
   }
   const auto& enumerators = kernel_.symbols.info().enumerators;
   const auto enumerator = enumerators.find(variableName(name));
@@ -140,7 +147,8 @@ std::vector<std::string> Thread::names() {
 
 std::string Thread::lack() const {
   if (kernel_.symbols.describes(level().site->routine->index)) return {};
-  if (kernel_.symbols.module().isDebugBuild()) return "the debug data of this function is missing or damaged, so its local variables are not known";
+  if (kernel_.symbols.module().isDebugBuild())
+    return "the debug data of this function is missing or damaged, so its local variables are not known";
   return level().place->file.empty() ? "-lineinfo would add source lines, and -G local variables and their types"
                                      : "-G would add local variables and their types";
 }
@@ -149,7 +157,8 @@ std::string Thread::explainUnknown(const std::string& name) {
   std::vector<std::string> known = names();
   if (name[0] == '$') {
     known.clear();
-    for (ptx::RegisterId id = 0; id < level().map->code.registerTypes.size(); ++id) known.push_back('$' + level().map->code.registerName(id).substr(1));
+    for (ptx::RegisterId id = 0; id < level().map->code.registerTypes.size(); ++id)
+      known.push_back('$' + level().map->code.registerName(id).substr(1));
   }
   const std::string why = name[0] == '$' || lack().empty() ? "" : fmt::format(" ({})", lack());
   return fmt::format("there is no {} in {}(){}{}", name, level().place->function, why, nearestOf(name, known));
@@ -163,7 +172,8 @@ const Type* Thread::findType(const std::string& name) {
 
 Value Thread::valueOf(const Variable& variable) {
   const Type& type = *variable.type;
-  const auto location = std::ranges::find_if(variable.locations, [&](const Location& each) { return each.range.contains(level().site->instruction->line); });
+  const auto location = std::ranges::find_if(
+      variable.locations, [&](const Location& each) { return each.range.contains(level().site->instruction->line); });
   if (location == variable.locations.end()) return absent(type, kOptimisedOut);
   if (location->kind == Location::Kind::Constant) return Value::of(type, location->offset);
   Value value = absent(type, kOptimisedOut);
@@ -171,10 +181,13 @@ Value Thread::valueOf(const Variable& variable) {
     value = atSymbol(variable, *location);
   } else if (const std::optional<ptx::RegisterId> id = level().map->registerNamed(location->name)) {
     value = registerValue(*id);
-    if (location->kind == Location::Kind::AtRegister && value.absence == nullptr) value = Value::at(type, integerOf(value, *this) + location->offset);
+    if (location->kind == Location::Kind::AtRegister && value.absence == nullptr)
+      value = Value::at(type, integerOf(value, *this) + location->offset);
   }
   if (value.absence != nullptr) return absent(type, value.absence);
-  value.type = location->isIndirect ? &types.integer(8, false) : value.home == Value::Home::Register ? &type : value.type;
+  value.type = location->isIndirect                  ? &types.integer(8, false)
+               : value.home == Value::Home::Register ? &type
+                                                     : value.type;
   if (value.home == Value::Home::Register) {
     if (value.type->size > 16) return absent(type, kOptimisedOut);
     value.bytes.resize(value.type->size);
@@ -195,13 +208,16 @@ Value Thread::atSymbol(const Variable& variable, const Location& location) {
   }
   if (isLocal && routine.livesInFrame(index))
     return Value::at(*variable.type, kLocalWindow + level().frame->base + routine.addresses[index] + location.offset);
-  if (declared->space == ptx::Space::Shared && !kernel_.uses(*declared)) return absent(*variable.type, "not used by this kernel");
+  if (declared->space == ptx::Space::Shared && !kernel_.uses(*declared))
+    return absent(*variable.type, "not used by this kernel");
 
-  const auto address = kernel_.kernel.addressOf(routine, {.kind = isLocal ? OperandKind::Local : OperandKind::Global, .index = index});
+  const auto address =
+      kernel_.kernel.addressOf(routine, {.kind = isLocal ? OperandKind::Local : OperandKind::Global, .index = index});
   if (!address) return absent(*variable.type, kOptimisedOut);
   const Type* type = variable.type;
   const Type& array = type->bare();
-  if (declared->space == ptx::Space::Shared && array.kind == Type::Kind::Array && array.count == 0 && array.target->size != 0)
+  if (declared->space == ptx::Space::Shared && array.kind == Type::Kind::Array && array.count == 0 &&
+      array.target->size != 0)
     type = &types.arrayOf(*array.target, warp.launch().config().dynamicSharedBytes / array.target->size);
   return Value::at(*type, emulator::windowOf(declared->space) + *address + location.offset);
 }
@@ -210,7 +226,8 @@ Value Thread::atSymbol(const Variable& variable, const Location& location) {
 std::optional<ptx::RegisterId> Thread::copyOfParameter(uint32_t variable, uint64_t size) const {
   if (warp.launch().program().isPacked) return std::nullopt;
   const ptx::Function& code = level().map->code;
-  const ptx::Operand address{.kind = OperandKind::Address, .elements = {{.kind = OperandKind::Local, .index = variable}}};
+  const ptx::Operand address{.kind = OperandKind::Address,
+                             .elements = {{.kind = OperandKind::Local, .index = variable}}};
   const auto loads = [&](const ptx::Instruction& each) {
     return each.opcode() == ptx::Opcode::Ld && each.operands.size() == 2 && each.operands[1] == address;
   };
@@ -219,7 +236,9 @@ std::optional<ptx::RegisterId> Thread::copyOfParameter(uint32_t variable, uint64
     if (instruction.hasEffect(ptx::kJumps) || instruction.isGuarded()) break;
     if (!loads(instruction)) continue;
     const ptx::Operand& copy = instruction.operands[0];
-    const auto defines = [&](const ptx::Instruction& each) { return each.hasDestination() && !each.operands.empty() && each.operands[0] == copy; };
+    const auto defines = [&](const ptx::Instruction& each) {
+      return each.hasDestination() && !each.operands.empty() && each.operands[0] == copy;
+    };
     const bool isWhole = copy.is(OperandKind::Register) && ptx::bytesOf(code.registerTypes[copy.index]) >= size &&
                          !instruction.mnemonic->types.empty() && ptx::bytesOf(instruction.mnemonic->types[0]) >= size;
     if (isWhole && std::ranges::count_if(code.instructions, defines) == 1) return copy.index;
@@ -237,13 +256,16 @@ Value Thread::registerValue(ptx::RegisterId id) {
   const ptx::Type declared = level().map->code.registerTypes[id];
   const uint64_t size = ptx::bytesOf(declared);
   const Width width = emulator::widthOf(declared);
-  const Type& type = width == Width::Predicate                                    ? types.boolean()
-                     : width == Width::Quad                                       ? types.arrayOf(types.integer(8, false), 2)
-                     : declared == ptx::Type::F32 || declared == ptx::Type::F64 ? *types.builtIn(size == 4 ? "float" : "double")
-                                                                                  : types.integer(size, size < 8);
+  const Type& type = width == Width::Predicate ? types.boolean()
+                     : width == Width::Quad    ? types.arrayOf(types.integer(8, false), 2)
+                     : declared == ptx::Type::F32 || declared == ptx::Type::F64
+                         ? *types.builtIn(size == 4 ? "float" : "double")
+                         : types.integer(size, size < 8);
   const bool isConstant = level().frame->routine->slots[id].isConstant();
-  if (!level().map->isSetBefore(id, level().position) && !level().map->isLive(id, level().position)) return absent(type, "not set yet");
-  if (warp.launch().program().isPacked && !isConstant && !level().map->isLive(id, level().position)) return absent(type, kOptimisedOut);
+  if (!level().map->isSetBefore(id, level().position) && !level().map->isLive(id, level().position))
+    return absent(type, "not set yet");
+  if (warp.launch().program().isPacked && !isConstant && !level().map->isLive(id, level().position))
+    return absent(type, kOptimisedOut);
 
   const char* slot = reinterpret_cast<const char*>(slotOf(id));
   Value value{&type, {}, Value::Home::Register, id};
@@ -258,7 +280,8 @@ Value Thread::registerValue(ptx::RegisterId id) {
 
 void Thread::writeRegister(uint64_t id, uint64_t bits) {
   const auto index = static_cast<ptx::RegisterId>(id);
-  if (level().frame->routine->slots[index].isConstant()) throw Error("that register has been optimized into a constant");
+  if (level().frame->routine->slots[index].isConstant())
+    throw Error("that register has been optimized into a constant");
   std::byte* slot = slotOf(index);
   switch (emulator::widthOf(level().map->code.registerTypes[index])) {
     case Width::Predicate: {
@@ -273,16 +296,18 @@ void Thread::writeRegister(uint64_t id, uint64_t bits) {
 
 /// Tests all `size` bytes. In local memory, only the rest of its word follows the first.
 std::byte* Thread::byteAt(uint64_t address, size_t size) {
-  const emulator::Region stackRegion{kLocalWindow, stack.back().frame->end, warp.localMemory(), nullptr, emulator::Place::Local};
+  const emulator::Region stackRegion{kLocalWindow, stack.back().frame->end, warp.localMemory(), nullptr,
+                                     emulator::Place::Local};
   const emulator::Region region = emulator::inWindow(address, kLocalWindow) ? stackRegion : findRegion(warp, address);
   const bool hasStack = stack.back().frame->end <= emulator::Kernel::kMaxFrameBytes;
-  if (region.contains(address, size) && (hasStack || region.place != emulator::Place::Local)) return region.locate(address, lane);
+  if (region.contains(address, size) && (hasStack || region.place != emulator::Place::Local))
+    return region.locate(address, lane);
   std::string why = "is in no memory that the device has";
   if (region.allocation != nullptr && region.allocation->isFreed) {
     why = fmt::format("is in or near {}, which has been freed", describe(*region.allocation));
   } else if (region.size != 0) {
     why = describePosition(static_cast<int64_t>(address - region.base), size, region.size,
-                           region.allocation != nullptr ? describe(*region.allocation)
+                           region.allocation != nullptr              ? describe(*region.allocation)
                            : region.place == emulator::Place::Shared ? "a shared variable"
                            : region.place == emulator::Place::Local  ? "the thread's stack"
                                                                      : "the kernel's parameters");
@@ -294,16 +319,20 @@ std::byte* Thread::byteAt(uint64_t address, size_t size) {
 
 void Thread::read(uint64_t address, std::span<char> bytes) {
   const std::byte* first = byteAt(address, bytes.size());
-  std::ranges::copy_n(reinterpret_cast<const char*>(first), emulator::inWindow(address, kLocalWindow) ? 0 : std::ssize(bytes), bytes.begin());
-  for (size_t n = 0; emulator::inWindow(address, kLocalWindow) && n < bytes.size(); ++n) bytes[n] = static_cast<char>(*byteAt(address + n, 1));
+  std::ranges::copy_n(reinterpret_cast<const char*>(first),
+                      emulator::inWindow(address, kLocalWindow) ? 0 : std::ssize(bytes), bytes.begin());
+  for (size_t n = 0; emulator::inWindow(address, kLocalWindow) && n < bytes.size(); ++n)
+    bytes[n] = static_cast<char>(*byteAt(address + n, 1));
 }
 
 void Thread::write(uint64_t address, std::span<const char> bytes) {
-  if (emulator::inWindow(address, kParamWindow)) throw Error("a kernel's parameter can be set only once the kernel has loaded it, as it does at once with -G");
+  if (emulator::inWindow(address, kParamWindow))
+    throw Error("a kernel's parameter can be set only once the kernel has loaded it, as it does at once with -G");
   byteAt(address, bytes.size());
   for (size_t n = 0; n < bytes.size(); ++n) *byteAt(address + n, 1) = static_cast<std::byte>(bytes[n]);
   // What the user has set counts as initialised.
-  if (const emulator::Allocation* allocation = findRegion(warp, address).allocation; allocation != nullptr && allocation->unwritten != 0)
+  if (const emulator::Allocation* allocation = findRegion(warp, address).allocation;
+      allocation != nullptr && allocation->unwritten != 0)
     allocation->unwritten -= allocation->written->fill(address - allocation->base, bytes.size(), true);
   if (address - kSharedWindow < emulator::kSharedLimit && warp.block.unwrittenShared != 0)
     warp.block.unwrittenShared -= warp.block.writtenShared.fill(address - kSharedWindow, bytes.size(), true);
@@ -312,9 +341,13 @@ void Thread::write(uint64_t address, std::span<const char> bytes) {
 std::optional<Value> Thread::result() {
   const emulator::Routine& routine = *level().site->routine;
   const Type* type = kernel_.symbols.scopeOf(routine.index).result;
-  if (type == nullptr || routine.code.returns.empty() || type->size > routine.code.variables[routine.code.returns[0].index].size())
+  if (type == nullptr || routine.code.returns.empty() ||
+      type->size > routine.code.variables[routine.code.returns[0].index].size())
     return std::nullopt;
-  return Value{type, load(Value::at(*type, kLocalWindow + level().frame->base + routine.addresses[routine.code.returns[0].index]), *this).bytes};
+  return Value{type, load(Value::at(*type, kLocalWindow + level().frame->base +
+                                               routine.addresses[routine.code.returns[0].index]),
+                          *this)
+                         .bytes};
 }
 
 }  // namespace cudaemu::analysis::debugger

@@ -68,10 +68,10 @@ class Thread : public Context {
   std::optional<Value> result();
 
   emulator::Warp& warp;
-  unsigned lane;                          ///< May be changed to another of `peers`.
-  emulator::Mask peers = 0;               ///< The lanes that stand with it.
+  unsigned lane;                           ///< May be changed to another of `peers`.
+  emulator::Mask peers = 0;                ///< The lanes that stand with it.
   const emulator::Split* split = nullptr;  ///< Null if it is running.
-  std::vector<Level> stack;               ///< Outermost first.
+  std::vector<Level> stack;                ///< Outermost first.
   size_t selected = 0;
 
  private:

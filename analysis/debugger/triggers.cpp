@@ -30,8 +30,10 @@ class BlockContext : public Context {
   }
 
   bool mayHold(const Expression& condition) {
-    if (condition.kind == Expression::Kind::Binary && condition.text == "&&") return mayHold(condition.operands[0]) && mayHold(condition.operands[1]);
-    if (condition.kind == Expression::Kind::Binary && condition.text == "||") return mayHold(condition.operands[0]) || mayHold(condition.operands[1]);
+    if (condition.kind == Expression::Kind::Binary && condition.text == "&&")
+      return mayHold(condition.operands[0]) && mayHold(condition.operands[1]);
+    if (condition.kind == Expression::Kind::Binary && condition.text == "||")
+      return mayHold(condition.operands[0]) || mayHold(condition.operands[1]);
     try {
       return !knows(condition) || isTrue(condition, *this);
     } catch (const Error&) {
@@ -95,7 +97,8 @@ std::optional<Hit> Triggers::test(unsigned number, Thread& thread, Mask lanes) {
     try {
       if (breakpoint.condition && !isTrue(*breakpoint.condition, thread)) continue;
     } catch (const Error& error) {
-      return Hit{.lane = lane, .preface = fmt::format("error in the condition of breakpoint {}: {}\n", number, error.what())};
+      return Hit{.lane = lane,
+                 .preface = fmt::format("error in the condition of breakpoint {}: {}\n", number, error.what())};
     }
     ++breakpoint.hits;
     if (breakpoint.ignoreCount == 0) return Hit{lane};
@@ -143,18 +146,23 @@ std::optional<Hit> Triggers::checkWatches(Warp& warp, const Site& site) {
     if (isFirstLook ? !watch.isGlobal() : !watch.concerns(warp, last.lanes, *last.site->instruction)) continue;
     try {
       Thread thread = threadOf(warp, watch.lane().value_or(emulator::firstLane(warp.active)), site);
-      const std::optional<Watch::Change> change = watch.check(thread, last.lanes & warp.alive(), isFirstLook ? nullptr : last.site);
+      const std::optional<Watch::Change> change =
+          watch.check(thread, last.lanes & warp.alive(), isFirstLook ? nullptr : last.site);
       if (!change || isFirstLook) continue;
       Thread writer = threadOf(warp, change->lane, site);
       std::optional<Hit> hit = test(number, writer, emulator::laneBit(change->lane));
       if (!hit) continue;
-      const std::vector<Place>& places = shared_.mapOf(launch_.kernel(), notes_).of(*last.site->routine).at(
-          static_cast<uint32_t>(last.site->instruction - last.site->routine->code.instructions.data()));
-      const auto own = std::find_if(places.rbegin(), places.rend() - 1, [](const Place& place) { return !place.isSystem; });
+      const std::vector<Place>& places =
+          shared_.mapOf(launch_.kernel(), notes_)
+              .of(*last.site->routine)
+              .at(static_cast<uint32_t>(last.site->instruction - last.site->routine->code.instructions.data()));
+      const auto own =
+          std::find_if(places.rbegin(), places.rend() - 1, [](const Place& place) { return !place.isSystem; });
       if (!first) first = Hit{.lane = change->lane, .headline = "Stopped in "};
-      first->preface += fmt::format("{}Watchpoint {}: {}\nOld value = {}\nNew value = {}\nChanged by {} at {}\n", hit->preface, number,
-                                    watchpoint.description, change->before, change->after, nameOf(warp, change->lane),
-                                    toText(own->isSystem ? *writer.stack[ownLevels(writer.stack) - 1].place : *own));
+      first->preface +=
+          fmt::format("{}Watchpoint {}: {}\nOld value = {}\nNew value = {}\nChanged by {} at {}\n", hit->preface,
+                      number, watchpoint.description, change->before, change->after, nameOf(warp, change->lane),
+                      toText(own->isSystem ? *writer.stack[ownLevels(writer.stack) - 1].place : *own));
     } catch (const Error& error) {
       shared_.session.say(fmt::format("[Watchpoint {} is deleted: {}]", number, error.what()));
       all.erase(unsigned{number});
@@ -169,7 +177,8 @@ void Triggers::rereadWatches(const Stop& stop) {
     if (!watchpoint.watch) continue;
     Warp& owner = watchpoint.watch->isGlobal() ? *stop.warp : watchpoint.watch->owner();
     try {
-      Thread thread = stop.thread(owner, watchpoint.watch->lane().value_or(emulator::firstLane(owner.alive()) % emulator::kWarpSize));
+      Thread thread = stop.thread(
+          owner, watchpoint.watch->lane().value_or(emulator::firstLane(owner.alive()) % emulator::kWarpSize));
       watchpoint.watch->check(thread, 0, nullptr);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next check deletes it.
     }

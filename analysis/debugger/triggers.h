@@ -15,7 +15,8 @@ struct Hit {
 /// The breakpoints and watchpoints, as one launch meets them. Callers hold the shared lock, except where said.
 class Triggers {
  public:
-  Triggers(Shared& shared, const emulator::Launch& launch, KernelNotes& notes) : shared_(shared), launch_(launch), notes_(notes) {}
+  Triggers(Shared& shared, const emulator::Launch& launch, KernelNotes& notes)
+      : shared_(shared), launch_(launch), notes_(notes) {}
 
   /// Takes up the user's changes.
   void refresh();
@@ -27,7 +28,8 @@ class Triggers {
   bool mayBreakIn(const emulator::Block& block);
 
   /// With `onlyFirstHits`, it passes those that have been hit before.
-  std::optional<Hit> checkBreakpoints(emulator::Warp& warp, const emulator::Site& site, emulator::Mask lanes, bool onlyFirstHits);
+  std::optional<Hit> checkBreakpoints(emulator::Warp& warp, const emulator::Site& site, emulator::Mask lanes,
+                                      bool onlyFirstHits);
   /// The warp's running split is about to execute the instruction.
   void noteExecution(const emulator::Warp& warp, const emulator::Site& site);
   /// Looks for what the last instruction has changed.

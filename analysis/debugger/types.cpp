@@ -63,7 +63,8 @@ Type& Types::add(Type type) {
 const Type& Types::integer(uint64_t size, bool isSigned) {
   static constexpr std::array kNames{"unsigned char", "char", "unsigned short", "short",
                                      "unsigned int",  "int",  "unsigned long",  "long"};
-  const size_t index = 2 * static_cast<size_t>(std::bit_width(std::clamp<uint64_t>(size, 1, 8) - 1)) + (isSigned ? 1 : 0);
+  const size_t index =
+      2 * static_cast<size_t>(std::bit_width(std::clamp<uint64_t>(size, 1, 8) - 1)) + (isSigned ? 1 : 0);
   if (integers_[index] == nullptr) integers_[index] = builtIn(kNames[index]);
   return *integers_[index];
 }
@@ -85,7 +86,8 @@ const Type* Types::makeBuiltIn(std::string_view name) {
   const Type* element = builtIn(name == "dim3" ? "unsigned int" : name.substr(0, name.size() - 1));
   if (element == nullptr || !element->isScalar()) return nullptr;
   Type& vector = add({Kind::Struct, std::string(name), element->size * lanes});
-  for (uint64_t n = 0; n < lanes; ++n) vector.members.push_back({std::string(1, "xyzw"[n]), element, n * element->size});
+  for (uint64_t n = 0; n < lanes; ++n)
+    vector.members.push_back({std::string(1, "xyzw"[n]), element, n * element->size});
   return &vector;
 }
 

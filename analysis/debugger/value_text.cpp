@@ -107,7 +107,8 @@ class Printer {
       case 'd': return std::to_string(withSign);
       default: break;
     }
-    if (type.kind == Kind::Pointer) return fmt::format("{:#x}{}", bits, type.target->bare().name == "char" ? string(bits) : "");
+    if (type.kind == Kind::Pointer)
+      return fmt::format("{:#x}{}", bits, type.target->bare().name == "char" ? string(bits) : "");
     if (type.kind == Kind::Bool && bits <= 1) return bits != 0 ? "true" : "false";
     for (const auto& [name, each] : type.enumerators) {
       if (static_cast<uint64_t>(each) << unused == bits << unused) return name;
@@ -139,6 +140,8 @@ class Printer {
 
 }  // namespace
 
-std::string toText(const Value& value, Context& context, char letter) { return Printer(context, letter).print(value, 0); }
+std::string toText(const Value& value, Context& context, char letter) {
+  return Printer(context, letter).print(value, 0);
+}
 
 }  // namespace cudaemu::analysis::debugger

@@ -18,11 +18,17 @@ bool isConstant(const Expression& expression) {
 }  // namespace
 
 Watch::Watch(Expression expression, Thread& thread)
-    : expression_(std::move(expression)), value_(evaluate(expression_, thread)), lane_(thread.lane), depth_(thread.selected), level_(thread.level()), calls_(level_.frame->depth) {
+    : expression_(std::move(expression)),
+      value_(evaluate(expression_, thread)),
+      lane_(thread.lane),
+      depth_(thread.selected),
+      level_(thread.level()),
+      calls_(level_.frame->depth) {
   const bool isInMemory = value_.home == Value::Home::Memory;
   if (!isInMemory && isConstant(expression_)) throw Error("a constant never changes");
   if (value_.absence == nullptr) value_ = load(value_, thread);
-  isPrivate_ = !isInMemory || emulator::inWindow(value_.address, emulator::kLocalWindow) || emulator::inWindow(value_.address, emulator::kParamWindow);
+  isPrivate_ = !isInMemory || emulator::inWindow(value_.address, emulator::kLocalWindow) ||
+               emulator::inWindow(value_.address, emulator::kParamWindow);
   if (isPrivate_ || emulator::inWindow(value_.address, emulator::kSharedWindow)) warp_ = &thread.warp;
 }
 
@@ -30,7 +36,8 @@ bool Watch::belongsTo(const emulator::Block& block) const { return warp_ != null
 
 bool Watch::concerns(const emulator::Warp& warp, emulator::Mask lanes, const ptx::Instruction& executed) const {
   if (isPrivate_) return &warp == warp_ && emulator::hasLane(lanes & warp.alive(), lane_);
-  return (executed.hasEffect(ptx::kWrites) || executed.opcode() == ptx::Opcode::Call) && (warp_ == nullptr || &warp.block.cluster == &warp_->block.cluster);
+  return (executed.hasEffect(ptx::kWrites) || executed.opcode() == ptx::Opcode::Call) &&
+         (warp_ == nullptr || &warp.block.cluster == &warp_->block.cluster);
 }
 
 /// Null while the thread is in some other scope.
@@ -42,7 +49,11 @@ std::optional<Value> Watch::read(Thread& thread) const {
       thread.read(now.address, now.bytes);
     } else {
       const uint64_t offset = now.address - emulator::kSharedWindow;
-      thread.read(offset < emulator::kSharedLimit ? emulator::kSharedWindow + emulator::sharedAddressIn(warp_->block.rank, static_cast<uint32_t>(offset)) : now.address, now.bytes);
+      thread.read(
+          offset < emulator::kSharedLimit
+              ? emulator::kSharedWindow + emulator::sharedAddressIn(warp_->block.rank, static_cast<uint32_t>(offset))
+              : now.address,
+          now.bytes);
     }
     return now;
   }
@@ -61,13 +72,16 @@ std::optional<Value> Watch::read(Thread& thread) const {
 unsigned Watch::writerAmong(Thread& thread, emulator::Mask lanes, const emulator::Site& site, const Value& now) const {
   const std::vector<ptx::Operand>& operands = site.instruction->operands;
   const auto address = std::ranges::find(operands, ptx::Operand::Kind::Address, &ptx::Operand::kind);
-  if (address == operands.end() || address->elements.empty() || site.routine != thread.warp.frame().routine->routine) return emulator::firstLane(lanes);
-  const uint64_t changed = now.address + static_cast<uint64_t>(std::ranges::mismatch(now.bytes, value_.bytes).in1 - now.bytes.begin());
+  if (address == operands.end() || address->elements.empty() || site.routine != thread.warp.frame().routine->routine)
+    return emulator::firstLane(lanes);
+  const uint64_t changed =
+      now.address + static_cast<uint64_t>(std::ranges::mismatch(now.bytes, value_.bytes).in1 - now.bytes.begin());
   // Of lanes that store to one address the last prevails. An atomic's first lane makes the first change.
   const bool prefersLast = site.instruction->opcode() == ptx::Opcode::St;
   std::pair<uint64_t, unsigned> best{UINT64_MAX, emulator::firstLane(lanes)};
   for (const unsigned lane : emulator::LanesOf{lanes}) {
-    const uint64_t distance = changed - emulator::windowOf(site.mnemonic().space()) - static_cast<uint64_t>(address->value) - valueIn(thread.warp, address->elements[0], lane);
+    const uint64_t distance = changed - emulator::windowOf(site.mnemonic().space()) -
+                              static_cast<uint64_t>(address->value) - valueIn(thread.warp, address->elements[0], lane);
     if (distance < best.first || (distance == best.first && prefersLast)) best = {distance, lane};
   }
   return best.second;

@@ -8,8 +8,8 @@
 #include <boost/json.hpp>
 #include <utility>
 
-#include "analysis/json_text.h"
 #include "analysis/edit_distance.h"
+#include "analysis/json_text.h"
 #include "analysis/pattern.h"
 #include "ocelot_like/config/document.h"
 #include "ocelot_like/config/files.h"
@@ -106,7 +106,8 @@ std::string_view nearestKey(std::string_view path) {
   for (const Key& key : kKeys) {
     for (size_t end = 0; end != std::string_view::npos;) {
       const std::string_view name = key.path.substr(0, end = key.path.find('.', end + 1));
-      const size_t distance = std::min(analysis::editDistance(path, name), 2 * analysis::editDistance(lastPart(path), lastPart(name)) + 3);
+      const size_t distance =
+          std::min(analysis::editDistance(path, name), 2 * analysis::editDistance(lastPart(path), lastPart(name)) + 3);
       best = std::min(best, {distance, name});
     }
   }

@@ -29,7 +29,8 @@ std::string findProgram(const std::string& name) {
   for (std::string folder; name.find('/') == std::string::npos && std::getline(folders, folder, ':');) {
     if (std::string file = fmt::format("{}/{}", folder, name); access(file.c_str(), X_OK) == 0) return file;
   }
-  if (access(name.c_str(), X_OK) != 0) throw config::Error(fmt::format("cannot run {}: {}", name, std::strerror(errno)));
+  if (access(name.c_str(), X_OK) != 0)
+    throw config::Error(fmt::format("cannot run {}: {}", name, std::strerror(errno)));
   return name.find('/') == std::string::npos ? "./" + name : name;
 }
 
@@ -63,9 +64,11 @@ Arguments takeRedirections(const std::string& text) {
   return others;
 }
 
-int runOnce(Session& session, const model::DebugChannel& channel, const config::Configuration& configuration, Arguments command) {
+int runOnce(Session& session, const model::DebugChannel& channel, const config::Configuration& configuration,
+            Arguments command) {
   // A script is the debugger's, so the program must not read it.
-  session.console.isTerminal() ? void(dup2(channel.input, STDIN_FILENO)) : redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
+  session.console.isTerminal() ? void(dup2(channel.input, STDIN_FILENO))
+                               : redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
   dup2(channel.output, STDOUT_FILENO);
   if (const Arguments given = takeRedirections(session.agenda.runArguments); !given.empty()) {
     command.resize(1);
@@ -100,7 +103,8 @@ int debug(const Arguments& arguments) {
       session.converse(nullptr);
     }
     // A script that ends before `run` still lets the program finish.
-    if (wish == Wish::Quit || (wish == Wish::Finish && (status || session.console.isTerminal()))) return status.value_or(0);
+    if (wish == Wish::Quit || (wish == Wish::Finish && (status || session.console.isTerminal())))
+      return status.value_or(0);
     if (wish == Wish::Run) wish = Wish::None;
     try {
       status = runOnce(session, channel, loaded.configuration, command);

@@ -29,7 +29,8 @@ int recover(int launcher, int descriptor, int mode) {
   struct stat own{};
   struct stat original{};
   const std::string path = pathOf(launcher, descriptor);
-  const bool isIntact = fstat(descriptor, &own) == 0 && stat(path.c_str(), &original) == 0 && own.st_dev == original.st_dev && own.st_ino == original.st_ino;
+  const bool isIntact = fstat(descriptor, &own) == 0 && stat(path.c_str(), &original) == 0 &&
+                        own.st_dev == original.st_dev && own.st_ino == original.st_ino;
   return isIntact ? descriptor : ::open(path.c_str(), mode | O_CLOEXEC | O_NOCTTY);
 }
 
@@ -54,7 +55,8 @@ DebugChannel DebugChannel::open() {
   const int output = fcntl(STDOUT_FILENO, F_DUPFD, kFirstDescriptor);
   const int agenda = memfd_create("agenda", MFD_CLOEXEC);
   const int history = memfd_create("history", MFD_CLOEXEC);
-  if (input < 0 || output < 0 || agenda < 0 || history < 0) throw config::Error("the debugger needs an open stdin and stdout");
+  if (input < 0 || output < 0 || agenda < 0 || history < 0)
+    throw config::Error("the debugger needs an open stdin and stdout");
   setenv(kChannelVariable, fmt::format("{} {} {} {} {}", getpid(), input, output, agenda, history).c_str(), 1);
   return inherit();
 }
@@ -66,12 +68,17 @@ DebugChannel DebugChannel::inherit() {
   int output = 0;
   int agenda = 0;
   int history = 0;
-  if (text == nullptr || std::sscanf(text, "%d %d %d %d %d", &launcher, &input, &output, &agenda, &history) != 5) return {};
-  return {recover(launcher, input, O_RDONLY), recover(launcher, output, O_WRONLY | O_APPEND), pathOf(launcher, agenda), pathOf(launcher, history)};
+  if (text == nullptr || std::sscanf(text, "%d %d %d %d %d", &launcher, &input, &output, &agenda, &history) != 5)
+    return {};
+  return {recover(launcher, input, O_RDONLY), recover(launcher, output, O_WRONLY | O_APPEND), pathOf(launcher, agenda),
+          pathOf(launcher, history)};
 }
 
-analysis::debugger::Session::Options DebugChannel::sessionOptions(const std::filesystem::path& libraryFolder, std::string program) const {
-  return {{input, output, libraryFolder / "cudaemu/editor.so", historyFile}, [path = std::move(program)] { return readProgram(path); }, agendaFile};
+analysis::debugger::Session::Options DebugChannel::sessionOptions(const std::filesystem::path& libraryFolder,
+                                                                  std::string program) const {
+  return {{input, output, libraryFolder / "cudaemu/editor.so", historyFile},
+          [path = std::move(program)] { return readProgram(path); },
+          agendaFile};
 }
 
 }  // namespace cudaemu::model

@@ -14,7 +14,8 @@ struct DebugChannel {
   /// In a program. Without a launcher, commands come from stdin and answers go to stderr.
   static DebugChannel inherit();
 
-  analysis::debugger::Session::Options sessionOptions(const std::filesystem::path& libraryFolder, std::string program) const;
+  analysis::debugger::Session::Options sessionOptions(const std::filesystem::path& libraryFolder,
+                                                      std::string program) const;
 
   int input = 0;
   int output = 2;

@@ -46,7 +46,8 @@ void prepareForDebugger(config::Configuration& configuration) {
   if (configuration.debug) configuration.kernelTimeout = 0;
 }
 
-std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& configuration, analysis::Collector& collector) {
+std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& configuration,
+                                             analysis::Collector& collector) {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(&makeDebugger), &library);
   std::error_code ignored;

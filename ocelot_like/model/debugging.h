@@ -12,7 +12,8 @@ namespace cudaemu::model {
 void prepareForDebugger(config::Configuration& configuration);
 
 /// At most once. It takes SIGINT if the program has left that alone.
-std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& configuration, analysis::Collector& collector);
+std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& configuration,
+                                             analysis::Collector& collector);
 
 /// See `Debugger::holdHost`. It does nothing without the debugger.
 void holdForDebugger(const emulator::Operation& launch);

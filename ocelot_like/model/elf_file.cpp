@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ptx/error.h"
 #include <cstring>
+#include "ptx/error.h"
 
 namespace cudaemu::model {
 namespace {

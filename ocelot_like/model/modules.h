@@ -37,7 +37,6 @@ class JitLog {
 /// The contents of a PTX, fatbin or cubin file. Fails if it cannot be read.
 std::string readImage(const char* path);
 
-
 /// Parses PTX, or the PTX in a fatbin or cubin. Fails as `Module` does.
 std::vector<ptx::Module> parseImage(const void* image, const JitLog& log, bool& fusesMultiplyAdd);
 /// Fails unless the result needs nothing more.

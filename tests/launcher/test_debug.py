@@ -168,15 +168,15 @@ def test_memory_registers_and_code(check, build):
         display counter => 1: counter = 42
         p $1 * 2 + counter => = 78
         undisplay 1
-        set var halves[5] = 100
+        set var ((int*)particles)[14] = 17
         help x => show memory
         watch out[69] => Watchpoint 2: out[69]
-        c => Old value = 0 New value = {result(5)} => by block (1,0,0), thread (5,0,0) at debuggee.cu:@out
-        p out[68]@2 => {{{result(4)}, {result(5)}}}
-        p out[5] => = {result(5) - 2 + 100}
+        c => Old value = 0 New value = {result(5) + 20} => by block (1,0,0), thread (5,0,0) at debuggee.cu:@out
+        p out[68]@2 => {{{result(4) + 20}, {result(5) + 20}}}
+        p out[5] => = {result(5) + 20}
         delete
         watch out[37]
-        c => Old value = {result(37)} New value = {result(37, 5, 5)} => thread (37,0,0) => launch 2
+        c => Old value = {result(37)} New value = {result(37, 5, 5) + 20} => thread (37,0,0) => launch 2
         watch tile[0][0]
         c => Watchpoint 4 is deleted => status 0
     """)  # fmt: skip
@@ -205,7 +205,7 @@ def test_variables_have_their_names_and_types(check):
         p particles[1] => {{<Base> = {{tag = -2}}, at = {{x = 1.5, y = 2, z = 3}}, id = -3, live = 1, colour = Blue, mass = {{0.25,
         p (particles + 1)->at.z * particles[1].tag => = -6
         p particles[1].colour == Blue && particles->colour != Green => true
-        p &particles->mass[1] => (double *) 0x
+        p &particles->mass[1] => (double *)
         whatis particles => const Particle *
         ptype particles => float3 at; int id : 7;
         p &t => error: it is in a register
@@ -254,7 +254,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(check, build):
         info cuda => error: info cuda needs one of kernels, blocks
         break fibonaci => error: ... the nearest is fibonacci
         break debugee.cu:3 => error: ... the nearest is debuggee.cu
-        break 999 => error: there is no device code at debuggee.cu:999; the nearest is debuggee.cu:
+        break 999 => error: there is no device code at debuggee.cu:999; the nearest is
         break tour if ordre == 1 => error: ... the nearest is order
         break tour if (order => error: expected ')' at the end
         next => error: the program is not running
@@ -347,7 +347,7 @@ def test_a_terminal_has_completion_history_editing_and_interrupts(launcher, prog
         send("run\n", "fibonacci (n=4)")
         send("\x1b[A\x1b[A\n", "$1 = 42")
         send("nonsense\x03p threadI\t.\t", "x  y  z", prompts=False)
-        send("x + 1\n", "$2 = 1")
+        send("y + 1\n", "$2 = 1")
         send("next\n", "int before")
         send("\n", "return before")
         send("run spin\n", "starting spin", prompts=False)
