@@ -188,12 +188,19 @@ class LaunchControl final : public Control, emulator::Supervisor {
         stop.focusOn(*(guilty = warp), thread % kWarpSize);
     }
     if (!isAtAccess) {
-      session_.agenda.steppedKernels.push_back(launch_.kernel().name());
-      notes_.stepsLeft = UINT64_MAX;
-      session_.say(fmt::format("[The kernel ran at full speed, so it is past that access. To stop at the access, {}]",
-                               session_.hasLauncher() ? "use run again" : "set trace.debugger.alwaysAttach"));
+      apologise("it is past that access", "stop at the access");
+    } else if (launch_.program().isPacked && stop.map.symbols.module().isDebugBuild()) {
+      apologise("only the variables that it still needs have values", "keep them all");
     }
     session_.announce(stop, "Stopped in ");
+  }
+
+  void apologise(std::string_view loss, std::string_view aim) {
+    session_.agenda.steppedKernels.push_back(launch_.kernel().name());
+    notes_.isStepped = true;
+    notes_.stepsLeft = UINT64_MAX;
+    session_.say(fmt::format("[The kernel ran at full speed, so {}. To {}, {}]", loss, aim,
+                             session_.hasLauncher() ? "use run again" : "set trace.debugger.alwaysAttach"));
   }
 
   static bool isFatal(const Finding& finding) {

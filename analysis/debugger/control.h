@@ -14,6 +14,7 @@ namespace cudaemu::analysis::debugger {
 struct KernelNotes {
   std::weak_ptr<emulator::Image> image;  ///< Once it is gone, another kernel may have the same address.
   bool isAttached = false;
+  bool isStepped = false;       ///< From start to end, if there are checkers.
   bool dependsOnOrder = false;  ///< Its results could differ if several workers shared it.
   bool keepsRegisters = false;
   uint64_t stepsLeft = 0;  ///< It is stepped for this many more instructions, in case of a finding.

@@ -34,6 +34,24 @@ bool dependsOnOrder(const Kernel& kernel) {
   });
 }
 
+/// A finding is of most use with all the variables that `-G` was given for, and only the interpreter keeps those. It
+/// gets the launches that look as if they would take it a fraction of a second.
+bool isWorthInterpreting(const emulator::Launch& launch) {
+  constexpr double kMostInstructions = 2e7;
+  constexpr double kTurnsOfALoop = 64;
+  double instructions = 0;
+  for (const emulator::Routine& routine : launch.kernel().routines()) {
+    const ptx::ControlFlowGraph cfg(routine.code);
+    instructions += static_cast<double>(routine.code.instructions.size());
+    for (const ptx::BasicBlock& block : cfg.blocks) {
+      for (const ptx::BlockId next : block.successors) {
+        if (cfg.blocks[next].begin < block.end) instructions += kTurnsOfALoop * (block.end - cfg.blocks[next].begin);
+      }
+    }
+  }
+  return instructions * launch.warpsPerBlock() * static_cast<double>(launch.config().grid.volume()) < kMostInstructions;
+}
+
 class KernelDebugger final : public Debugger {
  public:
   KernelDebugger(Collector& collector, Options options) : shared_(collector, std::move(options)) {
@@ -50,7 +68,9 @@ class KernelDebugger final : public Debugger {
     const bool mayStop =
         shared_.resolveBreakpoints(launch.kernel(), notes) || notes.isAttached || agenda.stopsAtNextKernel ||
         std::ranges::any_of(agenda.breakpoints, [](const auto& each) { return each.second.watch != nullptr; });
-    if (mayStop && !std::exchange(notes.keepsRegisters, true)) ++revision_;
+    const bool isDescribed = shared_.options.hasCheckers && launch.kernel().image().module().isDebugBuild();
+    const bool keeps = mayStop || notes.isStepped || (isDescribed && isWorthInterpreting(launch));
+    if (std::exchange(notes.keepsRegisters, keeps) != keeps) ++revision_;
     return Control::make(shared_, launch, notes, isHostStep);
   }
 
@@ -83,12 +103,12 @@ class KernelDebugger final : public Debugger {
     const bool isAttached =
         options.alwaysAttaches && (filter.isIn(demangle(kernel.name())) || filter.isIn(kernel.name()));
     const bool isStepped = isAttached || std::ranges::count(shared_.session.agenda.steppedKernels, kernel.name()) != 0;
-    notes.reset(new KernelNotes{kernel.image().weak_from_this(), isAttached, dependsOnOrder(kernel),
-                                // A finding is no use without the variables that `-G` was given for.
-                                isStepped || (options.hasCheckers && kernel.image().module().isDebugBuild()),
-                                !options.hasCheckers ? 0
-                                : isStepped          ? UINT64_MAX
-                                                     : kFirstSteps});
+    notes = std::make_unique<KernelNotes>();
+    notes->image = kernel.image().weak_from_this();
+    notes->isAttached = isAttached;
+    notes->isStepped = isStepped;
+    notes->dependsOnOrder = dependsOnOrder(kernel);
+    notes->stepsLeft = !options.hasCheckers ? 0 : isStepped ? UINT64_MAX : kFirstSteps;
     return *notes;
   }
 

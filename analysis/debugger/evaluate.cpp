@@ -170,11 +170,17 @@ class Evaluator {
     return Value::at(*target, integerOf(pointer, context_));
   }
 
-  /// Looks through base classes and anonymous unions, nearest first.
   Value member(Value whole, const std::string& name) {
-    constexpr size_t kMostBases = 1000;
     if (whole.type->bare().kind == Kind::Pointer) whole = dereference(whole);
     if (whole.type->bare().kind != Kind::Struct) throw Error(fmt::format("{} has no members", whole.type->spelling()));
+    const std::vector<Type::Member>& own = whole.type->bare().members;
+    const auto found = std::ranges::find(own, name, &Type::Member::name);
+    return found != own.end() ? partOf(whole, *found) : inheritedMember(whole, name);
+  }
+
+  /// Looks through base classes and anonymous unions, nearest first.
+  Value inheritedMember(const Value& whole, const std::string& name) {
+    constexpr size_t kMostBases = 1000;
     std::vector<Value> holders{whole};
     std::vector<const std::string*> passed;
     for (size_t n = 0; n < holders.size() && n < kMostBases; ++n) {

@@ -24,8 +24,8 @@ using emulator::Width;
 using OperandKind = ptx::Operand::Kind;
 
 constexpr const char* kOptimisedOut = "optimized out";
-constexpr std::array kDimensions{"threadIdx", "blockIdx", "blockDim", "gridDim"};
-constexpr std::array kDimensionRegisters{"$tid", "$ctaid", "$ntid", "$nctaid"};
+constexpr std::array<std::string_view, 4> kDimensions{"threadIdx", "blockIdx", "blockDim", "gridDim"};
+constexpr std::array<std::string_view, 4> kDimensionRegisters{"$tid", "$ctaid", "$ntid", "$nctaid"};
 
 Value absent(const Type& type, const char* why) { return {.type = &type, .absence = why}; }
 
