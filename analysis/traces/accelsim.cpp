@@ -25,7 +25,9 @@ char* put(char* out, std::string_view text) { return std::copy(text.begin(), tex
 
 template <class Integer>
 char* putNumber(char* out, Integer value, int base = 10) {
-  return std::to_chars(out, out + kLongestNumber, value, base).ptr;
+  if (static_cast<uint64_t>(value) >= 10) return std::to_chars(out, out + kLongestNumber, value, base).ptr;
+  *out = static_cast<char>('0' + value);  // As most differences between lanes are.
+  return out + 1;
 }
 
 char* putMask(char* out, Mask mask) {

@@ -105,16 +105,25 @@ class MacsimBlock final : public BlockWriter {
     put(out, layout_.taken, record.taken);
     if (!record.form->transfer) return out + layout_.recordBytes;
     put(out, layout_.size, static_cast<uint8_t>(record.size));
-    std::array<uint64_t, kWarpSize + 5> addresses{};
-    if (record.lanes == emulator::kAllLanes) std::copy_n(record.addresses, kWarpSize, addresses.begin());
-    for (const unsigned lane : LanesOf{record.lanes == emulator::kAllLanes ? 0 : record.lanes})
-      addresses[lane] = record.addresses[lane];
-    for (const unsigned lane : LanesOf{record.form->space == Space::Local ? record.lanes : 0})
-      addresses[lane] = localAddress(warp, lane, addresses[lane] - emulator::kLocalWindow);
-    if (&layout_ == &kNvbit) return addLines(out, record.lanes, addresses.data());
-    put(out, layout_.address, addresses[0]);
-    std::memcpy(out + layout_.recordBytes, &addresses[1], kNewptxAddressBytes);
-    return out + layout_.recordBytes + kNewptxAddressBytes;
+    const uint64_t* addresses = record.addresses;
+    std::array<uint64_t, kWarpSize> local;
+    if (record.form->space == Space::Local) {
+      for (unsigned lane = 0; lane < kWarpSize; ++lane)
+        local[lane] = localAddress(warp, lane, addresses[lane] - emulator::kLocalWindow);
+      addresses = local.data();
+    }
+    return &layout_ == &kNvbit ? addLines(out, record.lanes, addresses) : addLanes(out, record.lanes, addresses);
+  }
+
+  /// Lane 0's address is in the record, and the others follow it. An inactive lane's is 0.
+  static char* addLanes(char* record, Mask lanes, const uint64_t* addresses) {
+    constexpr size_t kUsed = (kWarpSize - 1) * sizeof *addresses;
+    char* out = record + kNewptx.recordBytes;
+    put(record, kNewptx.address, emulator::hasLane(lanes, 0) ? addresses[0] : 0);
+    std::memcpy(out, addresses + 1, kUsed);
+    std::memset(out + kUsed, 0, kNewptxAddressBytes - kUsed);
+    for (const unsigned lane : LanesOf{~lanes >> 1}) put(out, lane * sizeof *addresses, uint64_t{0});
+    return out + kNewptxAddressBytes;
   }
 
   /// MacSim takes local addresses as they are, so each thread has its own, interleaved as on a GPU.
@@ -125,11 +134,14 @@ class MacsimBlock final : public BlockWriter {
 
   /// An access to several cache lines is followed by a copy for each, which the floating-point byte marks.
   char* addLines(char* record, Mask lanes, const uint64_t* addresses) const {
-    std::array<uint64_t, kWarpSize> lines{};
-    auto* end = lines.begin();
-    for (const unsigned lane : LanesOf{lanes}) {
+    std::array<uint64_t, kWarpSize> lines;
+    lines[0] = addresses[emulator::firstLane(lanes)] / kLineBytes * kLineBytes;
+    auto* end = lines.begin() + 1;
+    uint64_t spread = 0;  // Most accesses lie in one line, which vectors show at once.
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) spread |= addresses[lane] ^ lines[0];
+    for (const unsigned lane : LanesOf{spread < kLineBytes ? 0 : lanes}) {
       const uint64_t line = addresses[lane] / kLineBytes * kLineBytes;
-      if (end == lines.begin() || (line != end[-1] && std::find(lines.begin(), end, line) == end)) *end++ = line;
+      if (line != end[-1] && std::find(lines.begin(), end, line) == end) *end++ = line;
     }
     put(record, layout_.address, lines[0]);
     char* out = record + layout_.recordBytes;

@@ -32,6 +32,11 @@ Space spaceOf(const Access& access) {
   }
 }
 
+/// Apart, so that the compiler may use vectors.
+void widen(uint64_t* __restrict addresses, uint64_t base, const uint32_t* __restrict offsets) {
+  for (unsigned lane = 0; lane < emulator::kWarpSize; ++lane) addresses[lane] = base + offsets[lane];
+}
+
 class Recorder final : public emulator::BlockObserver {
  public:
   Recorder(Recording& recording, BlockWriter& writer, unsigned warps, std::atomic<uint64_t>& bufferedWarps)
@@ -114,7 +119,7 @@ class Recorder final : public emulator::BlockObserver {
     request_.lanes |= access.lanes;
     request_.size = std::max(request_.size, size);
     if (access.lanes == emulator::kAllLanes) {
-      for (unsigned lane = 0; lane < emulator::kWarpSize; ++lane) addresses_[lane] = access.address(lane);
+      widen(addresses_.data(), access.base, access.offsets);
     } else {
       for (const unsigned lane : LanesOf{access.lanes}) addresses_[lane] = access.address(lane);
     }
