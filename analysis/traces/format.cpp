@@ -15,7 +15,8 @@ void BlockWriter::write(unsigned warp, const Record& record) {
   ++stream.instructions;
   if (record.form->isBarrier) ++stream.barriers;
   ++totals.instructions;
-  totals.threadInstructions += record.lanes == emulator::kAllLanes ? emulator::kWarpSize : emulator::countLanes(record.lanes);
+  totals.threadInstructions +=
+      record.lanes == emulator::kAllLanes ? emulator::kWarpSize : emulator::countLanes(record.lanes);
 }
 
 void BlockWriter::append(unsigned warp, const Record& record) {

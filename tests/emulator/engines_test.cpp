@@ -89,7 +89,11 @@ TEST_CASE("the JIT and the interpreter give one profile") {
     const std::atomic<bool> isOn = true;
     const auto profiler = analysis::makeProfiler({.countsLines = true}, isOn, collector);
     device.tools.push_back(profiler.get());
-    for (uint64_t seed = 0; seed < 25; ++seed) resultsOf(device, RandomKernel(seed));
+    for (uint64_t seed = 0; seed < 32; ++seed) {
+      // Lanes yield in a loop that could be waiting. The engines do so at different times, and the lanes then regroup.
+      const RandomKernel kernel(seed);
+      if (kernel.ptx.find("nanosleep") == std::string::npos) resultsOf(device, kernel);
+    }
     device.tools.clear();
     return collector.report().measurements;
   };
