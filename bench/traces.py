@@ -56,12 +56,10 @@ def measure(launcher: str, form: str, binary: Path, size: int) -> str:
 
 
 def main(launcher: str) -> None:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cudaemu-bench")
-    cache.mkdir(parents=True, exist_ok=True)
     print("\nTraces, in millions of warp instructions, and of those per second of CPU time")
     print(f"{'':30} {'instructions':>12} {'written':>9} {'compressor':>11} {'ratio':>6} {'peak MB':>8}")
     for name, size in RUNS:
-        binary = compare.build(compare.HERE / "workloads" / name, compare.CUDA, cache)
+        binary = compare.build(compare.HERE / "workloads" / name, compare.CUDA, compare.default_cache())
         if isinstance(binary, str):
             sys.exit(binary)
         for form in FORMATS:

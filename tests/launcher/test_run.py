@@ -77,7 +77,7 @@ def test_a_stripped_runtime_is_incomplete(cudaemu, built):
 
 def test_the_doctor(cudaemu, built):
     assert cudaemu("doctor").returncode == 0
-    for name, status, text in [("static", 0, "PTX for 2 kernels"), ("stripped", 69, "-cudart shared")]:
+    for name, status, text in [("static", 0, "PTX for 3 kernels"), ("stripped", 69, "-cudart shared")]:
         result = cudaemu("doctor", built / name)
         assert (result.returncode, text in result.stdout) == (status, True)
     assert cudaemu("doctor", SOURCE).returncode == 2

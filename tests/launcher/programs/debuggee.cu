@@ -33,8 +33,8 @@ __device__ __forceinline__ T square(T x) {
 }
 
 __device__ __noinline__ int fibonacci(int n) {
-  if (n <= 1) return n;  // @base
-  int before = fibonacci(n - 1);  // @recurse
+  if (n <= 1) return n;              // @base
+  int before = fibonacci(n - 1);     // @recurse
   return before + fibonacci(n - 2);  // @sum
 }
 
@@ -45,16 +45,16 @@ __global__ void tour(const Particle* particles, T* out, int order, float scale) 
   int t = threadIdx.x;  // @first
   int multiples[3];
   for (int i = 0; i < 3; ++i) multiples[i] = i * t + table::weights[i];  // @loop
-  tile[1][t] = square(t);  // @store
-  __syncthreads();  // @barrier
-  int mirrored = tile[1][N - 1 - t];  // @load
+  tile[1][t] = square(t);                                                // @store
+  __syncthreads();                                                       // @barrier
+  int mirrored = tile[1][N - 1 - t];                                     // @load
   Sum sum{1};
   if (t % 2 == 1) {
-    sum.add(scale);  // @odd
+    sum.add(scale);          // @odd
     atomicAdd(&counter, t);  // @atomic
   }
-  halves[t] = sum.total * 0.5f;  // @joined
-  int number = fibonacci(order);  // @call
+  halves[t] = sum.total * 0.5f;                                                                  // @joined
+  int number = fibonacci(order);                                                                 // @call
   out[blockIdx.x * N + t] = mirrored + number + multiples[t % 3] + particles[1].id + halves[t];  // @out
 }
 
@@ -76,7 +76,8 @@ __global__ void wild(int* pointer) {
 }
 
 __global__ void spin(unsigned long long* state) {
-  for (unsigned long long turns = 1; turns != 0; ++turns) { if (*(volatile unsigned long long*)state != 0) break; state[1] = turns; }  // @spin
+  volatile unsigned long long* const stop = state;
+  for (unsigned long long turns = 1; *stop == 0; ++turns) state[1] = turns;  // @spin
 }
 
 int main(int argc, char** argv) {
@@ -101,7 +102,7 @@ int main(int argc, char** argv) {
   cudaMalloc(&copy, sizeof particles);
   cudaMemcpy(copy, particles, sizeof particles, cudaMemcpyHostToDevice);
   cudaStream_t stream;
-  cudaStreamCreate(&stream);  // @stream
+  cudaStreamCreate(&stream);                                                 // @stream
   tour<int, 64><<<2, 64, 64 * sizeof(float), stream>>>(copy, out, 4, 3.0f);  // @launch
   tour<int, 64><<<1, 64, 64 * sizeof(float), stream>>>(copy, out, 5, 5.0f);  // @again
   int results[128];

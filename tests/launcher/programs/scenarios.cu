@@ -34,7 +34,8 @@ static void readLargeInput(const std::string& how) {
   cudaDeviceSynchronize();
   shift<<<128, 256>>>(in, how == "alias" ? in : out);
   if (how == "waits") cudaDeviceSynchronize();
-  if (stream == nullptr) cudaStreamCreateWithFlags(&stream, how == "late-stream" || how == "waits" ? cudaStreamNonBlocking : 0);
+  if (stream == nullptr)
+    cudaStreamCreateWithFlags(&stream, how == "late-stream" || how == "waits" ? cudaStreamNonBlocking : 0);
   cudaMemsetAsync(in, 1, kBytes, stream);
   cudaDeviceSynchronize();
 }
