@@ -19,6 +19,7 @@ using Interest = LaunchObserver::Interest;
 /// A seed shuffles clusters only within groups of this many. Look-back scans rely on a GPU's nearly ascending order.
 constexpr uint64_t kShuffleGroup = 8;
 constexpr uint64_t kLongestRun = 256;
+constexpr uint64_t kMostBriefInstructions = 1024;
 
 int64_t nanosecondsNow() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -118,6 +119,18 @@ void Launch::fillBank() {
   }
 }
 
+bool Launch::isBrief() const {
+  const ptx::Function& code = kernel_.entry().code;
+  if (supervisor_ != nullptr || program_->polls ||
+      config_.grid.volume() > kMostBriefInstructions / warpsPerBlock() / std::max<size_t>(code.instructions.size(), 1))
+    return false;
+  return std::ranges::none_of(code.instructions, [&](const ptx::Instruction& instruction) {
+    const ptx::Opcode opcode = instruction.opcode();
+    if (opcode != ptx::Opcode::Bra) return opcode == ptx::Opcode::Call || opcode == ptx::Opcode::BrxIdx;
+    return code.labels[instruction.operands[0].index].position <= &instruction - code.instructions.data();
+  });
+}
+
 unsigned Launch::parallelism() const {
   if (supervisor_ != nullptr && supervisor_->isSerial()) return 1;
   return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), UINT32_MAX));
@@ -130,7 +143,7 @@ void Launch::begin() {
   sharedExtents_ = std::make_unique<SharedLayout::ExtentTable>(kernel_.shared().extents(config_.dynamicSharedBytes));
   threadIndices_.resize(size_t{warpsPerBlock()} * 3);
   Dim3 next{0, 0, 0};
-  for (unsigned thread = 0; thread < warpsPerBlock() * kWarpSize; ++thread) {
+  for (unsigned thread = 0, end = warpsPerBlock() * kWarpSize; thread < end; ++thread) {
     for (unsigned axis = 0; axis < 3; ++axis)
       threadIndices_[thread / kWarpSize * 3 + axis][thread % kWarpSize] = next[axis];
     if (++next.x == config_.block.x)

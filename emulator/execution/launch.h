@@ -81,6 +81,7 @@ class Launch : public Operation {
     bool isUnderWay = false;
   };
 
+  bool isBrief() const override;
   unsigned parallelism() const override;
   void begin() override;
   Progress work() override;

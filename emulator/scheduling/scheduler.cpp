@@ -30,6 +30,33 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode() { _mm_setcsr(FloatMode{}.control()); }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode() { _mm_setcsr(before_); }
+
+ private:
+  unsigned before_ = _mm_getcsr();
+};
+
+/// Sleeping and waking take longer than a small launch, so a thread that expects news soon first looks for it a while.
+template <class Condition>
+bool comesSoon(Condition condition) {
+  constexpr auto kPatience = std::chrono::microseconds(20);
+  if (condition()) return true;
+  for (const auto start = std::chrono::steady_clock::now(); std::chrono::steady_clock::now() - start < kPatience;) {
+    _mm_pause();
+    if (condition()) return true;
+  }
+  return false;
+}
+
+void acquire(std::unique_lock<std::mutex>& lock) {
+  if (!comesSoon([&] { return lock.try_lock(); })) lock.lock();
+}
+
 }  // namespace
 
 Scheduler::~Scheduler() {
@@ -45,7 +72,8 @@ Scheduler::~Scheduler() {
 }
 
 void Scheduler::submit(const OperationPtr& operation, std::span<const OperationPtr> predecessors) {
-  Lock lock(mutex_);
+  Lock lock(mutex_, std::defer_lock);
+  acquire(lock);
   operation->serial = ++submitted_;
   ++pending_;
   stalemate_.noteCaller();
@@ -58,11 +86,14 @@ void Scheduler::submit(const OperationPtr& operation, std::span<const OperationP
   if (operation->blockers_ != 0) return;
   ++stalemate_.runnable;
   if (operation->kind == Operation::Kind::Marker) return complete(lock, operation);
-  if (operation->isBrief()) {
+  // Kernels run side by side only on workers, so that one worker gives one order.
+  const bool mayRunHere = operation->kind != Operation::Kind::Launch || (pending_ == 1 && !isOneAtATime_);
+  if (mayRunHere && operation->isBrief()) {
     lock.unlock();
+    const DefaultFloatMode mode;
     operation->begin();
-    operation->work();
-    lock.lock();
+    while (operation->work() == Operation::Progress::Waiting) continue;
+    acquire(lock);
     return complete(lock, operation);
   }
   enqueue(operation);
@@ -75,7 +106,7 @@ void Scheduler::wait(Operation& operation) {
 }
 
 void Scheduler::waitQuietly(Operation& operation) {
-  if (operation.isComplete()) return;
+  if (comesSoon([&] { return operation.isComplete(); })) return;
   Lock lock(mutex_);
   operation.isAwaited_ = true;
   stalemate_.awaited.push_back(&operation);
@@ -120,6 +151,7 @@ void Scheduler::dequeue(Operation& operation) {
 }
 
 void Scheduler::rouse(Pool& pool, unsigned wanted) {
+  if (wanted != 0 && pool.isWatched.exchange(false)) --wanted;
   const unsigned woken = std::min(wanted, pool.sleeping);
   pool.sleeping -= woken;
   for (unsigned n = 0; n < woken; ++n) pool.wake.notify_one();
@@ -132,7 +164,8 @@ void Scheduler::rouse(Pool& pool, unsigned wanted) {
 
 void Scheduler::serve(Pool& pool) {
   pthread_setname_np(pthread_self(), &pool == &host_ ? "cudaemu-host" : "cudaemu-worker");
-  _mm_setcsr(FloatMode{}.control());
+  const DefaultFloatMode mode;
+  bool hasWatched = false;
   for (Lock lock(mutex_); !stopping_;) {
     const auto open = std::ranges::find_if(pool.ready, [&](const OperationPtr& each) {
       return each->workers_ < each->maxWorkers_ && (!isOneAtATime_ || each->workers_ == pool.busy);
@@ -141,11 +174,22 @@ void Scheduler::serve(Pool& pool) {
       ++pool.busy;
       takeTurn(lock, OperationPtr(*open));
       --pool.busy;
+      hasWatched = false;
+    } else if (!std::exchange(hasWatched, true) && !pool.hasWatcher) {
+      watch(lock, pool);
     } else {
       ++pool.sleeping;
       pool.wake.wait(lock);
     }
   }
+}
+
+void Scheduler::watch(Lock& lock, Pool& pool) {
+  pool.isWatched = pool.hasWatcher = true;
+  lock.unlock();
+  comesSoon([&] { return !pool.isWatched.load(std::memory_order_relaxed); });
+  acquire(lock);
+  pool.isWatched = pool.hasWatcher = false;
 }
 
 void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
@@ -155,14 +199,14 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     if (pool.ready.size() > 1) rouse(pool, 1);
     lock.unlock();
     operation->begin();
-    lock.lock();
+    acquire(lock);
     operation->maxWorkers_ = std::clamp(operation->parallelism(), 1U, workerCount_);
     rouse(pool, operation->maxWorkers_ - 1);
   }
   const uint64_t yieldedBefore = operation->turnsYielded_;
   lock.unlock();
   const Operation::Progress progress = operation->work();
-  lock.lock();
+  acquire(lock);
   --operation->workers_;
   if (progress == Operation::Progress::Waiting) {
     ++operation->turnsYielded_;
@@ -188,7 +232,7 @@ void Scheduler::complete(Lock& lock, OperationPtr operation) {
     each->finish();
     for (Tool* tool : tools_) tool->onComplete(*each);
     each->completionTime_ = std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-    lock.lock();
+    acquire(lock);
     each->complete_.store(true, std::memory_order_release);
     --stalemate_.runnable;
     noteProgress();

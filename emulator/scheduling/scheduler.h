@@ -49,6 +49,8 @@ class Scheduler {
     std::condition_variable wake;
     unsigned sleeping = 0;
     unsigned busy = 0;
+    bool hasWatcher = false;              ///< One idle thread stays awake for a moment.
+    std::atomic<bool> isWatched = false;  ///< Clearing it rouses that one.
   };
   using Lock = std::unique_lock<std::mutex>;
 
@@ -57,6 +59,7 @@ class Scheduler {
   void dequeue(Operation& operation);
   void rouse(Pool& pool, unsigned wanted);
   void serve(Pool& pool);
+  void watch(Lock& lock, Pool& pool);
   void takeTurn(Lock& lock, const OperationPtr& operation);
   void complete(Lock& lock, OperationPtr operation);
 

@@ -1,6 +1,5 @@
 #include "ocelot_like/model/process.h"
 
-#include <execinfo.h>
 #include <fmt/core.h>
 #include <pthread.h>
 #include <sched.h>
@@ -27,9 +26,6 @@
 #include "ocelot_like/model/reporter.h"
 #include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/model/tools.h"
-
-// The linker puts these at the two ends of this library's code.
-extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start, __etext;  // NOLINT(*-reserved-identifier)
 
 namespace cudaemu::model {
 namespace {
@@ -160,17 +156,6 @@ bool isForkedChild() { return forked; }
 void giveUp(std::string reason, cudaError_t error) {
   collector().addIncomplete(std::move(reason));
   fail(error);
-}
-
-emulator::HostStack caller() {
-  emulator::HostStack stack{thisThread().call.name};
-  if (!configuration().checksAnything() && !configuration().debug) return stack;
-  std::array<void*, emulator::HostStack::kMaxFrames + 10> frames{};
-  for (void* frame : std::span(frames.data(), static_cast<size_t>(backtrace(frames.data(), frames.size())))) {
-    const bool isOurs = frame >= &__ehdr_start && frame < &__etext;
-    if (!isOurs && stack.depth < stack.returnAddresses.size()) stack.returnAddresses[stack.depth++] = frame;
-  }
-  return stack;
 }
 
 // Both hold a reference of their own, as another thread may replace the caller's while the model is unlocked.
