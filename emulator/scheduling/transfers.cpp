@@ -5,11 +5,14 @@
 #include <utility>
 
 #include "emulator/memory/address_space.h"
+#include "emulator/scheduling/scheduler.h"
 
 namespace cudaemu::emulator {
 namespace {
 
-constexpr uint64_t kPiece = 4 << 20;
+constexpr uint64_t kSmallestPiece = 4 << 20;
+/// Enough for `memmove` to bypass the caches.
+constexpr uint64_t kLargestPiece = 64 << 20;
 constexpr uint64_t kLargestBrief = 64 << 10;
 
 /// A free on another stream may have overtaken the transfer, and the bytes may be another allocation's by now.
@@ -17,15 +20,17 @@ bool isGone(const Strided& side) { return side.allocation != nullptr && side.all
 
 }  // namespace
 
-unsigned Transfer::parallelism() const { return static_cast<unsigned>(box.volume() / kPiece); }
+unsigned Transfer::parallelism() const { return static_cast<unsigned>(box.volume() / kSmallestPiece); }
 
 bool Transfer::isBrief() const { return box.volume() <= kLargestBrief; }
 
 Operation::Progress Transfer::work() {
+  const uint64_t share = roundUp(box.volume() / device_.machine.scheduler.workerCount() + 1, kSmallestPiece);
+  const uint64_t piece = std::min(share, kLargestPiece);
   while (device_.fault() == FaultKind::None && !isGone(to)) {
-    uint64_t at = next_.fetch_add(kPiece);
+    uint64_t at = next_.fetch_add(piece);
     if (at >= box.volume()) break;
-    for (const uint64_t end = std::min(at + kPiece, box.volume()); at < end;) {
+    for (const uint64_t end = std::min(at + piece, box.volume()); at < end;) {
       const uint64_t size = std::min(end - at, box.width - at % box.width);
       transfer(at / box.width, at % box.width, size);
       at += size;

@@ -7,12 +7,16 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
+#include <fstream>
 
 namespace cudaemu::model {
 namespace {
 
 constexpr uintptr_t kPageSize = 4096;
+/// From here, reading the list of mappings is quicker than having the kernel look at each page.
+constexpr size_t kLongRange = 16 << 20;
 
 // One mark for each 16 bytes of addresses: 0, or how many of them belong to a heap block that ends there.
 constexpr uintptr_t kGranule = 16;
@@ -40,13 +44,29 @@ void addLeaf(uintptr_t granule) {
   errno = error;
 }
 
+/// Whether mappings of no file, with the permission needed, cover the range.
+bool isPlainMemory(uintptr_t begin, uintptr_t end, bool forWriting) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; begin < end && std::getline(maps, line);) {
+    unsigned long from = 0;
+    unsigned long to = 0;
+    unsigned long inode = 1;
+    std::array<char, 5> rights{};
+    std::sscanf(line.c_str(), "%lx-%lx %4s %*x %*s %lu", &from, &to, rights.data(), &inode);
+    if (from <= begin && begin < to && inode == 0 && rights[forWriting ? 1 : 0] != '-') begin = to;
+  }
+  return begin >= end;
+}
+
 }  // namespace
 
 bool isHostAccessible(const void* start, size_t size, bool forWriting) {
   const auto address = reinterpret_cast<uintptr_t>(start);
   const uintptr_t page = address - address % kPageSize;
-  return address + size >= address && madvise(reinterpret_cast<void*>(page), address + size - page,
-                                              forWriting ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+  if (address + size < address) return false;
+  if (size >= kLongRange && isPlainMemory(address, address + size, forWriting)) return true;
+  return madvise(reinterpret_cast<void*>(page), address + size - page,
+                 forWriting ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
 }
 
 void noteHeapBlock(const void* start, size_t size) {
