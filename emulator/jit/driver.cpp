@@ -59,7 +59,8 @@ class Driver final : public BlockEngine, Context {
 
   bool wantsWarps() override {
     if (plan_ != nullptr) return true;
-    tiering_.poll();
+    const uint64_t cluster = block_.cluster.number();
+    tiering_.poll(std::exchange(polledIn_, cluster) == cluster ? 0 : 1);
     if (!kernel_.isPlanned.load(std::memory_order_acquire)) return false;
     prepare();
     return true;
@@ -321,6 +322,7 @@ class Driver final : public BlockEngine, Context {
   const Launch& launch_;
   CompiledKernel& kernel_;
   Tiering& tiering_;
+  uint64_t polledIn_ = UINT64_MAX;
   const Plan* plan_ = nullptr;
   size_t stride_ = 0;
   Buffer buffer_;

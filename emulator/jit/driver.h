@@ -10,7 +10,7 @@ class Tiering {
  public:
   virtual ~Tiering() = default;
   /// Called now and then while there is no plan.
-  virtual void poll() = 0;
+  virtual void poll(unsigned blocksStarted) = 0;
   /// A warp stands at a loop's head that has no code.
   virtual void miss(uint32_t entry) = 0;
 };

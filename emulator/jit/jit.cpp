@@ -9,6 +9,7 @@
 #include <condition_variable>
 #include <ctime>
 #include <deque>
+#include <future>
 #include <numeric>
 #include <thread>
 
@@ -21,9 +22,11 @@ namespace {
 
 /// Larger kernels are left to the interpreter, since even planning them takes seconds.
 constexpr size_t kMostInstructions = 20'000;
-/// A kernel is compiled once it has run for about as long as a third of a small compilation takes, or more if larger.
-constexpr int64_t kHotNanoseconds = 12'000'000;
-constexpr int64_t kHotNanosecondsPerInstruction = 40'000;
+/// About how long a compilation takes.
+constexpr int64_t kCompileNanoseconds = 40'000'000;
+constexpr int64_t kCompileNanosecondsPerInstruction = 160'000;
+/// A launch's first moments say little about its pace.
+constexpr int64_t kShortestSample = 2'000'000;
 constexpr int64_t kLongestGap = 1'000'000;
 /// A loop gets an entry of its own once warps have stood at its head this often, each time after 64 iterations.
 constexpr uint32_t kHotMisses = 256;
@@ -47,10 +50,12 @@ class Jit final : public Engine {
 
   std::unique_ptr<LaunchEngine> prepare(Launch& launch) override;
 
-  /// Compiles one loop's entry, or with `ptx::kNone` all the others.
-  void request(const Launch& launch, std::shared_ptr<CompiledKernel> kernel, uint32_t entry) {
-    const Job job{launch.kernel().image().shared_from_this(), std::move(kernel), entry};
-    attempt([&] { options_.isEager ? compile(job) : enqueue(job); });
+  /// Compiles one loop's entry, or with `ptx::kNone` all the others. The future is ready when that has ended.
+  std::future<void> request(const Launch& launch, std::shared_ptr<CompiledKernel> kernel, uint32_t entry) {
+    Job job{launch.kernel().image().shared_from_this(), std::move(kernel), entry};
+    std::future<void> end = job.lifetime.get_future();
+    attempt([&] { options_.isEager ? compile(job) : enqueue(std::move(job)); });
+    return end;
   }
   bool isEager() const { return options_.isEager; }
 
@@ -59,6 +64,7 @@ class Jit final : public Engine {
     std::shared_ptr<Image> image;  ///< Keeps the kernel alive.
     std::shared_ptr<CompiledKernel> kernel;
     uint32_t entry = ptx::kNone;
+    std::promise<void> lifetime{};
   };
 
   /// The host may refuse a thread or memory. The interpreter needs neither.
@@ -134,7 +140,7 @@ class JitLaunch final : public LaunchEngine, Tiering {
  public:
   JitLaunch(Jit& jit, const Launch& launch, std::shared_ptr<CompiledKernel> kernel)
       : jit_(jit), launch_(launch), kernel_(std::move(kernel)) {
-    poll();
+    poll(0);
   }
   JitLaunch(const JitLaunch&) = delete;
   JitLaunch& operator=(const JitLaunch&) = delete;
@@ -146,15 +152,29 @@ class JitLaunch final : public LaunchEngine, Tiering {
   /// Polls come often, so a long gap is time in which the machine ran something else.
   int64_t countTime() {
     const int64_t time = now();
-    return kernel_->nanosecondsRun += std::clamp<int64_t>(time - counted_.exchange(time), 0, kLongestGap);
+    const int64_t step = std::clamp<int64_t>(time - counted_.exchange(time), 0, kLongestGap);
+    kernel_->nanosecondsRun += step;
+    return elapsed_ += step;
   }
 
-  void poll() override {
+  /// A kernel is compiled if the rest of this launch would take longer than that. Where the future is unknown, as with
+  /// further launches or blocks that have yet to end, the past stands in for it.
+  void poll(unsigned blocksStarted) override {
     if (kernel_->isRequested.load(std::memory_order_relaxed)) return;
-    const auto hot = kHotNanoseconds + kHotNanosecondsPerInstruction *
-                                           static_cast<int64_t>(launch_.kernel().entry().code.instructions.size());
-    if (!jit_.isEager() && countTime() < hot) return;
-    if (!kernel_->isRequested.exchange(true)) jit_.request(launch_, kernel_, ptx::kNone);
+    const auto cost = kCompileNanoseconds + kCompileNanosecondsPerInstruction *
+                                                static_cast<int64_t>(launch_.kernel().entry().code.instructions.size());
+    const int64_t elapsed = countTime();
+    const auto started = static_cast<double>(started_ += blocksStarted);
+    const double left = static_cast<double>(launch_.config().grid.volume()) - started;
+    const std::chrono::duration<double, std::nano> rest(
+        elapsed < kShortestSample ? 0 : static_cast<double>(elapsed) * left / std::max(started, 1.0));
+    const bool isLong = rest > std::chrono::nanoseconds(cost);
+    const bool isHot = kernel_->nanosecondsRun - elapsed > cost / 4 || elapsed > cost;
+    if (!(jit_.isEager() || isLong || isHot) || kernel_->isRequested.exchange(true)) return;
+    const std::future<void> end = jit_.request(launch_, kernel_, ptx::kNone);
+    // This worker lends its core to the compiler, while the others go on.
+    if (isLong && launch_.workers() > 1)
+      end.wait_for(std::min<decltype(rest)>(rest, std::chrono::nanoseconds(4 * cost)));
   }
 
   void miss(uint32_t entry) override {
@@ -165,6 +185,8 @@ class JitLaunch final : public LaunchEngine, Tiering {
   const Launch& launch_;
   std::shared_ptr<CompiledKernel> kernel_;
   std::atomic<int64_t> counted_ = now();
+  std::atomic<int64_t> elapsed_ = 0;
+  std::atomic<uint64_t> started_ = 0;
 };
 
 std::unique_ptr<LaunchEngine> Jit::prepare(Launch& launch) {
