@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <bitset>
 #include <boost/container/small_vector.hpp>
 #include <cstring>
 
@@ -107,17 +108,19 @@ class CellChecker {
 /// that the lane finds, or is null if they were never written.
 template <class Before>
 Mask changingLanes(const emulator::Access& store, Before before) {
-  const Run run = firstRun(store.offsets, store.lanes);
-  const bool areDistinct = run.lanes == store.lanes && run.stride != 0;
+  std::bitset<1024> hashes;  // Of the offsets so far. Few lanes need look for twins.
   Mask changing = 0;
   for (const unsigned lane : emulator::LanesOf{store.lanes}) {
+    auto isSeen = hashes[store.offsets[lane] * 0x9e3779b1 >> 22];
     const Mask twins =
-        areDistinct ? 0 : lanesAt(store.offsets, store.offsets[lane], 0) & store.lanes & (emulator::laneBit(lane) - 1);
+        isSeen ? lanesAt(store.offsets, store.offsets[lane], 0) & store.lanes & (emulator::laneBit(lane) - 1) : 0;
+    isSeen = true;
     const std::byte* bytes = twins == 0 ? before(lane) : nullptr;
     uint32_t difference = twins == 0 && bytes == nullptr ? 1 : 0;
     for (unsigned at = 0; difference == 0 && at < store.size; at += 4) {
       uint32_t found = twins == 0 ? 0 : store.values[at / 4][lastLane(twins)];
-      if (twins == 0) store.size >= 4 ? std::memcpy(&found, bytes + at, 4) : std::memcpy(&found, bytes, store.size);
+      if (twins == 0 && store.size >= 4) std::memcpy(&found, bytes + at, 4);
+      if (twins == 0 && store.size < 4) found = uint32_t(bytes[0]) | uint32_t(bytes[store.size - 1]) << 8;
       difference = (found ^ store.values[at / 4][lane]) << (store.size >= 4 ? 0 : 32 - 8 * store.size);
     }
     changing |= Mask{difference != 0} << lane;

@@ -21,19 +21,34 @@ using emulator::Allocation;
 
 void release(Cell& cell) { cell.isLocked.store(false, std::memory_order_release); }
 
-/// Compares a full warp of consecutive words with memory at once, or else lane by lane.
+template <class Part, unsigned Parts>
+Mask lanesThatDiffer(const std::byte* bytes, const Access& store) {
+  const auto* before = reinterpret_cast<const Part*>(bytes);
+  emulator::PerLane<uint32_t> differences{};
+  for (unsigned part = 0; part < Parts; ++part) {
+    for (unsigned lane = 0; lane < emulator::kWarpSize; ++lane)
+      differences[lane] |= before[lane * Parts + part] ^ static_cast<Part>(store.values[part][lane]);
+  }
+  return ~lanesAt(differences.data(), 0, 0);
+}
+
+/// Takes a full warp of consecutive elements at once where it can, or else goes lane by lane.
 Mask changingLanesOf(const Access& store) {
   const Allocation& allocation = *store.allocation;
-  const bool isDefined = allocation.unwritten.load(std::memory_order_relaxed) == 0;
-  if (store.size == 4 && isDense(store.offsets, store.lanes, 4)) {
+  bool isDefined = allocation.unwritten.load(std::memory_order_relaxed) == 0;
+  if (isDense(store.offsets, store.lanes, store.size)) {
     const uint64_t offset = store.address(0) - allocation.base;
-    if (!isDefined && allocation.written->find(offset, offset + kLineBytes, true) == offset + kLineBytes)
-      return store.lanes;
-    if (isDefined) {
-      emulator::PerLane<uint32_t> differences;
-      std::memcpy(differences.data(), allocation.bytes + offset, kLineBytes);
-      for (unsigned lane = 0; lane < emulator::kWarpSize; ++lane) differences[lane] ^= store.values[0][lane];
-      return ~lanesAt(differences.data(), 0, 0);
+    const uint64_t end = offset + uint64_t{store.size} * emulator::kWarpSize;
+    if (!isDefined && allocation.written->find(offset, end, true) == end) return store.lanes;
+    isDefined = isDefined || allocation.written->find(offset, end, false) == end;
+    const std::byte* bytes = allocation.bytes + offset;
+    switch (isDefined ? store.size : 0) {
+      case 1: return lanesThatDiffer<uint8_t, 1>(bytes, store);
+      case 2: return lanesThatDiffer<uint16_t, 1>(bytes, store);
+      case 4: return lanesThatDiffer<uint32_t, 1>(bytes, store);
+      case 8: return lanesThatDiffer<uint32_t, 2>(bytes, store);
+      case 16: return lanesThatDiffer<uint32_t, 4>(bytes, store);
+      default: break;
     }
   }
   return changingLanes(store, [&](unsigned lane) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analysis/races/backlog.h"
 #include "analysis/races/global_shadow.h"
 #include "analysis/races/pointer_origins.h"
 #include "analysis/races/race_log.h"
@@ -126,23 +127,38 @@ class BlockRaces : public emulator::BlockObserver {
   }
 
   void onAccesses(const Block& block, std::span<const Access> log, bool closesInterval) override {
-    const bool isWholeInterval = closesInterval && barriersEndAll_ && !isIntervalStarted_;
-    const bool skipsShared = !cluster_->shadow || (isWholeInterval && cluster_->shadow->screen(log));
     for (const Access& access : log) {
       if (access.place == Place::Global && (isLogged(access) || isInput(access))) global_.checkLogged(access);
-      if (access.place == Place::Shared && !skipsShared && isLogged(access)) checkShared(block, access);
     }
+    if (!cluster_->shadow) return;
+    const bool mayScreen = barriersEndAll_ && !isIntervalStarted_;
+    const bool defers =
+        mayScreen && !closesInterval && launch_.notes->logsSharedStores && launch_.launch.supervisor() == nullptr;
+    if (defers || !backlog_.accesses().empty()) {
+      for (const Access& access : log) {
+        if (access.place == Place::Shared && isLogged(access)) backlog_.append(access);
+      }
+      if (defers && !backlog_.isFull()) return;
+      log = backlog_.accesses();
+    }
+    if (!(mayScreen && closesInterval && cluster_->shadow->screen(log))) checkShared(block, log);
+    backlog_.clear();
     if (closesInterval && barriersEndAll_ && std::exchange(isIntervalStarted_, false)) cluster_->shadow->forget();
   }
 
   void beforeAccess(const emulator::Warp& warp, const Access& access) override {
+    if (!backlog_.accesses().empty() && access.site->isStrong()) catchUp(warp.block);
     if (access.place == Place::Global) return global_.checkAndLock(access);
     if (cluster_->shadow) return checkShared(warp.block, access);
     causality_.access(access);
   }
 
   void afterAccess(const emulator::Warp& /*warp*/, const Access& /*access*/) override { global_.unlock(); }
-  void onSynchronise(const Block& /*block*/, const Synchronisation& event) override { causality_.synchronise(event); }
+
+  void onSynchronise(const Block& block, const Synchronisation& event) override {
+    catchUp(block);
+    causality_.synchronise(event);
+  }
 
  private:
   /// The log holds what other tools asked for too.
@@ -162,11 +178,24 @@ class BlockRaces : public emulator::BlockObserver {
     cluster_->shadow->check(block, access, checker_.recordOf(access, causality_.access(access)), checker_);
   }
 
+  void checkShared(const Block& block, std::span<const Access> accesses) {
+    for (const Access& access : accesses) {
+      if (access.place == Place::Shared && isLogged(access)) checkShared(block, access);
+    }
+  }
+
+  /// What was put off must be checked before the order among threads changes.
+  void catchUp(const Block& block) {
+    checkShared(block, backlog_.accesses());
+    backlog_.clear();
+  }
+
   LaunchRaces& launch_;
   const KernelFacts& facts_;
   Causality causality_;
   CellChecker checker_;
   GlobalChecker global_;
+  Backlog backlog_;
   ClusterState* cluster_ = nullptr;
   const bool barriersEndAll_;  ///< No shared access can race with one on the other side of a barrier.
   bool isIntervalStarted_ = false;

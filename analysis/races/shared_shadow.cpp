@@ -47,17 +47,20 @@ void SharedShadow::noteStore(const Access& store, size_t first) {
     if (mirrors) std::memcpy(&mirror_[origin + store.offsets[0]], store.values, kLineBytes);
     return;
   }
-  for (const unsigned lane : LanesOf{store.lanes}) {
-    const size_t at = origin + store.offsets[lane];
-    if (store.size == 4) {
-      std::fill_n(&isWritten_[at], 4, 1);
-      if (mirrors) std::memcpy(&mirror_[at], &store.values[0][lane], 4);
-      continue;
+  const auto noteParts = [&, isWritten = isWritten_.data(), mirror = mirror_.data()]<unsigned Size>() {
+    for (unsigned part = 0; part * Size < store.size; ++part) {
+      for (const unsigned lane : LanesOf{store.lanes}) {
+        const size_t at = origin + store.offsets[lane] + size_t{part} * Size;
+        std::memset(isWritten + at, 1, Size);
+        if (mirrors) std::memcpy(mirror + at, &store.values[part][lane], Size);
+      }
     }
-    std::fill_n(&isWritten_[at], store.size, 1);
-    for (unsigned byte = 0; mirrors && byte < store.size; ++byte)
-      mirror_[at + byte] = std::byte{store.valueByte(lane, byte)};
-  }
+  };
+  if (store.size == 1) return noteParts.operator()<1>();
+  if (store.size == 2) return noteParts.operator()<2>();
+  if (store.size <= 16 && store.size % 4 == 0) return noteParts.operator()<4>();
+  for (const unsigned lane : LanesOf{store.lanes})
+    std::memset(&isWritten_[origin + store.offsets[lane]], 1, store.size);
 }
 
 void SharedShadow::check(const emulator::Block& block, const Access& access, const Record& record,
@@ -71,7 +74,8 @@ void SharedShadow::check(const emulator::Block& block, const Access& access, con
     const std::byte* bytes = mirror_.empty() ? block.cluster.blocks()[rank].shared() : &mirror_[first];
     changing = changingLanes(access, [&](unsigned lane) {
       const size_t at = originOf(access) + access.offsets[lane];
-      return std::memchr(&isWritten_[first + at], 0, access.size) == nullptr ? bytes + at : nullptr;
+      return std::ranges::all_of(std::span(&isWritten_[first + at], access.size), std::identity{}) ? bytes + at
+                                                                                                   : nullptr;
     });
   }
   if (record.traits.writes) noteStore(access, first);
@@ -83,11 +87,11 @@ void SharedShadow::check(const emulator::Block& block, const Access& access, con
   });
 }
 
-/// Whether each lane's words have no other owner. With `Claims`, they become the lane's.
+/// Whether each lane's granules have no other owner. With `Claims`, they become the lane's.
 template <bool Claims>
-bool SharedShadow::isPrivate(const Access& access) {
+bool SharedShadow::isPrivate(const Access& access, unsigned granuleShift) {
   const uint32_t warpOwner = firstOwner_ + access.warp * kWarpSize;
-  if (isDenseWords(access)) {
+  if (granuleShift == 2 && isDenseWords(access)) {
     uint32_t* __restrict owners = &owners_[(originOf(access) + access.offsets[0]) / 4];
     const auto oldest = static_cast<int32_t>(firstOwner_);
     uint32_t clashes = 0;
@@ -97,30 +101,36 @@ bool SharedShadow::isPrivate(const Access& access) {
     }
     return clashes == 0;
   }
-  for (const unsigned lane : LanesOf{access.lanes}) {
-    const size_t at = originOf(access) + access.offsets[lane];
-    for (size_t word = at / 4; word * 4 < at + access.size; ++word) {
-      if (owners_[word] >= firstOwner_ && owners_[word] != warpOwner + lane) return false;
-      if (Claims) owners_[word] = warpOwner + lane;
+  uint32_t* const owners = owners_.data();
+  const uint32_t oldest = firstOwner_;
+  uint32_t clashes = 0;
+  for (size_t origin = originOf(access), end = origin + access.size; origin < end; origin += 1U << granuleShift) {
+    for (const unsigned lane : LanesOf{access.lanes}) {
+      uint32_t& owner = owners[(origin + access.offsets[lane]) >> granuleShift];
+      clashes |= owner >= oldest ? owner ^ (warpOwner + lane) : 0;
+      if (Claims) owner = warpOwner + lane;
     }
   }
-  return true;
+  return clashes == 0;
 }
 
 bool SharedShadow::screen(std::span<const Access> interval) {
-  if (std::ranges::none_of(interval, isSharedStore)) return true;
+  uint32_t storeSizes = 0;
+  for (const Access& access : interval) storeSizes |= isSharedStore(access) ? access.size : 0;
+  if (storeSizes == 0) return true;
   if (blocks_ != 1) return false;
-  if (owners_.empty() || firstOwner_ > INT32_MAX - 2 * kMostThreads) {
-    owners_.assign(bytesPerBlock_ / 4, 0);
+  const auto granuleShift = static_cast<unsigned>(std::countr_zero(storeSizes | 4));
+  if (owners_.size() < bytesPerBlock_ >> granuleShift || firstOwner_ > INT32_MAX - 2 * kMostThreads) {
+    owners_.assign(bytesPerBlock_ >> granuleShift, 0);
     firstOwner_ = 0;
   }
   firstOwner_ += kMostThreads;
   for (const Access& access : interval) {
-    if (isSharedStore(access) && !isPrivate<true>(access)) return false;
+    if (isSharedStore(access) && !isPrivate<true>(access, granuleShift)) return false;
   }
   for (const Access& access : interval) {
-    if (access.place == emulator::Place::Shared && access.kind == AccessKind::Load && !isPrivate<false>(access))
-      return false;
+    const bool isLoad = access.place == emulator::Place::Shared && access.kind == AccessKind::Load;
+    if (isLoad && !isPrivate<false>(access, granuleShift)) return false;
   }
   for (const Access& access : interval) {
     if (isSharedStore(access)) noteStore(access, 0);

@@ -14,13 +14,13 @@ class SharedShadow {
   /// All that follows is ordered after all that it holds.
   void forget() { ++epoch_; }
   void check(const emulator::Block& block, const emulator::Access& access, const Record& record, CellChecker& checker);
-  /// Takes all the accesses between two barriers at once, if no thread touches a word that another writes. Otherwise
+  /// Takes all the accesses between two barriers at once, if no thread touches a byte that another writes. Otherwise
   /// it returns false, and they must be checked one by one.
   bool screen(std::span<const emulator::Access> interval);
 
  private:
   template <bool Claims>
-  bool isPrivate(const emulator::Access& access);
+  bool isPrivate(const emulator::Access& access, unsigned granuleShift);
   void noteStore(const emulator::Access& store, size_t first);
 
   const size_t bytesPerBlock_;
@@ -29,7 +29,8 @@ class SharedShadow {
   std::unique_ptr<Cell[]> cells_;   // NOLINT(*-avoid-c-arrays)
   std::vector<uint8_t> isWritten_;  ///< What an earlier block left behind is no value to repeat.
   std::vector<std::byte> mirror_;
-  std::vector<uint32_t> owners_;  ///< By word: `firstOwner_` plus the thread that writes it in this interval.
+  /// By granule, which is a word or the interval's narrowest store: `firstOwner_` plus the thread that writes it.
+  std::vector<uint32_t> owners_;
   uint32_t firstOwner_ = 0;
 };
 

@@ -105,6 +105,22 @@ class UndefinedValues::Memory {
                                   : bits->write(indexOf(lane), access_.size, ~unwrittenBytes);
     }
   }
+  /// Marks each run of adjacent lanes at once.
+  void markAll() {
+    if (access_.place == Place::Local) {
+      for (const unsigned lane : LanesOf{access_.lanes}) mark(lane, 0);
+      return;
+    }
+    uint64_t begin = 0;
+    uint64_t end = 0;
+    for (const unsigned lane : LanesOf{access_.lanes}) {
+      const uint64_t index = start_ + access_.offsets[lane];
+      if (index != end) gained += bits->fill(begin, end - begin, true);
+      begin = index == end ? begin : index;
+      end = index + access_.size;
+    }
+    gained += bits->fill(begin, end - begin, true);
+  }
   void settle(BlockDefinedness& block) const {
     if (access_.place == Place::Shared) owner_->unwrittenShared -= gained;
     if (access_.place == Place::Global && gained != 0) block.credit(*access_.allocation, gained);
@@ -142,7 +158,8 @@ void UndefinedValues::start(Block& block) {
   if (!block.warps()[0].undefined) {
     const auto shared = std::make_shared<BlockDefinedness>();
     uint32_t counted = UINT32_MAX;
-    for (const Extent extent : block.sharedExtents) {
+    for (const Extent extent :
+         std::span(block.sharedExtents).first(roundUp(span, SharedLayout::kGranule) / SharedLayout::kGranule)) {
       if (std::exchange(counted, extent.begin) != extent.begin && extent.begin != 0) shared->sharedBytes += extent.size;
     }
     block.writtenShared.grow(span);
@@ -250,12 +267,16 @@ void UndefinedValues::access(const Access& access) {
   const uint64_t end = begin + uint64_t{access.size} * kWarpSize;
   // What the other instructions load, such as matrices and asynchronous copies, counts as defined.
   const bool isFollowed = ptx::factsOf(opcode).family == ptx::Family::Memory || opcode == Opcode::Call;
-  if (access.kind != AccessKind::Store && isFollowed && !memory.isAllWritten(isSolid)) {
+  if (access.kind != AccessKind::Store && isFollowed) {
+    if (memory.isAllWritten(isSolid)) return;
     for (const unsigned lane : LanesOf{access.lanes}) load(access, memory, lane);
   }
   if (access.kind == AccessKind::Load) return;
-  if (isSolid) memory.gained = memory.bits->fill(begin, end - begin, true);
-  for (const unsigned lane : LanesOf{isSolid ? 0 : access.lanes}) memory.mark(lane, 0);
+  if (isSolid) {
+    memory.gained = memory.bits->fill(begin, end - begin, true);
+  } else {
+    memory.markAll();
+  }
   memory.settle(*block_);
 }
 

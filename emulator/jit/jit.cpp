@@ -27,6 +27,8 @@ constexpr int64_t kCompileNanoseconds = 40'000'000;
 constexpr int64_t kCompileNanosecondsPerInstruction = 160'000;
 /// A launch's first moments say little about its pace.
 constexpr int64_t kShortestSample = 2'000'000;
+/// A shorter launch is mostly setting up, which compiled code does not make quicker.
+constexpr int64_t kShortestGain = 5'000;
 constexpr int64_t kLongestGap = 1'000'000;
 /// A loop gets an entry of its own once warps have stood at its head this often, each time after 64 iterations.
 constexpr uint32_t kHotMisses = 256;
@@ -144,7 +146,9 @@ class JitLaunch final : public LaunchEngine, Tiering {
   }
   JitLaunch(const JitLaunch&) = delete;
   JitLaunch& operator=(const JitLaunch&) = delete;
-  ~JitLaunch() override { countTime(); }
+  ~JitLaunch() override {
+    if (countTime() < kShortestGain) kernel_->nanosecondsRun -= elapsed_;
+  }
 
   std::unique_ptr<BlockEngine> attach(Block& block) override { return makeDriver(block, *kernel_, *this); }
 

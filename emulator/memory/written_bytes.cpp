@@ -12,6 +12,13 @@ namespace {
 
 uint64_t lowBits(uint64_t count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
+/// Without `popcnt`, `std::popcount` is a slow call.
+int64_t countBits(uint64_t bits) {
+  bits -= bits >> 1 & 0x5555555555555555;
+  bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+  return static_cast<int64_t>(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
 }  // namespace
 
 void WrittenBytes::grow(uint64_t bytes) {
@@ -47,7 +54,7 @@ int64_t WrittenBytes::writeWord(uint64_t index, uint64_t which, uint64_t bits) {
     if (after == before) return 0;
     if (!isConcurrent_) word.store(after, std::memory_order_relaxed);
     if (isConcurrent_ && !word.compare_exchange_weak(before, after, std::memory_order_relaxed)) continue;
-    return before == 0 && after == ~uint64_t{0} ? 64 : std::popcount(after) - std::popcount(before);
+    return before == 0 && after == ~uint64_t{0} ? 64 : countBits(after) - countBits(before);
   }
 }
 

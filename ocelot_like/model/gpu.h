@@ -3,8 +3,8 @@
 #include <driver_types.h>
 
 #include <cstdint>
-#include <map>
 #include <string>
+#include <unordered_map>
 
 #include "emulator/device.h"
 
@@ -29,7 +29,7 @@ class Gpu {
  private:
   std::string name_;
   uint64_t memoryBytes_;
-  std::map<int, int> attributes_;
+  std::unordered_map<int, int> attributes_;
 };
 
 }  // namespace cudaemu::model

@@ -75,6 +75,34 @@ TEST_CASE("stores of one value do not race, but what was there before the block 
         "shared-race");
 }
 
+TEST_CASE("a store repeats a value only if all of its bytes do") {
+  for (const auto& [type, size] : {std::pair{"u8", 1}, {"u16", 2}, {"u32", 4}, {"u64", 8}}) {
+    const auto storing = [&, type = type, size = size](uint64_t value) {
+      return findingsOf(fmt::format("mad.wide.u32 %rd3, %r0, {}, %rd1; mov.u32 %r1, %ctaid.x; "
+                                    "cvt.u64.u32 %rd4, %r1; mul.lo.u64 %rd4, %rd4, {}; st.global.{} [%rd3], %rd4;",
+                                    size, value, type),
+                        {2});
+    };
+    CHECK(storing(uint64_t{2} << (8 * size - 1)).empty());  // It is cut to zero.
+    CHECK(storing(uint64_t{1} << (8 * size - 1)) == "global-race");
+  }
+}
+
+TEST_CASE("threads may share a word, and work on their own bytes for longer than a block's log holds") {
+  constexpr std::string_view kBody = R"(
+      mov.u32 %r1, data; add.u32 %r1, %r1, %r0; st.shared.u8 [%r1], 0; bar.sync 0; {} mov.u32 %r2, 0;
+      again: ld.shared.u8 %r3, [%r1]; add.u32 %r3, %r3, 1; st.shared.u8 [%r1], %r3;
+      add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, {}; @%p0 bra again; {})";
+  constexpr std::string_view kPeek = "setp.lt.u32 %p1, %r0, 63; @%p1 ld.shared.u8 %r4, [%r1+1];";
+  for (const int turns : {1, 1000, 20000}) {
+    CHECK(findingsOf(fmt::format(kBody, "", turns, "")).empty());
+    CHECK(findingsOf(fmt::format(kBody, kPeek, turns, "")) == "shared-race");
+    CHECK(findingsOf(fmt::format(kBody, "", turns, "bar.warp.sync -1; ld.shared.u8 %r4, [data+40];")) == "shared-race");
+    CHECK(findingsOf(fmt::format(kBody, "", turns, "bar.warp.sync -1; and.b32 %r1, %r1, -4; ld.shared.u32 %r4, [%r1];"))
+              .empty());
+  }
+}
+
 TEST_CASE("the last block to take a ticket may read all and reset the ticket") {
   constexpr std::string_view kBody = R"(
       setp.ne.u32 %p0, %r0, 0; @%p0 ret; mov.u32 %r1, %ctaid.x; mad.wide.u32 %rd3, %r1, 4, %rd0;

@@ -1,5 +1,8 @@
 // Divergence, waiting, calls and faults, on hand-written PTX.
 
+#include <xmmintrin.h>
+
+#include <cfenv>
 #include <numeric>
 
 #include "tests/support/catch.h"
@@ -118,4 +121,13 @@ TEST_CASE("what we lack fails only a launch that reaches it") {
   const std::string lacking = GENERATE("add.frobnicate.u32 %r1, %r0, 1;", "tcgen05.fence::before_thread_sync;");
   CHECK(faultOf("setp.gt.u32 %p1, %r0, 99; @%p1 " + lacking) == FaultKind::None);
   CHECK(faultOf("setp.gt.u32 %p1, %r0, 62; @%p1 " + lacking) == FaultKind::Unsupported);
+}
+
+TEST_CASE("a launch neither takes nor changes its caller's rounding mode") {
+  std::fesetround(FE_UPWARD);
+  const auto sums = run("cvt.rn.f32.u32 %f0, %r0; add.f32 %f1, %f0, 0f4E800000; mov.b32 %r1, %f1;");
+  const int mode = _MM_GET_ROUNDING_MODE();
+  std::fesetround(FE_TONEAREST);
+  CHECK(sums == std::vector<uint32_t>(32, 0x4e800000));
+  CHECK(mode == _MM_ROUND_UP);
 }
