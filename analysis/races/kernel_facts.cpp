@@ -1,6 +1,8 @@
 #include "analysis/races/kernel_facts.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "ptx/cfg.h"
 
@@ -32,8 +34,14 @@ bool mayTouchShared(const Instruction& instruction) {
           familyOf(instruction) == Family::Async);
 }
 
-/// The instructions that a thread can run from `start` until it meets a barrier.
-std::vector<uint32_t> intervalFrom(const ptx::Function& code, uint32_t start, std::vector<uint32_t>& seenFrom) {
+/// What a thread can do from one place until it meets a barrier.
+struct Interval {
+  std::vector<uint32_t> accesses;    ///< Of shared memory.
+  std::vector<uint32_t> successors;  ///< The places after those barriers.
+};
+
+Interval intervalFrom(const ptx::Function& code, uint32_t start, std::vector<uint32_t>& seenFrom) {
+  Interval interval;
   std::vector<uint32_t> reached;
   const auto reach = [&](uint32_t position) {
     if (position < code.instructions.size() && seenFrom[position] != start) reached.push_back(position);
@@ -42,13 +50,36 @@ std::vector<uint32_t> intervalFrom(const ptx::Function& code, uint32_t start, st
   reach(start);
   for (size_t n = 0; n < reached.size(); ++n) {  // NOLINT(modernize-loop-convert): it grows.
     const Instruction& instruction = code.instructions[reached[n]];
-    if (isBlockBarrier(instruction)) continue;
+    if (mayTouchShared(instruction)) interval.accesses.push_back(reached[n]);
+    if (isBlockBarrier(instruction)) {
+      interval.successors.push_back(reached[n] + 1);
+      continue;
+    }
     if (instruction.opcode() == Opcode::Bra || instruction.opcode() == Opcode::BrxIdx) {
       for (const uint32_t label : ptx::branchTargets(code, instruction)) reach(code.labels[label].position);
     }
     if (ptx::fallsThrough(instruction)) reach(reached[n] + 1);
   }
-  return reached;
+  return interval;
+}
+
+/// The intervals, by their starts, in which two threads can be at once; nothing if there are too many to try. Threads
+/// meet at one instruction if it is aligned, and otherwise at any two.
+std::optional<std::vector<std::pair<uint32_t, uint32_t>>> concurrentIntervals(
+    const ptx::Function& code, const std::map<uint32_t, Interval>& intervals) {
+  constexpr size_t kMostTries = 1 << 18;
+  const auto isAligned = [&](uint32_t start) { return isAlignedBlockBarrier(code.instructions[start - 1]); };
+  std::vector<std::pair<uint32_t, uint32_t>> pairs{{0, 0}};
+  std::set seen(pairs.begin(), pairs.end());
+  for (size_t n = 0, tries = 0; n < pairs.size(); ++n) {
+    for (const uint32_t a : intervals.at(pairs[n].first).successors) {
+      for (const uint32_t b : intervals.at(pairs[n].second).successors) {
+        if (++tries == kMostTries) return std::nullopt;
+        if ((a == b || !isAligned(a) || !isAligned(b)) && seen.emplace(a, b).second) pairs.emplace_back(a, b);
+      }
+    }
+  }
+  return pairs;
 }
 
 /// Loads never conflict, and atomics of one size are morally strong within a block.
@@ -90,27 +121,33 @@ void KernelFacts::note(const Instruction& instruction) {
   }
 }
 
-/// When every barrier is aligned, all threads begin an interval at the same one, so the text says what it can hold.
+/// Where only barriers of the whole block order threads, the text says which accesses can lie between the same two.
 void KernelFacts::findHarmlessSites(const emulator::Kernel& kernel) {
   if (ordersWarps() || isAsynchronous) return;
   const ptx::Function& code = kernel.entry().code;
   for (const Routine& routine : kernel.routines()) {
     for (const Instruction& instruction : routine.code.instructions) {
       if (&routine.code != &code && (isBlockBarrier(instruction) || mayTouchShared(instruction))) return;
-      if (isBlockBarrier(instruction) && (!isAlignedBlockBarrier(instruction) || instruction.isGuarded())) return;
+      if (isBlockBarrier(instruction) && (instruction.opcode() == Opcode::BarArrive || instruction.isGuarded())) return;
     }
   }
-  std::fill_n(isHarmlessInShared.begin(), code.instructions.size(), true);
+  std::map<uint32_t, Interval> intervals;
   std::vector<uint32_t> seenFrom(code.instructions.size(), ptx::kNone);
-  for (uint32_t start = 0; start < code.instructions.size(); ++start) {
-    if (start != 0 && !isBlockBarrier(code.instructions[start - 1])) continue;
-    std::vector<uint32_t> accesses = intervalFrom(code, start, seenFrom);
-    std::erase_if(accesses, [&](uint32_t position) { return !mayTouchShared(code.instructions[position]); });
+  for (uint32_t start = 0; start <= code.instructions.size(); ++start) {
+    if (start == 0 || isBlockBarrier(code.instructions[start - 1]))
+      intervals[start] = intervalFrom(code, start, seenFrom);
+  }
+  const auto pairs = concurrentIntervals(code, intervals);
+  if (!pairs) return;
+  std::fill_n(isHarmlessInShared.begin(), code.instructions.size(), true);
+  for (const auto& [a, b] : *pairs) {
+    const std::vector<uint32_t>& own = intervals[a].accesses;
+    const std::vector<uint32_t>& others = intervals[b].accesses;
     const auto conflicts = [&](uint32_t position) {
-      return mayConflict(code.instructions[accesses.front()], code.instructions[position]);
+      return mayConflict(code.instructions[own.front()], code.instructions[position]);
     };
-    if (std::ranges::none_of(accesses, conflicts)) continue;
-    for (const uint32_t position : accesses) isHarmlessInShared[position] = false;
+    if (own.empty() || (std::ranges::none_of(own, conflicts) && std::ranges::none_of(others, conflicts))) continue;
+    for (const uint32_t position : own) isHarmlessInShared[position] = false;
   }
 }
 

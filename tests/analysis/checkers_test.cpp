@@ -103,6 +103,15 @@ TEST_CASE("threads may share a word, and work on their own bytes for longer than
   }
 }
 
+TEST_CASE("threads that meet at different barrier instructions are between the same barriers afterwards") {
+  constexpr std::string_view kBody = R"(
+      st.shared.u32 [data], 0; setp.lt.u32 %p0, %r0, 32; @%p0 bra other;
+      barrier.sync 0; red.shared.add.u32 [data], 1; ret;
+      other: barrier.sync 0; {})";
+  CHECK(findingsOf(fmt::format(kBody, "red.shared.add.u32 [data], 2;")).empty());
+  CHECK(findingsOf(fmt::format(kBody, "ld.shared.u32 %r1, [data];")) == "shared-race");
+}
+
 TEST_CASE("the last block to take a ticket may read all and reset the ticket") {
   constexpr std::string_view kBody = R"(
       setp.ne.u32 %p0, %r0, 0; @%p0 ret; mov.u32 %r1, %ctaid.x; mad.wide.u32 %rd3, %r1, 4, %rd0;
