@@ -5,7 +5,6 @@ target_include_directories(cudaemu_analysis PUBLIC ${PROJECT_SOURCE_DIR}/include
 
 # A plugin finds its header in the build folder as it would in an installation.
 configure_file(${PROJECT_SOURCE_DIR}/include/cudaemu/plugin.h ${PROJECT_BINARY_DIR}/include/cudaemu/plugin.h COPYONLY)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/cudaemu DESTINATION include)
 
 add_library(cudaemu_editor MODULE debugger/editor/editor.cpp)
 target_link_libraries(cudaemu_editor PRIVATE PkgConfig::edit)

@@ -4,6 +4,7 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <tuple>
 
@@ -14,6 +15,8 @@ namespace {
 
 constexpr uint32_t kMagic = 0xba55ed50;
 constexpr uint64_t kMaxUnpackedSize = uint64_t{1} << 30;
+/// Four bytes of zstd can stand for a block of 128 KiB. A header that claims more is not worth the memory.
+constexpr uint64_t kBestRatio = 1 << 15;
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
 constexpr uint64_t kArchitectureSpecificFlag = 0x100000;
@@ -93,7 +96,7 @@ std::string FatbinEntry::unpack() const {
   if (unpackedSize > kMaxUnpackedSize || payload.size() > kMaxUnpackedSize) {
     throw Error(fmt::format("a fatbin entry unpacks to {} bytes; the limit is {}", unpackedSize, kMaxUnpackedSize));
   }
-  std::string text(unpackedSize, '\0');
+  std::string text(std::min(unpackedSize, kBestRatio * payload.size()), '\0');
   if (compression == Compression::Zstd) {
     const size_t size = ZSTD_decompress(text.data(), text.size(), payload.data(), payload.size());
     if (ZSTD_isError(size) != 0)

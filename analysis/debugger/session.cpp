@@ -7,7 +7,6 @@
 
 #include "analysis/debugger/commands.h"
 #include "analysis/debugger/error.h"
-#include "analysis/edit_distance.h"
 #include "analysis/findings/text.h"
 #include "analysis/source/names.h"
 #include "analysis/source/sites.h"
@@ -17,12 +16,6 @@
 #include "ptx/printer.h"
 
 namespace cudaemu::analysis::debugger {
-
-std::string nearestOf(std::string_view wanted, const std::vector<std::string>& names) {
-  if (names.empty()) return {};
-  const auto distance = [&](const std::string& name) { return editDistance(wanted.substr(0, 200), name); };
-  return "; the nearest is " + *std::ranges::min_element(names, {}, distance);
-}
 
 std::string toText(emulator::Dim3 index) { return analysis::toText(coordinatesOf(index)); }
 

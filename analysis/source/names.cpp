@@ -45,7 +45,8 @@ std::string demangle(const std::string& symbol) {
 std::string functionName(const std::string& symbol) {
   std::string name = demangle(symbol);
   name.resize(std::min(name.size(), findOutside(name, '(', name.size())));
-  for (size_t tag = 0; (tag = name.find("[abi:")) != std::string::npos;) name.erase(tag, name.find(']', tag) + 1 - tag);
+  for (size_t tag = 0; (tag = name.find("[abi:")) != std::string::npos;)
+    name.erase(tag, std::min(name.find(']', tag), name.size()) + 1 - tag);
   return shortened(name.ends_with('>') ? name.substr(findOutside(name, ' ', name.size()) + 1) : name);
 }
 

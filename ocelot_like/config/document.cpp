@@ -62,6 +62,8 @@ std::optional<Problem> feed(boost::json::stream_parser& parser, std::string_view
     }
     if (translated[0] == '"') lastString = {at, translated};
     if (token == "{") keysOfOpenObjects.emplace_back();
+    // The parser waits for the rest of a character that is cut short, and so may not have judged this token yet.
+    if ((token == "}" || token == ":") && keysOfOpenObjects.empty()) return Problem{at, "syntax error"};
     if (token == "}") keysOfOpenObjects.pop_back();
     if (token == ":" && !keysOfOpenObjects.back().insert(lastString.cause).second)
       return Problem{lastString.offset, fmt::format("the key {} is given twice", lastString.cause)};

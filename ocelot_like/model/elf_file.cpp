@@ -7,8 +7,8 @@
 
 #include <algorithm>
 #include <array>
-
 #include <cstring>
+
 #include "ptx/error.h"
 
 namespace cudaemu::model {
@@ -52,7 +52,7 @@ ElfFile::~ElfFile() {
 
 void ElfFile::read(std::span<const char> bytes) {
   bytes_ = bytes;
-  for (const Elf64_Ehdr& header : array<Elf64_Ehdr>(0, sizeof(Elf64_Ehdr))) {
+  for (const Elf64_Ehdr header : array<Elf64_Ehdr>(0, sizeof(Elf64_Ehdr))) {
     if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) return;
     sections_ = array<Elf64_Shdr>(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
     sectionNames_ = header.e_shstrndx;
@@ -61,15 +61,16 @@ void ElfFile::read(std::span<const char> bytes) {
 
 std::string_view ElfFile::text(uint32_t section, uint32_t offset) const {
   if (section >= sections_.size()) return {};
-  const auto all = array<char>(sections_[section].sh_offset, sections_[section].sh_size);
+  const Elf64_Shdr header = sections_[section];
+  const auto all = slice(header.sh_offset, header.sh_size);
   return offset < all.size() ? std::string_view(&all[offset], strnlen(&all[offset], all.size() - offset)) : "";
 }
 
 std::vector<std::span<const char>> ElfFile::sections(std::string_view prefix) const {
   std::vector<std::span<const char>> found;
-  for (const Elf64_Shdr& section : sections_) {
+  for (const Elf64_Shdr section : sections_) {
     if (text(sectionNames_, section.sh_name).starts_with(prefix))
-      found.push_back(array<char>(section.sh_offset, section.sh_size));
+      found.push_back(slice(section.sh_offset, section.sh_size));
   }
   return found;
 }
@@ -87,9 +88,9 @@ bool ElfFile::hidesRuntime() const {
 
 std::vector<std::string_view> ElfFile::libraries() const {
   std::vector<std::string_view> names;
-  for (const Elf64_Shdr& section : sections_) {
+  for (const Elf64_Shdr section : sections_) {
     if (section.sh_type != SHT_DYNAMIC) continue;
-    for (const Elf64_Dyn& entry : array<Elf64_Dyn>(section.sh_offset, section.sh_size)) {
+    for (const Elf64_Dyn entry : array<Elf64_Dyn>(section.sh_offset, section.sh_size)) {
       if (entry.d_tag == DT_NEEDED) names.push_back(text(section.sh_link, static_cast<uint32_t>(entry.d_un.d_val)));
     }
   }

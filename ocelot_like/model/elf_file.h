@@ -34,9 +34,9 @@ class ElfFile {
   /// Visits the name and symbol of each function and each import in the table of that type.
   template <class Visit>
   void forEachFunction(uint32_t table, Visit visit) const {
-    for (const Elf64_Shdr& section : sections_) {
+    for (const Elf64_Shdr section : sections_) {
       if (section.sh_type != table) continue;
-      for (const Elf64_Sym& symbol : array<Elf64_Sym>(section.sh_offset, section.sh_size)) {
+      for (const Elf64_Sym symbol : array<Elf64_Sym>(section.sh_offset, section.sh_size)) {
         if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC || symbol.st_shndx == SHN_UNDEF)
           visit(text(section.sh_link, symbol.st_name), symbol);
       }
@@ -44,17 +44,27 @@ class ElfFile {
   }
 
  private:
+  /// Neither an image in a program's memory nor a table in a damaged file need be aligned.
   template <class T>
-  std::span<const T> array(uint64_t offset, uint64_t size) const {
-    if (offset > bytes_.size() || size > bytes_.size() - offset) return {};
-    return {reinterpret_cast<const T*>(bytes_.data() + offset), size / sizeof(T)};
+  struct [[gnu::packed]] Unaligned {
+    T value;
+    operator T() const { return value; }
+  };
+
+  std::span<const char> slice(uint64_t offset, uint64_t size) const {
+    return offset > bytes_.size() || size > bytes_.size() - offset ? bytes_.first(0) : bytes_.subspan(offset, size);
+  }
+  template <class T>
+  std::span<const Unaligned<T>> array(uint64_t offset, uint64_t size) const {
+    const std::span<const char> bytes = slice(offset, size);
+    return {reinterpret_cast<const Unaligned<T>*>(bytes.data()), bytes.size() / sizeof(T)};
   }
   void read(std::span<const char> bytes);
   std::string_view text(uint32_t section, uint32_t offset) const;
 
   void* mapping_ = nullptr;
   std::span<const char> bytes_;
-  std::span<const Elf64_Shdr> sections_;
+  std::span<const Unaligned<Elf64_Shdr>> sections_;
   uint32_t sectionNames_ = 0;
 };
 

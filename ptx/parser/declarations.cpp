@@ -13,7 +13,7 @@ namespace cudaemu::ptx {
 namespace {
 
 constexpr uint64_t kMaxElements = uint64_t{1} << 40;
-constexpr uint64_t kMaxInitializerBytes = uint64_t{1} << 31;
+constexpr uint64_t kMaxInitializerBytes = uint64_t{1} << 28;
 
 uint32_t parseAlignment(Lexer& lexer) {
   const Token token = lexer.peek();
@@ -58,9 +58,9 @@ class InitializerParser {
 
  private:
   void parseScalar(uint64_t offset) {
-    const uint64_t room =
-        variable_.length == 0 ? kMaxInitializerBytes : std::min(variable_.size(), kMaxInitializerBytes);
-    if (offset + elementBytes_ > room)
+    if (offset > kMaxInitializerBytes - elementBytes_)
+      Lexer::fail(lexer_.peek(), fmt::format("an initialiser may fill at most {} MiB", kMaxInitializerBytes >> 20));
+    if (variable_.length != 0 && offset + elementBytes_ > variable_.size())
       Lexer::fail(lexer_.peek(), fmt::format("too many values for '{}'", variable_.name));
     if (variable_.initializer.size() < offset + elementBytes_) variable_.initializer.resize(offset + elementBytes_);
     if (atSymbol()) return parseAddress(offset, -1);

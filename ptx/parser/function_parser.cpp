@@ -14,7 +14,7 @@ namespace {
 
 using Kind = Operand::Kind;
 
-constexpr uint32_t kMaxRegisters = 1 << 24;
+constexpr uint32_t kMaxRegisters = 1 << 22;
 constexpr unsigned kMaxInlineDepth = 1000;
 /// The PTX version that `instructions.def` covers. Later ones may hold instructions that it lacks.
 constexpr unsigned kKnownVersion = 90;
@@ -155,11 +155,11 @@ void FunctionParser::parseStatement() {
 
 Operand FunctionParser::parseRegister(const Variable& shape) {
   const Token name = lexer_.expect(Token::Kind::Word, "a register's name");
-  if (function_.registerTypes.size() > kMaxRegisters) {
+  const bool isRange = lexer_.accept("<");
+  const uint32_t count = isRange ? static_cast<uint32_t>(parseCount(lexer_)) : shape.vectorSize;
+  if (count > kMaxRegisters - function_.registerTypes.size())
     Lexer::fail(name, fmt::format("a function may declare at most {} registers", kMaxRegisters));
-  }
-  if (lexer_.accept("<")) {
-    const auto count = static_cast<uint32_t>(parseCount(lexer_, kMaxRegisters));
+  if (isRange) {
     lexer_.expect(">");
     if (shape.vectorSize > 1) Lexer::fail(name, "numbered vector registers are not supported");
     const RegisterId first = function_.declareRegisters(uniqueName(name.text), shape.type, count);
@@ -282,7 +282,8 @@ void FunctionParser::parseInstruction(Instruction instruction, const Token& word
   } else {
     instruction.operands = parseOperandList(Kind::List, ";").elements;
   }
-  if (outer_.module.version <= kKnownVersion) checkOperands(instruction, word);
+  // A later version may add operands, but the passes must know where each branch goes.
+  if (outer_.module.version <= kKnownVersion || instruction.hasEffect(kJumps)) checkOperands(instruction, word);
   function_.instructions.push_back(std::move(instruction));
 }
 

@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ptx/error.h"
 #include "ptx/parser/constants.h"
 #include "ptx/parser/declarations.h"
 #include "ptx/parser/function_parser.h"
 
 namespace cudaemu::ptx {
 namespace {
+
+constexpr size_t kMaxTextSize = size_t{1} << 30;
 
 class ModuleParser {
  public:
@@ -149,6 +152,10 @@ class ModuleParser {
 
 }  // namespace
 
-Module parse(std::string_view text) { return ModuleParser(text).parse(); }
+Module parse(std::string_view text) {
+  if (text.size() > kMaxTextSize)
+    throw Error(fmt::format("the PTX has {} bytes; the limit is {}", text.size(), kMaxTextSize));
+  return ModuleParser(text).parse();
+}
 
 }  // namespace cudaemu::ptx

@@ -1,12 +1,17 @@
 #include "ptx/passes/lay_out_blocks.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "ptx/cfg.h"
+#include "ptx/error.h"
 
 namespace cudaemu::ptx {
 namespace {
+
+constexpr unsigned kDeepestLoop = 4096;
 
 class Layout {
  public:
@@ -15,7 +20,7 @@ class Layout {
   void run() {
     const std::vector<BlockId> reachable = reversePostOrder();
     for (const BlockId block : reachable) region_[block] = 0;
-    order(reachable);
+    order(reachable, 0);
     rewrite();
   }
 
@@ -70,7 +75,9 @@ class Layout {
   }
 
   /// In reverse post-order, what reaches a block and is not yet placed is its strongly connected component.
-  void order(const std::vector<BlockId>& blocks) {
+  void order(const std::vector<BlockId>& blocks, unsigned depth) {
+    if (depth > kDeepestLoop)
+      throw Error(fmt::format("loops in {} are nested more than {} deep", function_.name, kDeepestLoop));
     for (auto at = blocks.begin(); at != blocks.end(); ++at) {
       const BlockId head = *at;
       if (region_[head] == kNone) continue;
@@ -80,7 +87,7 @@ class Layout {
       if (!loops) continue;
       std::vector<BlockId> body;
       std::copy_if(at, blocks.end(), std::back_inserter(body), [&](BlockId block) { return region_[block] == loop; });
-      order(body);
+      order(body, depth + 1);
       items_.push_back({head, true});
     }
   }

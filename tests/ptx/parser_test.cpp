@@ -1,12 +1,14 @@
 #include "ptx/parser/parser.h"
 
 #include <lz4.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 #include <cstring>
 
 #include "ptx/error.h"
 #include "ptx/fatbin.h"
+#include "ptx/passes/lay_out_blocks.h"
 #include "ptx/printer.h"
 #include "tests/support/catch.h"
 
@@ -71,8 +73,27 @@ TEST_CASE("an error gives its line, column and cause") {
       {".global .u32 x = 1 / 0;", "4:20: division by zero"},
       {"/* open", "4:1: this comment never ends"},
       {".entry k() " + std::string(500, '{'), "nested more than 200 deep"},
+      {".entry k() { .reg .b32 a<4194304>, b; }", "4:36: a function may declare at most 4194304 registers"},
+      {".global .b8 x[2][300000000] = {{}, {1}};", "4:37: an initialiser may fill at most 256 MiB"},
   }));
   CHECK_THROWS_WITH(parseBody(text), ContainsSubstring(message));
+}
+
+TEST_CASE("text past the limit is refused unread") {
+  const size_t size = (size_t{1} << 30) + 1;
+  void* unreadable = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK_THROWS_WITH(parse({static_cast<char*>(unreadable), size}), ContainsSubstring("the limit is 1073741824"));
+  munmap(unreadable, size);
+}
+
+TEST_CASE("loops past the limit are refused") {
+  std::string heads = ".entry k() { .reg .pred p;";
+  std::string ends = "}";
+  for (unsigned depth = 0; depth <= 4096; ++depth) {
+    heads += "L" + std::to_string(depth) + ": not.pred p, p;";
+    ends.insert(0, "@p bra L" + std::to_string(depth) + ";");
+  }
+  CHECK_THROWS_WITH(layOutBlocks(parseBody(heads + ends).functions[0]), ContainsSubstring("more than 4096 deep"));
 }
 
 TEST_CASE("a later PTX version may hold instructions that the table lacks") {
