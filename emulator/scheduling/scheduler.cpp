@@ -71,7 +71,7 @@ Scheduler::~Scheduler() {
   }
 }
 
-void Scheduler::submit(const OperationPtr& operation, std::span<const OperationPtr> predecessors) {
+void Scheduler::submit(const OperationPtr& operation, std::span<const OperationPtr> predecessors) try {
   Lock lock(mutex_, std::defer_lock);
   acquire(lock);
   operation->serial = ++submitted_;
@@ -98,6 +98,13 @@ void Scheduler::submit(const OperationPtr& operation, std::span<const OperationP
   }
   enqueue(operation);
   rouse(poolOf(*operation), 1);
+} catch (const std::exception& error) {
+  abandon(error);
+}
+
+void Scheduler::abandon(const std::exception& error) const {
+  if (onFailure) onFailure(error);
+  std::terminate();
 }
 
 void Scheduler::wait(Operation& operation) {
@@ -158,11 +165,16 @@ void Scheduler::rouse(Pool& pool, unsigned wanted) {
   const unsigned limit = &pool == &host_ ? 1 : workerCount_;
   for (wanted -= woken; wanted != 0 && pool.threads.size() < limit; --wanted) {
     const SignalsBlocked blocked;
-    pool.threads.emplace_back([this, &pool] { serve(pool); });
+    try {
+      pool.threads.emplace_back([this, &pool] { serve(pool); });
+    } catch (const std::system_error& error) {
+      if (!pool.threads.empty()) return;  // Fewer workers are only slower.
+      throw std::system_error(error.code(), "the host refused a thread");
+    }
   }
 }
 
-void Scheduler::serve(Pool& pool) {
+void Scheduler::serve(Pool& pool) try {
   pthread_setname_np(pthread_self(), &pool == &host_ ? "cudaemu-host" : "cudaemu-worker");
   const DefaultFloatMode mode;
   bool hasWatched = false;
@@ -182,6 +194,8 @@ void Scheduler::serve(Pool& pool) {
       pool.wake.wait(lock);
     }
   }
+} catch (const std::exception& error) {
+  abandon(error);
 }
 
 void Scheduler::watch(Lock& lock, Pool& pool) {

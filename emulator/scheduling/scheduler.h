@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <span>
 #include <thread>
@@ -36,6 +37,9 @@ class Scheduler {
   /// From now on the workers share one operation at a time, so that stopping it stops them all.
   void runOneAtATime() { isOneAtATime_ = true; }
 
+  /// Called when an operation throws or no worker can be started. The work cannot go on, so it must end the process.
+  std::function<void(const std::exception&)> onFailure;
+
   uint64_t era() const { return stalemate_.era; }
   void noteProgress() { ++stalemate_.era; }
   /// `operation` has only repeated itself since era `since` began. Returns whether nothing can change that.
@@ -59,6 +63,7 @@ class Scheduler {
   void dequeue(Operation& operation);
   void rouse(Pool& pool, unsigned wanted);
   void serve(Pool& pool);
+  [[noreturn]] void abandon(const std::exception& error) const;
   void watch(Lock& lock, Pool& pool);
   void takeTurn(Lock& lock, const OperationPtr& operation);
   void complete(Lock& lock, OperationPtr operation);

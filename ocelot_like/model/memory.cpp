@@ -48,6 +48,7 @@ Holding& hold(MemoryKind kind, uint64_t size, unsigned flags, Context& context, 
   require(kind != MemoryKind::Device || size <= freeDeviceBytes(ordinal), cudaErrorMemoryAllocation);
   Allocation* allocation =
       machine().memory.allocate({.kind = kind, .size = size, .device = ordinal, .flags = flags, .origin = {caller()}});
+  if (allocation == nullptr && size <= gpu().memoryBytes()) throw std::bad_alloc();  // A GPU would have had room.
   require(allocation != nullptr, cudaErrorMemoryAllocation);
   return accounts().holdings[allocation->base] = {allocation, &context};
 }

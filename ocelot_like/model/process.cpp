@@ -22,6 +22,7 @@
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/graph.h"
 #include "ocelot_like/model/host_findings.h"
+#include "ocelot_like/model/last_resort.h"
 #include "ocelot_like/model/memory.h"
 #include "ocelot_like/model/reporter.h"
 #include "ocelot_like/model/thread_state.h"
@@ -82,6 +83,7 @@ struct Process {
   Process() {
     for (const auto& tool : ownedTools) tools.push_back(tool.get());
     machine.engine = engine.get();
+    scheduler.onFailure = [this](const std::exception& error) { abandonDeviceWork(error, reporter); };
     if (configuration.debug) scheduler.runOneAtATime();
     addGraphBuiltins(machine);
     addDeviceRuntime(machine);
@@ -114,6 +116,7 @@ Process* start() {
   try {
     auto* process = new Process;
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    keepMemoryInReserve();
     explainHostFaults();
     started = true;
     return process;
@@ -121,6 +124,8 @@ Process* start() {
     config::say(error.what());
     std::fflush(nullptr);
     _exit(config::kBadUsageStatus);
+  } catch (const std::exception& error) {
+    exitUnreported(error, static_cast<int>(config::Configuration{}.incompleteExitCode));
   }
 }
 

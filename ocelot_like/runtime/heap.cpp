@@ -8,6 +8,9 @@
 
 #include "ocelot_like/model/host_memory.h"
 
+// NOLINTNEXTLINE(*-reserved-identifier)
+extern "C" [[gnu::weak, gnu::visibility("default")]] int __sanitizer_get_ownership(const volatile void* block);
+
 namespace {
 
 using cudaemu::model::forgetHeapBlock;
@@ -21,12 +24,18 @@ decltype(ours) next(const char* name) {
   return reinterpret_cast<decltype(ours)>(found.load(std::memory_order_relaxed));
 }
 
+using Free = void (*)(void*);
+Free nextFree() { return next<free>("free"); }
+
 void* noted(void* block, size_t size) {
+  nextFree();  // Later could be too late: the first block to be freed may be dlsym's last error, within dlsym.
   noteHeapBlock(block, size);
   return block;
 }
 
 void forget(void* block) {
+  // A sanitizer aborts if it is asked the size of a freed block, or of one that it handed out while starting.
+  if (__sanitizer_get_ownership != nullptr && __sanitizer_get_ownership(block) == 0) return;
   if (block != nullptr) forgetHeapBlock(block, malloc_usable_size(block));
 }
 
@@ -57,7 +66,7 @@ extern "C" {
 
 [[gnu::visibility("default")]] void free(void* block) noexcept {
   forget(block);
-  next<free>("free")(block);
+  nextFree()(block);
 }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <utility>
 
-#include "analysis/findings/collector.h"
 #include "emulator/float_mode.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/model/last_resort.h"
 #include "ocelot_like/model/process.h"
 #include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/runtime/api.h"
@@ -38,11 +38,9 @@ cudaError_t attempt(void (*run)(void*), void* body) {
     return cudaSuccess;
   } catch (const model::Failure& failure) {
     return failure.error;
-  } catch (const std::bad_alloc&) {
-    return cudaErrorMemoryAllocation;
   } catch (const std::exception& error) {
-    model::collector().addIncomplete(fmt::format("{} failed: {}", model::thisThread().call.name, error.what()));
-    return cudaErrorUnknown;
+    model::noteFailure(model::thisThread().call.name, error);
+    return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? cudaErrorMemoryAllocation : cudaErrorUnknown;
   }
 }
 

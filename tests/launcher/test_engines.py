@@ -30,7 +30,8 @@ int main(int, char** argv) {
 def iterate(tmp_path_factory):
     source = tmp_path_factory.mktemp("engines") / "iterate.cu"
     source.write_text(SOURCE)
-    subprocess.run(["nvcc", "-O2", source, "-o", source.with_suffix("")], check=True)
+    subprocess.run(["nvcc", "-O2", "-c", source, "-o", source.with_suffix(".o")], check=True)
+    subprocess.run(["nvcc", source.with_suffix(".o"), "-o", source.with_suffix("")], check=True)
     return source.with_suffix("")
 
 
@@ -72,10 +73,13 @@ def test_without_the_jit_auto_interprets_and_jit_says_what_is_missing(launcher, 
 @pytest.mark.usefixtures("module")
 def test_the_program_may_have_an_llvm_of_its_own(cudaemu, iterate, tmp_path):
     by_version = {re.findall(r"\d+", path.name)[0]: path for path in Path("/usr/lib/x86_64-linux-gnu").glob("libLLVM*.so.*")}
-    if not by_version:
-        pytest.skip("there is no shared LLVM here")
-    for version, library in by_version.items():
-        environment = os.environ | {"LD_PRELOAD": str(library), "XDG_CACHE_HOME": str(tmp_path / version)}
-        done = cudaemu("run", "--engine", "jit", iterate, "1000", env=environment)
+    if len(by_version) < 2:
+        pytest.skip("there is no shared LLVM here of another version than ours")
+    subprocess.run(["cc", "-c", Path(__file__).parent / "programs/own_llvm.c"], cwd=tmp_path, check=True)
+    for version in (min(by_version, key=int), max(by_version, key=int)):
+        link = ["nvcc", iterate.with_suffix(".o"), "own_llvm.o", "-Xlinker", "--wrap=main", f"-l:{by_version[version].name}"]
+        subprocess.run(link, cwd=tmp_path, check=True)
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / version)}
+        done = cudaemu("run", "--engine", "jit", "./a.out", "1000", env=environment)
         assert done.returncode == 0, done.stderr
         assert compiled(tmp_path / version) == 1
