@@ -12,7 +12,8 @@ pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 
 # The library needs only the toolkit's headers; the tests and samples need its compiler too.
 file(GLOB wheels ${PROJECT_SOURCE_DIR}/.toolkit/nvidia/cu*/bin)
-find_program(CUDAEMU_NVCC nvcc PATHS /usr/local/cuda/bin ${wheels} REQUIRED)
+get_filename_component(chosen "${CMAKE_CUDA_COMPILER}" DIRECTORY)
+find_program(CUDAEMU_NVCC nvcc HINTS ${chosen} PATHS /usr/local/cuda/bin ${wheels} REQUIRED)
 file(REAL_PATH ${CUDAEMU_NVCC} nvcc)
 cmake_path(GET nvcc PARENT_PATH CUDAEMU_TOOLKIT_BIN)
 find_path(CUDAEMU_TOOLKIT_INCLUDE cuda_runtime_api.h HINTS ${CUDAEMU_TOOLKIT_BIN}/../include

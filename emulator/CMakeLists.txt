@@ -7,6 +7,9 @@ endif()
 set(flags_portable "")
 set(flags_avx2 -march=x86-64-v3)
 set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+if(NOT CUDAEMU_SANITIZE)
+  set(optimisation $<$<NOT:$<CONFIG:Debug>>:-O3>)
+endif()
 file(GLOB instructions CONFIGURE_DEPENDS instructions/*.cpp)
 
 # instructions/ is compiled once for each SIMD build. Each build becomes one object with one global symbol, or the
@@ -21,7 +24,7 @@ foreach(build IN LISTS builds)
   add_library(${objects} OBJECT ${instructions})
   target_include_directories(${objects} PRIVATE $<TARGET_PROPERTY:cudaemu_emulator,INCLUDE_DIRECTORIES>)
   target_compile_definitions(${objects} PRIVATE CUDAEMU_INSTRUCTION_SET=${entry})
-  target_compile_options(${objects} PRIVATE ${flags_${build}} -fno-trapping-math $<$<NOT:$<CONFIG:Debug>>:-O3>
+  target_compile_options(${objects} PRIVATE ${flags_${build}} -fno-trapping-math ${optimisation}
                                             $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
   add_custom_command(
     OUTPUT ${build}.o

@@ -14,6 +14,10 @@ foreach(name malloc calloc realloc free aligned_alloc posix_memalign)
 endforeach()
 set_target_properties(cudaemu PROPERTIES LINK_DEPENDS ${exports})
 
+if(CUDAEMU_SANITIZE) # The sanitizer allocates while it starts.
+  set_source_files_properties(runtime/heap.cpp model/host_memory.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
+
 # `cudaemu run` puts this folder on the library path of programs, in place of NVIDIA's libraries.
 set(standIns ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 file(MAKE_DIRECTORY ${standIns})
@@ -31,8 +35,12 @@ set_target_properties(cudaemu_launcher PROPERTIES OUTPUT_NAME cudaemu)
 add_dependencies(cudaemu_launcher cudaemu)
 add_dependencies(cudaemu cudaemu_editor)
 if(TARGET cudaemu_jit)
-  add_dependencies(cudaemu_launcher cudaemu_jit)
+  add_dependencies(cudaemu cudaemu_jit)
 endif()
 
-install(TARGETS cudaemu_launcher cudaemu RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(DIRECTORY ${standIns} DESTINATION lib USE_SOURCE_PERMISSIONS)
+# What other projects use, whether they build cudaemu or find it installed.
+add_library(cudaemu::cudaemu ALIAS cudaemu)
+add_executable(cudaemu::launcher ALIAS cudaemu_launcher)
+set_target_properties(cudaemu_launcher PROPERTIES EXPORT_NAME launcher)
+target_include_directories(cudaemu INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_options(cudaemu INTERFACE "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-lineinfo;-g>")

@@ -1,7 +1,7 @@
 find_package(Catch2 REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp emulator/*.cpp */*_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp emulator/*.cpp fuzz/*.cpp */*_test.cpp)
 add_executable(unit_tests ${sources})
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(unit_tests PRIVATE cudaemu_ocelot_like Catch2::Catch2)
@@ -15,7 +15,7 @@ set(launcher $<TARGET_FILE:cudaemu_launcher>)
 set(linkNames ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 function(cudaemu_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT_MODIFICATION
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT "${CUDAEMU_SANITIZER_ENVIRONMENT}" ENVIRONMENT_MODIFICATION
     "PATH=path_list_prepend:${CUDAEMU_TOOLKIT_BIN};XDG_CACHE_HOME=set:${PROJECT_BINARY_DIR}/tests/cache;CUDAEMU=set:${launcher};LIBRARY_PATH=path_list_append:${linkNames}")
 endfunction()
 
@@ -48,4 +48,15 @@ foreach(script IN LISTS scripts)
   cudaemu_add_test(${name} ${PROJECT_SOURCE_DIR}/.venv/bin/pytest -q ${script})
 endforeach()
 
+if(CUDAEMU_INSTALL AND NOT CUDAEMU_SANITIZE)
+  foreach(name package subproject)
+    cudaemu_add_test(install.${name} ${PROJECT_SOURCE_DIR}/.venv/bin/pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/install/test_${name}.py)
+  endforeach()
+  # To find the build's objects, ccache needs its own folder, and the locale that the build had.
+  set_property(TEST install.subproject APPEND PROPERTY ENVIRONMENT_MODIFICATION XDG_CACHE_HOME=reset: PYTHONCOERCECLOCALE=set:0)
+endif()
+
 add_subdirectory(isa)
+if(CUDAEMU_SANITIZE MATCHES "fuzzer")
+  add_subdirectory(fuzz)
+endif()

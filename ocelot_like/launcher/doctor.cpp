@@ -62,9 +62,13 @@ struct DeviceCode {
 
 void checkInstallation(Checklist& list) {
   const std::string library = libraryFolder() / "libcudaemu.so";
-  list.need(access(library.c_str(), R_OK) == 0, "the library is " + library, library + " is missing; run ./dev build");
+  list.need(access(library.c_str(), R_OK) == 0, "the library is " + library,
+            library + " is missing; install cudaemu again");
   const std::string nvcc = findNvcc();
-  Checklist::want(access(nvcc.c_str(), X_OK) == 0, "nvcc is " + nvcc, "there is no nvcc; ./dev build installs one");
+  Checklist::want(access(nvcc.c_str(), X_OK) == 0, "nvcc is " + nvcc,
+                  "there is no nvcc; put the CUDA toolkit on the path to build programs");
+  Checklist::want(exists(libraryFolder() / "cudaemu/jit.so"), "the JIT is there",
+                  "this build has no JIT, so kernels are interpreted; it needs LLVM 19 or later");
   Checklist::want(dlopen("libopenblas.so.0", RTLD_LAZY) != nullptr, "OpenBLAS is there for cuBLAS",
                   "cuBLAS calls will fail; install OpenBLAS");
 }

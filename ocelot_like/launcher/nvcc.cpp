@@ -112,6 +112,8 @@ int oldestTargetOf(const std::string& nvcc) {
 int compile(const Arguments& arguments) {
   unsetenv(config::kNvccWrapperVariable);
   const std::string nvcc = findNvcc();
+  if (nvcc.find('/') != std::string::npos && !std::filesystem::exists(nvcc))
+    throw config::Error(fmt::format("there is no {}; put nvcc on the path, or name it in $CUDAEMU_NVCC", nvcc));
   Arguments command = Rewriter(oldestTargetOf(nvcc)).rewrite(arguments);
   command.insert(command.begin(), nvcc);
   // NVIDIA's wheels keep the runtime where their nvcc does not look.

@@ -36,7 +36,8 @@ std::string findNvcc() {
   for (std::string folder; std::getline(folders, folder, ':');) {
     if (access((folder + "/nvcc").c_str(), X_OK) == 0) return folder + "/nvcc";
   }
-  return CUDAEMU_NVCC;
+  const bool isInBuildFolder = exists(libraryFolder().parent_path() / "cmake_install.cmake");
+  return isInBuildFolder ? CUDAEMU_NVCC : "/usr/local/cuda/bin/nvcc";
 }
 
 Ending spawnAndWait(Arguments command) {

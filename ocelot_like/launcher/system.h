@@ -11,7 +11,7 @@ namespace cudaemu::launcher {
 std::filesystem::path launcherPath();
 /// Holds libcudaemu.so, and in `cudaemu/` the names that it stands in for.
 std::filesystem::path libraryFolder();
-/// The nvcc on the path, or else the one that we were built with.
+/// The nvcc on the path, or else in its usual place. In the build folder, that is where the build found it.
 std::string findNvcc();
 
 struct Ending {

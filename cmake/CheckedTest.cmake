@@ -1,0 +1,20 @@
+# cudaemu_add_checked_test(NAME name COMMAND program [arguments...] [OPTIONS options...] [WORKING_DIRECTORY folder])
+#
+# Adds a test that runs the program, which may be a target, under `cudaemu run` with those options.
+function(cudaemu_add_checked_test)
+  cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;WORKING_DIRECTORY" "COMMAND;OPTIONS")
+  if(NOT DEFINED test_NAME OR NOT DEFINED test_COMMAND OR DEFINED test_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "cudaemu_add_checked_test takes NAME and COMMAND, and may take OPTIONS and WORKING_DIRECTORY")
+  endif()
+  if(NOT DEFINED test_WORKING_DIRECTORY)
+    set(test_WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  endif()
+  list(GET test_COMMAND 0 program)
+  if(TARGET "${program}")
+    add_dependencies(${program} cudaemu::launcher)
+    list(REMOVE_AT test_COMMAND 0)
+    list(PREPEND test_COMMAND "$<TARGET_FILE:${program}>")
+  endif()
+  add_test(NAME "${test_NAME}" COMMAND cudaemu::launcher run ${test_OPTIONS} -- ${test_COMMAND}
+           WORKING_DIRECTORY "${test_WORKING_DIRECTORY}")
+endfunction()

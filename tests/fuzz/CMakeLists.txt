@@ -1,0 +1,15 @@
+# Only the readers are built for the fuzzer, as the whole of their layers would take ten times as long.
+set(readers analysis/json_text analysis/source/names ocelot_like/model/elf_file tests/fuzz/targets)
+foreach(name dwarf error evaluate expression types value_text)
+  list(APPEND readers analysis/debugger/${name})
+endforeach()
+foreach(name configuration document files)
+  list(APPEND readers ocelot_like/config/${name})
+endforeach()
+list(TRANSFORM readers REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
+
+add_executable(fuzzer ${readers})
+target_include_directories(fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(fuzzer PRIVATE CUDAEMU_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(fuzzer PRIVATE cudaemu_ptx Boost::headers PkgConfig::dw)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
