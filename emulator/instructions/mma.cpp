@@ -97,12 +97,12 @@ struct QuadPairProduct {
         const unsigned column = givesF16 ? n : (n & 5) + (lane & 2);
         const float c = operands.how.c == Type::F16 ? half(warp, operands.c, lane / 4 * 4 + row % 4, column)
                                                     : warp.lanes<float>(operands.c[n])[lane];
-        float sum = givesF16 ? c : 0;
-        for (unsigned k = 0; k < 4; ++k) {
-          sum = std::fma(factor(warp, operands.a, isAByColumn, pair, row, k),
-                         factor(warp, operands.b, isBByRow, pair, column, k), sum);
-        }
-        if (!givesF16) sum += c;
+        const auto product = [&](unsigned k) {  // It is exact.
+          return factor(warp, operands.a, isAByColumn, pair, row, k) *
+                 factor(warp, operands.b, isBByRow, pair, column, k);
+        };
+        const float sum = givesF16 ? c + (product(0) + product(1)) + (product(2) + product(3))
+                                   : 0.0F + product(0) + product(1) + product(2) + product(3) + c;
         results[givesF16 ? n / 2 : n][lane] |= givesF16 ? kF16.narrow(sum) << n % 2 * 16 : toBits(withGpuNan(sum));
       }
     }
