@@ -42,6 +42,8 @@ const OpcodeFacts& factsOf(Opcode opcode) { return kOpcodes[static_cast<size_t>(
 std::shared_ptr<const Mnemonic> Mnemonic::parse(std::string_view spelling) {
   auto mnemonic = std::make_shared<Mnemonic>();
   mnemonic->spelling = spelling;
+  // The device has no multicast memory. On any other, a GPU runs these two as `st` and `red`.
+  if (spelling.starts_with("multimem.st.") || spelling.starts_with("multimem.red.")) takeField(spelling, '.');
   size_t matched = 0;
   for (size_t row = 0; row < kOpcodes.size(); ++row) {
     for (std::string_view rest = kOpcodes[row].spellings; !rest.empty();) {

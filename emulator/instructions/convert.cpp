@@ -172,6 +172,7 @@ void decodeConvert(Decoder& d) {
   const Type from = d.type(1);
   if (isNarrow(to)) return convertToNarrow(d, to, from);
   if (d.operandCount() != 2) Decoder::unsupported("it has too many operands");
+  if (from == Type::BF16 && to == Type::F32) takeRounding(d);  // It is exact.
   if (ptx::isFloat(from)) {
     withFloat(isNarrow(from) ? Type::F32 : from, [&]<class From>() { fromFloat<From>(d, to, from); });
   } else if (ptx::isFloat(to)) {

@@ -52,6 +52,7 @@ void decodeExtremum(Decoder& d, bool flushes) {
 template <class T>
 void decodeAs(Decoder& d) {
   const bool flushes = sizeof(T) == 4 && d.take("ftz");
+  if (d.opcode() == Opcode::Rcp) d.take("ftz");  // ptxas takes it for f64 too, to no effect.
   switch (d.opcode()) {
     case Opcode::Abs:
       return emitLanewise(

@@ -30,6 +30,7 @@ void emitRounded(Decoder& d, Slot result, const std::array<Slot, 3>& sources, bo
   const auto flush = [tiny](float x) { return std::abs(x) < tiny ? std::copysign(0.0F, x) : x; };
   d.take("rn");
   if (d.opcode() == Opcode::Fma) {
+    if (Format == kBf16) takeRounding(d);  // ptxas takes the others too, but a GPU still rounds to nearest.
     const auto fma = [flush](uint32_t a, uint32_t b, uint32_t c) {
       return onHalves<Format>([&](float x, float y, float z) { return flush(fusedToOdd(x, y, z)); }, a, b, c);
     };

@@ -24,6 +24,22 @@ void decodeHint(Decoder& decoder) {
   decoder.takeOneOf({"L1", "L2", "tensormap"});
 }
 
+const Op* refuseMultimemLoad(const Op& op, Warp& warp) {
+  return warp.fail(op, FaultKind::InvalidAddress, "it needs a multicast address, and this device makes none");
+}
+
+/// On ordinary memory `multimem.ld_reduce` faults, whatever it would reduce.
+void decodeMultimemLoad(Decoder& decoder) {
+  if (!decoder.take("ld_reduce")) Decoder::unsupported();
+  decoder.requireOneOf({"add", "min", "max", "and", "or", "xor"});
+  decoder.take("acc::f32");
+  decoder.takeOrdering();
+  decoder.takeSpace();
+  decoder.takeVectorSize();
+  decoder.type();
+  decoder.emit(refuseMultimemLoad);
+}
+
 void decodeMemory(Decoder& decoder) {
   switch (decoder.opcode()) {
     case Opcode::Ld:
@@ -34,7 +50,7 @@ void decodeMemory(Decoder& decoder) {
     case Opcode::Applypriority:
     case Opcode::Discard:
     case Opcode::Prefetch: return decodeHint(decoder);
-    case Opcode::Multimem: Decoder::unsupported("multicast memory is not modelled");
+    case Opcode::Multimem: return decodeMultimemLoad(decoder);
     default: Decoder::unsupported("it needs sm_100");
   }
 }

@@ -106,7 +106,7 @@ void decodeMov(Decoder& d) {
 void decodeCvta(Decoder& d) {
   const bool fromGeneric = d.take("to");
   const uint64_t window = windowOf(d.takeSpace());
-  if (ptx::bitsOf(d.type()) != 64) Decoder::unsupported("generic addresses have 64 bits");
+  if (ptx::bitsOf(d.type()) != 64) Decoder::unsupported("ptxas refuses 32-bit addresses for sm_90 too");
   const Slot address = sourceAs<uint64_t>(d, 1);
   if (window == 0) return emitMove(d, d.operand(0), address, Type::B64);
   emitLanewise(

@@ -15,17 +15,19 @@ struct Geometry {
   unsigned axes;
   bool isLayered;
   bool isCube;
+  bool hasSamples = false;
 
   /// Takes `.2d` or the like.
   static Geometry take(Decoder& decoder);
 };
 
-/// `[handle, {layer, coordinates...}]`
+/// `[handle, {sample, layer, coordinates...}]`
 struct TexelOperand {
   TexelOperand(Decoder& decoder, size_t operand, Geometry geometry, ptx::Type coordinateType);
 
   Slot handle;
   Slot layer;
+  Slot sample;
   std::array<Slot, 3> coordinates{};
 };
 

@@ -29,9 +29,14 @@ double roundAway(double value, int digits, int leastUnit) {
   return std::round(value * powerOfTwo(-unit)) * powerOfTwo(unit);
 }
 
-double fromSrgb(double value) {
-  return roundAway(value <= 0.04045 ? value / 12.92 : std::pow((value + 0.055) / 1.055, 2.4), 8, -14);
+double exactSrgb(uint32_t code) {
+  const double value = code / 255.0;
+  return value <= 0.04045 ? value / 12.92 : std::pow((value + 0.055) / 1.055, 2.4);
 }
+
+/// The hardware's table has eight bits for each code, and an exponent for each eight codes.
+int srgbUnit(uint32_t code) { return std::max(std::ilogb(exactSrgb(code | 7)) - 7, -14); }
+double fromSrgb(uint32_t code) { return roundAway(exactSrgb(code), 8, srgbUnit(code)); }
 
 /// A face's axes: the direction's components that grow with s and with t, and the one that points at it.
 struct Face {
@@ -64,6 +69,15 @@ int32_t resolve(int32_t index, int32_t size, Addressing addressing) {
   const int32_t period = addressing == Addressing::Wrap ? size : 2 * size;
   const int32_t within = (index % period + period) % period;
   return within < size ? within : period - 1 - within;
+}
+
+/// The hardware's logarithm, which looks up eight bits of the fraction and gives eight.
+float levelOf(float length) {
+  if (length == 0 || !std::isfinite(length)) return std::log2(length);
+  const int exponent = std::ilogb(length);
+  const double step = std::floor(std::scalbn(length, 8 - exponent)) - kWhole;
+  const double fraction = step == 0 ? 0 : std::round(kWhole * std::log2(1 + (step + 0.5) / kWhole) - 0.03);
+  return static_cast<float>(exponent + std::fmin(fraction, kWhole - 1) / kWhole);
 }
 
 bool isOutside(const Level& level, Indices at, unsigned axis) {
@@ -108,7 +122,7 @@ Sampler::Sampler(Warp& warp, const Site& site, unsigned lane, const Texture& tex
     const auto [face, point] = project(at);
     slice_ += face;
     at_ = {point[0], point[1], 0};
-    major_ = 2 * point[2];
+    direction_ = at;
     geometry_.axes = 2;
   }
   for (Addressing& mode : addressing_) {
@@ -227,14 +241,14 @@ Texel Sampler::convert(Texel raw) const {
     const float value = std::fmax(static_cast<float>(static_cast<int32_t>(raw[n])) /
                                       (texture_.channel == Channel::Signed ? (most - 1) / 2 : most),
                                   -1.0F);
-    raw[n] = asBits(texture_.isSrgb && n < 3 ? fromSrgb(value) : value);
+    raw[n] = asBits(texture_.isSrgb && n < 3 ? fromSrgb(raw[n]) : value);
   }
   return raw;
 }
 
 Texel Sampler::blend(const Taps& taps) const {
   Texel result{};
-  if (texture_.normalisesValues && !texture_.isSrgb) {  // The result has 16 bits.
+  if (texture_.normalisesValues) {  // The result has 16 bits.
     const bool isSigned = texture_.channel == Channel::Signed;
     for (unsigned n = 0; n < texture_.channelCount; ++n) {
       int32_t sum = 0;
@@ -243,20 +257,24 @@ Texel Sampler::blend(const Taps& taps) const {
       const double wide = texture_.channelBytes == 1 ? ofBytes : (sum + 128) >> 8;
       result[n] = asBits(std::fmax(wide / (isSigned ? 0x7fff : 0xffff), -1));
     }
-    return result;
+    if (!texture_.isSrgb) return result;
   }
-  // A plane's texels are aligned to the largest, and keep four bits more than their format has. The planes' sums are
-  // aligned too, four bits at a time.
+  // A plane's texels are aligned to the largest and, but for sRGB, keep four bits more than their format has. The
+  // planes' sums are aligned too, four bits at a time.
   const int digits = texture_.channelBytes == 4 ? 24 : 11;
+  const int kept = texture_.isSrgb ? 8 : digits + 4;
   std::array<Texel, 24> values;
   for (unsigned k = 0; k < taps.count; ++k) values[k] = convert(taps.texels[k]);
-  for (unsigned n = 0; n < texture_.channelCount; ++n) {
+  for (unsigned n = 0; n < std::min<unsigned>(texture_.channelCount, texture_.isSrgb ? 3 : 4); ++n) {
     std::array<int, 4> fields{};
-    for (unsigned k = 0; k < taps.count; ++k)
-      fields[taps.planes[k]] = std::max(fields[taps.planes[k]], static_cast<int>(values[k][n] >> 23 & 0xff));
+    for (unsigned k = 0; k < taps.count; ++k) {
+      const int field =
+          texture_.isSrgb ? srgbUnit(taps.texels[k][n]) + 134 : static_cast<int>(values[k][n] >> 23 & 0xff);
+      fields[taps.planes[k]] = std::max(fields[taps.planes[k]], field);
+    }
     std::array<double, 4> sums{};
     for (unsigned k = 0; k < taps.count; ++k) {
-      const int unit = fields[taps.planes[k]] - 130 - digits;
+      const int unit = fields[taps.planes[k]] - 126 - kept;
       sums[taps.planes[k]] +=
           std::trunc(asFloat(values[k][n]) * powerOfTwo(-unit)) * taps.weights[k] * powerOfTwo(unit - 8);
     }
@@ -300,21 +318,35 @@ Texel Sampler::fetch(Indices at, int32_t level) const {
   return convert(load(texture_.levels[static_cast<size_t>(level)], at));
 }
 
+/// How far `step` moves a cube's direction on its own face, with the next face unfolded beside it.
+Point Sampler::stepOnFace(Point step) const {
+  const auto [s, t, major] = kFaces[static_cast<size_t>(slice_ % 6)].axes;
+  Point moved{direction_[0] + step[0], direction_[1] + step[1], direction_[2] + step[2]};
+  const float size = std::max({std::abs(moved[0]), std::abs(moved[1]), std::abs(moved[2])});
+  for (float& component : moved) component /= size;
+  const unsigned nearest = std::abs(moved[s]) > std::abs(moved[t]) ? s : t;
+  moved[nearest] += std::copysign(moved[major] - std::copysign(1.0F, direction_[major]), moved[nearest]);
+  const auto along = [&](unsigned axis) { return (moved[axis] - direction_[axis] / std::abs(direction_[major])) / 2; };
+  return {along(s), along(t), 0};
+}
+
 /// The longest of the two derivatives and the two diagonals between them, by an octagon's measure of length.
 float Sampler::levelFor(Point alongX, Point alongY) const {
+  if (geometry_.isCube) {
+    alongX = stepOnFace(alongX);
+    alongY = stepOnFace(alongY);
+  }
+  const auto cut = [](float value) { return asFloat(asBits(value) & ~0x3fffU); };  // To ten significant bits.
   const auto lengthOf = [&](float ofX, float ofY) {
     Point sizes{};
-    for (unsigned axis = 0; axis < 3; ++axis) {
-      const uint32_t texels = texture_.levels[0].size[geometry_.isCube ? 0 : axis];
-      sizes[axis] =
-          std::fmax(std::abs(ofX * alongX[axis] + ofY * alongY[axis]) * static_cast<float>(texels) / major_, 0.0F);
+    for (unsigned axis = 0; axis < geometry_.axes; ++axis) {
+      const auto texels = static_cast<float>(texture_.levels[0].size[axis]);
+      sizes[axis] = std::fmax(std::abs(cut(ofX * cut(alongX[axis] * texels) + ofY * cut(alongY[axis] * texels))), 0.0F);
     }
     std::ranges::sort(sizes);
     return sizes[2] + sizes[1] * 11 / 32 + sizes[0] / 4;
   };
-  constexpr float kDiagonal = 11.0F / 16;
-  return std::log2(
-      std::max({lengthOf(1, 0), lengthOf(0, 1), lengthOf(kDiagonal, kDiagonal), lengthOf(kDiagonal, -kDiagonal)}));
+  return levelOf(std::max({lengthOf(1, 0), lengthOf(0, 1), lengthOf(1, 1) * 11 / 16, lengthOf(1, -1) * 11 / 16}));
 }
 
 }  // namespace cudaemu::emulator

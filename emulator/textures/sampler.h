@@ -29,6 +29,7 @@ class Sampler {
   struct Span;
   struct Taps;
 
+  Point stepOnFace(Point step) const;
   Span spanOf(const Texture::Level& level, unsigned axis, bool isLinear) const;
   void addLevel(Taps& taps, const Texture::Level& level, int32_t weight) const;
   void addTap(Taps& taps, const Texture::Level& level, Indices at, int32_t weight) const;
@@ -46,7 +47,7 @@ class Sampler {
   Point at_;
   Indices offset_;
   int32_t slice_ = 0;
-  float major_ = 1;
+  Point direction_{};
   std::array<Texture::Addressing, 3> addressing_;
 };
 

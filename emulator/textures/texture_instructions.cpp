@@ -33,6 +33,7 @@ struct Lookup {
   std::optional<unsigned> gathered{};
 
   Texel lookUp(const Op& op, Warp& warp, unsigned lane, const Texture& texture) const {
+    if (wordIn(warp, place.sample, lane) != 0) return {};  // CUDA's textures have one.
     const auto floats = [&](std::span<const Slot> slots) { return vectorIn<float>(warp, slots, geometry.axes, lane); };
     const Sampler sampler(warp, *op.site, lane, texture, geometry, wordIn(warp, place.layer, lane),
                           floats(place.coordinates), vectorIn<int32_t>(warp, offset, geometry.axes, lane));
@@ -78,7 +79,7 @@ void decodeLookup(Decoder& d) {
   }
   if (next < d.operandCount() && d.operand(next).is(Kind::Vector))
     lookup.offset = sourcesOf(d, d.operand(next++), Type::S32);
-  if (next < d.operandCount()) Decoder::unsupported("CUDA makes no depth textures");
+  // A last operand would be compared with a depth texture's texels. CUDA makes none, so a GPU ignores it.
   emitDetailed(d, std::move(lookup));
 }
 
@@ -116,6 +117,17 @@ void decodeQuery(Decoder& d) {
                             d.opcode() == Opcode::Txq ? Texture::kTextureMagic : Texture::kSurfaceMagic});
 }
 
+const Op* answerNo(const Op& op, Warp& warp) {
+  warp.setPredicate(op.slots[0], 0);
+  return op.next();
+}
+
+/// It asks for references, which CUDA 12 removed. An object is none.
+void decodeTypeTest(Decoder& d) {
+  d.type();
+  d.emit(answerNo, {d.destination(d.operand(0), Type::Pred)});
+}
+
 }  // namespace
 
 Geometry Geometry::take(Decoder& d) {
@@ -126,18 +138,19 @@ Geometry Geometry::take(Decoder& d) {
                                           {2, true, false},
                                           {3, false, true},
                                           {3, true, true}}};
-  if (d.takeOneOf({"2dms", "a2dms"})) Decoder::unsupported("CUDA makes no multi-sample textures");
+  if (const auto layers = d.takeOneOf({"2dms", "a2dms"})) return {2, *layers == 1, false, true};
   return kAll[d.requireOneOf({"1d", "2d", "3d", "a1d", "a2d", "cube", "acube"})];
 }
 
 TexelOperand::TexelOperand(Decoder& d, size_t operand, Geometry geometry, Type coordinateType)
-    : handle(handleOf(d, operand)), layer(d.constant(0, Width::Word)) {
+    : handle(handleOf(d, operand)), layer(d.constant(0, Width::Word)), sample(layer) {
   if (d.operand(operand).elements.size() != 2) Decoder::unsupported("CUDA makes no separate samplers");
   const ptx::Operand& vector = d.operand(operand).elements[1];
   const auto members = vector.is(Kind::Vector) ? std::span(vector.elements) : std::span(&vector, 1);
-  const size_t first = geometry.isLayered ? 1 : 0;
+  const size_t first = (geometry.isLayered ? 1 : 0) + (geometry.hasSamples ? 1 : 0);
   if (members.size() < first + geometry.axes) Decoder::unsupported("it has too few coordinates");
-  if (geometry.isLayered) layer = d.source(members[0], Type::U32);
+  if (geometry.isLayered) layer = d.source(members[first - 1], Type::U32);
+  if (geometry.hasSamples) sample = d.source(members[0], Type::U32);
   for (unsigned n = 0; n < 3; ++n)
     coordinates[n] = n < geometry.axes ? d.source(members[first + n], coordinateType) : d.constant(0, Width::Word);
 }
@@ -169,7 +182,7 @@ void decodeTexture(Decoder& d) {
     case Opcode::Tld4: return decodeLookup(d);
     case Opcode::Txq:
     case Opcode::Suq: return decodeQuery(d);
-    case Opcode::Istypep: Decoder::unsupported("CUDA 12 removed texture and surface references");
+    case Opcode::Istypep: return decodeTypeTest(d);
     default: return decodeSurface(d);
   }
 }

@@ -350,6 +350,13 @@ Operand FunctionParser::parseName() {
     if (const auto special = specialRegisterNamed(token.text)) {
       return {.kind = Kind::Special, .index = static_cast<uint32_t>(special->kind), .value = special->component};
     }
+    if (const auto vector =
+            name.starts_with('%') ? specialRegisterNamed(std::string(token.text) + ".x") : std::nullopt) {
+      Operand whole{.kind = Kind::Vector};
+      for (const int n : {0, 1, 2, 3})
+        whole.elements.push_back({.kind = Kind::Special, .index = static_cast<uint32_t>(vector->kind), .value = n});
+      return whole;
+    }
     return Operand::ofLabel(labelNamed(token));
   }
   if (name.size() < token.text.size()) return applySuffix(std::move(*found), token.text.substr(name.size() + 1), token);

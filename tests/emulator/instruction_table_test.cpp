@@ -19,13 +19,13 @@ namespace {
 
 /// At least one for each row of ptx/instructions.def, and one for each form that is missing.
 constexpr std::string_view kExamples = R"(
-  abs.s32 r, r; add.f16x2 r, r, r; addc.cc.u32 r, r, r; copysign.f32 r, r, r; cos.approx.f32 r, r;
+  abs.s32 r, r; add.f16x2 r, r, r; addc.cc.u32 r, r, r; addc.u16 r, r, r; madc.hi.sat.s32 r, r, r, r;
+  copysign.f32 r, r, r; cos.approx.f32 r, r;
   div.full.f32 r, r, r; dp2a.lo.s32.u32 r, r, r, r; dp4a.s32.s32 r, r, r, r; ex2.approx.f16x2 r, r;
   fma.rn.oob.f16x2 r, r, r, r; lg2.approx.f32 r, r; mad.hi.s32 r, r, r, r; mad24.lo.s32 r, r, r, r;
   madc.hi.u32 r, r, r, r; max.relu.s16x2 r, r, r; min.f32 r, r, r; mul.lo.s32 r, r, r; mul24.hi.u32 r, r, r;
   neg.bf16x2 r, r; rcp.rn.f64 d, d; rem.s32 r, r, r; rsqrt.approx.f64 d, d; sad.u32 r, r, r, r; sin.approx.f32 r, r;
   sqrt.rz.f32 r, r; sub.sat.s32 r, r, r; subc.u32 r, r, r; tanh.approx.f32 r, r;
-  min.f32 r, r, r, r; add.f32x2 d, d, d; add.f32.f16 r, r, r;
 
   and.b32 r, r, r; bfe.s32 r, r, r, r; bfi.b32 r, r, r, r, r; bfind.u32 r, r; bmsk.wrap.b32 r, r, r; brev.b32 r, r;
   clz.b32 r, r; cnot.b32 r, r; fns.b32 r, r, r, r; lop3.b32 r, r, r, r, 150; not.pred p, p; or.b32 r, r, r;
@@ -34,17 +34,17 @@ constexpr std::string_view kExamples = R"(
 
   selp.b32 r, r, r, p; set.lt.u32.f16x2 r, r, r; setp.ne.f32 p, r, r; slct.b32.s32 r, r, r, r; testp.finite.f32 p, r;
   cvt.rn.satfinite.e4m3x2.f32 r, r, r; cvt.pack.sat.u8.s32.b32 r, r, r, r;
-  cvt.rs.f16x2.f32 r, r, r, r; cvt.rn.satfinite.e2m1x2.f32 r, r, r;
 
   createpolicy.fractional.L2::evict_last.L2::evict_first.b64 d, 0.5; cvta.to.shared::cluster.u64 d, d;
-  getctarank.u64 r, d; isspacep.shared::cluster p, d; mapa.shared::cluster.u32 r, r, 1; mov.b64 {r, r}, d;
+  getctarank.u64 r, d; isspacep.shared::cluster p, d; isspacep.global p, r;
+  mapa.shared::cluster.u32 r, r, 1; mov.b64 {r, r}, d;
   cvta.shared.u32 r, r;
 
   applypriority.global.L2::evict_normal [d], 128; atom.global.add.L2::cache_hint.u32 r, [d], r, d;
   discard.global.L2 [d], 128; ld.global.nc.L1::no_allocate.L2::128B.v2.b32 {r, r}, [d]; ldu.global.b32 r, [d];
   prefetch.param.tensormap [d]; prefetchu.L1 [d]; red.global.v8.f16.max.noftz [d], {r, r, r, r, r, r, r, r};
   st.mmio.relaxed.sys.global.b32 [d], r;
-  multimem.ld_reduce.add.u32 r, [d]; st.bulk.weak.shared::cta [r], d, 0; ld.global.v4.b64 {d, d, d, d}, [d];
+  multimem.ld_reduce.add.u32 r, [d]; ld.global.v8.b16 {r, r, r, r, r, r, r, r}, [d];
 
   alloca.u64 d, d, 16; stackrestore.u64 d; stacksave.u64 d;
 
@@ -60,8 +60,6 @@ constexpr std::string_view kExamples = R"(
   st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.f64 [r], {d, d}, [r];
   tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [d], [r], 128;
   tensormap.replace.tile.global_stride.shared::cta.b1024.b64 [r], 1, d;
-  st.async.release.gpu.global.u32 [d], r; cp.async.bulk.global.shared::cta.bulk_group.cp_mask [d], [r], r, r;
-  cp.async.bulk.tensor.2d.global.shared::cta.tile::scatter4.bulk_group [d, {r, r}], [r];
 
   suld.b.a2d.v2.b32.trap {r, r}, [d, {r, r, r, r}]; suq.width.b32 r, [d]; sured.b.min.1d.s64.zero [d, {r}], d;
   sust.p.2d.b32.clamp [d, {r, r}], r; tex.grad.acube.v4.f32.f32 {r, r, r, r}|p, [d, {r, r, r, r}], {r, r, r, r}, {r, r, r, r};
@@ -79,11 +77,9 @@ constexpr std::string_view kExamples = R"(
   mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [r], r; mbarrier.expect_tx.b64 [d], r;
   mbarrier.init.b64 [d], r; mbarrier.inval.b64 [d]; mbarrier.pending_count.b64 r, d; mbarrier.test_wait.b64 p, [d], d;
   mbarrier.try_wait.parity.b64 p, [d], r, r; membar.proxy.alias;
-  clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, d;
 
   activemask.b32 r; elect.sync r|p, r; match.all.sync.b64 r|p, d, r; redux.sync.min.s32 r, r, r;
   shfl.sync.bfly.b32 r, r, r, r, r; vote.sync.uni.pred p, p, r;
-  redux.sync.min.f32 r, r, r;
 
   ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {r}, [r]; movmatrix.sync.aligned.m8n8.trans.b16 r, r;
   mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {d, d}, {d}, {d}, {d, d}; stmatrix.sync.aligned.m8n8.x2.b16 [d], {r, r};
@@ -91,7 +87,6 @@ constexpr std::string_view kExamples = R"(
   wgmma.mma_async.sync.aligned.m64n8k32.satfinite.s32.s8.u8 {r, r, r, r}, d, d, p;
   wmma.load.a.sync.aligned.row.m8n8k32.global.s4 {r}, [d]; wmma.store.d.sync.aligned.col.m8n8k4.f64 [d], {d, d};
   wmma.mma.sync.aligned.row.col.m8n8k4.rz.f64.f64.f64.f64 {d, d}, {d}, {d}, {d, d};
-  ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {r, r}, [r]; tcgen05.fence::before_thread_sync;
 
   vabsdiff.u32.u32.u32 r, r, r; vabsdiff2.u32.u32.u32 r, r, r, r; vabsdiff4.u32.u32.u32 r, r, r, r;
   vadd.u32.u32.u32 r, r, r; vadd2.u32.u32.u32 r, r, r, r; vadd4.u32.u32.u32 r, r, r, r; vavrg2.u32.u32.u32 r, r, r, r;
@@ -101,13 +96,22 @@ constexpr std::string_view kExamples = R"(
   vshr.u32.u32.u32.wrap r, r, r; vsub.u32.u32.u32 r, r, r; vsub2.u32.u32.u32 r, r, r, r; vsub4.u32.u32.u32 r, r, r, r;
 )";
 
+/// Forms of targets after sm_90a.
+constexpr std::string_view kLaterExamples = R"(
+  min.f32 r, r, r, r; add.f32x2 d, d, d; add.f32.f16 r, r, r; cvt.rs.f16x2.f32 r, r, r, r;
+  cvt.rn.satfinite.e2m1x2.f32 r, r, r; st.bulk.weak.shared::cta [r], d, 0; ld.global.v4.b64 {d, d, d, d}, [d];
+  st.async.release.gpu.global.u32 [d], r; cp.async.bulk.global.shared::cta.bulk_group.cp_mask [d], [r], r, r;
+  cp.async.bulk.tensor.2d.global.shared::cta.tile::scatter4.bulk_group [d, {r, r}], [r];
+  clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, d; redux.sync.min.f32 r, r, r;
+  ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {r, r}, [r]; tcgen05.fence::before_thread_sync;
+)";
+
 constexpr std::array kFamilyNames{
     "Arithmetic",   "Logic and bits", "Comparison", "Conversion",      "Moves and addresses", "Memory",       "Stack",
     "Asynchronous", "Textures",       "Control",    "Synchronisation", "Warp collectives",    "Tensor cores", "Video"};
 
 struct Example {
   ptx::Opcode opcode;
-  std::string spelling;
   std::optional<std::string> whyMissing;
 };
 
@@ -117,7 +121,7 @@ Example decodeExample(TestDevice& device, const std::string& text) {
       "{}; here: ret; }}",
       text)));
   const ptx::Mnemonic& mnemonic = *module->functions[0].instructions[0].mnemonic;
-  Example example{mnemonic.opcode, mnemonic.spelling, std::nullopt};
+  Example example{mnemonic.opcode, std::nullopt};
   const auto image = std::make_shared<emulator::Image>(device.device, module);
   for (const emulator::Op& op : image->kernel("k")->program({})->ops) {
     if (op.run == emulator::failUnsupported) example.whyMissing = op.as<std::string>();
@@ -135,7 +139,15 @@ std::string tables() {
     const Example example = decodeExample(device, text);
     exemplified.insert(example.opcode);
     if (!example.whyMissing) running.insert(example.opcode);
-    if (example.whyMissing) missing += fmt::format("| `{}` | {} |\n", example.spelling, *example.whyMissing);
+    if (example.whyMissing) missing += fmt::format("| `{}` | {} |\n", text, *example.whyMissing);
+  }
+  missing += "\nThese need `sm_100` or later:\n\n";
+  std::istringstream laterExamples{std::string(kLaterExamples)};
+  for (std::string text; std::getline(laterExamples >> std::ws, text, ';');) {
+    const Example example = decodeExample(device, text);
+    exemplified.insert(example.opcode);
+    CHECK(example.whyMissing);
+    missing += fmt::format("- `{}`\n", text);
   }
   std::array<std::string, kFamilyNames.size()> rows;
   for (unsigned n = 0; n < static_cast<unsigned>(ptx::Opcode::Unknown); ++n) {

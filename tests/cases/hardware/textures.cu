@@ -35,6 +35,17 @@ SAMPLER(plain, r = tex2D<float4>(t, pick(0, 16, -1, 3), pick(1, 16, -1, 3)))
 SAMPLER(level, r = tex2DLod<float4>(t, unit(0), unit(1), pick(2, 4, -1, 6)))
 SAMPLER(level3d, r = tex3DLod<float4>(t, unit(0), unit(1), unit(3), whole(2, 0, 4)))
 SAMPLER(gradient, float g = exp2f(whole(2, -5, 7)); r = tex2DGrad<float4>(t, unit(0), unit(1), {g, 0}, {0, g / 2}))
+// Slanted derivatives have few bits, as others may give a level that is 2/256 off (see docs/instructions.md).
+__device__ float slope(int k, int steps = 4) { return pick(k, steps, -1, 2) / (2 << threadIdx.x % 4); }
+SAMPLER(anyLength, r = tex2DGrad<float4>(t, unit(0), unit(1), {slope(2, 100003), 0}, {0, slope(3, 100003)}))
+SAMPLER(slanted, r = tex2DGrad<float4>(t, unit(0), unit(1), {slope(2), slope(3)}, {slope(4), slope(5)}))
+SAMPLER(slanted3d, r = tex3DGrad<float4>(t, unit(0), unit(1), 0.5, {slope(2), slope(3), slope(4)}, {slope(5), slope(6), slope(7)}))
+SAMPLER(cubeGradient, r = texCubemapGrad<float4>(t, side(0) / 2, 2, side(1) / 2, {slope(2), 0, slope(3)}, {slope(4), 0, slope(5)}))
+SAMPLER(compared, asm("tex.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}], %7;" : FOUR : "l"(t), "f"(unit(0)), "f"(unit(1)), "f"(side(2))))
+SAMPLER(samples, asm("tex.a2dms.v4.f32.s32 {%0, %1, %2, %3}, [%4, {%5, %6, %7, %8}];" : FOUR : "l"(t), "r"(whole(0, 0, 3)), "r"(whole(1, 0, 3)), "r"(whole(2, 0, 8)), "r"(whole(3, 0, 4))))
+SAMPLER(reference, asm("{ .reg .pred p; istypep.texref p, %1; selp.f32 %0, 1.0, 2.0, p; }" : "=f"(r.x) : "l"(t)))
+SAMPLER(everyTexel, r = tex2D<float4>(t, (threadIdx.x % 32 + 0.5f) / 32, (threadIdx.x / 32 + 0.5f) / 8))
+SAMPLER(between, r = tex2D<float4>(t, pick(0, 8192, 0, 1), pick(1, 2048, 0, 1)))
 SAMPLER(gather, r = tex2Dgather<float4>(t, pick(0, 16, -1, 3), pick(1, 16, -1, 3), 1))
 SAMPLER(offset, asm("tex.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}], {-3, 2};" : FOUR : "l"(t), "f"(unit(0)), "f"(unit(1))))
 SAMPLER(indexed, asm("tex.2d.v4.f32.s32 {%0, %1, %2, %3}, [%4, {%5, %6}];" : FOUR : "l"(t), "r"(whole(0, -2, 12)), "r"(whole(1, -2, 12))))
@@ -163,6 +174,19 @@ int main(int argc, char**) {
   sample("levels, texel coordinates", level, mipmap, false, WITH(d.normalizedCoords = 0));
   sample("levels, 3d", level3d, makeArray({8, 4, 4}, 0, kFloats, 4), false);
   sample("gradient", gradient, mipmap, false, WITH(d.mipmapFilterMode = cudaFilterModeLinear));
+  sample("gradient, slanted", slanted, makeArray({64, 32, 0}, 0, kFloats, 6), false, WITH(d.mipmapFilterMode = cudaFilterModeLinear));
+  sample("gradient, any length", anyLength, makeArray({64, 32, 0}, 0, kFloats, 6), false, WITH(d.mipmapFilterMode = cudaFilterModeLinear));
+  sample("gradient, slanted, 3d", slanted3d, makeArray({16, 16, 8}, 0, kFloats, 4), false, WITH(d.mipmapFilterMode = cudaFilterModeLinear));
+  sample("gradient, cube", cubeGradient, makeArray({32, 32, 6}, cudaArrayCubemap, kFloats, 6), false, WITH(d.mipmapFilterMode = cudaFilterModeLinear));
+  const auto colours = makeArray({32, 8, 0}, 0, formatOf(4, 8, cudaChannelFormatKindUnsigned));
+  std::vector<unsigned> ramp(256);
+  for (unsigned n = 0; n < 256; ++n) ramp[n] = n | mix(n) << 8;
+  OK(cudaMemcpy2DToArray(colours.res.array.array, 0, 0, ramp.data(), 128, 128, 8, cudaMemcpyDefault));
+  sample("sRGB", everyTexel, colours, false, WITH(d.readMode = cudaReadModeNormalizedFloat, d.sRGB = 1));
+  sample("sRGB, linear", between, colours, true, WITH(d.readMode = cudaReadModeNormalizedFloat, d.sRGB = 1));
+  sample("depth comparison", compared, flat, true);
+  sample("samples", samples, makeArray({8, 4, 3}, cudaArrayLayered), false, WITH(d.normalizedCoords = 0));
+  sample("reference", reference, flat, false);
   sample("gather", gather, makeArray({8, 4, 0}, cudaArrayTextureGather), false, WITH(d.addressMode[1] = cudaAddressModeMirror));
   sample("offset", offset, flat, true, WITH(d.addressMode[0] = cudaAddressModeWrap));
   sample("whole coordinates", indexed, flat, false, WITH(d.normalizedCoords = 0));
@@ -190,6 +214,8 @@ int main(int argc, char**) {
   surface("surface, 1d", read1d, {8, 0, 0});
   surface("surface, 2d", read2d, {8, 4, 0});
   surface("surface, wide", readWide, {8, 4, 0}, 0, false, formatOf(4, 32, cudaChannelFormatKindUnsigned));
+  surface("surface, wider than a texel", readWide, {8, 4, 0});
+  surface("surface, wider than a texel, odd", readWide, {7, 4, 0});
   surface("surface, 3d", read3d, {8, 4, 5});
   surface("surface, layers", readLayer, {8, 4, 5}, cudaArrayLayered);
   surface("surface, cube", readFace, {4, 4, 6}, cudaArrayCubemap);

@@ -1,4 +1,4 @@
-// The scalar video instructions, the selectors and masks of the SIMD ones, and fma.oob.
+// The scalar video instructions, the selectors and masks of the SIMD ones, and other forms that compilers seldom emit.
 // expect: output
 #include "recording.h"
 
@@ -101,6 +101,21 @@ X("vabsdiff4.s32.u32.s32.add %0.b210, %1, %2.b4567, %3")
 X("vset4.u32.s32.ge %0.b20, %1, %2, %3")
 X("fma.rn.oob.f16x2 %0, %1, %2, %3")
 X("fma.rn.oob.relu.bf16x2 %0, %1, %2, %3")
+X("fma.rz.bf16x2 %0, %1, %2, %3")
+X("fma.rm.bf16x2 %0, %1, %2, %3")
+X("fma.rp.relu.bf16x2 %0, %1, %2, %3")
+X(".reg .b32 t; neg.bf16x2 t, %1; mov.b32 %0, 0x3f803f80; fma.rm.bf16x2 %0, %1, %0, t")
+X(".reg .b16 h; mov.b32 {h, _}, %1; cvt.rp.ftz.f32.bf16 %0, h")
+X(".reg .b64 d; .reg .b32 t; mov.b64 d, {%2, %1}; rcp.rn.ftz.f64 d, d; mov.b64 {t, %0}, d; xor.b32 %0, %0, t")
+X(".reg .b64 d; .reg .b32 t; xor.b32 t, %1, 0x7fd00000; mov.b64 d, {%2, t}; rcp.rp.ftz.f64 d, d; mov.b64 {t, %0}, d; xor.b32 %0, %0, t")
+X(".reg .v4 .u32 v; mov.v4.u32 v, %%tid; add.u32 %0, v.x, v.y; mov.v4.u32 v, %%nctaid; mad.lo.u32 %0, %0, v.x, v.z")
+
+// On ordinary memory these are `st` and `red`, but `multimem.ld_reduce` faults.
+__global__ void multimem(unsigned* out, bool loads) {
+  unsigned* word = out + threadIdx.x;
+  asm volatile("multimem.st.relaxed.sys.u32 [%0], %1; multimem.red.add.u32 [%0], %2;" ::"l"(word), "r"(operand(0)), "r"(operand(1)));
+  if (loads) asm volatile("multimem.ld_reduce.add.u32 %0, [%1];" : "=r"(*word) : "l"(word));
+}
 
 int main(int argc, char**) {
   verbose = argc > 1;
@@ -108,4 +123,8 @@ int main(int argc, char**) {
     kernel<<<8, 128>>>(results());
     show(name, 1024);
   }
+  multimem<<<1, 64>>>(results(), false);
+  show("multimem", 64);
+  multimem<<<1, 64>>>(results(), true);
+  printf("multimem.ld_reduce %d\n", cudaDeviceSynchronize());
 }
