@@ -1,6 +1,7 @@
 #include "analysis/races/causality.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "analysis/races/lines.h"
@@ -49,6 +50,7 @@ Causality::Causality(const KernelFacts& facts, const emulator::Launch& launch, R
       warps_(launch.warpsPerBlock()) {}
 
 void Causality::start(const emulator::Block& block, ClusterCausality& cluster) {
+  resident_ = &block;
   cluster_ = &cluster;
   block_ = static_cast<uint32_t>(block.cluster.number() * clusterSize_ + block.rank);
   now_ = floor_ = 0;
@@ -60,6 +62,8 @@ void Causality::start(const emulator::Block& block, ClusterCausality& cluster) {
   arrivals_.clear();
   mbarrierQueues_.clear();
   proxyFenced_ = {};
+  releases_.clear();
+  relaxedReads_.clear();
 }
 
 void Causality::end() {
@@ -168,6 +172,18 @@ void Causality::openBarrier(const Synchronisation& event) {
   shareKnowledge(event.warps, clock);
 }
 
+/// Threads that have exited count as present, even if their block goes on.
+void Causality::openClusterBarrier() {
+  for (const emulator::Block& block : resident_->cluster.blocks()) {
+    for (const emulator::Warp& warp : block.warps()) {
+      if (block.liveWarps() == 0 || warp.alive() == kAllLanes) continue;
+      const Clock::Mark exited{actorOf(warp.index), std::numeric_limits<Time>::max(), ~warp.alive()};
+      cluster_->barrier.arrived.join(Clock(block_ - resident_->rank + block.rank, 0, {exited}));
+    }
+  }
+  cluster_->barrier.completed = cluster_->barrier.arrived;
+}
+
 void Causality::fence(const Site& site, unsigned warp, Mask lanes) {
   const std::string& spelling = site.mnemonic().spelling;
   if (spelling.find(".proxy.async") != std::string::npos) return proxyFenced_.join(past(warp, lanes));
@@ -221,7 +237,7 @@ void Causality::synchronise(const Synchronisation& event) {
       return;
     case Event::BarrierOpen: return openBarrier(event);
     case Event::ClusterArrive: return cluster_->barrier.arrived.join(released(*event.site, warp, event.lanes, 1));
-    case Event::ClusterOpen: cluster_->barrier.completed = cluster_->barrier.arrived; return;
+    case Event::ClusterOpen: return openClusterBarrier();
     case Event::ClusterWait: return learn(warp, event.lanes, cluster_->barrier.completed);
     case Event::AsyncCommit:
       ++now_;
@@ -242,31 +258,42 @@ Actor Causality::startAsynchronous(const Access& access) {
   return actor;
 }
 
-void Causality::useChain(ReleaseChains& chains, uint64_t address, const Access& access, Mask lanes) {
+void Causality::open(std::vector<Opening>& openings, const Opening& opening) {
+  const auto same = std::ranges::find_if(
+      openings, [&](const Opening& other) { return other.lanes == opening.lanes && other.scope == opening.scope; });
+  same == openings.end() ? openings.push_back(opening) : same->clock.join(opening.clock);
+}
+
+void Causality::readChain(const ReleaseChains& chains, uint64_t address, const Access& access, Mask lanes) {
   const Site& site = *access.site;
-  const auto key = [&](unsigned scope) {
-    return std::pair(scope, std::array{block_, block_ / clusterSize_, 0U}[scope]);
-  };
-  auto found = chains.byAddress.find(address);
-  if (found != chains.byAddress.end() && (access.kind == AccessKind::Load || access.kind == AccessKind::Atomic)) {
-    for (unsigned scope = narrowestScope_; scope <= scopeOf(site); ++scope) {
-      if (const auto clock = found->second.released.find(key(scope)); clock != found->second.released.end())
-        observe(site, access.warp, lanes, scope, clock->second);
+  if (const auto reads = relaxedReads_.find({access.warp, address}); reads != relaxedReads_.end() && isAcquire(site)) {
+    for (const Opening& read : reads->second) {
+      if (read.scope <= scopeOf(site)) learn(access.warp, read.lanes & lanes, read.clock);
     }
   }
-  if (access.kind == AccessKind::Load) return;
-
-  // A store ends the chain, unless it continues its own thread's release pattern.
-  const uint64_t thread = 1 + (uint64_t{block_} << 10 | access.warp << 5 | emulator::firstLane(lanes));
-  if (found != chains.byAddress.end() && found->second.soleWriter != thread) {
-    found->second.soleWriter = 0;
-    if (access.kind == AccessKind::Store) found->second = {{}, thread};
+  const auto chain = chains.byAddress.find(address);
+  for (unsigned scope = narrowestScope_; chain != chains.byAddress.end() && scope <= scopeOf(site); ++scope) {
+    const auto offer = chain->second.find(keyOf(scope));
+    if (offer == chain->second.end()) continue;
+    observe(site, access.warp, lanes, scope, offer->second);
+    if (facts_.hasAcquireOperations && !isAcquire(site))
+      open(relaxedReads_[{access.warp, address}], {lanes, scope, offer->second});
   }
+}
+
+void Causality::writeChain(ReleaseChains& chains, uint64_t address, const Access& access, Mask lane) {
+  const Site& site = *access.site;
+  if (access.kind == AccessKind::Store) chains.byAddress.erase(address);  // Only atomics pass on what they replace.
   for (unsigned scope = narrowestScope_; scope <= scopeOf(site); ++scope) {
-    const Clock clock = released(site, access.warp, lanes, scope);
-    if (clock.isEmpty()) continue;
-    found = chains.byAddress.try_emplace(address, ReleaseChain{{}, thread}).first;
-    found->second.released[key(scope)].join(clock);
+    Clock clock = released(site, access.warp, lane, scope);
+    if (isRelease(site)) {
+      open(releases_[{access.warp, address}], {lane, scope, clock});
+    } else if (const auto earlier = releases_.find({access.warp, address}); earlier != releases_.end()) {
+      for (const Opening& release : earlier->second) {
+        if (release.lanes == lane && release.scope == scope) clock.join(release.clock);
+      }
+    }
+    if (!clock.isEmpty()) chains.byAddress[address][keyOf(scope)].join(clock);
   }
 }
 
@@ -283,7 +310,10 @@ Stamp Causality::access(const Access& access) {
       const unsigned lane = emulator::firstLane(rest);
       const Mask lanes = access.kind == AccessKind::Load ? rest & lanesAt(access.offsets, access.offsets[lane], 0)
                                                          : emulator::laneBit(lane);
-      useChain(chains, isShared ? inCluster(access.address(lane)) : access.address(lane), access, lanes);
+      const uint64_t address = isShared ? inCluster(access.address(lane)) : access.address(lane);
+      if (access.kind == AccessKind::Load || access.kind == AccessKind::Atomic)
+        readChain(chains, address, access, lanes);
+      if (access.kind != AccessKind::Load) writeChain(chains, address, access, lanes);
       rest &= ~lanes;
     }
   }

@@ -23,12 +23,9 @@ struct Stamp {
 /// `.cta`, `.cluster`, and `.gpu` or wider.
 inline constexpr unsigned kScopes = 3;
 
-/// What the release patterns on one location offer to the reads that observe it.
-struct ReleaseChain {
-  /// By scope and by the block or cluster that it means.
-  std::map<std::pair<unsigned, uint32_t>, Clock> released;
-  uint64_t soleWriter = 0;  ///< 1 + the thread, if only one has written since the last store.
-};
+/// What the release patterns on one location offer to the reads that observe it, by scope and by the block or cluster
+/// that it means.
+using ReleaseChain = std::map<std::pair<unsigned, uint32_t>, Clock>;
 
 struct ReleaseChains {
   std::mutex mutex;
@@ -114,6 +111,16 @@ class Causality {
     std::vector<Group> groups;  ///< Empty while the floors say all.
   };
 
+  /// A release operation or a relaxed read, with which the same lanes' later operations on its location form a pattern.
+  struct Opening {
+    Mask lanes;
+    unsigned scope;
+    Clock clock;
+  };
+  /// By warp and address.
+  using Openings = std::map<std::pair<unsigned, uint64_t>, std::vector<Opening>>;
+
+  static void open(std::vector<Opening>& openings, const Opening& opening);
   static Queue queueOf(const emulator::Site& site);
   template <class Change>
   void update(unsigned warp, Mask lanes, Change change);
@@ -129,11 +136,17 @@ class Causality {
   void fence(const emulator::Site& site, unsigned warp, Mask lanes);
   void waitForGroups(Queue queue, unsigned warp, Mask lanes, unsigned left);
   void useMbarrier(const emulator::Synchronisation& event);
-  void useChain(ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lanes);
+  void openClusterBarrier();
+  ReleaseChain::key_type keyOf(unsigned scope) const {
+    return {scope, std::array{block_, block_ / clusterSize_, 0U}[scope]};
+  }
+  void readChain(const ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lanes);
+  void writeChain(ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lane);
   Actor startAsynchronous(const emulator::Access& access);
 
   const KernelFacts& facts_;
   ReleaseChains& globalChains_;
+  const emulator::Block* resident_ = nullptr;
   ClusterCausality* cluster_ = nullptr;
   const uint32_t clusterSize_;
   const unsigned narrowestScope_;
@@ -145,6 +158,8 @@ class Causality {
   std::map<unsigned, Clock> arrivals_;  ///< By barrier: what `bar.arrive` brought.
   std::vector<uint32_t> mbarrierQueues_;
   Clock proxyFenced_;
+  Openings releases_;
+  Openings relaxedReads_;
 };
 
 }  // namespace cudaemu::analysis

@@ -1,6 +1,7 @@
 #include "analysis/races/cell.h"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -16,6 +17,7 @@ using emulator::LanesOf;
 
 /// A read is compared with up to this many others. Longer lists are only freed of duplicates, each time they double.
 constexpr size_t kShortList = 64;
+constexpr size_t kFewWrites = 4;
 
 /// Whether a byte that both touch is touched by one and the same thread.
 bool areOfSameThreads(const Record& earlier, const Record& later) {
@@ -41,11 +43,46 @@ bool isAsStrong(const Record& earlier, const Record& later) {
           (earlier.block == later.block && earlier.traits.scope >= later.traits.scope));
 }
 
-void dropEmpty(Cell& cell) {
-  const auto isEmpty = [](const Record& record) { return record.pattern.lanes == 0; };
-  cell.writes -=
-      static_cast<uint32_t>(std::count_if(cell.records.begin(), cell.records.begin() + cell.writes, isEmpty));
-  cell.records.erase(std::remove_if(cell.records.begin(), cell.records.end(), isEmpty), cell.records.end());
+bool isStrongEverywhere(const Record& record) { return record.traits.isStrong && record.traits.scope == kScopes - 1; }
+
+/// Takes in the last read of a long list, or all if the list has just become long.
+void summariseReads(Cell& cell) {
+  const bool isNew = cell.records.size() - cell.writes == kShortList + 1;
+  if (isNew) {
+    cell.strongReadSize = cell.otherReadsEnd = 0;
+    cell.otherReadsBegin = kLineBytes;
+  }
+  for (const Record& read : std::span(cell.records.data(), cell.records.size()).last(isNew ? kShortList + 1 : 1)) {
+    if (isStrongEverywhere(read) && cell.strongReadSize == 0) cell.strongReadSize = read.traits.elementSize & 0x7f;
+    if (isStrongEverywhere(read) && read.traits.elementSize == cell.strongReadSize && cell.strongReadSize != 0)
+      continue;
+    cell.otherReadsBegin = std::min(cell.otherReadsBegin, read.begin);
+    cell.otherReadsEnd = std::max(cell.otherReadsEnd, read.end);
+  }
+}
+
+/// Spares each write to a busy flag or counter a look at all its readers.
+bool mayRaceWithReads(const Cell& cell, const Record& write) {
+  return cell.records.size() - cell.writes <= kShortList ||
+         (write.begin < cell.otherReadsEnd && cell.otherReadsBegin < write.end) ||
+         (cell.strongReadSize != 0 && !(isStrongEverywhere(write) && write.traits.elementSize == cell.strongReadSize));
+}
+
+/// The last record of its kind takes its place, as the order within each kind means nothing.
+void drop(Cell& cell, size_t index) {
+  if (index < cell.writes) {
+    cell.records[index] = cell.records[--cell.writes];
+    index = cell.writes;
+  }
+  cell.records[index] = cell.records.back();
+  cell.records.pop_back();
+}
+
+/// Looks only at `[first, last)`.
+void dropEmpty(Cell& cell, size_t first, size_t last) {
+  while (last-- > first) {
+    if (cell.records[last].pattern.lanes == 0) drop(cell, last);
+  }
 }
 
 /// Keeps only the latest of the reads that the same threads made in the same way.
@@ -66,7 +103,8 @@ void dropRepeatedReads(Cell& cell) {
 
 Traits Traits::of(const emulator::Site& site) {
   const ptx::Mnemonic& mnemonic = site.mnemonic();
-  const bool isReduction = mnemonic.spelling.starts_with("cp.reduce") || mnemonic.opcode == ptx::Opcode::RedAsync;
+  const bool isReduction = mnemonic.spelling.starts_with("cp.reduce") || mnemonic.opcode == ptx::Opcode::RedAsync ||
+                           mnemonic.opcode == ptx::Opcode::Sured;
   Traits traits;
   traits.isStrong = site.isStrong();
   traits.isVolatile = site.ordering() == ptx::Ordering::Volatile;
@@ -139,7 +177,7 @@ void CellChecker::findRace(const Cell& cell, const Record& earlier, Mask suspect
 
 /// Looks for a race between two accesses, one of them a write. Returns the earlier one's lanes that can be forgotten,
 /// because whatever would race with them races with the later one too.
-Mask CellChecker::compare(const Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes) {
+Mask CellChecker::compare(Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes) {
   const bool replaces = later.traits.writes && isAsStrong(earlier, later);
   if (!later.traits.isAsyncProxy && areOfSameThreads(earlier, later)) return replaces ? later.pattern.lanes : 0;
   const bool isStrongPair = areMorallyStrong(earlier, later);
@@ -153,12 +191,82 @@ Mask CellChecker::compare(const Cell& cell, const Record& earlier, const Record&
 
   const Mask ordered = causality_.orderedBefore(earlier.stamp(), later.actor.warp, later.pattern.lanes);
   const Mask suspects = earlier.pattern.lanes & (later.traits.isAsyncProxy ? emulator::kAllLanes : ~ordered);
-  if (suspects != 0 && (!isStrongPair || reliesOnLockstep)) findRace(cell, earlier, suspects, later, isStrongPair);
+  if (suspects != 0 && (!isStrongPair || reliesOnLockstep) && earlier.point != racesWith_)
+    findRace(cell, earlier, suspects, later, isStrongPair);
+  // What races with a weak write is replaced by it. So it is by a strong one, once it piles up: it has its finding.
+  if (earlier.point == racesWith_ && later.traits.writes &&
+      (earlier.traits.writes ? cell.writes > kFewWrites : cell.records.size() - cell.writes > kShortList))
+    return lanesWithin(earlier.pattern, earlierBytes, laterBytes);
   if (!replaces) return 0;
   const Mask covered = lanesWithin(earlier.pattern, earlierBytes, laterBytes);
   if (!isStrongPair || !earlier.traits.writes) return isStrongPair ? covered & ordered : covered;
-  // An `atom` observes the write that it replaces. A plain strong store does not, but very many of them are collapsed.
-  return later.traits.observes || cell.writes > kShortList ? covered : covered & ordered;
+  if (later.traits.observes) return covered;  // An `atom` observes the write that it replaces. A store does not.
+  if (cell.writes <= kShortList) return covered & ordered;
+  setAside(cell, earlier, covered & ~ordered, later);
+  return covered;
+}
+
+void CellChecker::setAside(Cell& cell, const Record& store, Mask lanes, const Record& later) {
+  Crowds& crowds = log_.crowdsOf(cell);
+  if (!cell.hasCrowds) crowds.clear();
+  cell.hasCrowds = true;
+  for (Record part = store; lanes != 0; lanes &= ~part.pattern.lanes) {
+    part.pattern.lanes = store.pattern.stride == 0 ? lanes : laneBit(firstLane(lanes));
+    part.bound();
+    auto crowd = std::ranges::find_if(crowds, [&](const Crowd& each) {
+      const Record& other = each.back();
+      return other.begin == part.begin && other.end == part.end && other.traits == part.traits &&
+             areMorallyStrong(other, part);
+    });
+    if (crowd == crowds.end()) crowd = crowds.emplace(crowd);
+    if (const size_t before = crowd->size(); before == crowd->capacity() && before != 0) {
+      thinOut(*crowd, later);
+      if (crowd->size() > before / 2) {
+        if (!log_.reserveShadow(before * sizeof(Record))) return;
+        crowd->reserve(2 * before);
+      }
+    }
+    crowd->push_back(part);
+  }
+}
+
+/// Forgets the stores that `later` stands for, or two others do.
+void CellChecker::thinOut(Crowd& crowd, const Record& later) const {
+  if (!facts_.ordersBlocks()) {
+    // Whatever comes is in another block than one of the last two, and has not observed it unless it has observed all.
+    const auto witness = std::ranges::find_if(crowd | std::views::reverse,
+                                              [&](const Record& store) { return store.block != crowd.back().block; });
+    if (witness != crowd.rend()) crowd.erase(crowd.begin(), witness.base() - 1);
+  }
+  std::erase_if(crowd, [&](const Record& store) {
+    return (store.pattern.lanes & ~causality_.orderedBefore(store.stamp(), later.actor.warp, later.pattern.lanes)) == 0;
+  });
+}
+
+void CellChecker::findRace(const Cell& cell, const Crowd& crowd, const Record& later) {
+  Mask lanes = 0;
+  for (const unsigned lane : LanesOf{later.pattern.lanes})
+    lanes |= (later.pattern.bytes(lane) & crowd.back().pattern.bytes()) != 0 ? laneBit(lane) : 0;
+  for (auto store = crowd.rbegin(); store != crowd.rend() && lanes != 0; ++store) {
+    if ((store->pattern.lanes & ~causality_.orderedBefore(store->stamp(), later.actor.warp, lanes)) == 0) continue;
+    for (const unsigned lane : LanesOf{lanes}) {
+      const Mask unordered = store->pattern.lanes & ~orderedBefore(*store, later, lane);
+      if (unordered == 0) continue;
+      if (!wasObserved(cell, *store, firstLane(unordered), later, lane))
+        return report({Race::Cause::Unordered, line_, *store, later, firstLane(unordered), lane});
+      lanes &= ~laneBit(lane);  // It has observed the older ones too.
+    }
+  }
+}
+
+void CellChecker::checkCrowds(const Cell& cell, const Record& later, LineBytes laterBytes) {
+  std::erase_if(log_.crowdsOf(cell), [&](const Crowd& crowd) {
+    const Record& store = crowd.back();
+    if (!store.mayOverlap(later) || areMorallyStrong(store, later)) return false;
+    findRace(cell, crowd, later);
+    return later.traits.writes && (isAsStrong(store, later) || store.point == racesWith_) &&
+           (store.pattern.bytes() & ~laterBytes) == 0;
+  });
 }
 
 /// Forgets the reads that `read` stands for, and says whether two others stand for it.
@@ -193,7 +301,7 @@ bool CellChecker::isRedundantRead(Cell& cell, const Record& read, LineBytes byte
       return true;
     witness = &other;
   }
-  if (witness == &read) dropEmpty(cell);
+  if (witness == &read) dropEmpty(cell, cell.writes, cell.records.size());
   return false;
 }
 
@@ -207,11 +315,16 @@ void CellChecker::insert(Cell& cell, const Record& record) {
     }
   }
   cell.records.push_back(record);
-  if (record.traits.writes) std::swap(cell.records[cell.writes++], cell.records.back());
+  if (record.traits.writes) {
+    std::swap(cell.records[cell.writes++], cell.records.back());
+  } else if (cell.records.size() - cell.writes > kShortList) {
+    summariseReads(cell);
+  }
 }
 
 void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record) {
   line_ = line;
+  racesWith_ = ptx::kNone;
   record.sequence = ++cell.sequence;
   record.bound();
   const LineBytes bytes = record.pattern.bytes();
@@ -221,13 +334,18 @@ void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record
     report({Race::Cause::Unordered, line, record, record, firstLane(lanes), lastLane(lanes)});
 
   if (!record.traits.repeats) {
-    bool emptied = false;
-    for (Record& earlier : std::span(cell.records.data(), record.traits.writes ? cell.records.size() : cell.writes)) {
+    if (cell.hasCrowds) checkCrowds(cell, record, bytes);
+    const bool meetsReads = record.traits.writes && (line.allocation == nullptr || mayRaceWithReads(cell, record));
+    size_t firstEmpty = cell.records.size();
+    size_t endOfEmpty = 0;
+    for (Record& earlier : std::span(cell.records.data(), meetsReads ? cell.records.size() : cell.writes)) {
       if (!earlier.mayOverlap(record)) continue;
       earlier.pattern.lanes &= ~compare(cell, earlier, record, bytes);
-      emptied |= earlier.pattern.lanes == 0;
+      if (earlier.pattern.lanes != 0) continue;
+      endOfEmpty = static_cast<size_t>(&earlier - cell.records.data()) + 1;
+      firstEmpty = std::min(firstEmpty, endOfEmpty - 1);
     }
-    if (emptied) dropEmpty(cell);
+    dropEmpty(cell, firstEmpty, endOfEmpty);
   }
   if (collides && record.traits.observes) record.pattern.lanes = laneBit(lastLane(lanes));
   if (!record.traits.writes && cell.records.size() - cell.writes < kShortList && isRedundantRead(cell, record, bytes))
@@ -235,7 +353,8 @@ void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record
   insert(cell, record);
 }
 
-void CellChecker::report(const Race& race) {
+void CellChecker::report(Race race) {
+  if (race.cause == Race::Cause::Unordered) racesWith_ = race.earlier.point;
   const RaceLog::Key key = RaceLog::keyOf(race);
   const auto seen = std::ranges::find(sightings_, key, &decltype(sightings_)::value_type::first);
   if (seen != sightings_.end()) {
@@ -243,6 +362,10 @@ void CellChecker::report(const Race& race) {
     return;
   }
   sightings_.emplace_back(key, 1);
+  for (const unsigned lane : LanesOf{emulator::kAllLanes}) {
+    race.isKnownInWarp |= emulator::hasLane(
+        causality_.orderedBefore(race.earlier.stamp(), race.later.actor.warp, laneBit(lane)), race.earlierLane);
+  }
   log_.add(race);
 }
 

@@ -50,14 +50,26 @@ struct Cell {
   void clear() {
     records.clear();
     writes = sequence = 0;
+    hasCrowds = false;
   }
 
   std::atomic<bool> isLocked = false;
+  bool hasCrowds : 1 = false;  ///< See `RaceLog::crowdsOf`.
+  // While reads are many, each lies within these bounds, or else is strong for the whole device and of this size.
+  uint8_t strongReadSize : 7 = 0;
+  uint8_t otherReadsBegin = 0;
+  uint8_t otherReadsEnd = 0;
   uint32_t epoch = 0;  ///< For its owner, to clear it lazily.
   uint32_t sequence = 0;
   uint32_t writes = 0;  ///< These come first.
   boost::container::small_vector<Record, 2> records;
 };
+
+/// Strong stores of one kind to one element, oldest first, that later ones have overwritten without being ordered after
+/// them. There can be one for each thread, so they lie aside, where accesses that are morally strong with them never
+/// look.
+using Crowd = std::vector<Record>;
+using Crowds = std::vector<Crowd>;
 
 /// One line of one place in memory.
 struct Line {
@@ -87,19 +99,24 @@ class CellChecker {
 
  private:
   void checkAgainstOthers(Cell& cell, const Line& line, Record record);
-  Mask compare(const Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes);
+  Mask compare(Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes);
   void findRace(const Cell& cell, const Record& earlier, Mask suspects, const Record& later, bool isStrongPair);
+  void setAside(Cell& cell, const Record& store, Mask lanes, const Record& later);
+  void thinOut(Crowd& crowd, const Record& later) const;
+  void checkCrowds(const Cell& cell, const Record& later, LineBytes laterBytes);
+  void findRace(const Cell& cell, const Crowd& crowd, const Record& later);
   bool isRedundantRead(Cell& cell, const Record& read, LineBytes bytes) const;
   void insert(Cell& cell, const Record& record);
   bool areMorallyStrong(const Record& a, const Record& b) const;
   Mask orderedBefore(const Record& earlier, const Record& later, unsigned lane) const;
   bool wasObserved(const Cell& cell, const Record& write, unsigned writer, const Record& later, unsigned lane) const;
-  void report(const Race& race);
+  void report(Race race);
 
   const KernelFacts& facts_;
   const Causality& causality_;
   RaceLog& log_;
   Line line_{};
+  uint32_t racesWith_ = ptx::kNone;  ///< The last point with which the access in hand was found to race.
   std::map<std::pair<const emulator::Site*, const emulator::CallPath*>, uint32_t> points_;
   std::vector<std::pair<std::array<uint32_t, 3>, uint64_t>> sightings_;
 };
@@ -110,7 +127,16 @@ template <class Before>
 Mask changingLanes(const emulator::Access& store, Before before) {
   std::bitset<1024> hashes;  // Of the offsets so far. Few lanes need look for twins.
   Mask changing = 0;
-  for (const unsigned lane : emulator::LanesOf{store.lanes}) {
+  Mask rest = store.lanes;
+  if (store.size == 4 && store.offsets[0] == store.offsets[1] &&
+      (rest & lanesAt(store.offsets, store.offsets[0], 0)) == emulator::kAllLanes) {
+    emulator::PerLane<uint32_t> steps{};
+    for (unsigned lane = 1; lane < emulator::kWarpSize; ++lane)
+      steps[lane] = store.values[0][lane] ^ store.values[0][lane - 1];
+    changing = ~lanesAt(steps.data(), 0, 0);
+    rest = 1;
+  }
+  for (const unsigned lane : emulator::LanesOf{rest}) {
     auto isSeen = hashes[store.offsets[lane] * 0x9e3779b1 >> 22];
     const Mask twins =
         isSeen ? lanesAt(store.offsets, store.offsets[lane], 0) & store.lanes & (emulator::laneBit(lane) - 1) : 0;

@@ -110,6 +110,8 @@ void KernelFacts::note(const Instruction& instruction) {
   const bool isMbarrier = mnemonic.spelling.starts_with("mbarrier");
   releases |= opcode == Opcode::Fence || opcode == Opcode::Membar ||
               (familyOf(instruction) == Family::Memory && ordering >= ptx::Ordering::Release);
+  hasAcquireOperations |= familyOf(instruction) == Family::Memory &&
+                          (ordering == ptx::Ordering::Acquire || ordering == ptx::Ordering::AcqRel);
   hasNarrowScopes |= mnemonic.scope.value_or(ptx::Scope::Gpu) < ptx::Scope::Gpu;
   usesClusters |= opcode == Opcode::Mapa || opcode == Opcode::BarrierClusterArrive ||
                   std::ranges::count(mnemonic.spaces, Space::SharedCluster) != 0;

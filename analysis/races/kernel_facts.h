@@ -12,6 +12,7 @@ struct KernelFacts {
 
   bool releases = false;         ///< It has a fence or a release operation.
   bool hasNarrowScopes = false;  ///< `.cta` or `.cluster`
+  bool hasAcquireOperations = false;
   bool usesClusters = false;
   bool isAsynchronous = false;
   bool hasPartialBarriers = false;  ///< Counted barriers and mbarriers.

@@ -42,6 +42,12 @@ Advice adviceOn(const Race& race, std::string_view between) {
     return {"Both are atomic, but the scope of one does not include the other's thread.",
             "widen the scope: atomicAdd() for atomicAdd_block(), or cuda::thread_scope_device"};
   }
+  if (race.isKnownInWarp && (earlier.block != later.block || earlier.actor != later.actor)) {
+    return {
+        "Another lane of this warp is ordered after the earlier access, but this one is not. A shuffle or a vote "
+        "orders no memory.",
+        "put __syncwarp() after that lane's acquire or fence"};
+  }
   if (earlier.block != later.block && race.line.allocation == nullptr)
     return {"They are in different blocks of a cluster, and no cluster barrier lies between them.",
             fmt::format("put cluster.sync() {}", between)};
@@ -95,6 +101,11 @@ bool RaceLog::reserveShadow(uint64_t bytes) {
   if (before <= kShadowLimit)
     addIncomplete(fmt::format("its unordered accesses outgrew {} GiB of shadow memory", kShadowLimit >> 30));
   return false;
+}
+
+Crowds& RaceLog::crowdsOf(const Cell& cell) {
+  const std::scoped_lock lock(mutex_);
+  return crowds_[&cell];
 }
 
 void RaceLog::addIncomplete(std::string_view why) const {

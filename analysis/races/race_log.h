@@ -20,6 +20,7 @@ struct Race {
   Record later;
   unsigned earlierLane;
   unsigned laterLane;
+  bool isKnownInWarp = false;  ///< The earlier access precedes some other lane of the later one's warp.
 };
 
 /// The races of one launch, and the names by which its records refer to code. Thread-safe.
@@ -39,6 +40,8 @@ class RaceLog {
   uint32_t pointOf(const emulator::Site& site, const emulator::CallPath* path);
   /// False, and the run is incomplete, past the limit.
   bool reserveShadow(uint64_t bytes);
+  /// Few cells have any, so they are kept here. They are the cell's to lock, and stale unless it `hasCrowds`.
+  Crowds& crowdsOf(const Cell& cell);
   void addIncomplete(std::string_view why) const;
 
   static Key keyOf(const Race& race);
@@ -59,6 +62,7 @@ class RaceLog {
   std::mutex mutex_;
   std::vector<std::pair<const emulator::Site*, const emulator::CallPath*>> points_;
   std::map<Key, Finding> findings_;
+  std::unordered_map<const Cell*, Crowds> crowds_;
 };
 
 }  // namespace cudaemu::analysis
