@@ -1,34 +1,28 @@
 #pragma once
 
 #include <algorithm>
-#include <bitset>
+#include <boost/dynamic_bitset.hpp>
 #include <map>
+#include <ranges>
 #include <set>
+#include <unordered_map>
 #include <utility>
 
-#include "emulator/execution/block.h"
+#include "emulator/execution/cluster.h"
 #include "emulator/execution/launch.h"
 
 namespace cudaemu::tests {
 
-/// Chapter 8 of the PTX manual, definition by definition, with no thought for speed. Each thread's each operation is an
-/// event that holds the set of all events before it. It needs one worker, and knows no clusters or asynchronous work.
+/// Chapter 8 of the PTX manual, definition by definition, with the rulings of docs/checks.md. Each thread's each
+/// operation is an event, each thread holds the set of all events before it, and nothing is ever forgotten. It watches
+/// one launch, on one worker.
 class ReferenceModel : public emulator::Tool {
  public:
-  /// "shared-race" and "global-race", as far as the last launch had them.
-  std::set<std::string> races() const {
-    std::set<std::string> kinds;
-    for (size_t later = 0; later < events_.size(); ++later) {
-      for (size_t earlier = 0; earlier < later; ++earlier) {
-        if (conflict(events_[earlier], events_[later]) && !areMorallyStrong(events_[earlier], events_[later]) &&
-            !precedes(earlier, later))
-          kinds.insert(events_[later].isShared ? "shared-race" : "global-race");
-      }
-    }
-    return kinds;
-  }
+  /// "shared-race" and "global-race", as far as the launch had them.
+  const std::set<std::string>& races() const { return races_; }
 
-  std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& /*launch*/) override {
+  std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override {
+    clusterSize_ = launch.config().cluster.volume();
     return std::make_unique<Launches>(*this);
   }
 
@@ -39,11 +33,52 @@ class ReferenceModel : public emulator::Tool {
   }
 
  private:
-  using EventSet = std::bitset<2048>;
-  using Thread = std::pair<uint32_t, unsigned>;  ///< The block, and the thread in it.
+  using Kind = emulator::Synchronisation::Kind;
+  using Id = size_t;
+  static constexpr Id kNone = SIZE_MAX;
+
+  /// Copies share their bits.
+  class EventSet {
+   public:
+    bool has(Id id) const { return id < bits_->size() && (*bits_)[id]; }
+    void add(Id id) { own(id + 1).set(id); }
+    void join(const EventSet& other) {
+      if (other.bits_->empty() || other.bits_ == bits_ || other.bits_ == joined_) return;
+      Bits bits = *(joined_ = other.bits_);
+      bits.resize(own(bits.size()).size());
+      *bits_ |= bits;
+    }
+
+   private:
+    using Bits = boost::dynamic_bitset<>;
+    Bits& own(size_t size) {
+      if (bits_.use_count() > 1) bits_ = std::make_shared<Bits>(*bits_);
+      if (bits_->size() < size) bits_->resize(size);
+      return *bits_;
+    }
+
+    std::shared_ptr<Bits> bits_ = std::make_shared<Bits>();
+    std::shared_ptr<Bits> joined_;
+  };
+
+  /// The first events of some release patterns.
+  using Releases = std::shared_ptr<const std::set<Id>>;
+
+  struct Thread {
+    uint64_t block = 0;
+    EventSet before;      ///< In base causality order (8.9.5), but for `own`.
+    std::vector<Id> own;  ///< Its latest events.
+    std::vector<Id> releases;
+    std::set<std::pair<Id, uint64_t>> observed;  ///< The first events of release patterns, and where it read them.
+    Releases lastObserved;
+    EventSet awaited;                            ///< What its relaxed waits on mbarriers found.
+    std::vector<Id> copies;                      ///< All its `cp.async`.
+    std::array<std::vector<Id>, 3> uncommitted;  ///< By `queueOf`.
+    std::array<std::vector<std::vector<Id>>, 3> groups;
+  };
 
   struct Event {
-    Thread thread;
+    Thread* thread;
     ptx::Ordering ordering;
     ptx::Scope scope;
     bool isFence = false;
@@ -51,125 +86,290 @@ class ReferenceModel : public emulator::Tool {
     bool reads = false;  ///< `red` does not (8.4).
     bool writes = false;
     bool isAtomic = false;
+    bool isAsynchronous = false;  ///< It is not in its thread's program order (8.9.1.1).
+    bool usesAsyncProxy = false;
     uint64_t address = 0;
     uint32_t size = 0;
-    EventSet before{};               ///< In base causality order (8.9.5).
-    std::vector<size_t> observed{};  ///< The writes before it in observation order (8.9.2).
+    Id source = kNone;    ///< The write that it read, if they are morally strong.
+    Releases released{};  ///< The patterns whose write is this one, or precedes it in observation order.
 
     bool releases() const { return ordering >= ptx::Ordering::Release; }
     bool acquires() const { return ordering == ptx::Ordering::Acquire || ordering >= ptx::Ordering::AcqRel; }
   };
 
-  static bool overlap(const Event& a, const Event& b) {
-    return a.address < b.address + b.size && b.address < a.address + a.size &&
-           (!a.isShared || a.thread.first == b.thread.first);
-  }
-  static bool conflict(const Event& a, const Event& b) { return overlap(a, b) && (a.writes || b.writes); }
+  struct Barrier {
+    EventSet arrived;
+    EventSet completed;
+  };
 
-  /// 8.7
-  static bool areMorallyStrong(const Event& a, const Event& b) {
-    const auto reaches = [&](const Event& event) {
-      return event.ordering != ptx::Ordering::Weak &&
-             (event.scope >= ptx::Scope::Gpu || a.thread.first == b.thread.first);
-    };
-    return (a.thread == b.thread || (reaches(a) && reaches(b))) &&
-           (a.isFence || b.isFence || (a.address == b.address && a.size == b.size));
+  /// The accesses to four bytes.
+  struct History {
+    std::vector<Id> writes;
+    std::map<std::tuple<bool, uint64_t, uint32_t, ptx::Ordering, ptx::Scope, uint64_t>, std::vector<Id>> alike;
+  };
+
+  static bool overlap(const Event& a, const Event& b) {
+    return a.address < b.address + b.size && b.address < a.address + a.size;
   }
+
+  /// 8.7, leaving aside program order.
+  bool reachEachOther(const Event& a, const Event& b) const {
+    const auto reaches = [&](const Event& event) {
+      if (event.ordering == ptx::Ordering::Weak) return false;
+      if (event.scope == ptx::Scope::Cta) return a.thread->block == b.thread->block;
+      return event.scope != ptx::Scope::Cluster || a.thread->block / clusterSize_ == b.thread->block / clusterSize_;
+    };
+    return reaches(a) && reaches(b) && (a.isFence || b.isFence || (a.address == b.address && a.size == b.size));
+  }
+
+  bool areMorallyStrong(const Event& a, const Event& b) const {
+    return reachEachOther(a, b) || (a.thread == b.thread && !a.isAsynchronous && !b.isAsynchronous &&
+                                    a.address == b.address && a.size == b.size);
+  }
+
+  /// Whether `x` is before the thread's next event in base causality order.
+  bool isBefore(Id x, const Thread& thread) const {
+    return thread.before.has(x) || (events_[x].thread == &thread && !events_[x].isAsynchronous);
+  }
+
+  /// The write before `write` in observation order (8.9.2), which passes through atomics.
+  Id previous(Id write) const { return events_[write].isAtomic ? events_[write].source : kNone; }
 
   /// Causality order (8.9.5).
-  bool precedes(size_t x, size_t y) const {
-    for (size_t z = x; z < y; ++z) {
-      if (events_[y].before[z] && (z == x || (events_[z].reads && std::ranges::count(events_[z].observed, x) != 0)))
-        return true;
+  bool precedes(Id x, const Event& y, const History& history) const {
+    if (y.usesAsyncProxy && !y.writes && !events_[x].usesAsyncProxy && events_[x].thread->block == y.thread->block) {
+      return std::ranges::any_of(proxyFences_,
+                                 [&](Id fence) { return pasts_.at(fence).has(x) && isBefore(fence, *y.thread); });
     }
-    return false;
+    const auto observedIt = [&](Id z) {
+      if (z < x || !events_[z].reads || !isBefore(z, *y.thread)) return false;
+      Id write = events_[z].source;
+      while (write != kNone && write > x) write = previous(write);
+      return write == x;
+    };
+    return isBefore(x, *y.thread) || std::ranges::any_of(history.alike, [&](const auto& group) {
+             return std::ranges::any_of(group.second, observedIt);
+           });
   }
 
-  /// Synchronises the release patterns that `read` observed with the acquire pattern that `last` ends (8.8, 8.9.4).
-  void acquire(const Event& read, Event& last) const {
-    for (const size_t write : read.observed) {
-      for (size_t first = 0; first <= write; ++first) {
-        const Event& head = events_[first];
-        if (head.thread == events_[write].thread && head.releases() &&
-            (head.isFence || overlap(head, events_[write])) && areMorallyStrong(head, last))
-          last.before |= head.before;
-      }
+  static void addPast(EventSet& set, const Thread& thread) {
+    set.join(thread.before);
+    for (const Id id : thread.own) set.add(id);
+  }
+
+  /// Puts an event in program order, and synchronises the release patterns that its thread has observed with the
+  /// acquire patterns that it ends (8.8, 8.9.4).
+  void append(const Event& event) {
+    Thread& thread = *event.thread;
+    const Releases read = event.source == kNone ? nullptr : events_[event.source].released;
+    if (event.reads && read && read != std::exchange(thread.lastObserved, read)) {
+      for (const Id first : *read) thread.observed.emplace(first, event.address);
+    }
+    if (event.acquires() && event.isFence) thread.before.join(thread.awaited);
+    for (const auto& [first, address] : thread.observed | std::views::reverse) {
+      if (!event.acquires()) break;
+      if ((event.isFence || address == event.address) && !isBefore(first, thread) &&
+          areMorallyStrong(events_[first], event))
+        thread.before.join(pasts_.at(first));
+    }
+    thread.own.push_back(events_.size());
+    if (event.releases()) {
+      thread.releases.push_back(events_.size());
+      addPast(pasts_[events_.size()], thread);
+    }
+    Releases& released = events_.emplace_back(event).released = event.isAtomic ? read : nullptr;
+    for (const Id first : thread.releases) {
+      if (!event.writes || !(events_[first].isFence || overlap(events_[first], event))) continue;
+      if (released && released->contains(first)) continue;
+      std::set<Id> more = released ? *released : std::set<Id>{};
+      more.insert(first);
+      released = std::make_shared<const std::set<Id>>(std::move(more));
     }
   }
 
-  void add(Event event) {
-    event.before = past_[event.thread];
-    for (size_t n = events_.size(); (event.reads || event.isAtomic) && n-- > 0;) {
-      if (!events_[n].writes || !overlap(events_[n], event)) continue;
-      if (areMorallyStrong(events_[n], event)) {
-        if (events_[n].isAtomic) event.observed = events_[n].observed;
-        event.observed.push_back(n);
-      }
+  void access(Event event) {
+    const Id id = events_.size();
+    for (const Id write : histories_[event.address / 4].writes | std::views::reverse) {
+      if (!overlap(events_[write], event)) continue;
+      if (areMorallyStrong(events_[write], event)) event.source = write;
       break;
     }
-    if (event.acquires() && event.reads) acquire(event, event);
-    for (const Event& read : events_) {
-      if (event.acquires() && read.thread == event.thread && read.reads && read.ordering != ptx::Ordering::Weak &&
-          (event.isFence || overlap(read, event)))
-        acquire(read, event);
+    event.isAsynchronous ? events_.push_back(event) : append(event);
+    const char* kind = event.isShared ? "shared-race" : "global-race";
+    for (uint64_t word = event.address / 4; word * 4 < event.address + event.size; ++word) {
+      History& history = histories_[word];
+      for (const auto& group : history.alike | std::views::values) {
+        const Event& any = events_[group.front()];
+        if (!(any.writes || event.writes) || !overlap(any, event) || reachEachOther(any, event) ||
+            races_.contains(kind))
+          continue;
+        if (!std::ranges::all_of(group, [&](Id other) { return precedes(other, event, history); })) races_.insert(kind);
+      }
+      if (event.writes) history.writes.push_back(id);
+      history.alike[{event.writes, event.address, event.size, event.ordering, event.scope, event.thread->block}]
+          .push_back(id);
     }
-    past_[event.thread] = EventSet(event.before).set(events_.size());
-    events_.push_back(std::move(event));
   }
 
-  class Blocks : public emulator::BlockObserver {
-   public:
-    explicit Blocks(ReferenceModel& model) : model_(model) {}
+  uint64_t numberOf(const emulator::Block& block) const { return block.cluster.number() * clusterSize_ + block.rank; }
 
-    void beforeAccess(const emulator::Warp& warp, const emulator::Access& access) override {
-      using Kind = emulator::AccessKind;
-      for (const unsigned lane : emulator::LanesOf{access.lanes}) {
-        model_.add({.thread = {warp.block.index().x, warp.index * 32 + lane},
-                    .ordering = access.site->ordering(),
-                    .scope = access.site->scope(),
-                    .isShared = access.place == emulator::Place::Shared,
-                    .reads = access.kind == Kind::Load || access.kind == Kind::Atomic,
-                    .writes = access.kind != Kind::Load,
-                    .isAtomic = access.kind >= Kind::Atomic,
-                    .address = access.address(lane),
-                    .size = access.size});
+  Thread& threadOf(const emulator::Block& block, unsigned warp, unsigned lane) {
+    Thread& thread = threads_[numberOf(block) << 10 | warp << 5 | lane];
+    thread.block = numberOf(block);
+    return thread;
+  }
+
+  /// A number for a `.shared::cluster` address that no other memory of the launch has.
+  uint64_t locate(const emulator::Block& block, uint32_t address) const {
+    const uint32_t owner = address >> emulator::kClusterRankShift;
+    const uint64_t number = owner == 0 ? numberOf(block) : numberOf(block) - block.rank + owner - 1;
+    return uint64_t{1} << 63 | number << 32 | address % (1U << emulator::kClusterRankShift);
+  }
+
+  static size_t queueOf(const emulator::Site& site) {
+    const std::string& spelling = site.mnemonic().spelling;
+    return spelling.starts_with("wgmma") ? 2 : spelling.find(".bulk") != std::string::npos ? 1 : 0;
+  }
+
+  void onAccess(const emulator::Warp& warp, const emulator::Access& made) {
+    using emulator::AccessKind;
+    const bool isShared = made.place == emulator::Place::Shared;
+    const size_t queue = queueOf(*made.site);
+    for (const unsigned lane : emulator::LanesOf{made.lanes}) {
+      Thread& thread = threadOf(warp.block, warp.index, lane);
+      if (made.completion == emulator::Completion::Mbarrier) {
+        mbarriers_[locate(warp.block, made.mbarrier)].arrived.add(events_.size());
+      } else if (made.completion != emulator::Completion::None) {
+        thread.uncommitted[queue].push_back(events_.size());
+        if (queue == 0) thread.copies.push_back(events_.size());
       }
+      access({.thread = &thread,
+              .ordering = made.site->ordering(),
+              .scope = made.site->scope(),
+              .isShared = isShared,
+              .reads = made.kind == AccessKind::Load || made.kind == AccessKind::Atomic,
+              .writes = made.kind != AccessKind::Load,
+              .isAtomic = made.kind >= AccessKind::Atomic,
+              .isAsynchronous = made.completion != emulator::Completion::None,
+              .usesAsyncProxy = queue != 0,
+              .address = isShared ? locate(warp.block, static_cast<uint32_t>(made.address(lane))) : made.address(lane),
+              .size = made.size});
     }
+  }
 
+  /// A relaxed arrival releases what the thread's fences did.
+  void arrive(Barrier& barrier, const Thread& thread, const emulator::Site& site) {
+    if (site.ordering() >= ptx::Ordering::Release) return addPast(barrier.arrived, thread);
+    for (const Id id : thread.releases) {
+      if (events_[id].isFence) barrier.arrived.join(pasts_.at(id));
+    }
+  }
+
+  void fence(Thread& thread, const emulator::Site& site) {
+    const std::string& spelling = site.mnemonic().spelling;
+    if (spelling.find(".proxy.async") != std::string::npos) {
+      proxyFences_.push_back(events_.size());
+      addPast(pasts_[events_.size()], thread);
+      append({&thread, ptx::Ordering::Weak, site.scope(), true});
+    } else if (spelling.find(".proxy") == std::string::npos && !site.mnemonic().has("mbarrier_init")) {
+      append({&thread, site.ordering(), site.scope(), true});
+    }
+  }
+
+  /// What one thread does alone.
+  void synchronise(const emulator::Block& block, const emulator::Synchronisation& event, Thread& thread) {
+    const auto mbarrier = [&]() -> Barrier& { return mbarriers_[locate(block, event.barrier)]; };
+    auto& groups = thread.groups[queueOf(*event.site)];
+    switch (event.kind) {
+      case Kind::Fence: return fence(thread, *event.site);
+      case Kind::BarrierArrive: return addPast(arrivals_[{numberOf(block), event.barrier}], thread);
+      case Kind::ClusterArrive: return arrive(clusterBarriers_[block.cluster.number()], thread, *event.site);
+      case Kind::ClusterWait: return thread.before.join(clusterBarriers_[block.cluster.number()].completed);
+      case Kind::MbarrierInit: mbarrier() = {}; return;
+      case Kind::MbarrierArrive: return arrive(mbarrier(), thread, *event.site);
+      case Kind::MbarrierArriveAsync:
+        for (const Id id : thread.copies) mbarrier().arrived.add(id);
+        return;
+      case Kind::MbarrierWait:
+        return (event.site->ordering() == ptx::Ordering::Relaxed ? thread.awaited : thread.before)
+            .join(mbarrier().completed);
+      case Kind::AsyncCommit: return groups.push_back(std::exchange(thread.uncommitted[queueOf(*event.site)], {}));
+      default:
+        for (; groups.size() > event.barrier; groups.erase(groups.begin())) {
+          for (const Id id : groups.front()) thread.before.add(id);
+        }
+    }
+  }
+
+  /// `lanesOf(warp)` meet, and learn `joined` too.
+  template <class LanesOfWarp>
+  void meet(const emulator::Block& block, EventSet joined, LanesOfWarp lanesOf) {
+    std::vector<Thread*> present;
+    for (const emulator::Warp& warp : block.warps()) {
+      for (const unsigned lane : emulator::LanesOf{lanesOf(warp)})
+        present.push_back(&threadOf(block, warp.index, lane));
+    }
+    for (const Thread* thread : present) addPast(joined, *thread);
+    for (Thread* thread : present) {
+      thread->before = joined;
+      thread->own.clear();
+    }
+  }
+
+  /// Threads that have exited count as present at a barrier that would have waited for them.
+  void onSynchronise(const emulator::Block& block, const emulator::Synchronisation& event) {
+    using emulator::Warp;
+    if (event.kind == Kind::Warp) {
+      meet(block, {}, [&](const Warp& warp) {
+        return &warp == event.warp ? event.lanes | (warp.members[emulator::firstLane(event.lanes)] & ~warp.alive()) : 0;
+      });
+    } else if (event.kind == Kind::BarrierOpen) {
+      meet(block, std::exchange(arrivals_[{numberOf(block), event.barrier}], {}), [&](const Warp& warp) {
+        return event.wholeBlock || emulator::hasLane(event.warps, warp.index) ? emulator::kAllLanes : 0;
+      });
+    } else if (event.kind == Kind::ClusterOpen) {
+      Barrier& barrier = clusterBarriers_[block.cluster.number()];
+      for (const emulator::Block& member : block.cluster.blocks()) {
+        for (const Warp& warp : member.warps()) {
+          for (const unsigned lane : emulator::LanesOf{~warp.alive()})
+            addPast(barrier.arrived, threadOf(member, warp.index, lane));
+        }
+      }
+      barrier.completed = barrier.arrived;
+    } else if (event.kind == Kind::MbarrierOpen) {
+      Barrier& barrier = mbarriers_[locate(block, event.barrier)];
+      barrier.completed = barrier.arrived;
+    } else {
+      for (const unsigned lane : emulator::LanesOf{event.lanes})
+        synchronise(block, event, threadOf(block, event.warp->index, lane));
+    }
+  }
+
+  struct Blocks : emulator::BlockObserver {
+    explicit Blocks(ReferenceModel& owner) : model(owner) {}
+    void beforeAccess(const emulator::Warp& warp, const emulator::Access& made) override { model.onAccess(warp, made); }
     void onSynchronise(const emulator::Block& block, const emulator::Synchronisation& event) override {
-      using Kind = emulator::Synchronisation::Kind;
-      std::vector<Thread> threads;
-      for (unsigned n = 0; n < block.warps().size() * 32; ++n) {
-        if (event.kind == Kind::BarrierOpen ? emulator::hasLane(event.warps, n / 32)
-                                            : n / 32 == event.warp->index && emulator::hasLane(event.lanes, n % 32))
-          threads.emplace_back(block.index().x, n);
-      }
-      EventSet joined;
-      for (const Thread& thread : threads) joined |= model_.past_[thread];
-      if (event.kind == Kind::BarrierArrive) arrived_[event.barrier] |= joined;
-      if (event.kind == Kind::BarrierOpen) joined |= std::exchange(arrived_[event.barrier], {});
-      for (const Thread& thread : threads) {
-        if (event.kind == Kind::Fence) model_.add({thread, event.site->ordering(), event.site->scope(), true});
-        if (event.kind == Kind::Warp || event.kind == Kind::BarrierOpen) model_.past_[thread] = joined;
-      }
+      model.onSynchronise(block, event);
     }
-
-   private:
-    ReferenceModel& model_;
-    std::map<unsigned, EventSet> arrived_;
+    ReferenceModel& model;
   };
 
-  class Launches : public emulator::LaunchObserver {
-   public:
-    explicit Launches(ReferenceModel& model) : model_(model) {}
-    std::unique_ptr<emulator::BlockObserver> observeBlocks() override { return std::make_unique<Blocks>(model_); }
-
-   private:
-    ReferenceModel& model_;
+  struct Launches : emulator::LaunchObserver {
+    explicit Launches(ReferenceModel& owner) : model(owner) {}
+    std::unique_ptr<emulator::BlockObserver> observeBlocks() override { return std::make_unique<Blocks>(model); }
+    ReferenceModel& model;
   };
 
+  uint64_t clusterSize_ = 1;
   std::vector<Event> events_;
-  std::map<Thread, EventSet> past_;
+  std::map<Id, EventSet> pasts_;  ///< Of releases and proxy fences.
+  std::vector<Id> proxyFences_;
+  std::unordered_map<uint64_t, Thread> threads_;
+  std::unordered_map<uint64_t, History> histories_;
+  std::map<std::pair<uint64_t, unsigned>, EventSet> arrivals_;  ///< By block and barrier.
+  std::map<uint64_t, Barrier> clusterBarriers_;
+  std::map<uint64_t, Barrier> mbarriers_;
+  std::set<std::string> races_;
 };
 
 }  // namespace cudaemu::tests
