@@ -238,9 +238,9 @@ void Mover::byLane(V origin, const Parts& offsets, const std::vector<Value>& sou
     b_.SetInsertPoint(body);
     llvm::PHINode* rest = b_.CreatePHI(b_.getInt32Ty(), 2);
     V next = advance(rest);
-    rest->addIncoming(start, before);
-    rest->addIncoming(next, body);
     b_.CreateCondBr(b_.CreateIsNull(next), after, body);
+    rest->addIncoming(start, before);  // Only now, as the builder's simplifier looks at each incoming block's end.
+    rest->addIncoming(next, body);
     b_.SetInsertPoint(after);
   };
   constexpr unsigned kUnrolled = 4;
