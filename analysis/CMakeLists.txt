@@ -3,10 +3,19 @@ target_link_libraries(cudaemu_analysis PUBLIC cudaemu_emulator Boost::headers PR
                       PkgConfig::lzma PkgConfig::zlib ${CMAKE_DL_LIBS})
 target_include_directories(cudaemu_analysis PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
-# A plugin finds its header in the build folder as it would in an installation.
-configure_file(${PROJECT_SOURCE_DIR}/include/cudaemu/plugin.h ${PROJECT_BINARY_DIR}/include/cudaemu/plugin.h COPYONLY)
+# The public headers are found in the build folder as they would be in an installation.
+foreach(header catch2.h gtest.h plugin.h testing.h)
+  configure_file(${PROJECT_SOURCE_DIR}/include/cudaemu/${header} ${PROJECT_BINARY_DIR}/include/cudaemu/${header} COPYONLY)
+endforeach()
 
 add_library(cudaemu_editor MODULE debugger/editor/editor.cpp)
 target_link_libraries(cudaemu_editor PRIVATE PkgConfig::edit)
 set_target_properties(cudaemu_editor PROPERTIES PREFIX "" OUTPUT_NAME editor
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
+
+# The HTML report carries its style sheet, as a string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS reports/report.css)
+file(READ reports/report.css css)
+file(CONFIGURE OUTPUT embedded/report_css.inc CONTENT "R\"css(@css@)css\"\n" @ONLY)
+set_property(SOURCE reports/html.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+set_property(SOURCE reports/sarif.cpp PROPERTY COMPILE_DEFINITIONS CUDAEMU_VERSION="${PROJECT_VERSION}")

@@ -1,8 +1,11 @@
 #include "analysis/json_text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <boost/json/src.hpp>  // Boost.JSON is compiled here, so that the library needs no copy of it at run time.
 #include <boost/locale/encoding_utf.hpp>
+#include <cmath>
 
 namespace cudaemu::analysis {
 namespace {
@@ -29,6 +32,8 @@ void append(std::string& text, const json::value& value, size_t depth) {
     }
     newLine(depth);
     text += ']';
+  } else if (value.is_double() && std::isfinite(value.get_double())) {
+    text += fmt::format("{}", value.get_double());  // Boost would write 3 as 3E0.
   } else {
     text += json::serialize(value);
   }

@@ -26,6 +26,8 @@ foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so libcublas.s
   file(CREATE_LINK ../libcudaemu.so ${standIns}/${name} SYMBOLIC)
 endforeach()
 
+configure_file(testing/pytest_cudaemu.py ${standIns}/python/pytest_cudaemu.py COPYONLY)
+
 file(GLOB sources CONFIGURE_DEPENDS launcher/*.cpp)
 add_executable(cudaemu_launcher ${sources})
 target_link_libraries(cudaemu_launcher PRIVATE cudaemu_ocelot_like Boost::program_options)

@@ -11,6 +11,7 @@
 #include "analysis/debugger/step.h"
 #include "analysis/debugger/triggers.h"
 #include "analysis/findings/text.h"
+#include "analysis/reports/text.h"
 #include "analysis/source/names.h"
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/launch.h"

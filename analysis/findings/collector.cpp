@@ -1,6 +1,9 @@
 #include "analysis/findings/collector.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace cudaemu::analysis {
@@ -8,34 +11,108 @@ namespace {
 
 /// A read that races with the write which should come first also finds nothing written. That is one bug.
 bool isConsequence(const Finding& finding, const Finding& cause) {
-  if (finding.kind != "uninitialized-read" || finding.sites.empty() || !cause.kind.ends_with("-race")) return false;
+  if (finding.kind != "uninitialized-read" || finding.sites.empty() || !cause.isRace()) return false;
   return std::ranges::count(cause.sites, finding.sites[0].stack, &FindingSite::stack) != 0;
+}
+
+bool hasCause(const Finding& finding, const auto& causes) {
+  return std::ranges::any_of(causes, [&](const Finding& cause) { return isConsequence(finding, cause); });
+}
+
+/// Whether it was new to the list.
+bool addOnce(std::vector<std::string>& list, const std::string& entry) {
+  if (std::ranges::find(list, entry) != list.end()) return false;
+  list.push_back(entry);
+  return true;
 }
 
 }  // namespace
 
+Collector::Collector(Listener listener, const Policy& policy)
+    : listener_(std::move(listener)), witness_(policy.witness) {
+  report_.leastThatFails = policy.leastThatFails;
+  for (const Suppression& rule : policy.suppressions) report_.suppressions[rule];
+}
+
 void Collector::add(Finding finding) {
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::any_of(report_.findings, [&](const Finding& cause) { return isConsequence(finding, cause); }))
-    return;
-  const auto [entry, isNew] = known_.try_emplace(finding.identity(), report_.findings.size());
-  if (!isNew) {
-    report_.findings[entry->second].count += finding.count;
+  ++revision_;
+  // A launch may join what it sighted into fewer findings, so they are not matched by identity.
+  std::erase_if(report_.provisional, [&](const Finding& sighted) {
+    return sighted.kind == finding.kind && sighted.kernel == finding.kernel;
+  });
+  if (hasCause(finding, report_.findings)) return;
+  if (witness_) finding.seenBy = {witness_()};
+  std::string identity = finding.identity();
+  if (report_.suppress(finding)) {
+    if (finding.isRace()) hiddenRaces_.try_emplace(std::move(identity), std::move(finding));
     return;
   }
+  if (hasCause(finding, std::views::values(hiddenRaces_))) return;
+  if (finding.severity >= report_.leastThatFails && recentFindings_.size() < kMostFindings) {
+    if (const auto [entry, isNew] = recentFindings_.try_emplace(identity, finding); !isNew)
+      entry->second.addSightings(finding);
+  }
+  if (const auto entry = known_.find(identity); entry != known_.end())
+    return report_.findings[entry->second].addSightings(finding);
+  if (report_.findings.size() == kMostFindings) return noteLimit("findings");
+  known_.emplace(std::move(identity), report_.findings.size());
   report_.findings.push_back(std::move(finding));
   if (listener_.onFinding) listener_.onFinding(report_, report_.findings.back());
 }
 
+void Collector::sight(Finding finding) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (witness_) finding.seenBy = {witness_()};
+    if (report_.hides(finding) || hasCause(finding, std::views::values(hiddenRaces_))) return;
+    const std::string identity = finding.identity();
+    if (report_.findings.size() + report_.provisional.size() < kMostFindings && !known_.contains(identity) &&
+        !hasCause(finding, report_.findings) && !hasCause(finding, report_.provisional) &&
+        sighted_.insert(identity).second) {
+      std::erase_if(report_.provisional, [&](const Finding& other) { return isConsequence(other, finding); });
+      report_.provisional.push_back(finding);
+      ++revision_;
+    }
+  }
+  if (watcher_) watcher_(finding);
+}
+
+void Collector::settle() {
+  std::vector<Finding> sighted;
+  inspect([&](const Report& report) { sighted = report.provisional; });
+  for (Finding& finding : sighted) add(std::move(finding));
+}
+
 void Collector::addIncomplete(std::string reason) {
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::find(report_.incomplete, reason) != report_.incomplete.end()) return;
-  report_.incomplete.push_back(std::move(reason));
-  if (listener_.onIncomplete) listener_.onIncomplete(report_, report_.incomplete.back());
+  ++revision_;
+  if (report_.suppress(reason, witness_ ? witness_().test : "")) return;
+  if (recentIncomplete_.size() < kMostFindings) addOnce(recentIncomplete_, reason);
+  if (report_.incomplete.size() >= kMostFindings) return noteLimit("reasons to be incomplete");
+  keepIncomplete(reason);
+}
+
+void Collector::keepIncomplete(const std::string& reason) {
+  if (addOnce(report_.incomplete, reason) && listener_.onIncomplete) listener_.onIncomplete(report_, reason);
+}
+
+void Collector::noteLimit(std::string_view what) {
+  keepIncomplete(
+      fmt::format("a process has more than {} different {}, and the rest are left out; mend or suppress some",
+                  kMostFindings, what));
+}
+
+Report Collector::takeRecentFailures() {
+  const std::scoped_lock lock(mutex_);
+  Report recent{.incomplete = std::exchange(recentIncomplete_, {})};
+  for (auto& [identity, finding] : std::exchange(recentFindings_, {})) recent.findings.push_back(std::move(finding));
+  return recent;
 }
 
 void Collector::addMeasurements(const Measurements& measurements) {
   const std::scoped_lock lock(mutex_);
+  ++revision_;
   report_.measurements.merge(measurements);
   if (listener_.onMeasured) listener_.onMeasured(report_);
 }
@@ -55,6 +132,11 @@ void Collector::leaveOut(const std::string& kernel) {
 Report Collector::report() const {
   const std::scoped_lock lock(mutex_);
   return report_;
+}
+
+void Collector::inspect(const std::function<void(const Report&)>& reader) const {
+  const std::scoped_lock lock(mutex_);
+  reader(report_);
 }
 
 void LaunchFindings::add(const Key& key, uint64_t count, const std::function<Finding()>& describe) {

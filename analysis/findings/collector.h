@@ -1,10 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
 
-#include "analysis/findings/finding.h"
+#include "analysis/findings/report.h"
 
 namespace cudaemu::analysis {
 
@@ -18,27 +19,52 @@ class Collector {
     std::function<void(const Report&)> onMeasured{};
   };
 
-  explicit Collector(Listener listener = {{}, {}, {}}) : listener_(std::move(listener)) {}
+  struct Policy {
+    Severity leastThatFails = Severity::Error;
+    std::vector<Suppression> suppressions{};
+    std::function<Witness()> witness{};
+  };
+
+  Collector() = default;
+  explicit Collector(Listener listener, const Policy& policy);
 
   void add(Finding finding);
-  /// A launch has met this for the first time, and will add it when it ends. `watcher` hears of it at once.
-  void sight(const Finding& finding) const {
-    if (watcher_) watcher_(finding);
-  }
+  /// A launch has met this for the first time, and will add it when it ends. Until then it is provisional. Unless it
+  /// is suppressed, `watcher` hears of it at once.
+  void sight(Finding finding);
+  /// Adds what is still provisional, as its launch will never end.
+  void settle();
   void watchSightings(std::function<void(const Finding&)> watcher) { watcher_ = std::move(watcher); }
   void addIncomplete(std::string reason);
   void addMeasurements(const Measurements& measurements);
   void countLaunch(bool checked);
   /// One of the launches counted is not checked after all.
   void leaveOut(const std::string& kernel);
+
   Report report() const;
+  /// Shows the report with the collector locked.
+  void inspect(const std::function<void(const Report&)>& reader) const;
+  /// It rises when the report changes in more than its count of launches.
+  uint64_t revision() const { return revision_; }
+  /// What has come since the last call that would fail a run, be it new or known.
+  Report takeRecentFailures();
 
  private:
+  void keepIncomplete(const std::string& reason);
+  void noteLimit(std::string_view what);
+
   Listener listener_;
+  std::function<Witness()> witness_;
   std::function<void(const Finding&)> watcher_;
   mutable std::mutex mutex_;
   Report report_;
+  std::atomic<uint64_t> revision_ = 0;
+  // The keys are identities.
   std::map<std::string, size_t> known_;
+  std::set<std::string> sighted_;
+  std::map<std::string, Finding> hiddenRaces_;
+  std::map<std::string, Finding> recentFindings_;
+  std::vector<std::string> recentIncomplete_;
 };
 
 /// The findings of one launch, held until it ends so that each is told with its count. Thread-safe.

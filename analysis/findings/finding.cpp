@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <boost/crc.hpp>
 
 namespace cudaemu::analysis {
 
@@ -24,33 +23,17 @@ std::string Finding::identity() const {
   return text;
 }
 
-void Report::merge(const Report& other) {
-  std::map<std::string, size_t> known;
-  for (size_t n = 0; n < findings.size(); ++n) known.emplace(findings[n].identity(), n);
-  for (const Finding& finding : other.findings) {
-    const auto [entry, isNew] = known.try_emplace(finding.identity(), findings.size());
-    if (isNew) {
-      findings.push_back(finding);
-    } else {
-      findings[entry->second].count += finding.count;
-    }
+void Finding::addSightings(const Finding& same) {
+  count += same.count;
+  for (const Witness& witness : same.seenBy) {
+    if (seenBy.size() < kMostWitnesses) seenBy.insert(witness);
   }
-  for (const std::string& reason : other.incomplete) {
-    if (std::ranges::find(incomplete, reason) == incomplete.end()) incomplete.push_back(reason);
-  }
-  for (const auto& [kernel, count] : other.leftOut) leftOut[kernel] += count;
-  measurements.merge(other.measurements);
-  launches += other.launches;
-  checkedLaunches += other.checkedLaunches;
 }
 
-bool Report::fails(Severity least) const {
-  return std::ranges::any_of(findings, [&](const Finding& finding) { return finding.severity >= least; });
-}
-
-std::string_view Report::verdict(Severity leastThatFails) const {
-  if (fails(leastThatFails)) return "findings";
-  return incomplete.empty() ? "clean" : "incomplete";
+std::string digest(std::string_view text) {
+  boost::crc_optimal<64, 0x42f0e1eba9ea3693, ~uint64_t{0}, ~uint64_t{0}, true, true> crc;  // CRC-64/XZ
+  crc.process_bytes(text.data(), text.size());
+  return fmt::format("{:016x}", crc.checksum());
 }
 
 }  // namespace cudaemu::analysis

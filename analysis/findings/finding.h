@@ -2,12 +2,10 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
-
-#include "analysis/findings/measurements.h"
 
 namespace cudaemu::analysis {
 
@@ -24,6 +22,22 @@ struct StackFrame {
 using Stack = std::vector<StackFrame>;  ///< Innermost first, inlined frames included.
 using Coordinates = std::array<uint32_t, 3>;
 
+/// A variable or an allocation.
+struct MemoryObject {
+  std::string name{};  ///< "the __shared__ variable tile", "a 4096-byte cudaMalloc allocation"
+  uint64_t size = 0;
+
+  bool operator==(const MemoryObject&) const = default;
+};
+
+struct TouchedBytes {
+  int64_t offset = 0;  ///< From the start of `Finding::memory`, which it may miss.
+  uint64_t size = 0;
+  std::optional<Coordinates> thread{};
+
+  bool operator==(const TouchedBytes&) const = default;
+};
+
 /// A device access or a host call that has a part in a finding.
 struct FindingSite {
   std::string role;    ///< For programs: "read", "write", "launch", "allocation", "free"...
@@ -32,9 +46,23 @@ struct FindingSite {
   std::optional<Coordinates> block{};  ///< Only on the device.
   std::optional<Coordinates> thread{};
   std::string instruction{};  ///< PTX, or on the host the API function.
+  /// Its own bytes, and then those of some neighbouring lanes.
+  std::vector<TouchedBytes> touched{};
 
   bool operator==(const FindingSite&) const = default;
 };
+
+/// A process, and the test that it was running. It has no process id, so that a run repeats exactly.
+struct Witness {
+  std::string test{};
+  std::string command{};
+  std::string host{};
+  std::optional<uint32_t> rank{};  ///< Under MPI or Slurm.
+
+  auto operator<=>(const Witness&) const = default;
+};
+
+inline constexpr size_t kMostWitnesses = 1000;
 
 /// One bug. Text, JSON and every other report are views of this.
 struct Finding {
@@ -46,26 +74,18 @@ struct Finding {
   std::vector<std::string> notes{};
   std::string hint{};
   uint64_t count = 1;
+  std::optional<MemoryObject> memory{};
+  std::set<Witness> seenBy{};
 
   /// Equal for sightings of one bug, whichever thread, launch or process had them.
   std::string identity() const;
+  /// Adds the count and the witnesses of another with its identity.
+  void addSightings(const Finding& same);
+  bool isRace() const { return kind.ends_with("-race"); }
   bool operator==(const Finding&) const = default;
 };
 
-/// What one process, or several together, found.
-struct Report {
-  std::vector<Finding> findings{};
-  std::vector<std::string> incomplete{};  ///< Each names what was not run or checked, where, and the remedy.
-  uint64_t launches = 0;
-  uint64_t checkedLaunches = 0;
-  std::map<std::string, uint64_t> leftOut{};  ///< By kernel: the launches that the user chose not to check.
-  Measurements measurements{};
-
-  void merge(const Report& other);
-  bool fails(Severity least) const;
-  /// "findings", "incomplete" or "clean".
-  std::string_view verdict(Severity leastThatFails) const;
-  bool operator==(const Report&) const = default;
-};
+/// Sixteen hexadecimal digits. They are in stored reports, so they never change for a text.
+std::string digest(std::string_view text);
 
 }  // namespace cudaemu::analysis

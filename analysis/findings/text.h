@@ -2,13 +2,9 @@
 
 #include "analysis/findings/finding.h"
 
+// The words that findings and reports share.
+
 namespace cudaemu::analysis {
-
-/// For someone who has never read PTX. Quotes the source lines, if their files can be read.
-std::string toText(const Finding& finding);
-
-/// "12 launches checked, no findings"
-std::string summarise(const Report& report);
 
 /// "1 byte", "2 bytes"
 std::string counted(uint64_t count, std::string_view noun, std::string_view plural = {});
@@ -19,10 +15,18 @@ std::string toText(const Coordinates& coordinates);
 /// "reduce.cu:12"
 std::string placeOf(const StackFrame& frame);
 
-/// The text of its line, trimmed. Empty if the file cannot be read.
-std::string sourceLine(const StackFrame& frame);
+/// "test Scan.Large (./tests)", "rank 2 of ./solver on node7"
+std::string toText(const Witness& witness);
 
-/// Escapes what a terminal would take as a command.
+/// The frames from the first that is the user's own, rather than a toolkit header's.
+Stack shownFrames(const Stack& stack);
+/// The first of those, or an empty frame.
+StackFrame shownFrame(const FindingSite& site);
+
+/// Escapes what a terminal would take as a command, and bytes that are not UTF-8.
 std::string printable(std::string_view text);
+
+/// Cuts a longer text between two characters, and marks the cut.
+std::string clipped(std::string_view text, size_t bytes);
 
 }  // namespace cudaemu::analysis

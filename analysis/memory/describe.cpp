@@ -42,6 +42,24 @@ std::string describeShared(const emulator::Launch& launch, uint64_t address, uin
   return fmt::format("{}[{}]", name, (offset - entry->extent.begin) / static_cast<int64_t>(elementSize));
 }
 
+void addTouch(Finding& finding, size_t site, const emulator::Allocation& allocation, uint64_t address, uint64_t size) {
+  finding.memory = {describe(allocation), allocation.size};
+  FindingSite& toucher = finding.sites[site];
+  toucher.touched.push_back({static_cast<int64_t>(address - allocation.base), size, toucher.thread});
+}
+
+void addSharedTouch(Finding& finding, size_t site, const emulator::Launch& launch, int64_t offset, uint64_t size) {
+  const uint32_t dynamicBytes = launch.config().dynamicSharedBytes;
+  const auto* entry = launch.kernel().shared().nearest(offset, dynamicBytes);
+  if (entry == nullptr) return;
+  const MemoryObject variable{"the __shared__ variable " + variableName(entry->variable->name),
+                              entry->extent.size == 0 ? dynamicBytes : entry->extent.size};
+  if (finding.memory.value_or(variable) != variable) return;
+  finding.memory = variable;
+  FindingSite& toucher = finding.sites[site];
+  toucher.touched.push_back({offset - entry->extent.begin, size, toucher.thread});
+}
+
 void addHistory(std::vector<FindingSite>& sites, const emulator::Allocation& allocation) {
   if (!allocation.name.empty()) return;
   sites.push_back(originSite("allocation", "allocated", allocation.made));

@@ -45,10 +45,12 @@ Finding describeUse(const Warp& warp, const UndefinedUse& use) {
   if (origin.allocation != nullptr) {
     finding.notes = {fmt::format("No value was ever written at byte {} of {}.",
                                  origin.address - origin.allocation->base, describe(*origin.allocation))};
+    addTouch(finding, 0, *origin.allocation, origin.address, origin.size);
     finding.hint = "cudaMalloc() does not clear memory; use cudaMemset(), or check the size of the copy that fills it";
   } else if (origin.place == Place::Shared) {
     finding.notes = {
         fmt::format("No thread of the block had written {}.", describeShared(launch, origin.address, origin.size))};
+    addSharedTouch(finding, 0, launch, static_cast<int64_t>(origin.address % emulator::kSharedLimit), origin.size);
     finding.hint =
         "shared memory starts with garbage in each block; write every element that is read, then __syncthreads()";
   } else {
@@ -148,6 +150,7 @@ std::optional<Finding> checkDownload(const emulator::Copy& copy) {
                   .notes = {fmt::format("No value was ever written to {} from byte {} of {}.",
                                         counted(hole->size, "byte"), hole->offset, describe(allocation))},
                   .hint = "check that the grid covers all elements, or copy only the part that was filled"};
+  addTouch(finding, 0, allocation, allocation.base + hole->offset, hole->size);
   addHistory(finding.sites, allocation);
   return finding;
 }

@@ -93,8 +93,18 @@ class Explainer {
     Finding finding =
         launchFinding(std::move(kind), fmt::format(fmt::runtime(pattern), noun), launch_, std::move(sites));
     finding.notes.push_back(position());
+    if (fault_.allocation != nullptr) {
+      addTouch(finding, 0, *fault_.allocation, fault_.address, fault_.size);
+    } else if (fault_.space == ptx::Space::Shared && fault_.kind != FaultKind::InvalidAddress) {
+      addSharedTouch(finding, 0, launch_, sharedOffset(), fault_.size);
+    }
     finding.hint = std::move(hint);
     return finding;
+  }
+
+  int32_t sharedOffset() const {
+    const auto offset = static_cast<int32_t>(fault_.address);
+    return offset < 0 ? offset : offset % (1 << emulator::kClusterRankShift);
   }
 
   std::string position() const {
@@ -116,7 +126,7 @@ class Explainer {
           int64_t{offset} - frame->addressableBegin(), size,
           fmt::format("the {} bytes of local arrays in {}()", size, functionName(frame->routine->routine->code.name)));
     }
-    const int32_t within = offset < 0 ? offset : offset % (1 << emulator::kClusterRankShift);
+    const int32_t within = sharedOffset();
     const uint32_t dynamicBytes = launch_.config().dynamicSharedBytes;
     const auto* entry = launch_.kernel().shared().nearest(within, dynamicBytes);
     if (entry == nullptr) return "The kernel has no shared memory.";

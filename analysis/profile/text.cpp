@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/findings/text.h"
+#include "analysis/reports/sources.h"
 
 namespace cudaemu::analysis {
 namespace {

@@ -63,6 +63,27 @@ Advice adviceOn(const Race& race, std::string_view between) {
           fmt::format("put __syncthreads() or __syncwarp() {}", between)};
 }
 
+/// Records the bytes of one side's lane, and of the lanes beside it.
+void addTouches(Finding& finding, size_t site, const emulator::Launch& launch, const Line& line, const Record& record,
+                unsigned lane) {
+  for (const unsigned each : {lane, lane - 3, lane - 2, lane - 1, lane + 1, lane + 2, lane + 3}) {
+    const Pattern& pattern = record.pattern;
+    if (each != lane && (each >= emulator::kWarpSize || (pattern.lanes >> each & 1) == 0 || pattern.stride == 0))
+      continue;
+    const uint64_t address = line.number * kLineBytes + pattern.offset(each);
+    std::vector<TouchedBytes>& touched = finding.sites[site].touched;
+    const size_t before = touched.size();
+    if (line.allocation != nullptr) {
+      addTouch(finding, site, *line.allocation, address, pattern.size);
+    } else {
+      addSharedTouch(finding, site, launch, static_cast<int64_t>(address % emulator::kSharedLimit), pattern.size);
+    }
+    if (touched.size() != before)
+      touched.back().thread =
+          coordinatesOf(launch.config().block.locate(record.actor.warp * emulator::kWarpSize + each));
+  }
+}
+
 bool isSamePlace(const FindingSite& a, const FindingSite& b) {
   return a.thread && b.thread && a.stack == b.stack && (!a.stack[0].file.empty() || a.instruction == b.instruction);
 }
@@ -81,6 +102,7 @@ bool absorb(Finding& finding, const Finding& other) {
   for (FindingSite site : std::span(other.sites).first(2)) {
     const auto end = std::ranges::find_if(finding.sites, [](const FindingSite& own) { return !own.thread; });
     if (names(finding, site) || end - finding.sites.begin() == kMostAccessesShown) continue;
+    site.touched.clear();  // They may lie in other memory.
     site.action = site.role == "write" ? "also writes" : "also reads";
     finding.sites.insert(end, std::move(site));
   }
@@ -153,6 +175,8 @@ Finding RaceLog::describe(const Race& race) const {
     finding = launchFinding("shared-race", "shared-memory race on " + describeShared(launch_, address, size), launch_,
                             std::move(sites));
   }
+  addTouches(finding, 0, launch_, race.line, race.later, race.laterLane);
+  addTouches(finding, 1, launch_, race.line, race.earlier, race.earlierLane);
   finding.severity = race.cause == Race::Cause::Lockstep ? Severity::Warning : Severity::Error;
   finding.notes.push_back(advice.note);
   finding.hint = advice.hint;

@@ -223,12 +223,16 @@ class StreamRaceDetector::History {
     Finding finding{.kind = "stream-race"};
     finding.message = fmt::format("race between {} in {} and {} in {}", nameOf(*use.step), streamOf(*use.step),
                                   nameOf(*earlier.step), streamOf(*earlier.step));
-    for (const Use* each : {&use, &earlier})
-      addSites(finding, {*each->step, each->patch.touch, each->patch.siteAt(word)});
-    addHistory(finding.sites, *use.allocation);
     const uint64_t address =
         use.patch.page * Patch::kBytes + uint64_t{word} * 64 +
         static_cast<unsigned>(std::countr_zero(use.patch.bitsAt(word) & earlier.patch.bitsAt(word)));
+    for (const Use* each : {&use, &earlier}) {
+      const size_t site = finding.sites.size();
+      addSites(finding, {*each->step, each->patch.touch, each->patch.siteAt(word)});
+      addTouch(finding, site, *use.allocation, address,
+               static_cast<unsigned>(std::countr_one(each->patch.bitsAt(word) >> address % 64)));
+    }
+    addHistory(finding.sites, *use.allocation);
     finding.notes = {fmt::format("Both touch byte {} of {}, and nothing orders them.", address - use.allocation->base,
                                  describe(*use.allocation))};
     finding.hint = use.step->stream == earlier.step->stream

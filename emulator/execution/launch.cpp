@@ -133,7 +133,12 @@ bool Launch::isBrief() const {
 
 unsigned Launch::parallelism() const {
   if (supervisor_ != nullptr && supervisor_->isSerial()) return 1;
-  return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), UINT32_MAX));
+  return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), device_.machine.scheduler.workerCount()));
+}
+
+double Launch::shareDone() {
+  const std::scoped_lock lock(mutex_);
+  return std::min(1.0, static_cast<double>(ended_) / static_cast<double>(clusterGrid_.volume()));
 }
 
 void Launch::begin() {
@@ -251,7 +256,7 @@ Launch::Task Launch::takeTask() {
   const bool goesOneByOne =
       program_->polls || hasObserverWith(Interest::FirstBlocks) || hasObserverWith(Interest::Satisfied);
   const uint64_t length = goesOneByOne ? 1 : std::clamp<uint64_t>(share, 1, kLongestRun);
-  Task task{nullptr, {unstarted_.begin, unstarted_.begin + length}};
+  Task task{nullptr, {unstarted_.begin, unstarted_.begin + length}, false, length};
   unstarted_.begin = task.rest.end;
   ++resident_;
   if (idle_.empty()) {
@@ -292,6 +297,7 @@ Operation::Progress Launch::runTasks() {
     }
     if (watch_) watch_->noteProgress();
     idle_.push_back(task.cluster);
+    ended_ += task.length;
     if (--resident_ == 0 && unstarted_.begin != unstarted_.end && hasObserverWith(Interest::Satisfied)) {
       dismissSatisfied();
       return Progress::Waiting;  // That brings back the workers who found nothing to take meanwhile.

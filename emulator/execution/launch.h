@@ -48,6 +48,8 @@ class Launch : public Operation {
   Supervisor* supervisor() const { return supervisor_; }
   /// How many workers are in it now.
   unsigned workers() const { return workers_; }
+  /// From 0 to 1, by the blocks that have ended. Any thread may ask.
+  double shareDone();
   /// The next turn goes to this cluster, which is waiting or else has not started. Only for a launch's sole worker.
   void runNext(uint64_t cluster) { next_ = cluster; }
 
@@ -79,6 +81,7 @@ class Launch : public Operation {
     Cluster* cluster = nullptr;
     Range rest;
     bool isUnderWay = false;
+    uint64_t length = 1;
   };
 
   bool isBrief() const override;
@@ -124,6 +127,7 @@ class Launch : public Operation {
   std::deque<Task> waiting_;
   Range unstarted_;
   size_t resident_ = 0;
+  uint64_t ended_ = 0;  ///< Clusters, counted when a run of them ends.
   bool resumeNext_ = false;
   std::atomic<unsigned> workers_ = 0;
   std::optional<uint64_t> next_;

@@ -146,6 +146,11 @@ bool Scheduler::isIdle() {
   return pending_ == 0;
 }
 
+OperationPtr Scheduler::oldestRunning() {
+  const Lock lock(mutex_);
+  return device_.ready.empty() ? nullptr : device_.ready.front();
+}
+
 void Scheduler::enqueue(const OperationPtr& operation) {
   operation->isQueued_ = true;
   poolOf(*operation).ready.push_back(operation);
@@ -162,7 +167,7 @@ void Scheduler::rouse(Pool& pool, unsigned wanted) {
   const unsigned woken = std::min(wanted, pool.sleeping);
   pool.sleeping -= woken;
   for (unsigned n = 0; n < woken; ++n) pool.wake.notify_one();
-  const unsigned limit = &pool == &host_ ? 1 : workerCount_;
+  const unsigned limit = &pool == &host_ ? 1 : workerCount();
   for (wanted -= woken; wanted != 0 && pool.threads.size() < limit; --wanted) {
     const SignalsBlocked blocked;
     try {
@@ -214,22 +219,23 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     lock.unlock();
     operation->begin();
     acquire(lock);
-    operation->maxWorkers_ = std::clamp(operation->parallelism(), 1U, workerCount_);
+    operation->maxWorkers_ = std::clamp(operation->parallelism(), 1U, workerCount());
     rouse(pool, operation->maxWorkers_ - 1);
   }
   const uint64_t yieldedBefore = operation->turnsYielded_;
+  const unsigned workersBefore = workerCount();
   lock.unlock();
   const Operation::Progress progress = operation->work();
   acquire(lock);
   --operation->workers_;
   if (progress == Operation::Progress::Waiting) {
     ++operation->turnsYielded_;
-    ++yields_;
+    if (workerCount() == workersBefore) ++yields_;  // Otherwise it came back for that, and is not waiting.
     const bool wasQueued = operation->isQueued_;
     dequeue(*operation);
     enqueue(operation);
     const unsigned before =
-        std::exchange(operation->maxWorkers_, std::clamp(operation->parallelism(), 1U, workerCount_));
+        std::exchange(operation->maxWorkers_, std::clamp(operation->parallelism(), 1U, workerCount()));
     if (!wasQueued || operation->maxWorkers_ > before) rouse(pool, operation->maxWorkers_ - 1);
     return;
   }

@@ -33,7 +33,11 @@ class Scheduler {
   bool drain(std::chrono::milliseconds patience);
   void waitUntilIdle();
   bool isIdle();
-  unsigned workerCount() const { return workerCount_; }
+  /// The device operation that has been ready for longest, or null.
+  OperationPtr oldestRunning();
+  unsigned workerCount() const { return workerCount_.load(std::memory_order_relaxed); }
+  /// A running launch follows it from one run of blocks to the next.
+  void setWorkerCount(unsigned workers) { workerCount_ = workers; }
   /// From now on the workers share one operation at a time, so that stopping it stops them all.
   void runOneAtATime() { isOneAtATime_ = true; }
 
@@ -68,7 +72,7 @@ class Scheduler {
   void takeTurn(Lock& lock, const OperationPtr& operation);
   void complete(Lock& lock, OperationPtr operation);
 
-  const unsigned workerCount_;
+  std::atomic<unsigned> workerCount_;
   const std::vector<Tool*>& tools_;
   std::mutex mutex_;
   std::condition_variable completed_;

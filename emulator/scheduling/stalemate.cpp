@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <utility>
 
 #include "emulator/scheduling/operation.h"
@@ -12,10 +13,16 @@
 namespace cudaemu::emulator {
 namespace {
 
+/// The compiler's thread and the one that shows progress never touch the program's memory.
 size_t countThreads() {
   std::error_code error;
-  const auto count = std::distance(std::filesystem::directory_iterator("/proc/self/task", error), {});
-  return error ? SIZE_MAX : static_cast<size_t>(count);
+  size_t count = 0;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", error)) {
+    std::string name;
+    std::ifstream(task.path() / "comm") >> name;
+    if (name != "cudaemu-jit" && name != "cudaemu-pulse") ++count;
+  }
+  return error ? SIZE_MAX : count;
 }
 
 }  // namespace

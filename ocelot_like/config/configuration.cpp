@@ -124,13 +124,7 @@ bool isGroup(const std::string& path) {
 }
 
 void set(Configuration& configuration, const Key& key, const json::value& value) {
-  std::visit(
-      [&](auto field) {
-        if (key.choices == kOnlyDefault && value != json::value_from(Configuration{}.*field))
-          throw Error(fmt::format("{} is not available in this release; leave it at its default", key.path));
-        assign(configuration.*field, key, value);
-      },
-      key.field);
+  std::visit([&](auto field) { assign(configuration.*field, key, value); }, key.field);
 }
 
 /// With `ignored`, follows GPU Ocelot: unknown keys are listed there, and a tool's name may stand for its `enabled`.

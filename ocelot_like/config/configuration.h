@@ -80,6 +80,8 @@ struct Configuration {
   bool haltOnFirst = false;
   bool requireLaunch = false;
   bool quiet = false;
+  double progressAfter = 3;
+  std::string sourceRoot;
   std::vector<std::string> suppressions;
 
   bool checksAnything() const {

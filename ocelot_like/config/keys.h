@@ -6,9 +6,6 @@
 
 namespace cudaemu::config {
 
-/// In place of `choices`: the feature does not exist, so any value but the default is refused.
-inline constexpr std::string_view kOnlyDefault = "-";
-
 struct Key {
   std::string_view path;
   std::variant<bool Configuration::*, int64_t Configuration::*, double Configuration::*, std::string Configuration::*,
@@ -64,7 +61,9 @@ inline constexpr Key kKeys[] = {  // NOLINT(*-avoid-c-arrays)
     {"report.haltOnFirst", &Configuration::haltOnFirst},
     {"report.requireLaunch", &Configuration::requireLaunch},
     {"report.quiet", &Configuration::quiet},
-    {"report.suppressions", &Configuration::suppressions, kOnlyDefault},
+    {"report.progressAfter", &Configuration::progressAfter},
+    {"report.sourceRoot", &Configuration::sourceRoot},
+    {"report.suppressions", &Configuration::suppressions},
 };
 // clang-format on
 

@@ -1,12 +1,38 @@
 #include "ocelot_like/config/outcome.h"
 
-#include "analysis/findings/json.h"
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "analysis/findings/text.h"
+#include "analysis/reports/formats.h"
+#include "analysis/reports/sources.h"
+#include "analysis/reports/text.h"
 #include "ocelot_like/config/files.h"
+#include "ocelot_like/config/terminal.h"
 
 namespace cudaemu::config {
 
-void say(std::string_view text) { std::fputs(("cudaemu: " + analysis::printable(text) + '\n').c_str(), stderr); }
+std::string newRunFile(std::string_view folder) {
+  return fmt::format("{}/{:020}-{}.json", folder, std::chrono::steady_clock::now().time_since_epoch().count(),
+                     getpid());
+}
+
+std::string lineOf(std::string_view text) { return "cudaemu: " + analysis::printable(text) + '\n'; }
+
+void say(std::string_view text) { print(lineOf(text)); }
+
+void sayClosingLines(const analysis::Report& report) {
+  for (const auto& [folder, trace] : report.measurements.traces) {
+    say(fmt::format("wrote {} with {} to {}", analysis::counted(trace.launches, "launch", "launches"),
+                    analysis::counted(trace.instructions, "warp instruction"), folder));
+  }
+  for (const auto& [rule, hidden] : report.suppressions) {
+    if (hidden.digests.empty()) say("note: a suppression matched nothing: " + rule.patterns());
+  }
+  say(analysis::summarise(report));
+}
 
 analysis::Severity leastThatFails(const Configuration& configuration) {
   return configuration.failOn == "warning" ? analysis::Severity::Warning : analysis::Severity::Error;
@@ -14,18 +40,28 @@ analysis::Severity leastThatFails(const Configuration& configuration) {
 
 int exitStatus(const Configuration& configuration, const analysis::Report& report, int programStatus) {
   if (programStatus != 0) return programStatus;
-  if (configuration.errorExitCode != 0 && report.fails(leastThatFails(configuration)))
-    return static_cast<int>(configuration.errorExitCode);
+  if (configuration.errorExitCode != 0 && report.fails()) return static_cast<int>(configuration.errorExitCode);
   return report.incomplete.empty() ? 0 : static_cast<int>(configuration.incompleteExitCode);
 }
 
-void writeReports(const Configuration& configuration, const analysis::Report& report) {
-  for (const std::string& path : configuration.reportFiles) {
-    if (!path.ends_with(".json")) throw Error("cannot write " + path + ": a report's name must end in .json");
-    writeFile(path, analysis::toJson(report, leastThatFails(configuration)));
-  }
+void writeReports(const Configuration& configuration, analysis::Report report) {
   if (configuration.timeKernels)
     writeFile(configuration.kernelTimesFile, analysis::toJson(report.measurements.kernelTimes));
+  if (configuration.reportFiles.empty()) return;
+  report.settle();
+  report.sourceRoot = configuration.sourceRoot.empty() ? analysis::findSourceRoot(report) : configuration.sourceRoot;
+  analysis::quoteSources(report);
+  writeViews(configuration.reportFiles, report);
+}
+
+void writeViews(const std::vector<std::string>& paths, const analysis::Report& report) {
+  for (const std::string& path : paths) {
+    const auto* format = std::ranges::find_if(
+        analysis::kReportFormats, [&](const analysis::ReportFormat& each) { return path.ends_with(each.extension); });
+    if (format == analysis::kReportFormats.end())
+      throw Error("cannot write " + path + ": a report's name must end in .json, .sarif, .html or .xml");
+    writeFile(path, format->write(report));
+  }
 }
 
 }  // namespace cudaemu::config

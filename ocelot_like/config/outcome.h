@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/findings/finding.h"
+#include "analysis/findings/report.h"
 #include "ocelot_like/config/configuration.h"
 
 // What the launcher and the processes under it agree on.
@@ -11,23 +11,33 @@ namespace cudaemu::config {
 inline constexpr const char* kSettingsVariable = "CUDAEMU_SETTINGS";
 /// Names the folder in which each process keeps its report up to date, for the launcher to merge.
 inline constexpr const char* kRunFolderVariable = "CUDAEMU_RUN_FOLDER";
+/// Names the file of the outermost launcher's `Roster`.
+inline constexpr const char* kRosterVariable = "CUDAEMU_ROSTER";
 /// Under `cudaemu build`, names the launcher, to which the library hands any nvcc that starts.
 inline constexpr const char* kNvccWrapperVariable = "CUDAEMU_NVCC_WRAPPER";
 /// Names the nvcc that `cudaemu nvcc` runs, in place of the one on the path.
 inline constexpr const char* kNvccVariable = "CUDAEMU_NVCC";
 
-/// Stands in a report until the run ends, so that what a crash leaves never looks like a pass.
-inline constexpr const char* kUnfinished = "the run did not finish";
+inline constexpr const char* kNoLaunch = "no kernel was launched, and --require-launch asks for one";
 
+/// A name for this process's report in a launcher's folder.
+std::string newRunFile(std::string_view folder);
+
+/// "cudaemu: `text`", made printable, with its newline.
+std::string lineOf(std::string_view text);
 /// One line of ours on stderr.
 void say(std::string_view text);
+/// Names the traces written and the suppressions that matched nothing, and sums up.
+void sayClosingLines(const analysis::Report& report);
 
 analysis::Severity leastThatFails(const Configuration& configuration);
 
 /// The first that is not 0: the program's own status, the error status, the incomplete status.
 int exitStatus(const Configuration& configuration, const analysis::Report& report, int programStatus);
 
-/// Writes each of `report.files`, in the format of its extension, and the kernel timer's file. Throws Error.
-void writeReports(const Configuration& configuration, const analysis::Report& report);
+/// Writes a run's report, with its source quoted, to each of `report.files`; and the kernel timer's file. Throws Error.
+void writeReports(const Configuration& configuration, analysis::Report report);
+/// Writes the report as it is, in the format of each path's extension. Throws Error.
+void writeViews(const std::vector<std::string>& paths, const analysis::Report& report);
 
 }  // namespace cudaemu::config

@@ -10,6 +10,7 @@
 #include "analysis/plugins/library.h"
 #include "analysis/profile/text.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/witness.h"
 
 namespace cudaemu::config {
 namespace {
@@ -28,6 +29,26 @@ void makeWritableFolder(const std::string& folder) {
   }
   close(descriptor);
   fs::remove(probe, error);
+}
+
+/// Lets processes that share a configuration write different files.
+std::string expandPlaceholders(std::string_view name) {
+  std::string result;
+  while (!name.empty()) {
+    const std::string_view next = name.substr(0, 2);
+    const bool isPlaceholder = next == "%p" || next == "%h" || next == "%r" || next == "%%";
+    if (next == "%p") {
+      result += std::to_string(getpid());
+    } else if (next == "%h") {
+      result += thisProcess().host;
+    } else if (next == "%r") {
+      result += std::to_string(thisProcess().rank.value_or(0));
+    } else {
+      result += name[0];
+    }
+    name.remove_prefix(isPlaceholder ? 2 : 1);
+  }
+  return result;
 }
 
 }  // namespace
@@ -49,6 +70,10 @@ void prepareOutputs(Configuration& configuration) {
     if (users[trace.folder] > 1) trace.folder = fs::path(trace.folder) / name;
     makeWritableFolder(trace.folder);
   }
+  for (std::string& path : configuration.reportFiles) path = here / expandPlaceholders(path);
+  for (std::string& path : configuration.suppressions) path = here / path;
+  if (std::string& root = configuration.sourceRoot; !root.empty())
+    root = (here / root / "").lexically_normal().parent_path();
   configuration.kernelTimesFile = here / configuration.kernelTimesFile;
   try {
     for (PluginSettings& plugin : configuration.plugins) analysis::loadPlugin(plugin.path = here / plugin.path);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/findings/finding.h"
+#include "analysis/findings/report.h"
 #include "ocelot_like/config/configuration.h"
 
 // What a run does for its traces, profile and plugins before it starts, and says of them at its end.

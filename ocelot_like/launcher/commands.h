@@ -13,6 +13,7 @@ int run(const Arguments& arguments);
 int debug(const Arguments& arguments);
 int showPtx(const Arguments& arguments);
 int showTrace(const Arguments& arguments);
+int mergeReports(const Arguments& arguments);
 int build(const Arguments& arguments);
 int compile(const Arguments& arguments);
 int doctor(const Arguments& arguments);

@@ -88,7 +88,7 @@ int runOnce(Session& session, const model::DebugChannel& channel, const config::
 }  // namespace
 
 int debug(const Arguments& arguments) {
-  auto [loaded, command] = parseOptions(arguments);
+  auto [loaded, command, given] = parseOptions(arguments);
   if (command.empty()) throw config::Error("there is no program to debug; see cudaemu --help");
   loaded.configuration.debug = true;
   command[0] = findProgram(command[0]);

@@ -111,7 +111,7 @@ void checkProgram(Checklist& list, const std::string& path) {
 }  // namespace
 
 int doctor(const Arguments& arguments) {
-  const auto [loaded, programs] = parseOptions(arguments);
+  const auto [loaded, programs, given] = parseOptions(arguments);
   if (programs.size() > 1) throw config::Error("doctor takes one program");
   Checklist list;
   programs.empty() ? checkInstallation(list) : checkProgram(list, programs[0]);

@@ -24,6 +24,7 @@ constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
     {"nvcc", "ARGS", "run nvcc so that it keeps PTX and line information", compile},
     {"build", "[OPTIONS] [--] COMMAND", "run a Make or CMake build with nvcc wrapped in that way", build},
     {"doctor", "[PROGRAM]", "check the installation, or whether a program can run", doctor},
+    {"report", "IN.json... [--report OUT]", "merge reports, and print or convert them", mergeReports},
     {"config", "[OPTIONS]", "print the configuration in force, and where it came from", showConfiguration},
 };
 // clang-format on

@@ -9,6 +9,7 @@
 #include <sstream>
 #include <utility>
 
+#include "analysis/findings/text.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
 
@@ -33,12 +34,15 @@ constexpr Option kOptions[] = {  // NOLINT(*-avoid-c-arrays)
     {"check-kernels", "REGEX", "trace.checkKernels", "check only the kernels whose names match"},
     {"check-launches", "N", "trace.checkLaunches", "check only each kernel's first N launches"},
     {"kernel-timeout", "SECONDS", "executive.kernelTimeout", "end a longer launch, and make the run incomplete"},
-    {"report", "FILE", nullptr, "write a report; may be repeated"},
+    {"report", "FILE", nullptr, "write a .json, .sarif, .html or JUnit .xml report; may be repeated"},
+    {"suppressions", "FILE", nullptr, "hide the findings that the file names; may be repeated"},
+    {"write-suppressions", "FILE", nullptr, "for `report`: write suppressions that hide all that it holds"},
+    {"source-root", "DIR", "report.sourceRoot", "what paths in reports are relative to (the Git checkout)"},
     {"fail-on", "error|warning", "report.failOn", "the least severity that fails the run"},
     {"error-exitcode", "N", "report.errorExitCode", "exit status after a finding (66)"},
     {"incomplete-exitcode", "N", "report.incompleteExitCode", "exit status of an incomplete run (69)"},
     {"require-launch", nullptr, "report.requireLaunch", "a run with no launch is incomplete"},
-    {"quiet", nullptr, "report.quiet", "print no closing line"},
+    {"quiet", nullptr, "report.quiet", "print no progress and no closing line"},
     {"device", "NAME", "executive.device", "the GPU whose limits are reported and enforced"},
     {"trace", "macsim|macsim-nvbit|accelsim", nullptr, "write a simulator trace; checks are off unless --checks is given"},
     {"trace-dir", "DIR", nullptr, "where traces go (traces)"},
@@ -97,6 +101,7 @@ void applyTrace(config::Configuration& configuration, const std::string& name) {
 void apply(config::Configuration& configuration, const std::string& name, const std::string& value) {
   if (name == "checks") return applyChecks(configuration, value);
   if (name == "report") return configuration.reportFiles.push_back(value);
+  if (name == "suppressions") return configuration.suppressions.push_back(value);
   if (name == "trace") return applyTrace(configuration, value);
   if (name == "trace-dir") {
     for (const auto& [format, field] : config::kTraceFormats) (configuration.*field).folder = value;
@@ -115,12 +120,32 @@ void apply(config::Configuration& configuration, const std::string& name, const 
   }
 }
 
+/// A launcher under another starts from the outer one's settings, less those about the run as a whole.
+config::Loaded loadConfiguration(const std::string& path) {
+  const char* inherited = std::getenv(config::kSettingsVariable);
+  if (inherited == nullptr || !path.empty()) return config::load(path);
+  config::Loaded loaded;
+  config::applyJson(loaded.configuration, inherited, config::kSettingsVariable);
+  loaded.configuration.reportFiles.clear();
+  loaded.configuration.requireLaunch = false;
+  return loaded;
+}
+
 }  // namespace
 
-Invocation parseOptions(const Arguments& arguments) {
+Arguments Invocation::valuesOf(std::string_view option) const {
+  Arguments values;
+  for (const auto& [name, value] : given) {
+    if (name == option) values.push_back(value);
+  }
+  return values;
+}
+
+Invocation parseOptions(const Arguments& arguments, Operands operands) {
   Invocation invocation;
   // The command comes out as one nameless option.
-  const auto takeCommand = [](Arguments& rest) -> std::vector<options::option> {
+  const auto takeCommand = [&](Arguments& rest) -> std::vector<options::option> {
+    if (operands == Operands::Files) return {};
     if (rest[0] != "--" && rest[0].starts_with('-')) return {};
     options::option command("", {rest.begin() + (rest[0] == "--" ? 1 : 0), rest.end()});
     command.original_tokens = std::exchange(rest, {});
@@ -138,29 +163,33 @@ Invocation parseOptions(const Arguments& arguments) {
   } catch (const options::error& error) {
     throw config::Error(fmt::format("{}; see cudaemu --help", error.what()));
   }
-  if (!given.empty() && given.back().string_key.empty()) {
-    invocation.command = given.back().value;
-    given.pop_back();
+  for (const options::option& option : given) {
+    if (!option.string_key.empty()) {
+      invocation.given.emplace_back(option.string_key, option.value.empty() ? "" : option.value[0]);
+    } else if (operands == Operands::Files || &option == &given.back()) {
+      invocation.command.insert(invocation.command.end(), option.value.begin(), option.value.end());
+    } else {
+      throw config::Error("an option is malformed; see cudaemu --help");
+    }
   }
-  if (std::ranges::count(given, "", &options::option::string_key) != 0)
-    throw config::Error("an option is malformed; see cudaemu --help");
-  const auto file = std::ranges::find(given, "config", &options::option::string_key);
-  invocation.loaded = config::load(file == given.end() ? "" : file->value[0]);
+  if (operands != Operands::Files && !invocation.valuesOf("write-suppressions").empty())
+    throw config::Error("--write-suppressions is for `cudaemu report`; run with --report FILE.json first");
+  const Arguments files = invocation.valuesOf("config");
+  invocation.loaded = loadConfiguration(files.empty() ? "" : files[0]);
   for (const std::string& note : invocation.loaded.notes) config::say(note);
-  if (std::ranges::count(given, "trace", &options::option::string_key) != 0)
-    applyChecks(invocation.loaded.configuration, "none");
-  for (const options::option& option : given)
-    apply(invocation.loaded.configuration, option.string_key, option.value.empty() ? "" : option.value[0]);
+  if (!invocation.valuesOf("trace").empty()) applyChecks(invocation.loaded.configuration, "none");
+  for (const auto& [name, value] : invocation.given) apply(invocation.loaded.configuration, name, value);
   return invocation;
 }
 
 std::string describeOptions() { return (std::ostringstream() << description()).str(); }
 
 int showConfiguration(const Arguments& arguments) {
-  const auto [loaded, command] = parseOptions(arguments);
+  const auto [loaded, command, given] = parseOptions(arguments);
   if (!command.empty()) throw config::Error(fmt::format("config takes only options, not '{}'", command[0]));
+  const char* otherwise = std::getenv(config::kSettingsVariable) == nullptr ? "the defaults" : "the outer launcher";
   fmt::print("// From {}{}.\n{}",
-             loaded.path.empty() ? "the defaults" : std::filesystem::absolute(loaded.path).string(),
+             loaded.path.empty() ? otherwise : analysis::printable(std::filesystem::absolute(loaded.path).string()),
              arguments.empty() ? "" : " and the options", toJson(loaded.configuration));
   return 0;
 }

@@ -7,11 +7,18 @@ namespace cudaemu::launcher {
 
 struct Invocation {
   config::Loaded loaded;  ///< With the options applied.
-  Arguments command;      ///< The program and its arguments.
+  Arguments command;      ///< The program and its arguments, or the files.
+  std::vector<std::pair<std::string, std::string>> given;
+
+  Arguments valuesOf(std::string_view option) const;
 };
 
-/// Options end at `--`, or at the first word that is not one.
-Invocation parseOptions(const Arguments& arguments);
+enum class Operands : uint8_t {
+  Command,  ///< Options end at `--`, or at the first word that is not one.
+  Files,    ///< Options may lie among them.
+};
+
+Invocation parseOptions(const Arguments& arguments, Operands operands = Operands::Command);
 std::string describeOptions();
 
 /// Runs the command with the library preloaded, merges the reports of its processes, and gives the exit status.

@@ -3,64 +3,52 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <set>
+#include <span>
+#include <thread>
+#include <utility>
 
-#include "analysis/findings/json.h"
 #include "analysis/findings/text.h"
-#include "ocelot_like/config/files.h"
+#include "analysis/reports/text.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
+#include "ocelot_like/config/roster.h"
+#include "ocelot_like/config/suppressions.h"
 #include "ocelot_like/launcher/options.h"
+#include "ocelot_like/launcher/run_folder.h"
 #include "ocelot_like/launcher/system.h"
 
 namespace cudaemu::launcher {
 namespace {
 
 namespace fs = std::filesystem;
+using analysis::Report;
+using Clock = std::chrono::steady_clock;
 
-class RunFolder {
+/// Changes the environment for as long as it lives.
+class Environment {
  public:
-  RunFolder() : path_(fs::absolute(fs::temp_directory_path()) / "cudaemu-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr)
-      throw config::Error(fmt::format("cannot make {}: {}", path_, std::strerror(errno)));
-  }
-  RunFolder(const RunFolder&) = delete;
-  RunFolder& operator=(const RunFolder&) = delete;
-  ~RunFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
+  Environment() = default;
+  Environment(const Environment&) = delete;
+  Environment& operator=(const Environment&) = delete;
+  ~Environment() {
+    for (const auto& [name, value] : before_) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
   }
 
-  const std::string& path() const { return path_; }
-
-  analysis::Report merged() const {
-    analysis::Report report;
-    for (const fs::path& file : std::set<fs::path>(fs::directory_iterator(path_), {})) {
-      if (file.extension() == ".json") report.merge(analysis::reportFromJson(config::readFile(file)));
-    }
-    return report;
+  void set(const char* variable, const std::string& value) {
+    const char* before = std::getenv(variable);
+    before_.emplace(variable, before == nullptr ? std::nullopt : std::optional<std::string>(before));
+    setenv(variable, value.c_str(), 1);
+  }
+  void prepend(const char* variable, const std::string& entry) {
+    const char* rest = std::getenv(variable);
+    set(variable, rest == nullptr || *rest == 0 ? entry : entry + ':' + rest);
   }
 
  private:
-  std::string path_;
-};
-
-/// Puts an entry first in a list in the environment, for as long as it lives.
-class Prepended {
- public:
-  Prepended(const char* variable, const std::string& entry) : variable_(variable) {
-    if (const char* before = std::getenv(variable)) before_ = before;
-    setenv(variable, (before_.empty() ? entry : entry + ':' + before_).c_str(), 1);
-  }
-  Prepended(const Prepended&) = delete;
-  Prepended& operator=(const Prepended&) = delete;
-  ~Prepended() { setenv(variable_, before_.c_str(), 1); }
-
- private:
-  const char* variable_;
-  std::string before_;
+  std::map<std::string, std::optional<std::string>> before_;
 };
 
 /// The loader splits its variables at spaces and colons, and has no quoting.
@@ -76,12 +64,95 @@ fs::path loadableLibraryFolder(const RunFolder& folder) {
   return folder.path() + "/lib";
 }
 
-void sayClosingLines(const analysis::Report& report) {
-  for (const auto& [folder, trace] : report.measurements.traces) {
-    config::say(fmt::format("wrote {} with {} to {}", analysis::counted(trace.launches, "launch", "launches"),
-                            analysis::counted(trace.instructions, "warp instruction"), folder));
+Arguments withPytestPlugin(Arguments command) {
+  const std::string name = fs::path(command[0]).filename();
+  const bool isModule =
+      name.starts_with("python") && command.size() > 2 && command[1] == "-m" && command[2] == "pytest";
+  if (isModule || name == "pytest" || name == "pytest-3" || name == "py.test")
+    command.insert(command.begin() + (isModule ? 3 : 1), {"-p", "pytest_cudaemu"});
+  return command;
+}
+
+/// While the program runs: shows progress, and keeps the findings so far in the reports, lest the launcher be killed.
+class Watch {
+ public:
+  Watch(const config::Configuration& configuration, const RunFolder& folder, config::Roster* roster)
+      : configuration_(configuration),
+        folder_(folder),
+        roster_(roster),
+        line_(configuration, config::ProgressLine::Audience::LogsToo) {}
+
+  void look() {
+    if (!configuration_.reportFiles.empty() || line_.isEnabled()) catchUp();
+    if (roster_ == nullptr) return;
+    config::Progress progress = roster_->progress();
+    progress.findings = findings_;
+    line_.show(progress);
+    if (line_.isDrawn()) roster_->noteProgressLine();
   }
-  config::say(analysis::summarise(report));
+  void end() { line_.erase(); }
+
+ private:
+  /// It takes a twentieth of the time at most.
+  void catchUp() {
+    const auto start = Clock::now();
+    if (start < next_) return;
+    try {
+      Report report = folder_.merged();
+      report.settle();
+      report.incomplete.emplace_back(analysis::kUnfinished);
+      findings_ = report.findings.size();
+      const size_t entries = findings_ + report.incomplete.size();
+      if (std::exchange(entries_, entries) != entries) config::writeReports(configuration_, std::move(report));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): files come and go; the last merge has the say.
+    }
+    next_ = start + 20 * (Clock::now() - start);
+  }
+
+  const config::Configuration& configuration_;
+  const RunFolder& folder_;
+  config::Roster* roster_;
+  config::ProgressLine line_;
+  Clock::time_point next_;
+  size_t findings_ = 0;
+  size_t entries_ = 1;
+};
+
+/// Gives the processes that still use CUDA a moment to end, and returns those that do not.
+std::vector<pid_t> awaitMembers(const config::Roster& roster, std::chrono::milliseconds patience) {
+  for (const auto end = Clock::now() + patience; !roster.members().empty() && Clock::now() < end;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  return roster.members();
+}
+
+/// Why the way in which the program ended leaves the run incomplete, or else nothing. After a signal, it also ends the
+/// processes that still run kernels.
+std::string settleEnding(const config::Configuration& configuration, const Ending& ending,
+                         const config::Roster* roster) {
+  using namespace std::chrono_literals;
+  // At the debugger's prompt, an interrupt only stops the kernel.
+  const int interruption = ending.status == 0 || configuration.debug ? 0 : ending.interruption;
+  if (const int signal = ending.signal != 0 ? ending.signal : interruption) {
+    if (roster != nullptr) {
+      for (const pid_t process : awaitMembers(*roster, 2 * config::kPulse)) kill(process, SIGKILL);
+      awaitMembers(*roster, 2s);
+    }
+    return fmt::format("{}: the program was {} by signal {} ({})", analysis::kUnfinished,
+                       ending.signal != 0 ? "ended" : "interrupted", signal, strsignal(signal));
+  }
+  const size_t left = roster == nullptr ? 0 : awaitMembers(*roster, 2s).size();
+  if (left == 0) return {};
+  return fmt::format("the program ended before {} that it started, whose later findings are lost; wait for them",
+                     analysis::counted(left, "CUDA process", "CUDA processes"));
+}
+
+/// A test driver hides what its children print, and several children may print the same.
+void recapitulate(const Report& report) {
+  std::string text;
+  for (const analysis::Finding& finding : report.findings)
+    text += analysis::toBriefText(finding, {config::wantsColour()});
+  for (const std::string& reason : report.incomplete) text += "  incomplete: " + analysis::printable(reason) + '\n';
+  if (!text.empty()) config::print("cudaemu: from all processes:\n" + text);
 }
 
 }  // namespace
@@ -89,40 +160,55 @@ void sayClosingLines(const analysis::Report& report) {
 int supervise(config::Configuration configuration, const Arguments& command) {
   if (command.empty()) throw config::Error("there is no program to run; see cudaemu --help");
   config::prepareOutputs(configuration);
-  config::writeReports(configuration, {.incomplete = {config::kUnfinished}});
+  const std::vector<analysis::Suppression> suppressions = config::readSuppressions(configuration);
+  config::writeReports(configuration, {.incomplete = {analysis::kUnfinished}});
 
   const RunFolder folder;
   const fs::path libraries = loadableLibraryFolder(folder);
-  setenv(config::kSettingsVariable, toJson(configuration).c_str(), 1);
-  setenv(config::kRunFolderVariable, folder.path().c_str(), 1);
-  const Prepended preload("LD_PRELOAD", libraries / "libcudaemu.so");
-  const Prepended standIns("LD_LIBRARY_PATH", libraries / "cudaemu");
-  const Prepended sanitiser("ASAN_OPTIONS", "verify_asan_link_order=0");
-  const Ending ending = spawnAndWait(command);
+  const auto roster = folder.isNested() ? nullptr : config::Roster::create(folder.path() + "/roster");
+  Environment environment;
+  environment.set(config::kSettingsVariable, toJson(configuration));
+  environment.set(config::kRunFolderVariable, folder.path());
+  if (roster) environment.set(config::kRosterVariable, folder.path() + "/roster");
+  environment.prepend("LD_PRELOAD", libraries / "libcudaemu.so");
+  environment.prepend("LD_LIBRARY_PATH", libraries / "cudaemu");
+  environment.prepend("PYTHONPATH", libraries / "cudaemu/python");
+  environment.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  Watch watch(configuration, folder, roster.get());
+  const Ending ending = spawnAndWait(withPytestPlugin(command), [&] { watch.look(); });
+  watch.end();
+  const std::string trouble = settleEnding(configuration, ending, roster.get());
 
-  analysis::Report report = folder.merged();
-  const auto addIncomplete = [&](std::string reason) {
-    config::say("incomplete: " + report.incomplete.emplace_back(std::move(reason)));
-  };
-  if (ending.signal != 0)
-    addIncomplete(fmt::format("the program was ended by signal {} ({})", ending.signal, strsignal(ending.signal)));
+  Report report = folder.merged();
+  report.leastThatFails = config::leastThatFails(configuration);
+  for (const analysis::Suppression& rule : suppressions) report.suppressions[rule];
+  const size_t told = report.findings.size();
+  report.settle();
+  for (const analysis::Finding& finding : std::span(report.findings).subspan(told))
+    config::print(analysis::toText(finding, {config::wantsColour()}));
+  if (!configuration.quiet && !folder.holdsOnly(ending.process)) recapitulate(report);
+  for (const std::string& reason :
+       {trouble, std::string(configuration.requireLaunch && report.launches == 0 ? config::kNoLaunch : "")}) {
+    if (!reason.empty() && !report.suppress(reason, {}))
+      config::say("incomplete: " + report.incomplete.emplace_back(reason));
+  }
   if (!ending.hasStarted) report.incomplete.emplace_back("the program could not be started");
-  if (configuration.requireLaunch && report.launches == 0)
-    addIncomplete("no kernel was launched, and --require-launch asks for one");
+
+  folder.handOver(report);
   config::writeReports(configuration, report);
   if (ending.hasStarted) config::sayMeasurements(configuration, report);
-  if (!configuration.quiet && ending.hasStarted) sayClosingLines(report);
+  if (!configuration.quiet && ending.hasStarted) config::sayClosingLines(report);
   return config::exitStatus(configuration, report, ending.status);
 }
 
 int run(const Arguments& arguments) {
-  const auto [loaded, command] = parseOptions(arguments);
+  const auto [loaded, command, given] = parseOptions(arguments);
   return supervise(loaded.configuration, command);
 }
 
 /// The build runs on the emulator too, which answers its probes for a GPU.
 int build(const Arguments& arguments) {
-  auto [loaded, command] = parseOptions(arguments);
+  auto [loaded, command, given] = parseOptions(arguments);
   loaded.configuration.quiet = true;
   setenv(config::kNvccWrapperVariable, launcherPath().c_str(), 1);
   const char* path = std::getenv("PATH");

@@ -12,6 +12,7 @@
 #include <sstream>
 
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/roster.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -40,11 +41,12 @@ std::string findNvcc() {
   return isInBuildFolder ? CUDAEMU_NVCC : "/usr/local/cuda/bin/nvcc";
 }
 
-Ending spawnAndWait(Arguments command) {
+Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile) {
   sigset_t awaited;
   sigset_t before;
   sigemptyset(&awaited);
   for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&awaited, signal);
+  sigaddset(&awaited, SIGPIPE);  // The reader of stderr may go, and the reports must still be written.
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &awaited, &before);
 
@@ -64,13 +66,18 @@ Ending spawnAndWait(Arguments command) {
   }
 
   int status = 0;
+  int interruption = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
+    const timespec patience{0, std::chrono::nanoseconds(config::kPulse).count()};
     siginfo_t sent;
-    // The terminal's signals reach the program by themselves.
-    if (const int signal = sigwaitinfo(&awaited, &sent); signal > 0 && signal != SIGCHLD && sent.si_code != SI_KERNEL)
-      kill(child, signal);
+    const int signal = sigtimedwait(&awaited, &sent, &patience);
+    if (signal < 0 && meanwhile) meanwhile();
+    if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
+    if (signal != SIGUSR1 && signal != SIGUSR2) interruption = signal;
+    if (sent.si_code != SI_KERNEL) kill(child, signal);  // The terminal's signals reach the program by themselves.
   }
-  return WIFSIGNALED(status) ? Ending{128 + WTERMSIG(status), WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  return {signal != 0 ? 128 + signal : WEXITSTATUS(status), signal, true, child, interruption};
 }
 
 std::string outputOf(Arguments command) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 #include "ocelot_like/launcher/commands.h"
 
@@ -18,10 +19,13 @@ struct Ending {
   int status;  ///< As a shell would give it.
   int signal;  ///< 0 unless one ended the program.
   bool hasStarted = true;
+  pid_t process = 0;
+  int interruption = 0;  ///< The last signal that asked the launcher to end.
 };
 
-/// Passes on the signals that ask the launcher to end, so that it outlives the program.
-Ending spawnAndWait(Arguments command);
+/// Passes on the signals that ask the launcher to end, so that it outlives the program. `meanwhile` is called a few
+/// times a second.
+Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile = {});
 /// What a command prints on stdout. Empty if it cannot run.
 std::string outputOf(Arguments command);
 /// Becomes the command. Throws config::Error if it cannot.

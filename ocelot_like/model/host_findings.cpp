@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "analysis/findings/collector.h"
 #include "analysis/memory/describe.h"
@@ -117,7 +118,7 @@ void forgiveRefusedLaunches() {
 }
 
 void reportUncheckedLaunches() {
-  for (const auto& [key, launch] : immortal<RefusedLaunches>()) {
+  for (const auto& [key, launch] : std::exchange(immortal<RefusedLaunches>(), {})) {
     collector().add({.kind = "api-misuse",
                      .message = fmt::format("a launch of {}() fails, and the program never checks",
                                             analysis::functionName(launch.kernel)),

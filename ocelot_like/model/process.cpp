@@ -2,17 +2,16 @@
 
 #include <fmt/core.h>
 #include <pthread.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 #include <set>
 
 #include "emulator/code/instruction_set.h"
 #include "emulator/memory/address_space.h"
 #include "emulator/scheduling/scheduler.h"
+#include "ocelot_like/config/cores.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
 #include "ocelot_like/model/child_launches.h"
@@ -24,6 +23,7 @@
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/last_resort.h"
 #include "ocelot_like/model/memory.h"
+#include "ocelot_like/model/pulse.h"
 #include "ocelot_like/model/reporter.h"
 #include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/model/tools.h"
@@ -39,17 +39,13 @@ config::Configuration readConfiguration() {
     loaded = config::load({});
   }
   for (const std::string& note : loaded.notes) config::say(note);
-  std::error_code ignored;  // The program may change its working folder later.
-  for (std::string& path : loaded.configuration.reportFiles) path = std::filesystem::current_path(ignored) / path;
   config::prepareOutputs(loaded.configuration);
   prepareForDebugger(loaded.configuration);
   return loaded.configuration;
 }
 
 unsigned workerCount(const config::Configuration& configuration) {
-  if (configuration.workers != 0) return static_cast<unsigned>(configuration.workers);
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? static_cast<unsigned>(CPU_COUNT(&allowed)) : 1;
+  return configuration.workers != 0 ? static_cast<unsigned>(configuration.workers) : config::usableCores();
 }
 
 const emulator::InstructionSet& instructionSet(const config::Configuration& configuration) {
@@ -107,6 +103,7 @@ struct Process {
           static_cast<int>(configuration.multiprocessors)};
   int deviceCount = visibleDevices(static_cast<int>(configuration.deviceCount));
   bool launchesBlock = isSwitchedOn("CUDA_LAUNCH_BLOCKING");
+  Pulse pulse{configuration, reporter, scheduler};
 };
 
 constinit std::atomic<bool> started = false;
@@ -179,6 +176,7 @@ int conclude(int programStatus) {
   if (!started || forked) return programStatus;
   if (!process().scheduler.drain(std::chrono::seconds(2)))
     collector().addIncomplete("the program exited while device work was still waiting; synchronise before exit");
+  process().pulse.stop();
   // A signal handler may have called `exit` from within a call of ours.
   std::unique_lock lock(modelMutex(), std::defer_lock);
   if (thisThread().call.name == nullptr) lock.lock();

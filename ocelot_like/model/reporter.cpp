@@ -4,47 +4,61 @@
 #include <unistd.h>
 
 #include <bit>
-#include <chrono>
+#include <utility>
 
-#include "analysis/findings/json.h"
-#include "analysis/findings/text.h"
+#include "analysis/reports/json.h"
+#include "analysis/reports/text.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
+#include "ocelot_like/config/suppressions.h"
+#include "ocelot_like/config/terminal.h"
+#include "ocelot_like/model/tests.h"
 
 namespace cudaemu::model {
+namespace {
+
+constinit std::atomic<bool> isMade = false;
+
+}  // namespace
 
 using analysis::Report;
-using config::say;
 
 Reporter::Reporter(const config::Configuration& configuration)
     : configuration_(configuration),
-      collector_({[this](const Report& report, const analysis::Finding& finding) { onFinding(report, finding); },
-                  [this](const Report& report, const std::string& reason) {
-                    say("incomplete: " + reason);
-                    save(report);
-                  },
-                  [this](const Report& report) { onMeasured(report); }}) {
+      collector_({std::bind_front(&Reporter::onFinding, this), std::bind_front(&Reporter::onIncomplete, this),
+                  std::bind_front(&Reporter::saveIfAffordable, this)},
+                 {config::leastThatFails(configuration), config::readSuppressions(configuration), witness}) {
   if (const char* folder = std::getenv(config::kRunFolderVariable)) {
-    const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
-    runFile_ = fmt::format("{}/{:020}-{}.json", folder, now, getpid());
+    runFile_ = config::newRunFile(folder);
   } else {
-    config::writeReports(configuration_, {.incomplete = {config::kUnfinished}});
+    config::writeReports(configuration_, {.incomplete = {analysis::kUnfinished}});
   }
+  isMade = true;
 }
 
+bool Reporter::exists() { return isMade; }
+
 void Reporter::onFinding(const Report& report, const analysis::Finding& finding) {
-  std::fputs(analysis::toText(finding).c_str(), stderr);
-  const bool halts = configuration_.haltOnFirst && report.fails(config::leastThatFails(configuration_));
+  findings_ = report.findings.size();
+  const bool halts = configuration_.haltOnFirst && report.fails();
   if (halts) isOver_ = true;
-  save(report);
+  save(report);  // First, as a closed pipe on stderr ends the process.
+  if (report.fails(finding)) failParentsTest(analysis::toText(finding));
+  config::print(analysis::toText(finding, {.isColoured = config::wantsColour()}));
   if (!halts) return;
   std::fflush(nullptr);
   _exit(config::exitStatus(configuration_, report, 0));
 }
 
-/// The report is saved after each launch until that has taken a while, and then for a twentieth of the time.
-void Reporter::onMeasured(const Report& report) {
+void Reporter::onIncomplete(const Report& report, const std::string& reason) {
+  save(report);
+  failParentsTest(config::lineOf("incomplete: " + reason));
+  config::say("incomplete: " + reason);
+}
+
+/// The report is saved each time until that has taken a while, and then for a twentieth of the time.
+void Reporter::saveIfAffordable(const Report& report) {
   constexpr int kShare = 20;
   const auto start = std::chrono::steady_clock::now();
   if (start < nextSave_) return;
@@ -52,36 +66,43 @@ void Reporter::onMeasured(const Report& report) {
   nextSave_ += kShare * (std::chrono::steady_clock::now() - start);
 }
 
+void Reporter::saveChanges() {
+  if (collector_.revision() != revisionSaved_) collector_.inspect(std::bind_front(&Reporter::saveIfAffordable, this));
+}
+
 void Reporter::countLaunch() {
   collector_.countLaunch(configuration_.checksAnything());
+  const uint64_t count = launches_.load(std::memory_order_relaxed) + 1;
+  launches_.store(count, std::memory_order_relaxed);
   // A process that ends by `_exit` still leaves a fair count.
-  if (std::has_single_bit(++launches_)) save(collector_.report());
+  if (std::has_single_bit(count)) collector_.inspect(std::bind_front(&Reporter::save, this));
 }
 
 void Reporter::save(const Report& report) {
-  const std::scoped_lock lock(saving_);
-  const size_t entries = report.findings.size() + report.incomplete.size();
-  if (entries < entriesSaved_) return;  // Another thread has saved a later report since this copy was made.
-  entriesSaved_ = entries;
+  revisionSaved_ = collector_.revision();
   try {
-    if (!runFile_.empty())
-      return config::writeFile(runFile_, analysis::toJson(report, config::leastThatFails(configuration_)));
+    if (hasLauncher()) return config::writeFile(runFile_, analysis::toJson(report));
+    if (!savesFiles() && !configuration_.timeKernels) return;
     Report soFar = report;
-    if (!isOver_) soFar.incomplete.emplace_back(config::kUnfinished);
-    config::writeReports(configuration_, soFar);
+    if (!isOver_) soFar.incomplete.emplace_back(analysis::kUnfinished);
+    config::writeReports(configuration_, std::move(soFar));
   } catch (const config::Error& error) {
-    say(error.what());
+    if (std::exchange(lastComplaint_, error.what()) != error.what()) config::say(error.what());
   }
 }
 
 int Reporter::conclude(int programStatus) {
-  if (configuration_.requireLaunch && runFile_.empty() && launches_ == 0)
+  collector_.settle();
+  if (configuration_.requireLaunch && !hasLauncher() && launches_ == 0)
     collector_.addIncomplete("no kernel was launched, and report.requireLaunch asks for one");
   isOver_ = true;
-  const Report report = collector_.report();
-  save(report);
-  if (runFile_.empty()) config::sayMeasurements(configuration_, report);
-  return config::exitStatus(configuration_, report, programStatus);
+  int status = 0;
+  collector_.inspect([&](const Report& report) {
+    save(report);
+    if (!hasLauncher()) config::sayMeasurements(configuration_, report);
+    status = config::exitStatus(configuration_, report, programStatus);
+  });
+  return status;
 }
 
 }  // namespace cudaemu::model

@@ -13,22 +13,35 @@ class Reporter {
  public:
   explicit Reporter(const config::Configuration& configuration);
 
+  /// Whether this process has one, which it does from its first CUDA call.
+  static bool exists();
+
   analysis::Collector& collector() { return collector_; }
+  /// The caller holds the model's lock.
   void countLaunch();
+  uint64_t launches() const { return launches_; }
+  size_t findings() const { return findings_; }
+  bool hasLauncher() const { return !runFile_.empty(); }
+  bool savesFiles() const { return hasLauncher() || !configuration_.reportFiles.empty(); }
+  /// Saves what is not saved as it comes: counts, witnesses and provisional findings.
+  void saveChanges();
   /// Writes the final report, and gives the status that the process should exit with.
   int conclude(int programStatus);
 
  private:
+  // The collector is locked in these.
   void onFinding(const analysis::Report& report, const analysis::Finding& finding);
-  void onMeasured(const analysis::Report& report);
+  void onIncomplete(const analysis::Report& report, const std::string& reason);
+  void saveIfAffordable(const analysis::Report& report);
   void save(const analysis::Report& report);
 
   const config::Configuration& configuration_;
   std::string runFile_;  ///< Empty unless the launcher collects the reports.
-  uint64_t launches_ = 0;
+  std::atomic<uint64_t> launches_ = 0;
+  std::atomic<size_t> findings_ = 0;
   std::atomic<bool> isOver_ = false;
-  std::mutex saving_;
-  size_t entriesSaved_ = 0;
+  std::atomic<uint64_t> revisionSaved_ = 0;
+  std::string lastComplaint_;
   std::chrono::steady_clock::time_point nextSave_ = std::chrono::steady_clock::now() - std::chrono::seconds(5);
   analysis::Collector collector_;
 };

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "analysis/findings/json.h"
+#include "analysis/reports/json.h"
 #include "tests/support/catch.h"
 #include "tests/support/test_device.h"
 
@@ -125,7 +125,7 @@ TEST_CASE("an indexed branch diverges only if its lanes go to different places")
 
 TEST_CASE("a profile survives JSON, and adds up") {
   analysis::Report report = profile("ld.global.u32 %r2, [%rd2];");
-  const analysis::Report copy = analysis::reportFromJson(toJson(report, analysis::Severity::Error));
+  const analysis::Report copy = analysis::reportFromJson(toJson(report));
   CHECK(copy == report);
   report.merge(copy);
   CHECK(report.measurements.profile.begin()->second.total().globalSectors == 8);

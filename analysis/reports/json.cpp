@@ -1,4 +1,4 @@
-#include "analysis/findings/json.h"
+#include "analysis/reports/json.h"
 
 #include <boost/describe.hpp>
 #include <boost/json.hpp>
@@ -33,8 +33,23 @@ T readMembers(const json::value& object) {
   return result;
 }
 
+/// Leaves out what is empty.
+template <class T>
+void write(json::value& object, std::string_view key, const T& field) {
+  if (!field.empty()) object.as_object()[key] = json::value_from(field);
+}
+
+template <class T>
+void write(json::value& object, std::string_view key, const std::optional<T>& field) {
+  if (field) object.as_object()[key] = json::value_from(*field);
+}
+
+const char* nameOf(Severity severity) { return severity == Severity::Error ? "error" : "warning"; }
+Severity severityOf(const json::value& name) { return name == "warning" ? Severity::Warning : Severity::Error; }
+
 }  // namespace
 
+BOOST_DESCRIBE_STRUCT(MemoryObject, (), (name, size))
 BOOST_DESCRIBE_STRUCT(SourceLine, (), (file, line))
 BOOST_DESCRIBE_STRUCT(Occupancy, (), (threadsPerBlock, sharedBytes, residentWarps, warpLimit))
 BOOST_DESCRIBE_STRUCT(KernelTime, (), (kernel, grid, block, instructions, emulatorNanoseconds))
@@ -55,11 +70,49 @@ StackFrame tag_invoke(json::value_to_tag<StackFrame> /*tag*/, const json::value&
   return frame;
 }
 
+MemoryObject tag_invoke(json::value_to_tag<MemoryObject> /*tag*/, const json::value& value) {
+  return readMembers<MemoryObject>(value);
+}
+
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const TouchedBytes& bytes) {
+  value = {{"offset", bytes.offset}, {"size", bytes.size}};
+  write(value, "thread", bytes.thread);
+}
+
+TouchedBytes tag_invoke(json::value_to_tag<TouchedBytes> /*tag*/, const json::value& value) {
+  TouchedBytes bytes;
+  read(value, "offset", bytes.offset);
+  read(value, "size", bytes.size);
+  read(value, "thread", bytes.thread);
+  return bytes;
+}
+
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Witness& witness) {
+  value = {{"command", witness.command}, {"host", witness.host}};
+  write(value, "rank", witness.rank);
+  write(value, "test", witness.test);
+}
+
+Witness tag_invoke(json::value_to_tag<Witness> /*tag*/, const json::value& value) {
+  Witness witness;
+  read(value, "command", witness.command);
+  read(value, "host", witness.host);
+  read(value, "rank", witness.rank);
+  read(value, "test", witness.test);
+  return witness;
+}
+
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Suppression& rule) {
+  value.emplace_object();
+  for (const auto& [name, field] : kSuppressionFields) write(value, name, rule.*field);
+}
+
 void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const FindingSite& site) {
   value = {{"role", site.role}, {"action", site.action}, {"instruction", site.instruction}};
-  if (site.block) value.as_object()["block"] = json::value_from(*site.block);
-  if (site.thread) value.as_object()["thread"] = json::value_from(*site.thread);
+  write(value, "block", site.block);
+  write(value, "thread", site.thread);
   value.as_object()["stack"] = json::value_from(site.stack);
+  write(value, "touched", site.touched);
 }
 
 FindingSite tag_invoke(json::value_to_tag<FindingSite> /*tag*/, const json::value& value) {
@@ -70,25 +123,31 @@ FindingSite tag_invoke(json::value_to_tag<FindingSite> /*tag*/, const json::valu
   read(value, "block", site.block);
   read(value, "thread", site.thread);
   read(value, "stack", site.stack);
+  read(value, "touched", site.touched);
   return site;
 }
 
 void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Finding& finding) {
-  value = {{"kind", finding.kind},       {"severity", finding.severity == Severity::Error ? "error" : "warning"},
+  value = {{"kind", finding.kind},       {"severity", nameOf(finding.severity)},
            {"message", finding.message}, {"kernel", finding.kernel},
            {"count", finding.count},     {"notes", json::value_from(finding.notes)},
            {"hint", finding.hint},       {"sites", json::value_from(finding.sites)}};
+  write(value, "memory", finding.memory);
+  write(value, "seenBy", finding.seenBy);
 }
 
 Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value) {
-  Finding finding{json::value_to<std::string>(value.at("kind")),
-                  value.at("severity") == "warning" ? Severity::Warning : Severity::Error};
+  Finding finding{json::value_to<std::string>(value.at("kind")), severityOf(value.at("severity"))};
   read(value, "message", finding.message);
   read(value, "kernel", finding.kernel);
   read(value, "count", finding.count);
   read(value, "notes", finding.notes);
   read(value, "hint", finding.hint);
   read(value, "sites", finding.sites);
+  read(value, "memory", finding.memory);
+  std::vector<Witness> witnesses;
+  read(value, "seenBy", witnesses);
+  finding.seenBy = {witnesses.begin(), witnesses.end()};
   return finding;
 }
 
@@ -136,19 +195,37 @@ TraceSummary tag_invoke(json::value_to_tag<TraceSummary> /*tag*/, const json::va
 
 // NOLINTEND(readability-identifier-naming,misc-use-internal-linkage)
 
-std::string toJson(const Report& report, Severity leastThatFails) {
-  json::object root{{"version", kVersion},
-                    {"verdict", report.verdict(leastThatFails)},
-                    {"launches", report.launches},
-                    {"checkedLaunches", report.checkedLaunches},
-                    {"leftOut", json::value_from(report.leftOut)},
-                    {"incomplete", json::value_from(report.incomplete)},
-                    {"findings", json::value_from(report.findings)}};
-  const Measurements& measured = report.measurements;
-  if (!measured.profile.empty()) root["profile"] = json::value_from(measured.profile);
-  if (!measured.kernelTimes.empty()) root["kernelTimes"] = json::value_from(measured.kernelTimes);
-  if (!measured.traces.empty()) root["traces"] = json::value_from(measured.traces);
+std::string toJson(const Report& report) {
+  json::value root = {{"version", kVersion},
+                      {"verdict", report.verdict()},
+                      {"failOn", nameOf(report.leastThatFails)},
+                      {"launches", report.launches},
+                      {"checkedLaunches", report.checkedLaunches},
+                      {"leftOut", json::value_from(report.leftOut)},
+                      {"incomplete", json::value_from(report.incomplete)},
+                      {"findings", json::value_from(report.findings)}};
+  write(root, "provisional", report.provisional);
+  json::array suppressions;
+  for (const auto& [rule, hidden] : report.suppressions) {
+    suppressions.push_back(json::object{
+        {"rule", json::value_from(rule)}, {"hid", json::value_from(hidden.digests)}, {"count", hidden.count}});
+  }
+  write(root, "suppressions", suppressions);
+  write(root, "profile", report.measurements.profile);
+  write(root, "kernelTimes", report.measurements.kernelTimes);
+  write(root, "traces", report.measurements.traces);
+  write(root, "sourceRoot", report.sourceRoot);
+  json::object sources;
+  for (const auto& [file, lines] : report.sources) {
+    json::object& quoted = sources[file].emplace_object();
+    for (const auto& [line, text] : lines) quoted[std::to_string(line)] = text;
+  }
+  write(root, "sources", sources);
   return indentedJson(root);
+}
+
+std::string toJson(const std::vector<Suppression>& rules) {
+  return indentedJson({{"version", kSuppressionsVersion}, {"suppressions", json::value_from(rules)}});
 }
 
 std::string toJson(const std::vector<KernelTime>& times) {
@@ -157,6 +234,8 @@ std::string toJson(const std::vector<KernelTime>& times) {
 
 Report reportFromJson(std::string_view text) {
   const json::value value = json::parse(text);
+  if (!value.is_object() || !value.get_object().contains("verdict") || !value.get_object().contains("version"))
+    throw std::runtime_error("it has no version or no verdict");
   if (value.at("version") != kVersion)
     throw std::runtime_error("its version is " + json::serialize(value.at("version")) + ", not 1");
   Report report;
@@ -168,6 +247,25 @@ Report reportFromJson(std::string_view text) {
   read(value, "profile", report.measurements.profile);
   read(value, "kernelTimes", report.measurements.kernelTimes);
   read(value, "traces", report.measurements.traces);
+  read(value, "provisional", report.provisional);
+  read(value, "sourceRoot", report.sourceRoot);
+  const json::object& members = value.get_object();
+  if (const json::value* least = members.if_contains("failOn")) report.leastThatFails = severityOf(*least);
+  if (const json::value* suppressions = members.if_contains("suppressions")) {
+    for (const json::value& entry : suppressions->as_array()) {
+      Suppression rule;
+      for (const auto& [name, field] : kSuppressionFields) read(entry.at("rule"), name, rule.*field);
+      Hidden& hidden = report.suppressions[rule];
+      for (const json::value& each : entry.at("hid").as_array()) hidden.digests.emplace(each.as_string());
+      read(entry, "count", hidden.count);
+    }
+  }
+  if (const json::value* sources = members.if_contains("sources")) {
+    for (const auto& file : sources->as_object()) {
+      for (const auto& line : file.value().as_object())
+        report.sources[file.key()][static_cast<uint32_t>(std::stoul(line.key()))] = line.value().as_string();
+    }
+  }
   return report;
 }
 

@@ -1,10 +1,13 @@
 #pragma once
 
-#include "analysis/findings/finding.h"
+#include "analysis/findings/report.h"
 
 namespace cudaemu::analysis {
 
-std::string toJson(const Report& report, Severity leastThatFails);
+std::string toJson(const Report& report);
+
+/// A file for `report.suppressions`.
+std::string toJson(const std::vector<Suppression>& rules);
 
 /// The file of `trace.kernelTimer`.
 std::string toJson(const std::vector<KernelTime>& times);

@@ -1,0 +1,59 @@
+#include "ocelot_like/launcher/run_folder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "analysis/reports/json.h"
+#include "ocelot_like/config/files.h"
+#include "ocelot_like/config/outcome.h"
+
+namespace cudaemu::launcher {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Their names begin with the time, so they come oldest first.
+std::vector<fs::path> reportsIn(const std::string& folder) {
+  std::vector<fs::path> files;
+  for (const fs::path& file : fs::recursive_directory_iterator(folder)) {
+    if (file.extension() == ".json") files.push_back(file);
+  }
+  std::ranges::sort(files, {}, &fs::path::filename);
+  return files;
+}
+
+}  // namespace
+
+RunFolder::RunFolder() {
+  std::error_code ignored;
+  if (const char* outer = std::getenv(config::kRunFolderVariable); outer != nullptr && fs::is_directory(outer, ignored))
+    outer_ = outer;
+  path_ = (isNested() ? fs::path(outer_) : fs::absolute(fs::temp_directory_path())) / "cudaemu-XXXXXX";
+  if (mkdtemp(path_.data()) == nullptr)
+    throw config::Error(fmt::format("cannot make {}: {}", path_, std::strerror(errno)));
+}
+
+RunFolder::~RunFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+analysis::Report RunFolder::merged() const {
+  analysis::Report report;
+  for (const fs::path& file : reportsIn(path_)) report.merge(analysis::reportFromJson(config::readFile(file)));
+  return report;
+}
+
+bool RunFolder::holdsOnly(pid_t process) const {
+  const std::string ending = fmt::format("-{}.json", process);
+  return std::ranges::all_of(reportsIn(path_), [&](const fs::path& file) { return file.string().ends_with(ending); });
+}
+
+void RunFolder::handOver(const analysis::Report& report) const {
+  if (isNested()) config::writeFile(config::newRunFile(outer_), analysis::toJson(report));
+}
+
+}  // namespace cudaemu::launcher

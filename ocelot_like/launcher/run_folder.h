@@ -1,0 +1,30 @@
+#pragma once
+
+#include "analysis/findings/report.h"
+
+namespace cudaemu::launcher {
+
+/// Where the processes of a run keep their reports. A launcher under another has its folder within the other's.
+class RunFolder {
+ public:
+  /// Throws config::Error.
+  RunFolder();
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+  ~RunFolder();
+
+  const std::string& path() const { return path_; }
+  bool isNested() const { return !outer_.empty(); }
+  /// Throws std::exception if a file cannot be read.
+  analysis::Report merged() const;
+  /// Whether all the reports are from that one process.
+  bool holdsOnly(pid_t process) const;
+  /// Gives the outer launcher, if there is one, this report in place of the processes' own.
+  void handOver(const analysis::Report& report) const;
+
+ private:
+  std::string outer_;
+  std::string path_;
+};
+
+}  // namespace cudaemu::launcher
