@@ -113,7 +113,7 @@ std::string bytesPicture(const Finding& finding) {
     for (const TouchedBytes& bytes : site->touched) {
       const Span x = across(spanOf(bytes));
       const std::string style = fmt::format("{} {}", styleOf(*site), &bytes == site->touched.data() ? "own" : "other");
-      const std::string name = bytes.thread ? nameOf(*bytes.thread) : counted(bytes.size, "byte");
+      const std::string name = bytes.thread ? nameOf(*bytes.thread) : site->role;
       drawing += box(style, x, y + kRow - kBand - 1, kBand);
       if (x.size() > static_cast<double>(name.size()) * kCharacter)
         drawing += label(style + " middle", (x.begin + x.end) / 2, y + kRow - 9, name);
@@ -134,7 +134,9 @@ std::string bytesPicture(const Finding& finding) {
   }
   return figure("bytes", height, drawing,
                 fmt::format("Bytes of {}, by offset.{}", finding.memory->name,
-                            sites[0]->thread ? " Each box has the index of the thread that touched it." : ""));
+                            sites[0]->thread   ? " Each box has the index of the thread that touched it."
+                            : finding.isRace() ? " Only the place where the two first meet is drawn."
+                                               : ""));
 }
 
 std::string orderPicture(const Finding& finding) {

@@ -180,6 +180,8 @@ def test_devices(scenario):
     assert described() == "1 x NVIDIA H100 80GB HBM3 (cudaemu), sm_90, 132 SMs, 81079 MB"
     small = ["--set", "executive.memoryMegabytes=64", "--set", "executive.deviceCount=4"]
     assert described("--device", "t4", *small, CUDA_VISIBLE_DEVICES="3,1") == "2 x Tesla T4 (cudaemu), sm_75, 40 SMs, 64 MB"
+    assert ", sm_80, 7 SMs" in described("--device", "a100", "--set", "executive.multiprocessors=7")
+    assert ", sm_89, 128 SMs" in described("--device", "rtx4090")
     assert described(CUDA_VISIBLE_DEVICES="") == "cudaErrorNoDevice"
 
 

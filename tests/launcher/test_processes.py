@@ -1,0 +1,241 @@
+"""Test frameworks, MPI, shared cores, the terminal, and runs that are cut short."""
+
+import json
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+INCLUDE = Path(__file__).resolve().parents[2] / "include"
+REPORTS = [word for extension in ("json", "sarif", "html", "xml") for word in ("--report", f"out.{extension}")]
+PLANTED = {17: "race", 250: "wild", 499: "overrun"}
+
+
+def load(path):
+    return json.loads(path.read_text())
+
+
+def hit_by(folder):
+    return {each["kind"]: [witness.get("test") for witness in each["seenBy"]] for each in load(folder / "out.json")["findings"]}
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def build(folder, bugs, text, *libraries):
+    (folder / "suite.cpp").write_text('extern "C" void step(const char*);\n' + text)
+    flags = [f"-I{INCLUDE}", f"-L{bugs}", "-lbugs", f"-Wl,-rpath,{bugs}", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["c++", "suite.cpp", "-o", "suite", *libraries, *flags], cwd=folder, check=True)
+    return folder / "suite"
+
+
+@pytest.fixture(scope="module")
+def google_suite(bugs, tmp_path_factory):
+    """A buggy case launches and returns at once, so its finding comes after its body has ended."""
+    steps = ", ".join(f'"{PLANTED.get(n, "clean")}"' for n in range(500))
+    text = f"""#include <cudaemu/gtest.h>
+        const char* const kSteps[] = {{{steps}}};
+        struct Kernels : testing::TestWithParam<int> {{}};
+        TEST_P(Kernels, Run) {{
+          step(kSteps[GetParam()]);
+          if (std::string(kSteps[GetParam()]) == "clean") step("sync");
+        }}
+        INSTANTIATE_TEST_SUITE_P(All, Kernels, testing::Range(0, 500));"""
+    return build(tmp_path_factory.mktemp("gtest"), bugs, text, "-lgtest_main", "-lgtest")
+
+
+GUILTY = {
+    "shared-race": ["All/Kernels.Run/17"],
+    "invalid-address": ["All/Kernels.Run/250"],
+    "out-of-bounds": ["All/Kernels.Run/499"],
+}
+
+
+def test_three_of_500_fail_in_one_binary(cudaemu, google_suite, tmp_path):
+    done = cudaemu("run", *REPORTS, google_suite, "--gtest_output=json:results.json")
+    cases = load(tmp_path / "results.json")["testsuites"][0]["testsuite"]
+    failed = {case["name"]: case["failures"][0]["failure"] for case in cases if "failures" in case}
+    assert (done.returncode, len(cases), list(failed)) == (1, 500, ["Run/17", "Run/250", "Run/499"])
+    assert "shared-memory race" in failed["Run/17"]
+    assert hit_by(tmp_path) == GUILTY
+
+
+def test_three_of_500_fail_under_ctest(cudaemu, google_suite, tmp_path):
+    lines = [f'add_test(case{n} "{google_suite}" --gtest_filter=All/Kernels.Run/{n})\n' for n in range(500)]
+    (tmp_path / "CTestTestfile.cmake").write_text("".join(lines))
+    done = cudaemu("run", *REPORTS, "ctest", "-j4", timeout=600)
+    assert sorted(map(int, re.findall(r"- case(\d+) \(Failed\)", done.stdout))) == list(PLANTED)
+    assert hit_by(tmp_path) == GUILTY
+    assert "hit by test All/Kernels.Run/17" in done.stderr
+    assert done.stderr.endswith("cudaemu: 500 launches checked, 3 findings\n")
+
+
+def test_the_listener_does_nothing_without_cudaemu(google_suite):
+    assert subprocess.run([google_suite, "--gtest_filter=*/17"], check=False).returncode == 0
+
+
+def test_catch2(cudaemu, bugs, tmp_path):
+    text = """#include <cudaemu/catch2.h>
+        TEST_CASE("first") { step("race"); }
+        TEST_CASE("sections") { SECTION("good") { step("clean"); } SECTION("bad") { step("race"); } }
+        TEST_CASE("good") { step("clean"); }
+        TEST_CASE("unsupported") { step("unsupported"); }
+        TEST_CASE("unchecked") { step("refused"); }
+        TEST_CASE("last") { step("clean"); }"""
+    is_third = subprocess.run(["pkg-config", "--atleast-version=3", "catch2"], check=False).returncode == 0
+    suite = build(tmp_path, bugs, text, *(["-lCatch2Main", "-lCatch2"] if is_third else ["-lCatch2WithMain"]))
+    done = cudaemu("run", *REPORTS, suite, "--reporter", "xml", "--order", "decl")
+    cases = ElementTree.fromstring(done.stdout).iter("TestCase")
+    failed = [case.get("name") for case in cases if case.find("OverallResult").get("success") == "false"]
+    assert failed == ["first", "sections", "unsupported", "unchecked"]
+    assert hit_by(tmp_path) == {"shared-race": ["first", "sections"], "api-misuse": ["unchecked"]}
+    assert 0 < cudaemu("run", suite, "--abort").returncode < 128
+
+
+def test_pytest(cudaemu, bugs, tmp_path):
+    (tmp_path / "test_mine.py").write_text(f"""if True:
+        import ctypes, pytest, subprocess
+        step = ctypes.CDLL({str(bugs / "libbugs.so")!r}).step
+        def test_racy(): step(b"race")
+        def test_good(): step(b"clean")
+        def test_racy_again(): step(b"race")
+        def test_child(): subprocess.run([{str(bugs / "bugs")!r}, "overrun"])
+        def test_good_child(): subprocess.run([{str(bugs / "bugs")!r}, "clean"])
+        @pytest.mark.xfail
+        def test_expected_to_fail(): step(b"collide"); assert False""")
+    done = cudaemu("run", *REPORTS, sys.executable, "-m", "pytest", "-q")
+    assert re.findall(r"FAILED test_mine.py::test_(\w+)", done.stdout) == ["racy", "racy_again", "child", "expected_to_fail"]
+    assert hit_by(tmp_path)["shared-race"] == ["test_mine.py::test_racy", "test_mine.py::test_racy_again"]
+    assert hit_by(tmp_path)["out-of-bounds"] == ["test_mine.py::test_child"]
+
+
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-n", "3"]
+
+
+def test_mpirun(cudaemu, bugs, tmp_path):
+    # A rank that fails would have mpirun end the others.
+    done = cudaemu("run", *REPORTS, *MPIRUN, "sh", "-c", '"$0" race; true', bugs / "bugs")
+    [finding] = load(tmp_path / "out.json")["findings"]
+    assert (done.returncode, [witness["rank"] for witness in finding["seenBy"]]) == (66, [0, 1, 2])
+    assert "rank 2 of bugs race" in done.stderr
+
+
+def test_a_launcher_for_each_rank(cudaemu, launcher, bugs, tmp_path):
+    command = [*MPIRUN, launcher, "run", "--error-exitcode", "0", "--report", "rank%r.json", bugs / "bugs", "race"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    done = cudaemu("report", "rank0.json", "rank1.json", "rank2.json", "--report", "out.json")
+    assert (done.returncode, done.stderr) == (66, "cudaemu: 3 launches checked, 1 finding\n")
+
+
+def test_a_launcher_within_another_inherits_and_reports(cudaemu, launcher, bugs, tmp_path):
+    inner = [launcher, "run", "--report", "inner.json", bugs / "bugs", "race"]
+    done = cudaemu("run", "--checks", "default,leak", *REPORTS, "sh", "-c", '"$@"; true', "sh", *inner)
+    assert (done.returncode, list(hit_by(tmp_path))) == (66, ["shared-race", "leak"])
+    assert load(tmp_path / "out.json")["findings"] == load(tmp_path / "inner.json")["findings"]
+
+
+def test_workers_follow_affinity_and_share_the_cores(cudaemu, bugs):
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    if len(cores) < 2:
+        pytest.skip("there is one core")
+
+    def workers(allowed, *command):
+        return int(cudaemu("run", *command, preexec_fn=lambda: os.sched_setaffinity(0, allowed)).stdout)
+
+    alone = [bugs / "bugs", "wide", "threads"]
+    assert (workers(cores, *alone), workers(cores[:1], *alone), workers(cores[:1], "--threads", "3", *alone)) == (2, 1, 3)
+    script = 'mkfifo up; "$0" clean ready trickle >up & read word <up; "$0" wide threads; kill $!'
+    assert workers(cores, "sh", "-c", script, bugs / "bugs") == 1
+
+
+def is_alive(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("victim", "how"),
+    [("program", signal.SIGKILL), ("group", signal.SIGINT), ("launcher", signal.SIGTERM), ("launcher", signal.SIGKILL)],
+)
+def test_findings_of_a_running_launch_outlive_a_signal(launcher, bugs, tmp_path, victim, how):
+    script = """sh -c 'echo $$; exec "$0" race linger-overrun pause' "$0"; kill -9 $$"""
+    command = [launcher, "run", *REPORTS, "sh", "-c", script, bugs / "bugs"]
+    options = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "stdout": subprocess.PIPE, "start_new_session": True}
+    # A shell's background job ignores interrupts, and so would the program.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=tmp_path, **options) as run:
+        program = int(run.stdout.readline())
+        try:
+            until(lambda: "out-of-bounds" in (tmp_path / "out.xml").read_text())
+        finally:
+            os.kill({"program": program, "group": -run.pid, "launcher": run.pid}[victim], how)
+    until(lambda: not is_alive(program))
+    for name in REPORTS[1::2]:
+        assert all(text in (tmp_path / name).read_text() for text in ("shared-race", "out-of-bounds", "did not finish"))
+    assert (victim, how) == ("launcher", signal.SIGKILL) or not list(tmp_path.glob("cudaemu-*"))
+
+
+def test_a_linked_crash_loses_nothing(bugs, tmp_path):
+    (tmp_path / "configure.json").write_text(json.dumps({"report": {"files": REPORTS[1::2]}}))
+    assert subprocess.run([bugs / "linked", "race", "sync", "abort"], cwd=tmp_path, check=False).returncode == -signal.SIGABRT
+    for name in REPORTS[1::2]:
+        assert all(text in (tmp_path / name).read_text() for text in ("shared-race", "did not finish"))
+
+
+def test_a_process_left_running_makes_the_run_incomplete(cudaemu, bugs):
+    done = cudaemu("run", "sh", "-c", 'mkfifo up; "$0" clean ready pause >up 2>&1 & read word <up; echo $!', bugs / "bugs")
+    os.kill(int(done.stdout), signal.SIGKILL)
+    assert (done.returncode, "before 1 CUDA process" in done.stderr) == (69, True)
+
+
+def watch(command, folder, wanted=None, *, terminal=True, **environment):
+    """What a command writes on stderr. It is ended once it has written `wanted`."""
+    reader, writer = pty.openpty() if terminal else os.pipe()
+    environment = os.environ | {"TERM": "xterm", "NO_COLOR": "", "FORCE_COLOR": ""} | environment
+    text = ""
+    with subprocess.Popen(command, cwd=folder, stderr=writer, env=environment) as run:
+        os.close(writer)
+        try:
+            while select.select([reader], [], [], 120)[0] and (piece := os.read(reader, 4096)):
+                text += piece.decode(errors="replace")
+                if wanted and re.search(wanted, text):
+                    run.terminate()
+        except OSError:  # So a terminal ends.
+            pass
+        os.close(reader)
+        run.terminate()
+    return text
+
+
+def test_colour(launcher, bugs, tmp_path):
+    command = [launcher, "run", "--quiet", bugs / "bugs", "race"]
+    coloured, plain = watch(command, tmp_path), watch(command, tmp_path, NO_COLOR="1")
+    assert "\x1b[1;31mshared-memory race" in coloured
+    assert re.sub("\x1b.*?m", "", coloured) == plain
+    assert "\x1b" not in watch(command, tmp_path, terminal=False) + watch(command, tmp_path, TERM="dumb")
+    assert "\x1b" in watch(command, tmp_path, terminal=False, FORCE_COLOR="1")
+
+
+def test_progress(launcher, bugs, tmp_path):
+    (tmp_path / "configure.json").write_text('{"report": {"progressAfter": 0.2}}')
+    one_long = r"cudaemu: \d+ s, 1 launch; linger\(\) at 0% of its blocks"
+    for command in ([launcher, "run", bugs / "bugs"], [bugs / "linked"]):
+        assert re.search("\x1b\\[K.*" + one_long, watch([*command, "linger", "pause"], tmp_path, one_long))
+    many_short = r"^cudaemu: \d+ s, \d+ launches, 1 finding.*\n"
+    log = watch([launcher, "run", bugs / "bugs", "race", "trickle"], tmp_path, "(?m)" + many_short, terminal=False)
+    assert re.search(many_short, log, re.MULTILINE)
+    assert "\x1b" not in log
