@@ -58,6 +58,30 @@ class Generator {
     return lines_;
   }
 
+  /// Hundreds of strong stores cover each other in a few words. Then one thread, ordered after some or all, comes
+  /// there.
+  std::vector<std::string> crowds() {
+    const unsigned blockStride = space_ == "global" && below(2) == 0 ? 2048 : 0;
+    const std::string place = fmt::format("mov.u64 %rd3, {}; mad.wide.u32 %rd3, %r9, {}, %rd3;", base(), blockStride);
+    const bool isNarrow = below(4) == 0;
+    for (unsigned step = 0, steps = 3 + below(3); step < steps; ++step) {
+      // The first step has threads that the others lack.
+      lines_.push_back(fmt::format(
+          "{} mad.lo.u32 %r2, %r1, %r1, {}; rem.u32 %r2, %r2, {}; mad.wide.u32 %rd3, %r2, 4, %rd3; "
+          "setp.lt.u32 %p1, %r0, {}; @%p1 st.relaxed.{}.{}.u32 [%rd3], 1;",
+          place, step, oneOf({7U, 11U}), step == 0 ? oneOf({64U, 65U, 96U}) : 64, isNarrow ? scope() : "gpu", space_));
+    }
+    lines_.emplace_back(oneOf({"bar.sync 0;", "setp.lt.u32 %p3, %r0, 64; @%p3 bar.sync 1, 64;"}));
+    const unsigned last = below(64);
+    if (below(2) == 0) {
+      lines_.push_back(fmt::format("setp.eq.u32 %p1, %r1, {}; setp.eq.u32 %p2, %r1, {};", kThreads, last));
+      handOver(2, kThreads, last);
+    }
+    lines_.push_back(
+        fmt::format("{} setp.eq.u32 %p2, %r1, {}; @%p2 ld.{}.u32 %r4, [%rd3+{}];", place, last, space_, 4 * below(7)));
+    return lines_;
+  }
+
  private:
   unsigned below(unsigned count) { return static_cast<unsigned>(random_() % count); }
   template <class T>
@@ -156,6 +180,8 @@ void compareOn(unsigned seeds, std::vector<std::string> (Generator::*generate)()
 TEST_CASE("the detector agrees with the model on hand-overs of mixed scopes") { compareOn(600, &Generator::relay); }
 
 TEST_CASE("the detector agrees with the model on patterns of many threads") { compareOn(500, &Generator::sweeps); }
+
+TEST_CASE("the detector agrees with the model on crowds of strong stores") { compareOn(100, &Generator::crowds); }
 
 }  // namespace
 }  // namespace cudaemu::tests
