@@ -41,7 +41,8 @@ struct Record {
     begin = static_cast<uint8_t>(pattern.begin());
     end = static_cast<uint8_t>(pattern.end());
   }
-  bool mayOverlap(const Record& other) const { return begin < other.end && other.begin < end; }
+  /// One comparison, since each of the usual two would be a coin toss for the CPU.
+  bool mayOverlap(const Record& other) const { return ((begin - other.end) & (other.begin - end)) < 0; }
   Stamp stamp() const { return {block, time, actor}; }
 };
 
