@@ -71,7 +71,7 @@ Outcome Block::run() {
       engine_->run(liveWarps_ & ~resting);
       isInOtherEngine_ = false;
     }
-    if (launch.mustStop()) return Outcome::Waiting;
+    if (launch.mustStop() || (liveWarps_ != 0 && launch.isOverdue())) return Outcome::Waiting;
     for (const unsigned turn : LanesOf{std::rotr(liveWarps_ & ~resting, static_cast<int>(firstWarp_))}) {
       Warp& warp = warps_[(turn + firstWarp_) % kWarpSize];
       if (warp.status() == Warp::Status::Parked) continue;

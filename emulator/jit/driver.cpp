@@ -50,7 +50,7 @@ class Driver final : public BlockEngine, Context {
       : Context{}, block_(block), launch_(block.launch), kernel_(kernel), tiering_(tiering) {}
 
   bool takesStart() override {
-    barriersPassed_ = 0;
+    barriersPassed_ = owingYield_ = 0;
     // A cluster's barrier counts the live lanes of blocks that have not run yet, so their warps must be started.
     isFresh_ = regionAt(0) != nullptr && launch_.config().cluster.volume() == 1;
     unstarted_ = isFresh_ ? block_.liveWarps() : 0;
@@ -168,6 +168,7 @@ class Driver final : public BlockEngine, Context {
       if (stop >= kExited || warps != block_.liveWarps() || regionAt(stop) == nullptr || launch_.mustStop()) break;
       if (++barriersPassed_ % kBarriersPerTurn == 0) {
         for (const unsigned n : LanesOf{warps}) giveBack(n, plan_->barrierBefore(stop), true);
+        owingYield_ = warps;
         return;
       }
       block_.passBarrier();
@@ -197,6 +198,8 @@ class Driver final : public BlockEngine, Context {
 
   /// Moves a warp's state here, and gives its entry, if compiled code can go on with it.
   uint32_t take(Warp& warp) {
+    if (warp.status() == Warp::Status::Yielded) owingYield_ &= ~laneBit(warp.index);
+    if (hasLane(owingYield_, warp.index)) return ptx::kNone;
     warp.wake();
     if (warp.status() != Warp::Status::Ready || warp.splits().size() != 1 || warp.isStepped()) return ptx::kNone;
     const Split& split = warp.splits()[0];
@@ -332,6 +335,7 @@ class Driver final : public BlockEngine, Context {
   uint32_t firstEntry_ = 0;
   uint32_t unstarted_ = 0;
   uint32_t barriersPassed_ = 0;
+  uint32_t owingYield_ = 0;  ///< Warps that stay in the interpreter until their next back edge.
   bool isFresh_ = false;
 };
 

@@ -131,6 +131,20 @@ TEST_CASE("the interpreter runs a kernel that cannot be compiled") {
   CHECK_THAT(device.failures, ContainsSubstring("/no/such/jit.so"));
 }
 
+TEST_CASE("a loop around barriers lets a later block start, and heeds the time limit") {
+  const std::string kernel = tests::kernelWith(
+      "mov.u32 %r1, %ctaid.x; setp.eq.u32 %p1, %r1, 1; @%p1 st.volatile.global.u32 [%rd0], 1; @%p1 exit;"
+      "again: ld.volatile.global.u32 %r2, [%rd1]; st.shared.u32 [seen], %r2; bar.sync 0;"
+      "ld.shared.u32 %r2, [seen]; bar.sync 0; setp.eq.u32 %p2, %r2, 0; @%p2 bra again;",
+      ".shared .u32 seen;");
+  JitDevice device;
+  const uint64_t flag = device.allocate(4);
+  device.machine.timeoutSeconds = 60;
+  CHECK(device.run(kernel, {{2}, {128}, {flag, flag}}) == FaultKind::None);
+  device.machine.timeoutSeconds = 0.05;
+  CHECK(device.run(kernel, {{2}, {128}, {flag, device.allocate(4)}}) == FaultKind::Timeout);
+}
+
 TEST_CASE("a damaged or unwritable cache costs only a compilation") {
   namespace fs = std::filesystem;
   std::string folder = fs::temp_directory_path() / "cudaemu-test-XXXXXX";
