@@ -350,7 +350,8 @@ llvm::BasicBlock* Emitter::leaving(bool after, Stop flags) {
   const llvm::IRBuilderBase::InsertPointGuard restore(b);
   llvm::BasicBlock* block = newBlock();
   b.SetInsertPoint(block);
-  const uint32_t number = 2 * position + (after ? 1 : 0);
+  const bool restarts = !after && position < restartsBefore && instruction().hasEffect(ptx::kReads | ptx::kWrites);
+  const uint32_t number = restarts ? 0 : 2 * position + (after ? 1 : 0);
   const Handover& point = plan.handover(number);
   storeState(point.live);
   for (size_t n = 0; n < point.waiting.size(); ++n)

@@ -110,6 +110,9 @@ class Emitter {
   llvm::Value* later = nullptr;            ///< As in WarpState.
   llvm::PHINode* stopped = nullptr;        ///< Heads the block that turns to the next warp.
   std::vector<bool> isWritten;             ///< By register: whether the region writes it.
+  /// Up to here a thread has changed nothing, so after a failed test it starts again, and no state need be kept for
+  /// that.
+  uint32_t restartsBefore = 0;
 
   uint32_t position = 0;
   llvm::Value* active = nullptr;

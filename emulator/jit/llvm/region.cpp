@@ -3,9 +3,11 @@
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "emulator/code/register_map.h"
+#include "emulator/jit/access_form.h"
 #include "emulator/jit/llvm/emitter.h"
 
 namespace cudaemu::emulator::jit {
@@ -60,6 +62,25 @@ class Reach {
   std::vector<BlockId> pending_;
 };
 
+/// The first position that a thread can reach after it has written memory, or made an access that is not inline.
+uint32_t firstAfterEffect(const Plan& plan) {
+  uint32_t first = 0;
+  for (const ptx::Instruction& instruction : plan.code.instructions) {
+    const bool isPure =
+        instruction.opcode() == ptx::Opcode::Ld
+            ? formAt(plan, first) || instruction.mnemonic->space() == ptx::Space::Param
+            : instruction.hasEffect(ptx::kJumps) || ptx::factsOf(instruction.opcode()).family <= ptx::Family::Move;
+    ++first;
+    if (!isPure) break;
+  }
+  for (const ptx::BasicBlock& block : plan.cfg.blocks | std::views::reverse) {
+    for (const BlockId next : block.successors) {
+      if (block.end >= first) first = std::min(first, plan.cfg.blocks[next].begin);
+    }
+  }
+  return first;
+}
+
 class RegionEmitter {
  public:
   RegionEmitter(const Plan& plan, llvm::Function& function, const Reach& reach, unsigned width)
@@ -77,6 +98,7 @@ class RegionEmitter {
     e_.active = lanes ? static_cast<V>(b_.getInt32(*lanes))
                       : e_.load(b_.getInt32Ty(), e_.at(e_.state, offsetof(WarpState, lanes)));
     if (plan_.isByThread) emitThreadLoop();
+    if (plan_.isByThread && entry == 0) e_.restartsBefore = firstAfterEffect(plan_);
     b_.CreateStore(b_.getInt32(kBudget), budget_);
     for (BlockId block = 0; block < plan_.cfg.blocks.size(); ++block)
       b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
