@@ -84,7 +84,50 @@ bool isOutside(const Level& level, Indices at, unsigned axis) {
   return static_cast<uint32_t>(at[axis]) >= level.size[axis];
 }
 
+Texel unpack(const Texture& texture, const std::byte* bytes) {
+  const auto as = [count = texture.channelCount]<class T>(const T* channels) {
+    const auto channel = [&](unsigned n) { return n < count ? static_cast<uint32_t>(channels[n]) : 0; };
+    return Texel{channel(0), channel(1), channel(2), channel(3)};
+  };
+  const bool isSigned = texture.channel == Channel::Signed;
+  if (texture.channelBytes == 4) return as(reinterpret_cast<const uint32_t*>(bytes));
+  if (texture.channelBytes == 2)
+    return isSigned ? as(reinterpret_cast<const int16_t*>(bytes)) : as(reinterpret_cast<const uint16_t*>(bytes));
+  return isSigned ? as(reinterpret_cast<const int8_t*>(bytes)) : as(reinterpret_cast<const uint8_t*>(bytes));
+}
+
+Texel convert(const Texture& texture, Texel raw) {
+  const float most = static_cast<float>((1U << (8 * texture.channelBytes % 32)) - 1);
+  for (unsigned n = 0; n < texture.channelCount; ++n) {
+    if (texture.channel == Channel::Float && texture.channelBytes == 2) raw[n] = asBits(kF16.widen(raw[n]));
+    if (!texture.normalisesValues) continue;
+    const float value = std::fmax(
+        static_cast<float>(static_cast<int32_t>(raw[n])) / (texture.channel == Channel::Signed ? (most - 1) / 2 : most),
+        -1.0F);
+    raw[n] = asBits(texture.isSrgb && n < 3 ? fromSrgb(raw[n]) : value);
+  }
+  return raw;
+}
+
 }  // namespace
+
+Texel texelAt(const Texture& texture, const std::byte* bytes) {
+  const Texel raw = unpack(texture, bytes);
+  return texture.channelBytes == 4 && !texture.normalisesValues ? raw : convert(texture, raw);
+}
+
+void findSoleTexels(const Texture& texture, unsigned axis, const float* coordinates, PerLane<int32_t>& indices) {
+  const auto size = static_cast<double>(texture.levels[0].size[axis]);
+  const double scale = texture.normalisesCoordinates ? size : 1;
+  const bool isLinear = texture.filtersTexels;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    const double x = coordinates[lane] * scale;
+    const bool isInside = x >= 0 && x < size;
+    const auto index = static_cast<int32_t>(isInside ? x : -1);
+    const double pastCentre = (x - index - 0.5) * kWhole;
+    indices[lane] = !isLinear || (pastCentre >= -0.5 && pastCentre < 0.5) ? index : -1;
+  }
+}
 
 /// Two neighbours on one axis, and the weight of the second.
 struct Sampler::Span {
@@ -150,15 +193,7 @@ Texel Sampler::load(const Level& level, Indices at) const {
   const uint64_t address = level.rowAt(static_cast<uint32_t>(at[1]), static_cast<uint32_t>(at[2])) +
                            uint64_t{size} * static_cast<uint32_t>(at[0]);
   const ScatteredAccess access{{&site_, AccessKind::Load, ptx::Space::Global, size, 1}};
-  access.make(warp_, lane_, address, [&](const std::byte* bytes) {
-    const auto unpack = [&]<class T>(const T* channels) { std::copy_n(channels, texture_.channelCount, raw.begin()); };
-    const bool isSigned = texture_.channel == Channel::Signed;
-    if (texture_.channelBytes == 4) return unpack(reinterpret_cast<const uint32_t*>(bytes));
-    if (texture_.channelBytes == 2)
-      return isSigned ? unpack(reinterpret_cast<const int16_t*>(bytes))
-                      : unpack(reinterpret_cast<const uint16_t*>(bytes));
-    isSigned ? unpack(reinterpret_cast<const int8_t*>(bytes)) : unpack(reinterpret_cast<const uint8_t*>(bytes));
-  });
+  access.make(warp_, lane_, address, [&](const std::byte* bytes) { raw = unpack(texture_, bytes); });
   return raw;
 }
 
@@ -233,19 +268,6 @@ void Sampler::addLevel(Taps& taps, const Level& level, int32_t weight) const {
   }
 }
 
-Texel Sampler::convert(Texel raw) const {
-  const float most = static_cast<float>((1U << (8 * texture_.channelBytes % 32)) - 1);
-  for (unsigned n = 0; n < texture_.channelCount; ++n) {
-    if (texture_.channel == Channel::Float && texture_.channelBytes == 2) raw[n] = asBits(kF16.widen(raw[n]));
-    if (!texture_.normalisesValues) continue;
-    const float value = std::fmax(static_cast<float>(static_cast<int32_t>(raw[n])) /
-                                      (texture_.channel == Channel::Signed ? (most - 1) / 2 : most),
-                                  -1.0F);
-    raw[n] = asBits(texture_.isSrgb && n < 3 ? fromSrgb(raw[n]) : value);
-  }
-  return raw;
-}
-
 Texel Sampler::blend(const Taps& taps) const {
   Texel result{};
   if (texture_.normalisesValues) {  // The result has 16 bits.
@@ -264,7 +286,7 @@ Texel Sampler::blend(const Taps& taps) const {
   const int digits = texture_.channelBytes == 4 ? 24 : 11;
   const int kept = texture_.isSrgb ? 8 : digits + 4;
   std::array<Texel, 24> values;
-  for (unsigned k = 0; k < taps.count; ++k) values[k] = convert(taps.texels[k]);
+  for (unsigned k = 0; k < taps.count; ++k) values[k] = convert(texture_, taps.texels[k]);
   for (unsigned n = 0; n < std::min<unsigned>(texture_.channelCount, texture_.isSrgb ? 3 : 4); ++n) {
     std::array<int, 4> fields{};
     for (unsigned k = 0; k < taps.count; ++k) {
@@ -297,7 +319,7 @@ Texel Sampler::sample(float level) const {
   Taps taps;
   addLevel(taps, texture_.levels[finer], kWhole - fixed % kWhole);
   if (fixed % kWhole != 0) addLevel(taps, texture_.levels[finer + 1], fixed % kWhole);
-  return taps.count == 1 && !(texture_.filtersTexels && texture_.normalisesValues) ? convert(taps.texels[0])
+  return taps.count == 1 && !(texture_.filtersTexels && texture_.normalisesValues) ? convert(texture_, taps.texels[0])
                                                                                    : blend(taps);
 }
 
@@ -306,7 +328,7 @@ Texel Sampler::gather(unsigned channel) const {
   const int32_t x = spanOf(level, 0, true).first;
   const int32_t y = spanOf(level, 1, true).first;
   const auto read = [&](int32_t right, int32_t up) {
-    return convert(loadAddressed(level, {x + right, y + up, slice_}))[channel];
+    return convert(texture_, loadAddressed(level, {x + right, y + up, slice_}))[channel];
   };
   return {read(0, 1), read(1, 1), read(1, 0), read(0, 0)};
 }
@@ -315,7 +337,7 @@ Texel Sampler::fetch(Indices at, int32_t level) const {
   if (level < 0 || level >= texture_.levelCount) return {};
   for (unsigned axis = 0; axis < 3; ++axis) at[axis] = static_cast<int32_t>(int64_t{at[axis]} + offset_[axis]);
   if (geometry_.axes < 3) at[2] = slice_;
-  return convert(load(texture_.levels[static_cast<size_t>(level)], at));
+  return convert(texture_, load(texture_.levels[static_cast<size_t>(level)], at));
 }
 
 /// How far `step` moves a cube's direction on its own face, with the next face unfolded beside it.

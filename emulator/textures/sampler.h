@@ -10,6 +10,11 @@ using Texel = std::array<uint32_t, 4>;
 using Point = std::array<float, 3>;
 using Indices = std::array<int32_t, 3>;
 
+/// What a lookup of only this texel gives.
+Texel texelAt(const Texture& texture, const std::byte* bytes);
+/// For each lane, the texel of level 0 that has all the weight along one axis. Negative if only a `Sampler` can tell.
+void findSoleTexels(const Texture& texture, unsigned axis, const float* coordinates, PerLane<int32_t>& indices);
+
 /// One lane's lookup, with an H100's arithmetic. Each texel that counts is a checked and observed load.
 class Sampler {
  public:
@@ -36,7 +41,6 @@ class Sampler {
   Texel load(const Texture::Level& level, Indices at) const;
   Texel loadAddressed(const Texture::Level& level, Indices at) const;
   Texel loadAcrossEdge(const Texture::Level& level, Indices at) const;
-  Texel convert(Texel raw) const;
   Texel blend(const Taps& taps) const;
 
   Warp& warp_;

@@ -1,7 +1,7 @@
 // `tex`, `tld4`, `txq` and `suq` (PTX ISA 9.7.10).
 
 #include "emulator/execution/operands.h"
-#include "emulator/execution/region.h"
+#include "emulator/execution/scattered_access.h"
 #include "emulator/narrow_floats.h"
 #include "emulator/textures/sampler.h"
 
@@ -45,16 +45,58 @@ struct Lookup {
                                          : sampler.levelFor(floats(alongX), floats(alongY)));
   }
 
-  bool run(const Op& op, Warp& warp) const {
-    for (const unsigned lane : LanesOf{warp.active}) {
-      const Texture* texture = findTexture(warp, *op.site, place.handle, lane, Texture::kTextureMagic);
-      Texel texel = texture == nullptr ? Texel{} : lookUp(op, warp, lane, *texture);
-      if (warp.alive() == 0) return false;
-      if (resultType == Type::F16 || resultType == Type::F16x2) {
-        for (uint32_t& channel : texel) channel = kF16.narrow(std::bit_cast<float>(channel));
+  /// Reads at once for the lanes that want just one texel inside `first`'s texture, and returns them.
+  Mask readSoleTexels(const Op& op, Warp& warp, unsigned first, const Texture& texture, PerLane<Texel>& texels) const {
+    const bool blends =
+        !hasWholeCoordinates && texture.filtersTexels && (texture.normalisesValues || geometry.axes == 1);
+    if (blends || gathered || !offset.empty() || geometry.isCube || geometry.isLayered || texture.levelCount != 1)
+      return 0;
+    std::array<PerLane<int32_t>, 3> at{};
+    for (unsigned axis = 0; axis < geometry.axes; ++axis) {
+      if (hasWholeCoordinates) {
+        std::copy_n(warp.lanes<int32_t>(place.coordinates[axis]), kWarpSize, at[axis].begin());
+      } else {
+        findSoleTexels(texture, axis, warp.lanes<float>(place.coordinates[axis]), at[axis]);
       }
-      if (resultType == Type::F16x2) texel = {texel[0] | texel[1] << 16, texel[2] | texel[3] << 16};
-      for (size_t n = 0; n < results.size(); ++n) warp.lanes<uint32_t>(results[n])[lane] = texel[n];
+    }
+    const Texture::Level& finest = texture.levels[0];
+    const uint64_t* handles = warp.lanes<uint64_t>(place.handle);
+    PerLane<uint64_t> addresses;
+    Mask lanes = 0;
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+      const auto [x, y, z] = std::array<uint32_t, 3>{
+          static_cast<uint32_t>(at[0][lane]), static_cast<uint32_t>(at[1][lane]), static_cast<uint32_t>(at[2][lane])};
+      addresses[lane] = finest.rowAt(y, z) + uint64_t{texture.texelBytes()} * x;
+      const bool isPlain =
+          handles[lane] == handles[first] && (wordIn(warp, level, lane) | wordIn(warp, place.sample, lane)) == 0;
+      lanes |= isPlain && x < finest.size[0] && y < finest.size[1] && z < finest.size[2] ? laneBit(lane) : 0;
+    }
+    const ScatteredAccess access{{op.site, AccessKind::Load, ptx::Space::Global, texture.texelBytes(), 1}};
+    access.make(warp, lanes & warp.active, addresses.data(),
+                [&](unsigned lane, const std::byte* bytes) { texels[lane] = texelAt(texture, bytes); });
+    return lanes;
+  }
+
+  bool run(const Op& op, Warp& warp) const {
+    PerLane<Texel> texels{};
+    for (Mask rest = warp.active; rest != 0;) {
+      const unsigned lane = firstLane(rest);
+      const Texture* texture = findTexture(warp, *op.site, place.handle, lane, Texture::kTextureMagic);
+      if (texture != nullptr && rest == warp.active) rest &= ~readSoleTexels(op, warp, lane, *texture, texels);
+      if (texture != nullptr && hasLane(rest, lane) && warp.alive() != 0)
+        texels[lane] = lookUp(op, warp, lane, *texture);
+      if (warp.alive() == 0) return false;
+      rest &= ~laneBit(lane);
+    }
+    if (resultType == Type::F16 || resultType == Type::F16x2) {
+      for (Texel& texel : texels) {
+        for (uint32_t& channel : texel) channel = kF16.narrow(std::bit_cast<float>(channel));
+        if (resultType == Type::F16x2) texel = {texel[0] | texel[1] << 16, texel[2] | texel[3] << 16};
+      }
+    }
+    for (size_t n = 0; n < results.size(); ++n) {
+      auto* words = warp.lanes<uint32_t>(results[n]);
+      for (const unsigned lane : LanesOf{warp.active}) words[lane] = texels[lane][n];
     }
     if (isResident) warp.setPredicate(*isResident, kAllLanes);
     return true;
