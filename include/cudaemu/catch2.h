@@ -43,6 +43,8 @@ class Catch2Listener : public CUDAEMU_CATCH2_BASE {
                                       Catch::ResultDisposition::ContinueOnFailure);
       handler.handleMessage(Catch::ResultWas::ExplicitFailure, std::string(failure));
       complete(handler);
+      // Reporters hear next. JUnit's leaves out a section that counts no assertion.
+      ++const_cast<Catch::SectionStats&>(section).assertions.failed;
     }
     Base::sectionEnded(section);
   }

@@ -37,12 +37,14 @@ void assign(bool& field, const Key& key, const json::value& value) {
 }
 
 void assign(int64_t& field, const Key& key, const json::value& value) {
-  if (!value.is_int64() || value.get_int64() < key.least || value.get_int64() > key.most) {
+  json::error_code error;
+  const auto number = value.to_number<int64_t>(error);  // 7.0 is whole too.
+  if (error || number < key.least || number > key.most) {
     refuse(key, value,
            key.most == INT64_MAX ? fmt::format("a whole number from {}", key.least)
                                  : fmt::format("a whole number from {} to {}", key.least, key.most));
   }
-  field = value.get_int64();
+  field = number;
 }
 
 void assign(double& field, const Key& key, const json::value& value) {

@@ -44,6 +44,8 @@ RunFolder::~RunFolder() {
 analysis::Report RunFolder::merged() const {
   analysis::Report report;
   for (const fs::path& file : reportsIn(path_)) report.merge(analysis::reportFromJson(config::readFile(file)));
+  // A process may have died before it saved a finding's count.
+  for (analysis::Finding& finding : report.findings) finding.count = std::max<uint64_t>(finding.count, 1);
   return report;
 }
 

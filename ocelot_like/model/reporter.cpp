@@ -43,7 +43,8 @@ void Reporter::onFinding(const Report& report, const analysis::Finding& finding)
   findings_ = report.findings.size();
   const bool halts = configuration_.haltOnFirst && report.fails();
   if (halts) isOver_ = true;
-  save(report);  // First, as a closed pipe on stderr ends the process.
+  // Saving comes first, as a closed pipe on stderr ends the process.
+  if (halts || !(saveIfAffordable(report) || saveAlone(finding))) save(report);
   if (report.fails(finding)) failParentsTest(analysis::toText(finding));
   config::print(analysis::toText(finding, {.isColoured = config::wantsColour()}));
   if (!halts) return;
@@ -58,16 +59,29 @@ void Reporter::onIncomplete(const Report& report, const std::string& reason) {
 }
 
 /// The report is saved each time until that has taken a while, and then for a twentieth of the time.
-void Reporter::saveIfAffordable(const Report& report) {
+bool Reporter::saveIfAffordable(const Report& report) {
   constexpr int kShare = 20;
   const auto start = std::chrono::steady_clock::now();
-  if (start < nextSave_) return;
+  if (start < nextSave_) return false;
   save(report);
   nextSave_ += kShare * (std::chrono::steady_clock::now() - start);
+  return true;
+}
+
+/// Writing the whole report for each of many findings would take quadratic time. The launcher can merge them instead.
+bool Reporter::saveAlone(analysis::Finding finding) try {
+  if (!hasLauncher()) return false;
+  finding.count = 0;  // The run file will have it.
+  loneFiles_.push_back(config::newRunFile(runFile_.substr(0, runFile_.rfind('/'))));
+  config::writeFile(loneFiles_.back(), analysis::toJson(Report{.findings = {std::move(finding)}}));
+  return true;
+} catch (const config::Error&) {
+  return false;
 }
 
 void Reporter::saveChanges() {
-  if (collector_.revision() != revisionSaved_) collector_.inspect(std::bind_front(&Reporter::saveIfAffordable, this));
+  if (collector_.revision() != revisionSaved_ || (hasLauncher() && launches_ != launchesSaved_))
+    collector_.inspect(std::bind_front(&Reporter::saveIfAffordable, this));
 }
 
 void Reporter::countLaunch() {
@@ -80,8 +94,13 @@ void Reporter::countLaunch() {
 
 void Reporter::save(const Report& report) {
   revisionSaved_ = collector_.revision();
+  launchesSaved_ = report.launches;
   try {
-    if (hasLauncher()) return config::writeFile(runFile_, analysis::toJson(report));
+    if (hasLauncher()) {
+      config::writeFile(runFile_, analysis::toJson(report));
+      for (const std::string& file : std::exchange(loneFiles_, {})) std::remove(file.c_str());
+      return;
+    }
     if (!savesFiles() && !configuration_.timeKernels) return;
     Report soFar = report;
     if (!isOver_) soFar.incomplete.emplace_back(analysis::kUnfinished);

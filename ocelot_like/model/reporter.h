@@ -32,7 +32,8 @@ class Reporter {
   // The collector is locked in these.
   void onFinding(const analysis::Report& report, const analysis::Finding& finding);
   void onIncomplete(const analysis::Report& report, const std::string& reason);
-  void saveIfAffordable(const analysis::Report& report);
+  bool saveIfAffordable(const analysis::Report& report);
+  bool saveAlone(analysis::Finding finding);
   void save(const analysis::Report& report);
 
   const config::Configuration& configuration_;
@@ -41,6 +42,8 @@ class Reporter {
   std::atomic<size_t> findings_ = 0;
   std::atomic<bool> isOver_ = false;
   std::atomic<uint64_t> revisionSaved_ = 0;
+  std::atomic<uint64_t> launchesSaved_ = 0;
+  std::vector<std::string> loneFiles_;  ///< Of the findings that the run file lacks.
   std::string lastComplaint_;
   std::chrono::steady_clock::time_point nextSave_ = std::chrono::steady_clock::now() - std::chrono::seconds(5);
   analysis::Collector collector_;

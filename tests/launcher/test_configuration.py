@@ -25,7 +25,7 @@ def test_the_shipped_file_shows_every_default(cudaemu):
 
 
 def test_a_file_as_people_save_it(cudaemu, tmp_path):
-    text = '\ufeff// mine\r\n{ /* "a": { */ "executive": {\r\n\t"seed": 7, // é\r\n},\r\n} // end'
+    text = '\ufeff// mine\r\n{ /* "a": { */ "executive": {\r\n\t"seed": 7.0, // é\r\n},\r\n} // end'
     (tmp_path / "configure.json").write_bytes(text.encode())
     assert settings(cudaemu("config"))["executive"]["seed"] == 7
 
@@ -52,6 +52,7 @@ def test_options_beat_the_named_file_which_beats_the_folders(cudaemu, tmp_path):
         (b'{"trace": {"raceDetecter": {}}}', "unknown key trace.raceDetecter; the nearest valid one is trace.raceDetector"),
         (b'{"report": {"seed": 1}}', "the nearest valid one is executive.seed"),
         (b'{"report": {"haltOnFirst": "yes"}}', 'report.haltOnFirst must be true or false, not "yes"'),
+        (b'{"executive": {"seed": 1.5}}', "executive.seed must be a whole number"),
         (b'{"trace": {"raceDetector": false}}', "set trace.raceDetector.enabled"),
         (b'{"trace": {"x86Trace": 1}}', "trace.x86Trace must be true, false or an object"),
         (b'{"trace": {"x86Trace": {"maxBlock": 1}}}', "the nearest valid one is trace.x86Trace.maxBlocks"),

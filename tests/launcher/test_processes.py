@@ -101,6 +101,8 @@ def test_catch2(cudaemu, bugs, tmp_path):
     failed = [case.get("name") for case in cases if case.find("OverallResult").get("success") == "false"]
     assert failed == ["first", "sections", "unsupported", "unchecked"]
     assert hit_by(tmp_path) == {"shared-race": ["first", "sections"], "api-misuse": ["unchecked"]}
+    cases = ElementTree.fromstring(cudaemu("run", suite, "--reporter", "junit", "--order", "decl").stdout).iter("testcase")
+    assert [case.get("name") for case in cases if case.find("failure") is not None] == failed
     assert 0 < cudaemu("run", suite, "--abort").returncode < 128
 
 
@@ -194,6 +196,15 @@ def test_a_linked_crash_loses_nothing(bugs, tmp_path):
     assert subprocess.run([bugs / "linked", "race", "sync", "abort"], cwd=tmp_path, check=False).returncode == -signal.SIGABRT
     for name in REPORTS[1::2]:
         assert all(text in (tmp_path / name).read_text() for text in ("shared-race", "did not finish"))
+
+
+def test_a_crash_after_many_findings_loses_none(cudaemu, launcher, tmp_path):
+    start = "int cudaMalloc(char**, long), cudaFree(char*); void abort(void); int main() { char* p; cudaMalloc(&p, 8);\n"
+    (tmp_path / "many.c").write_text(start + "cudaFree(p + 1);\n" * 400 + "abort(); }")
+    folder = launcher.resolve().parents[1] / "lib"
+    subprocess.run(["cc", "-g", "many.c", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lcudaemu"], cwd=tmp_path, check=True)
+    cudaemu("run", "--report", "out.json", "./a.out")
+    assert [finding["count"] for finding in load(tmp_path / "out.json")["findings"]] == [1] * 400
 
 
 def test_a_process_left_running_makes_the_run_incomplete(cudaemu, bugs):
