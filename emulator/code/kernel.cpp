@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "emulator/code/call_bytes.h"
 #include "emulator/code/decode.h"
 #include "emulator/code/image.h"
 #include "emulator/memory/allocation.h"
@@ -16,8 +17,6 @@ namespace {
 
 using Kind = ptx::Operand::Kind;
 using ptx::Space;
-
-constexpr uint32_t kCallBytes = 16;
 
 void collect(const std::vector<ptx::Operand>& operands, Kind kind, std::set<uint32_t>& indices) {
   for (const ptx::Operand& operand : operands) {

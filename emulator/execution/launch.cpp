@@ -1,9 +1,9 @@
 #include "emulator/execution/launch.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 
+#include "emulator/clock.h"
 #include "emulator/code/image.h"
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/deadlock_watch.h"
@@ -20,10 +20,6 @@ using Interest = LaunchObserver::Interest;
 constexpr uint64_t kShuffleGroup = 8;
 constexpr uint64_t kLongestRun = 256;
 constexpr uint64_t kMostBriefInstructions = 1024;
-
-int64_t nanosecondsNow() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 }  // namespace
 
@@ -156,7 +152,7 @@ void Launch::begin() {
   }
   unstarted_ = {0, clusterGrid_.volume()};
   if (const double seconds = device_.machine.timeoutSeconds; seconds > 0)
-    deadline_ = nanosecondsNow() + static_cast<int64_t>(std::min(seconds, 1e9) * 1e9);
+    deadline_ = steadyNanoseconds() + static_cast<int64_t>(std::min(seconds, 1e9) * 1e9);
   if (device_.machine.engine != nullptr) engine_ = device_.machine.engine->prepare(*this);
   for (const auto& observer : observers_) observer->onStart();
 }
@@ -176,7 +172,7 @@ void Launch::finish() {
   threadIndices_ = {};
 }
 
-bool Launch::isOverdue() const { return deadline_ != 0 && nanosecondsNow() > deadline_; }
+bool Launch::isOverdue() const { return deadline_ != 0 && steadyNanoseconds() > deadline_; }
 
 uint64_t Launch::shuffle(uint64_t key) const {
   const uint64_t mixed = (key + device_.machine.seed * 0x9e3779b97f4a7c15) * 0xd6e8feb86659fd93;

@@ -4,17 +4,13 @@
 
 #include <algorithm>
 
+#include "emulator/code/call_bytes.h"
 #include "emulator/definedness/undefined_values.h"
 #include "emulator/device.h"
 #include "emulator/execution/block.h"
 #include "emulator/execution/launch.h"
 
 namespace cudaemu::emulator {
-namespace {
-
-constexpr uint32_t kCallBytes = 16;
-
-}  // namespace
 
 Frame& Warp::newFrame(const DecodedRoutine& routine, uint32_t base) {
   if (spareFrames_.empty()) spareFrames_.push_back(frames_.emplace_back(std::make_unique<Frame>()).get());

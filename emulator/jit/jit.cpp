@@ -7,12 +7,12 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <ctime>
 #include <deque>
 #include <future>
 #include <numeric>
 #include <thread>
 
+#include "emulator/clock.h"
 #include "emulator/code/image.h"
 #include "emulator/execution/launch.h"
 #include "emulator/jit/driver.h"
@@ -32,12 +32,6 @@ constexpr int64_t kShortestGain = 5'000;
 constexpr int64_t kLongestGap = 1'000'000;
 /// A loop gets an entry of its own once warps have stood at its head this often, each time after 64 iterations.
 constexpr uint32_t kHotMisses = 256;
-
-int64_t now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 class Jit final : public Engine {
  public:
@@ -155,7 +149,7 @@ class JitLaunch final : public LaunchEngine, Tiering {
  private:
   /// Polls come often, so a long gap is time in which the machine ran something else.
   int64_t countTime() {
-    const int64_t time = now();
+    const int64_t time = steadyNanoseconds();
     const int64_t step = std::clamp<int64_t>(time - counted_.exchange(time), 0, kLongestGap);
     kernel_->nanosecondsRun += step;
     return elapsed_ += step;
@@ -188,7 +182,7 @@ class JitLaunch final : public LaunchEngine, Tiering {
   Jit& jit_;
   const Launch& launch_;
   std::shared_ptr<CompiledKernel> kernel_;
-  std::atomic<int64_t> counted_ = now();
+  std::atomic<int64_t> counted_ = steadyNanoseconds();
   std::atomic<int64_t> elapsed_ = 0;
   std::atomic<uint64_t> started_ = 0;
 };

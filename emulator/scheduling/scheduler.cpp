@@ -7,6 +7,7 @@
 #include <csignal>
 #include <utility>
 
+#include "emulator/clock.h"
 #include "emulator/float_mode.h"
 #include "emulator/tool.h"
 
@@ -44,9 +45,9 @@ class DefaultFloatMode {
 /// Sleeping and waking take longer than a small launch, so a thread that expects news soon first looks for it a while.
 template <class Condition>
 bool comesSoon(Condition condition) {
-  constexpr auto kPatience = std::chrono::microseconds(20);
+  constexpr int64_t kPatience = 20'000;
   if (condition()) return true;
-  for (const auto start = std::chrono::steady_clock::now(); std::chrono::steady_clock::now() - start < kPatience;) {
+  for (const int64_t end = steadyNanoseconds() + kPatience; steadyNanoseconds() < end;) {
     _mm_pause();
     if (condition()) return true;
   }
@@ -251,7 +252,7 @@ void Scheduler::complete(Lock& lock, OperationPtr operation) {
     lock.unlock();
     each->finish();
     for (Tool* tool : tools_) tool->onComplete(*each);
-    each->completionTime_ = std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+    each->completionTime_ = steadyNanoseconds();
     acquire(lock);
     each->complete_.store(true, std::memory_order_release);
     --stalemate_.runnable;
