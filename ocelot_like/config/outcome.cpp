@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "analysis/findings/text.h"
 #include "analysis/reports/formats.h"
@@ -60,6 +61,8 @@ void writeViews(const std::vector<std::string>& paths, const analysis::Report& r
         analysis::kReportFormats, [&](const analysis::ReportFormat& each) { return path.ends_with(each.extension); });
     if (format == analysis::kReportFormats.end())
       throw Error("cannot write " + path + ": a report's name must end in .json, .sarif, .html or .xml");
+    std::error_code ignored;  // The write will say why.
+    std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
     writeFile(path, format->write(report));
   }
 }

@@ -12,8 +12,10 @@
 #include <cstring>
 #include <span>
 
+#include "analysis/findings/text.h"
 #include "ocelot_like/config/cores.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/witness.h"
 
 namespace cudaemu::config {
 namespace {
@@ -22,11 +24,25 @@ using Clock = std::chrono::steady_clock;
 
 constexpr unsigned kSeats = 512;
 
+struct Label {
+  void set(std::string_view text) { letters[text.copy(letters.data(), letters.size() - 1)] = 0; }
+  std::string get() const { return {letters.begin(), std::ranges::find(letters, 0)}; }
+
+  std::array<char, 120> letters;
+};
+
 struct Seat {
   bool isBusy() const { return Clock::now().time_since_epoch().count() < busyUntil; }
+  /// Whether something is lost if its process ends now.
+  bool owes() const {
+    return standing == Roster::Standing::Failing || (standing == Roster::Standing::Working && openLaunches != 0);
+  }
 
   std::atomic<Clock::rep> busyUntil;  ///< It lapses, so a process that dies soon stops counting.
-  std::array<char, 120> activity;     ///< Only ever shown, so a torn one does no harm.
+  std::atomic<int> openLaunches;
+  std::atomic<Roster::Standing> standing;
+  Label process;
+  Label activity;  ///< Only ever shown, so a torn one does no harm.
 };
 
 flock lockOn(unsigned seat) {
@@ -85,9 +101,30 @@ std::unique_ptr<Roster> Roster::join() {
   return nullptr;
 }
 
+Roster* Roster::own() noexcept try {
+  static Roster* const only = join().release();  // It is needed until the last exit handler.
+  return only;
+} catch (const std::exception&) {
+  return nullptr;
+}
+
+void Roster::declare(Standing standing) noexcept {
+  if (Roster* roster = own()) roster->page_->seats[roster->seat_].standing = standing;
+}
+
 bool Roster::takeSeat(unsigned seat) {
   seat_ = seat;
-  if (flock lock = lockOn(seat); fcntl(descriptor_, F_SETLK, &lock) != 0) return false;
+  flock lock = lockOn(seat);
+  if (fcntl(descriptor_, F_SETLK, &lock) != 0) return false;
+  Seat& taken = page_->seats[seat];
+  if (taken.owes()) {  // It is kept for the launcher to read.
+    lock.l_type = F_UNLCK;
+    fcntl(descriptor_, F_SETLK, &lock);
+    return false;
+  }
+  taken.openLaunches = 0;
+  taken.standing = Standing::Working;
+  taken.process.set(analysis::toText(thisProcess()));
   for (unsigned used = page_->used; used <= seat && !page_->used.compare_exchange_weak(used, seat + 1);) continue;
   return true;
 }
@@ -101,8 +138,10 @@ void Roster::publish(uint64_t moreLaunches, bool isBusy, std::string_view activi
   Seat& seat = page_->seats[seat_];
   page_->launches += moreLaunches;
   seat.busyUntil = isBusy ? (Clock::now() + 4 * kPulse).time_since_epoch().count() : 0;
-  seat.activity[activity.copy(seat.activity.data(), seat.activity.size() - 1)] = 0;
+  seat.activity.set(activity);
 }
+
+void Roster::countOpenLaunches(int change) { page_->seats[seat_].openLaunches += change; }
 
 unsigned Roster::shareOfCores() const {
   const auto isBusyOther = [&](const Seat& seat) { return &seat != &page_->seats[seat_] && seat.isBusy(); };
@@ -121,7 +160,7 @@ Progress Roster::progress() const {
   for (const Seat& seat : page_->usedSeats()) {
     if (!seat.isBusy()) continue;
     ++progress.processes;
-    if (progress.activity.empty()) progress.activity.assign(seat.activity.begin(), std::ranges::find(seat.activity, 0));
+    if (progress.activity.empty()) progress.activity = seat.activity.get();
   }
   return progress;
 }
@@ -132,6 +171,23 @@ std::vector<pid_t> Roster::members() const {
     if (const pid_t holder = holderOf(seat); holder > 0) alive.push_back(holder);
   }
   return alive;
+}
+
+std::vector<std::string> Roster::losses() const {
+  std::vector<std::string> reasons;
+  for (unsigned n = 1; n < page_->usedSeats().size(); ++n) {
+    const Seat& seat = page_->seats[n];
+    if (seat.standing == Standing::Failing) {
+      reasons.push_back(fmt::format("{}: cudaemu could not start, or save its report, in {}; its stderr says why",
+                                    analysis::kUnfinished, seat.process.get()));
+    } else if (holderOf(n) < 0 && seat.owes()) {
+      reasons.push_back(
+          fmt::format("{} ended in the middle of a launch, the rest of which was not run; see why it "
+                      "ended, or let it synchronise first",
+                      seat.process.get()));
+    }
+  }
+  return reasons;
 }
 
 }  // namespace cudaemu::config

@@ -13,18 +13,28 @@ namespace cudaemu::config {
 inline constexpr std::chrono::milliseconds kPulse{250};
 
 /// A small mapped file through which the launcher and the processes that use CUDA under it know of each other. Each
-/// holds a lock on one byte of it, which the kernel drops however the process ends.
+/// holds a lock on one byte of it, which the kernel drops however the process ends. What it last wrote in its seat
+/// tells the launcher whether that ending lost anything.
 class Roster {
  public:
+  enum class Standing : uint8_t {
+    Working,
+    Failing,    ///< It could not start, or its report is not saved.
+    Concluded,  ///< Its report is final, whatever still runs.
+  };
+
   /// For the launcher. Throws Error.
   static std::unique_ptr<Roster> create(const std::string& path);
-  /// Null without a launcher, or with no seat left.
-  static std::unique_ptr<Roster> join();
+  /// This process's, which the first call joins. Null without a launcher, or with no seat left.
+  static Roster* own() noexcept;
+  /// Does nothing without a launcher.
+  static void declare(Standing standing) noexcept;
   Roster(const Roster&) = delete;
   Roster& operator=(const Roster&) = delete;
   ~Roster();
 
   void publish(uint64_t moreLaunches, bool isBusy, std::string_view activity);
+  void countOpenLaunches(int change);
   /// The launcher's cores, over the busy processes and this one.
   unsigned shareOfCores() const;
   bool hasProgressLine() const;
@@ -35,12 +45,15 @@ class Roster {
   void noteProgressLine();
   /// The processes that are alive.
   std::vector<pid_t> members() const;
+  /// A reason for incompleteness for each process whose report lacks something.
+  std::vector<std::string> losses() const;
 
  private:
   struct Page;
 
   Roster(int descriptor, Page* page);
   static std::unique_ptr<Roster> map(int descriptor);
+  static std::unique_ptr<Roster> join();
   bool takeSeat(unsigned seat);
   /// -1 if the seat is free.
   pid_t holderOf(unsigned seat) const;

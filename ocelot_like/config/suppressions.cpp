@@ -90,6 +90,8 @@ std::vector<Suppression> suppressionsFor(const analysis::Report& report) {
          .kernel = finding.kind == "stream-race" ? "" : analysis::functionName(finding.kernel),
          .function = frame.function,
          .file = analysis::relativePath(report, frame.file),
+         // With no place, the kind alone would hide all later bugs of that kind too.
+         .message = (finding.kernel + frame.function + frame.file).empty() ? finding.message : "",
          .reason = finding.message});
   }
   for (const std::string& reason : report.incomplete) {

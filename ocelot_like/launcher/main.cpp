@@ -48,6 +48,10 @@ int dispatch(const Arguments& words) {
   const Command* command = std::ranges::find(kCommands, words[0], &Command::name);
   if (command == std::end(kCommands))
     throw config::Error(fmt::format("there is no command '{}'; see cudaemu --help", words[0]));
+  if (words.size() == 2 && (words[1] == "--help" || words[1] == "-h") && command->name != "nvcc") {
+    printHelp(stdout);
+    return 0;
+  }
   return command->perform({words.begin() + 1, words.end()});
 }
 

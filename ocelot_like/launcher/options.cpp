@@ -67,6 +67,7 @@ options::options_description description() {
 
 void applyChecks(config::Configuration& configuration, const std::string& list) {
   const std::set<std::string> defaults{"memory", "init", "shared-race", "global-race", "stream-race", "sync", "api"};
+  if (list.empty()) throw config::Error("--checks has an empty list; to check nothing, give it 'none'");
   std::set<std::string> chosen;
   std::istringstream words(list);
   for (std::string word; std::getline(words, word, ',');) {
@@ -131,6 +132,23 @@ config::Loaded loadConfiguration(const std::string& path) {
   return loaded;
 }
 
+/// Takes `--name value`, or else the command, which comes out as one nameless option. Left to itself, Boost would
+/// refuse a value that is an option's name, as in `--trace-dir trace`.
+std::vector<options::option> takeWords(Arguments& rest, Operands operands) {
+  const auto takesValue = [&](const Option& each) {
+    return each.value != nullptr && rest[0] == std::string("--") + each.name;
+  };
+  if (rest.size() > 1 && !rest[1].starts_with("--") && std::ranges::any_of(kOptions, takesValue)) {
+    const options::option pair(rest[0].substr(2), {rest[1]});
+    rest.erase(rest.begin(), rest.begin() + 2);
+    return {pair};
+  }
+  if (operands == Operands::Files || (rest[0] != "--" && rest[0].starts_with('-'))) return {};
+  options::option command("", {rest.begin() + (rest[0] == "--" ? 1 : 0), rest.end()});
+  command.original_tokens = std::exchange(rest, {});
+  return {command};
+}
+
 }  // namespace
 
 Arguments Invocation::valuesOf(std::string_view option) const {
@@ -143,21 +161,13 @@ Arguments Invocation::valuesOf(std::string_view option) const {
 
 Invocation parseOptions(const Arguments& arguments, Operands operands) {
   Invocation invocation;
-  // The command comes out as one nameless option.
-  const auto takeCommand = [&](Arguments& rest) -> std::vector<options::option> {
-    if (operands == Operands::Files) return {};
-    if (rest[0] != "--" && rest[0].starts_with('-')) return {};
-    options::option command("", {rest.begin() + (rest[0] == "--" ? 1 : 0), rest.end()});
-    command.original_tokens = std::exchange(rest, {});
-    return {command};
-  };
   std::vector<options::option> given;
   try {
     const auto style = options::command_line_style::default_style & ~options::command_line_style::allow_guessing;
     given = options::command_line_parser(arguments)
                 .options(description())
                 .style(style)
-                .extra_style_parser(takeCommand)
+                .extra_style_parser([&](Arguments& rest) { return takeWords(rest, operands); })
                 .run()
                 .options;
   } catch (const options::error& error) {
@@ -175,7 +185,7 @@ Invocation parseOptions(const Arguments& arguments, Operands operands) {
   if (operands != Operands::Files && !invocation.valuesOf("write-suppressions").empty())
     throw config::Error("--write-suppressions is for `cudaemu report`; run with --report FILE.json first");
   const Arguments files = invocation.valuesOf("config");
-  invocation.loaded = loadConfiguration(files.empty() ? "" : files[0]);
+  invocation.loaded = loadConfiguration(files.empty() ? "" : files.back());
   for (const std::string& note : invocation.loaded.notes) config::say(note);
   if (!invocation.valuesOf("trace").empty()) applyChecks(invocation.loaded.configuration, "none");
   for (const auto& [name, value] : invocation.given) apply(invocation.loaded.configuration, name, value);

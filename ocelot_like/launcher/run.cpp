@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -19,6 +20,7 @@
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/run_folder.h"
 #include "ocelot_like/launcher/system.h"
+#include "ocelot_like/model/elf_file.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -125,10 +127,10 @@ std::vector<pid_t> awaitMembers(const config::Roster& roster, std::chrono::milli
   return roster.members();
 }
 
-/// Why the way in which the program ended leaves the run incomplete, or else nothing. After a signal, it also ends the
-/// processes that still run kernels.
-std::string settleEnding(const config::Configuration& configuration, const Ending& ending,
-                         const config::Roster* roster) {
+/// Why the ways in which the processes ended leave the run incomplete. After a signal, it also ends those that still
+/// run kernels.
+std::vector<std::string> settleEnding(const config::Configuration& configuration, const Ending& ending,
+                                      const config::Roster* roster) {
   using namespace std::chrono_literals;
   // At the debugger's prompt, an interrupt only stops the kernel.
   const int interruption = ending.status == 0 || configuration.debug ? 0 : ending.interruption;
@@ -137,13 +139,25 @@ std::string settleEnding(const config::Configuration& configuration, const Endin
       for (const pid_t process : awaitMembers(*roster, 2 * config::kPulse)) kill(process, SIGKILL);
       awaitMembers(*roster, 2s);
     }
-    return fmt::format("{}: the program was {} by signal {} ({})", analysis::kUnfinished,
-                       ending.signal != 0 ? "ended" : "interrupted", signal, strsignal(signal));
+    return {fmt::format("{}: the program was {} by signal {} ({})", analysis::kUnfinished,
+                        ending.signal != 0 ? "ended" : "interrupted", signal, strsignal(signal))};
   }
-  const size_t left = roster == nullptr ? 0 : awaitMembers(*roster, 2s).size();
-  if (left == 0) return {};
-  return fmt::format("the program ended before {} that it started, whose later findings are lost; wait for them",
-                     analysis::counted(left, "CUDA process", "CUDA processes"));
+  if (roster == nullptr) return {};
+  const size_t left = awaitMembers(*roster, 2s).size();
+  // The debugger says so itself when it ends a launch.
+  std::vector<std::string> reasons = configuration.debug ? std::vector<std::string>{} : roster->losses();
+  if (left != 0) {
+    reasons.push_back(
+        fmt::format("the program ended before {} that it started, whose later findings are lost; wait for them",
+                    analysis::counted(left, "CUDA process", "CUDA processes")));
+  }
+  return reasons;
+}
+
+/// Nothing can be preloaded into one, so its calls go to NVIDIA's runtime unseen.
+bool isStaticCudaProgram(const std::string& path) {
+  const model::ElfFile file(path.c_str());
+  return file.isValid() && file.sections(".interp").empty() && !file.sections(".nv_fatbin").empty();
 }
 
 /// A test driver hides what its children print, and several children may print the same.
@@ -160,8 +174,8 @@ void recapitulate(const Report& report) {
 int supervise(config::Configuration configuration, const Arguments& command) {
   if (command.empty()) throw config::Error("there is no program to run; see cudaemu --help");
   config::prepareOutputs(configuration);
-  const std::vector<analysis::Suppression> suppressions = config::readSuppressions(configuration);
   config::writeReports(configuration, {.incomplete = {analysis::kUnfinished}});
+  const std::vector<analysis::Suppression> suppressions = config::readSuppressions(configuration);
 
   const RunFolder folder;
   const fs::path libraries = loadableLibraryFolder(folder);
@@ -177,7 +191,7 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   Watch watch(configuration, folder, roster.get());
   const Ending ending = spawnAndWait(withPytestPlugin(command), [&] { watch.look(); });
   watch.end();
-  const std::string trouble = settleEnding(configuration, ending, roster.get());
+  std::vector<std::string> troubles = settleEnding(configuration, ending, roster.get());
 
   Report report = folder.merged();
   report.leastThatFails = config::leastThatFails(configuration);
@@ -187,12 +201,16 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   for (const analysis::Finding& finding : std::span(report.findings).subspan(told))
     config::print(analysis::toText(finding, {config::wantsColour()}));
   if (!configuration.quiet && !folder.holdsOnly(ending.process)) recapitulate(report);
-  for (const std::string& reason :
-       {trouble, std::string(configuration.requireLaunch && report.launches == 0 ? config::kNoLaunch : "")}) {
-    if (!reason.empty() && !report.suppress(reason, {}))
+  if (report.launches == 0 && isStaticCudaProgram(command[0]))
+    troubles.push_back(command[0] +
+                       " is linked statically, so its calls cannot be redirected; build it without -static");
+  if (report.launches == 0 && configuration.requireLaunch) troubles.emplace_back(config::kNoLaunch);
+  for (const std::string& reason : troubles) {
+    if (std::ranges::count(report.incomplete, reason) == 0 && !report.suppress(reason, {}))
       config::say("incomplete: " + report.incomplete.emplace_back(reason));
   }
-  if (!ending.hasStarted) report.incomplete.emplace_back("the program could not be started");
+  if (!ending.hasStarted)
+    report.incomplete.push_back(fmt::format("{}: the program could not be started", analysis::kUnfinished));
 
   folder.handOver(report);
   config::writeReports(configuration, report);

@@ -6,6 +6,7 @@
 
 #include <cstdio>
 
+#include "ocelot_like/config/roster.h"
 #include "ocelot_like/model/process.h"
 #include "ocelot_like/model/reporter.h"
 
@@ -48,6 +49,7 @@ void abandonDeviceWork(const std::exception& error, Reporter& reporter) try {
 }
 
 void exitUnreported(const std::exception& error, int status) {
+  config::Roster::declare(config::Roster::Standing::Failing);
   std::fprintf(stderr, "cudaemu: incomplete: %s\n", causeOf(error));
   std::fflush(stdout);
   _exit(status);

@@ -11,6 +11,7 @@
 #include "emulator/code/instruction_set.h"
 #include "emulator/memory/address_space.h"
 #include "emulator/scheduling/scheduler.h"
+#include "emulator/tool.h"
 #include "ocelot_like/config/cores.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
@@ -75,9 +76,26 @@ bool isSwitchedOn(const char* variable) {
   return value != nullptr && std::string_view(value) == "1";
 }
 
+/// Lets the launcher see that a process died in the middle of a launch, whatever its parent made of that.
+class OpenLaunches final : public emulator::Tool {
+ public:
+  void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> /*predecessors*/) override {
+    count(operation, 1);
+  }
+  void onComplete(emulator::Operation& operation) override { count(operation, -1); }
+
+ private:
+  void count(const emulator::Operation& operation, int change) {
+    if (roster_ != nullptr && operation.kind == emulator::Operation::Kind::Launch) roster_->countOpenLaunches(change);
+  }
+
+  config::Roster* roster_ = config::Roster::own();
+};
+
 struct Process {
   Process() {
     for (const auto& tool : ownedTools) tools.push_back(tool.get());
+    schedulersTools.insert(schedulersTools.begin(), tools.begin(), tools.end());
     machine.engine = engine.get();
     scheduler.onFailure = [this](const std::exception& error) { abandonDeviceWork(error, reporter); };
     if (configuration.debug) scheduler.runOneAtATime();
@@ -85,6 +103,8 @@ struct Process {
     addDeviceRuntime(machine);
   }
 
+  OpenLaunches openLaunches;  // First, so that the launcher hears if the rest cannot be made.
+  std::vector<emulator::Tool*> schedulersTools{&openLaunches};
   config::Configuration configuration = readConfiguration();
   Reporter reporter{configuration};
   std::atomic<bool> isMeasuring = !configuration.waitForProfilerStart;
@@ -92,7 +112,7 @@ struct Process {
   std::vector<emulator::Tool*> tools;
   std::unique_ptr<emulator::Engine> engine = makeEngine(configuration, reporter.collector());
   emulator::AddressSpace memory{tools};
-  emulator::Scheduler scheduler{workerCount(configuration), tools};
+  emulator::Scheduler scheduler{workerCount(configuration), schedulersTools};
   emulator::Machine machine{memory,
                             scheduler,
                             tools,
@@ -108,6 +128,15 @@ struct Process {
 
 constinit std::atomic<bool> started = false;
 constinit bool forked = false;
+const pid_t kLoadedBy = getpid();
+
+/// A linked program that never calls CUDA has no launcher to miss its launches.
+bool missesRequiredLaunch() try {
+  return std::getenv(config::kRunFolderVariable) == nullptr && getpid() == kLoadedBy &&
+         config::load({}).configuration.requireLaunch;
+} catch (const config::Error&) {
+  return false;
+}
 
 Process* start() {
   try {
@@ -118,6 +147,7 @@ Process* start() {
     started = true;
     return process;
   } catch (const config::Error& error) {
+    config::Roster::declare(config::Roster::Standing::Failing);
     config::say(error.what());
     std::fflush(nullptr);
     _exit(config::kBadUsageStatus);
@@ -173,7 +203,7 @@ void waitQuietlyFor(const emulator::OperationPtr& operation) {
 }
 
 int conclude(int programStatus) {
-  if (!started || forked) return programStatus;
+  if (forked || (!started && !missesRequiredLaunch())) return programStatus;
   if (!process().scheduler.drain(std::chrono::seconds(2)))
     collector().addIncomplete("the program exited while device work was still waiting; synchronise before exit");
   process().pulse.stop();

@@ -33,7 +33,7 @@ Pulse::Pulse(const config::Configuration& configuration, Reporter& reporter, emu
       scheduler_(scheduler),
       mostWorkers_(scheduler.workerCount()),
       line_(configuration, config::ProgressLine::Audience::Terminal) {
-  if (roster_) tellLauncher(true, {});
+  if (roster_ != nullptr) tellLauncher(true, {});
   if (!reporter.savesFiles() && !line_.isEnabled()) return;
   sigset_t all;
   sigset_t before;
@@ -60,7 +60,7 @@ void Pulse::beat() {
   reporter_.saveChanges();
   if (!reporter_.hasLauncher())
     return line_.show({reporter_.launches(), reporter_.findings(), 1, activityOf(scheduler_)});
-  if (!roster_) return;
+  if (roster_ == nullptr) return;
   if (roster_->isAbandoned()) std::raise(SIGKILL);
   tellLauncher(reporter_.launches() != launchesTold_ || !scheduler_.isIdle(), activityOf(scheduler_));
 }
@@ -79,7 +79,7 @@ void Pulse::stop() {
   }
   wake_.notify_one();
   if (thread_.joinable()) thread_.join();
-  if (roster_) tellLauncher(false, {});
+  if (roster_ != nullptr) tellLauncher(false, {});
   line_.erase();
 }
 

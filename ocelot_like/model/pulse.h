@@ -34,7 +34,7 @@ class Pulse {
   Reporter& reporter_;
   emulator::Scheduler& scheduler_;
   const unsigned mostWorkers_;
-  std::unique_ptr<config::Roster> roster_ = config::Roster::join();
+  config::Roster* roster_ = config::Roster::own();
   config::ProgressLine line_;
   uint64_t launchesTold_ = 0;
   std::mutex mutex_;

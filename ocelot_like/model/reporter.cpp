@@ -11,12 +11,16 @@
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
+#include "ocelot_like/config/roster.h"
 #include "ocelot_like/config/suppressions.h"
 #include "ocelot_like/config/terminal.h"
 #include "ocelot_like/model/tests.h"
 
 namespace cudaemu::model {
 namespace {
+
+/// Past these, a linked program leaves findings to the next save that it can afford.
+constexpr size_t kMostSavedAtOnce = 50;
 
 constinit std::atomic<bool> isMade = false;
 
@@ -44,7 +48,8 @@ void Reporter::onFinding(const Report& report, const analysis::Finding& finding)
   const bool halts = configuration_.haltOnFirst && report.fails();
   if (halts) isOver_ = true;
   // Saving comes first, as a closed pipe on stderr ends the process.
-  if (halts || !(saveIfAffordable(report) || saveAlone(finding))) save(report);
+  const bool mayWait = !hasLauncher() && findings_ > kMostSavedAtOnce;
+  if (halts || !(saveIfAffordable(report) || saveAlone(finding) || mayWait)) save(report);
   if (report.fails(finding)) failParentsTest(analysis::toText(finding));
   config::print(analysis::toText(finding, {.isColoured = config::wantsColour()}));
   if (!halts) return;
@@ -92,22 +97,26 @@ void Reporter::countLaunch() {
   if (std::has_single_bit(count)) collector_.inspect(std::bind_front(&Reporter::save, this));
 }
 
-void Reporter::save(const Report& report) {
+bool Reporter::save(const Report& report) {
+  using enum config::Roster::Standing;
   revisionSaved_ = collector_.revision();
   launchesSaved_ = report.launches;
   try {
     if (hasLauncher()) {
       config::writeFile(runFile_, analysis::toJson(report));
       for (const std::string& file : std::exchange(loneFiles_, {})) std::remove(file.c_str());
-      return;
+    } else if (savesFiles() || configuration_.timeKernels) {
+      Report soFar = report;
+      if (!isOver_) soFar.incomplete.emplace_back(analysis::kUnfinished);
+      config::writeReports(configuration_, std::move(soFar));
     }
-    if (!savesFiles() && !configuration_.timeKernels) return;
-    Report soFar = report;
-    if (!isOver_) soFar.incomplete.emplace_back(analysis::kUnfinished);
-    config::writeReports(configuration_, std::move(soFar));
   } catch (const config::Error& error) {
+    config::Roster::declare(Failing);
     if (std::exchange(lastComplaint_, error.what()) != error.what()) config::say(error.what());
+    return false;
   }
+  config::Roster::declare(isOver_ ? Concluded : Working);
+  return true;
 }
 
 int Reporter::conclude(int programStatus) {
@@ -117,9 +126,10 @@ int Reporter::conclude(int programStatus) {
   isOver_ = true;
   int status = 0;
   collector_.inspect([&](const Report& report) {
-    save(report);
+    const bool isSaved = save(report);
     if (!hasLauncher()) config::sayMeasurements(configuration_, report);
-    status = config::exitStatus(configuration_, report, programStatus);
+    status = config::exitStatus(configuration_, report, programStatus & 0xff);  // To the parent, `exit(256)` is 0.
+    if (status == 0 && !isSaved) status = static_cast<int>(configuration_.incompleteExitCode);
   });
   return status;
 }

@@ -34,7 +34,7 @@ class Reporter {
   void onIncomplete(const analysis::Report& report, const std::string& reason);
   bool saveIfAffordable(const analysis::Report& report);
   bool saveAlone(analysis::Finding finding);
-  void save(const analysis::Report& report);
+  bool save(const analysis::Report& report);
 
   const config::Configuration& configuration_;
   std::string runFile_;  ///< Empty unless the launcher collects the reports.

@@ -68,9 +68,29 @@ def test_a_bad_file_is_explained(cudaemu, tmp_path, text, message):
     assert message in result.stderr
 
 
-@pytest.mark.parametrize("options", [["--threads", "many"], ["--checks", "all"], ["--report", "a.txt"], ["--seeds", "1"]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--threads", "many"],
+        ["--checks", "all"],
+        ["--checks", ""],
+        ["--report", "a.txt"],
+        ["--seeds", "1"],
+        ["--config", "--quiet"],
+    ],
+)
 def test_a_bad_option_is_refused(cudaemu, options):
     assert cudaemu("run", *options, "true").returncode == 2
+
+
+@pytest.mark.parametrize("value", ["trace", "set", "", "-"])
+def test_a_value_may_look_like_an_option(cudaemu, value):
+    assert settings(cudaemu("config", "--check-kernels", value, "--quiet"))["trace"]["checkKernels"] == value
+
+
+def test_a_command_has_help(cudaemu):
+    assert cudaemu("run", "--help").stdout == cudaemu("report", "-h").stdout == cudaemu("--help").stdout != ""
+    assert cudaemu("run", "--quiet", "printf", "%s", "--help").stdout == "--help"
 
 
 @pytest.mark.parametrize("text", ['{"compiler": "gcc"}', "[1]", "not: json"])

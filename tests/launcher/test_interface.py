@@ -105,15 +105,39 @@ def test_an_option_is_its_key(cudaemu, option, key, value):
     assert json.loads(cudaemu("config", option).stdout.split("\n", 1)[1])[key.split(".")[0]][key.split(".")[1]] == value
 
 
-def leaves(group):
-    return [leaf for name, value in group.items() for leaf in (leaves(value) if isinstance(value, dict) else [name])]
+def leaves(group, prefix=""):
+    """The values, by their keys' whole names."""
+    found = {}
+    for name, value in group.items():
+        found |= leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+    return found
+
+
+DEFAULTS = leaves(json.loads((ROOT / "configure.json").read_text()))
+CHOICES = {"executive.engine": "jit", "executive.simd": "portable", "executive.device": "t4", "report.failOn": "warning"}
+
+
+def test_each_key_sets_itself_alone(cudaemu, tmp_path):
+    for key, default in DEFAULTS.items():
+        other = CHOICES.get(key, {bool: not default, int: 7, float: 7, str: "x", list: ["x"]}[type(default)])
+        (tmp_path / "one.json").write_text(
+            "".join(f'{{"{part}": ' for part in key.split(".")) + json.dumps(other) + "}" * len(key.split("."))
+        )
+        now = leaves(json.loads(cudaemu("config", "--config", "one.json").stdout.split("\n", 1)[1]))
+        changed = {name: value for name, value in now.items() if value != DEFAULTS.get(name)}
+        if key == "trace.plugins":
+            other = [{"path": "x", "arguments": ""}]
+        if key.endswith("Trace"):  # It becomes an object.
+            assert changed[key + ".enabled"] and all(name.startswith(key) for name in changed)
+        else:
+            assert changed == {key: other}
 
 
 def test_every_command_option_and_key_is_in_the_manual_and_in_a_test(cudaemu):
     usage = cudaemu("--help").stdout
     options = set(re.findall(r"^  (--[\w-]+)", usage, re.MULTILINE))
     commands = re.findall(r"^  cudaemu (\w+)", usage, re.MULTILINE)
-    keys = leaves(json.loads((ROOT / "configure.json").read_text()))
+    keys = [key.rsplit(".", 1)[1] for key in DEFAULTS]
     assert min(len(options), len(keys)) > 20 and len(commands) == 9
     manual = (ROOT / "docs/configuration.md").read_text()
     assert [name for name in [*options, *keys, *(f"cudaemu {each}" for each in commands)] if name not in manual] == []

@@ -198,13 +198,80 @@ def test_a_linked_crash_loses_nothing(bugs, tmp_path):
         assert all(text in (tmp_path / name).read_text() for text in ("shared-race", "did not finish"))
 
 
-def test_a_crash_after_many_findings_loses_none(cudaemu, launcher, tmp_path):
-    start = "int cudaMalloc(char**, long), cudaFree(char*); void abort(void); int main() { char* p; cudaMalloc(&p, 8);\n"
-    (tmp_path / "many.c").write_text(start + "cudaFree(p + 1);\n" * 400 + "abort(); }")
-    folder = launcher.resolve().parents[1] / "lib"
-    subprocess.run(["cc", "-g", "many.c", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lcudaemu"], cwd=tmp_path, check=True)
+@pytest.fixture
+def linked(launcher, tmp_path):
+    """Builds `a.out` from the body of a `main` in C, and writes its configuration. Gives a function that runs it."""
+
+    def make(body, **report):
+        start = "#include <stdlib.h>\nint cudaMalloc(char**, long), cudaFree(char*); int main() { char* p;\n"
+        (tmp_path / "main.c").write_text(start + body + "}")
+        (tmp_path / "configure.json").write_text(json.dumps({"report": report}))
+        folder = launcher.resolve().parents[1] / "lib"
+        subprocess.run(["cc", "-g", "main.c", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lcudaemu"], cwd=tmp_path, check=True)
+        return lambda: subprocess.run(["./a.out"], cwd=tmp_path, capture_output=True, text=True, timeout=120, check=False)
+
+    return make
+
+
+def bad_frees(count):
+    return "cudaMalloc(&p, 8);\n" + "cudaFree(p + 1);\n" * count
+
+
+def test_a_crash_after_many_findings_loses_none(cudaemu, linked, tmp_path):
+    linked(bad_frees(400) + "abort();")
     cudaemu("run", "--report", "out.json", "./a.out")
     assert [finding["count"] for finding in load(tmp_path / "out.json")["findings"]] == [1] * 400
+
+
+def test_a_linked_program_keeps_findings_up_to_the_limit(linked, tmp_path):
+    assert linked(bad_frees(1001), files=["out.json"])().returncode == 66
+    report = load(tmp_path / "out.json")
+    assert (len(report["findings"]), "more than 1000" in report["incomplete"][0]) == (1000, True)
+    linked(bad_frees(50) + "abort();", files=["out.json"])()
+    assert len(load(tmp_path / "out.json")["findings"]) == 50
+
+
+def test_a_status_that_wraps_to_zero_hides_no_finding(linked):
+    assert linked(bad_frees(1) + "return 256;")().returncode == 66
+
+
+def test_a_linked_program_that_never_calls_cuda_misses_a_required_launch(linked, tmp_path):
+    body = 'if (getenv("UNSET")) cudaFree(0);'
+    assert linked(body)().returncode == 0
+    assert linked(body, requireLaunch=True, files=["out.json"])().returncode == 69
+    assert load(tmp_path / "out.json")["verdict"] == "incomplete"
+
+
+def test_a_report_that_cannot_be_saved_is_no_pass(cudaemu, linked, tmp_path):
+    done = linked('cudaMalloc(&p, 8); return system("rm -r made; touch made");', files=["made/out.json"])()
+    assert (done.returncode, "cannot write" in done.stderr) == (69, True)
+    linked(bad_frees(1))
+    done = cudaemu("run", "sh", "-c", "CUDAEMU_RUN_FOLDER=made ./a.out; true")
+    assert (done.returncode, "or save its report, in " in done.stderr) == (69, True), done.stderr
+
+
+def test_a_child_in_which_cudaemu_cannot_start_is_no_pass(cudaemu, bugs, tmp_path):
+    (tmp_path / "known.json").write_text('{"suppressions": []}')
+    done = cudaemu("run", "--suppressions", "known.json", "sh", "-c", 'rm known.json; "$0" race; true', bugs / "bugs")
+    assert (done.returncode, "could not start" in done.stderr) == (69, True), done.stderr
+
+
+def test_a_child_that_dies_within_a_launch_is_no_pass(cudaemu, bugs, tmp_path):
+    def run(steps, *options):
+        return cudaemu("run", *options, "sh", "-c", f'"$0" {steps}; "$0" clean', bugs / "bugs")
+
+    done = run("linger abort")
+    assert (done.returncode, "ended in the middle of a launch" in done.stderr) == (69, True), done.stderr
+    assert run("clean sync abort").returncode == 0  # As a death test does.
+    (tmp_path / "known.json").write_text('{"suppressions": [{"kind": "incomplete", "message": "*linger abort*"}]}')
+    assert run("linger abort", "--suppressions", "known.json").returncode == 0
+
+
+def test_a_static_program_is_no_pass(cudaemu, tmp_path):
+    (tmp_path / "main.c").write_text('__attribute__((section(".nv_fatbin"))) const char code[16] = {1}; int main() {}')
+    subprocess.run(["cc", "-static", "main.c"], cwd=tmp_path, check=True)
+    done = cudaemu("run", "./a.out")
+    assert (done.returncode, "without -static" in done.stderr) == (69, True)
 
 
 def test_a_process_left_running_makes_the_run_incomplete(cudaemu, bugs):
