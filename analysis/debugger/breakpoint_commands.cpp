@@ -27,18 +27,19 @@ Spec parseSpec(Session& session, std::string_view text) {
   const auto lineIn = [](std::string_view digits) { return static_cast<uint32_t>(numberIn(digits, "a line number")); };
   if (text.starts_with('*')) return {.line = lineIn(trimmed(text.substr(1)))};
   if (isNumber(text)) return {.file = currentFile(session), .line = lineIn(text)};
-  const size_t colon = text.rfind(':');
-  const bool hasFile = colon != std::string_view::npos && colon != 0 && text[colon - 1] != ':';
+  const size_t colon = text.substr(0, text.find("::")).rfind(':');
+  const bool hasFile = colon != std::string_view::npos && colon != 0;
   const std::string_view last = hasFile ? trimmed(text.substr(colon + 1)) : text;
   if (last.empty()) throw Error("expected a line or a function after the colon");
-  if (hasFile && isNumber(last)) return {.file = std::string(text.substr(0, colon)), .line = lineIn(last)};
-  return {.function = last.starts_with("_Z") ? std::string(last) : functionName(std::string(last))};
+  const std::string file(text.substr(0, hasFile ? colon : 0));
+  if (hasFile && isNumber(last)) return {.file = file, .line = lineIn(last)};
+  return {.function = last.starts_with("_Z") ? std::string(last) : functionName(std::string(last)), .file = file};
 }
 
 std::string explainMiss(Session& session, const Spec& spec) {
   if (!spec.function.empty())
     return fmt::format("there is no kernel or device function {}{}", spec.function,
-                       nearestOf(spec.function, functionNames(session)));
+                       spec.file.empty() ? nearestOf(spec.function, functionNames(session)) : " in " + spec.file);
   if (spec.file.empty()) return fmt::format("no instruction is at PTX line {}; disassemble shows the lines", spec.line);
   std::vector<std::string> names;
   std::pair<int64_t, uint32_t> nearest{INT64_MAX, 0};
@@ -87,7 +88,7 @@ void checkNames(Session& session, const Expression& condition, const Place& plac
   }
   for (Symbols* symbols : session.allSymbols()) {
     for (const Variable& global : symbols->globals()) names.push_back(variableName(global.name));
-    for (const auto& [name, value] : symbols->info().enumerators) names.push_back(name);
+    for (const auto& [name, value] : symbols->info().enumerators) names.push_back(variableName(name));
   }
   if (std::ranges::count(names, "this") == 0) requireKnown(condition, names, place);
 }

@@ -49,18 +49,19 @@ void quit(Session& session, std::string_view arguments) {
 
 void kill(Session& session, std::string_view arguments) {
   requireNothing(arguments);
-  session.stopped();
+  if (!session.isOnHost) session.stopped();
   session.agenda.wish = Wish::Kill;
 }
 
 void proceed(Session& session, std::string_view arguments) {
   if (!arguments.empty()) throw Error("continue takes no count; use ignore NUMBER COUNT");
-  session.stopped();
+  if (!session.isOnHost) session.stopped();
   session.resume = Resume{};
 }
 
 template <Resume::Kind kind>
 void step(Session& session, std::string_view arguments) {
+  if (session.isOnHost) return void(session.resume = Resume{kind});
   Stop& stop = session.stopped();
   uint64_t count = arguments.empty() ? 1 : numberIn(arguments, "a count");
   if (stop.isFatal) throw Error("this fault has ended the launch; use continue");
@@ -99,7 +100,7 @@ Command help;
 
 // clang-format off
 constexpr Entry kCommands[] = {  // NOLINT(*-avoid-c-arrays)
-    {"break", "b br", "[LOCATION] [if CONDITION]", "stop at FILE:LINE, LINE, a kernel, a function or *PTX-LINE", setBreakpoint, Takes::Location},
+    {"break", "b br", "[LOCATION] [if CONDITION]", "stop at [FILE:]LINE, [FILE:]FUNCTION, a kernel or *PTX-LINE", setBreakpoint, Takes::Location},
     {"tbreak", "tb", "[LOCATION] [if CONDITION]", "stop there once", setTemporaryBreakpoint, Takes::Location},
     {"watch", "wa", "EXPRESSION [if CONDITION]", "stop when any thread changes it", setWatchpoint, Takes::Expression},
     {"delete", "d", "[NUMBERS]", "delete breakpoints, or all", deleteBreakpoints},
@@ -120,7 +121,7 @@ constexpr Entry kCommands[] = {  // NOLINT(*-avoid-c-arrays)
     {"print", "p inspect", "[/FORMAT] EXPRESSION", "show a value; a format is one of x d u o t c f a", print, Takes::Expression},
     {"lanes", "", "[/FORMAT] EXPRESSION", "show it in all 32 lanes of the warp", showLanes, Takes::Expression},
     {"x", "", "[/COUNT FORMAT SIZE] ADDRESS", "show memory, as in x/8fw p; a size is one of b h w g", examine, Takes::Expression},
-    {"display", "", "[EXPRESSION]", "show it at every stop", display, Takes::Expression},
+    {"display", "", "[/FORMAT] [EXPRESSION]", "show it at every stop", display, Takes::Expression},
     {"undisplay", "", "[NUMBER]", "no longer show it", undisplay},
     {"whatis", "", "EXPRESSION", "show its type", showType, Takes::Expression},
     {"ptype", "", "EXPRESSION", "show its type, with the members", showLayout, Takes::Expression},

@@ -11,7 +11,6 @@
 #include "analysis/debugger/step.h"
 #include "analysis/debugger/triggers.h"
 #include "analysis/findings/text.h"
-#include "analysis/reports/text.h"
 #include "analysis/source/names.h"
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/launch.h"
@@ -60,7 +59,6 @@ class LaunchControl final : public Control, emulator::Supervisor {
   void onEnd() override {
     const std::scoped_lock lock(shared_.mutex);
     shared_.stepping = nullptr;
-    shared_.unflushed.clear();
     const bool isAwaited = (step_ || stopsSoon_) && !isHostStep_ && !shared_.isDetached();
     if (!isAwaited && shared_.unseen.empty()) return;
     Stop stop = makeStop(nullptr, nullptr);
@@ -164,8 +162,7 @@ class LaunchControl final : public Control, emulator::Supervisor {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     const std::scoped_lock lock(shared_.mutex);
     Stop stop = makeStop(&warp, site);
-    showFindings(
-        stop, std::ranges::none_of(shared_.unseen, [](const Finding& each) { return each.kind.ends_with("-race"); }));
+    showFindings(stop, std::ranges::none_of(shared_.unseen, &Finding::isRace));
     converse(stop);
     if (site != nullptr && !stop.isFatal) reconsider(const_cast<Warp&>(warp), *site);
     isClaimed_ = false;
@@ -175,7 +172,7 @@ class LaunchControl final : public Control, emulator::Supervisor {
     flushProgram();
     const std::vector<Finding> findings = std::exchange(shared_.unseen, {});
     for (const Finding& finding : findings) {
-      session_.say(analysis::toText(finding));
+      shared_.show(finding);
       stop.isFatal |= isFatal(finding);
     }
     if (findings.empty()) return;
@@ -215,13 +212,8 @@ class LaunchControl final : public Control, emulator::Supervisor {
   }
 
   void converse(Stop& stop) {
-    shared_.isAtPrompt = true;
-    const Resume resume = session_.converse(&stop);
-    shared_.isAtPrompt = shared_.isInterrupted = shared_.hasUnseen = false;
-    if (session_.agenda.wish > Agenda::Wish::Finish) {
-      for (const Finding& finding : shared_.unflushed) shared_.collector.add(finding);
-      shared_.options.endProgram();
-    }
+    const Resume resume = shared_.converse(&stop);
+    shared_.hasUnseen = false;
     proceed(stop, resume);
   }
 

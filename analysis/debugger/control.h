@@ -35,14 +35,16 @@ struct Shared {
   KernelMap& mapOf(const emulator::Kernel& kernel, KernelNotes& notes);
   /// Brings `notes.targets` up to date, and says whether any is enabled.
   bool resolveBreakpoints(const emulator::Kernel& kernel, KernelNotes& notes);
+  void show(const Finding& finding) const;
+  /// As `Session::converse`, but it ends the program if the user wishes that.
+  Resume converse(Stop* stop);
 
   Collector& collector;
   const Debugger::Options options;
 
   std::recursive_mutex mutex;  ///< Guards what follows, and is held at the prompt.
   Session session;
-  std::vector<Finding> unseen;     ///< Findings at which the debugger has yet to stop.
-  std::vector<Finding> unflushed;  ///< Those that their launch will report only at its end.
+  std::vector<Finding> unseen;  ///< Findings at which the debugger has yet to stop.
   std::set<const emulator::Operation*> running;
   std::condition_variable_any launchEnded;
 

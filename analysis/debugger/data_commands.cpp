@@ -124,9 +124,10 @@ void examine(Session& session, std::string_view arguments) {
 void display(Session& session, std::string_view arguments) {
   std::vector<std::string>& displays = session.agenda.displays;
   if (!arguments.empty()) {
+    const char letter = takeFormat(arguments, false).letter;
     evaluate(parseExpression(arguments), *session.context());
     session.focus();
-    displays.emplace_back(arguments);
+    displays.push_back(letter == 0 ? std::string(arguments) : fmt::format("/{} {}", letter, arguments));
   }
   for (size_t index = arguments.empty() ? 0 : displays.size() - 1; index < displays.size(); ++index) {
     if (!displays[index].empty()) session.showDisplay(index);

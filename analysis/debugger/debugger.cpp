@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cstdio>
 #include <utility>
 
 #include "analysis/debugger/control.h"
 #include "analysis/pattern.h"
+#include "analysis/reports/text.h"
 #include "analysis/source/names.h"
 #include "emulator/code/image.h"
 #include "emulator/execution/launch.h"
@@ -115,11 +117,26 @@ class KernelDebugger final : public Debugger {
   void onSighting(const Finding& finding) {
     const std::scoped_lock lock(shared_.mutex);
     if (shared_.isDetached() || !seen_.insert(finding.identity()).second) return;
-    shared_.unflushed.push_back(finding);
+    if (std::ranges::none_of(finding.sites, [](const FindingSite& site) { return site.thread.has_value(); }))
+      return stopOnHost(finding);
     shared_.unseen.push_back(finding);
     shared_.hasUnseen = true;
     // A deadlock is found between turns, so it waits for `onFault`.
     if (Control* control = shared_.stepping; control != nullptr && finding.kind != "deadlock") control->stopAtFinding();
+  }
+
+  /// For a finding that has no guilty thread. A leak shows only when there is nothing left to stop.
+  void stopOnHost(const Finding& finding) {
+    if (finding.kind == "leak") return;
+    std::fflush(stdout);
+    shared_.show(finding);
+    if (shared_.options.stopInHostDebugger()) return;
+    Session& session = shared_.session;
+    session.say(finding.isRace() ? "[Stopped after both sides of the race. To stop at an access, break at its line]"
+                                 : "[Stopped with no thread in focus]");
+    session.isOnHost = true;
+    session.agenda.stopsAtNextKernel |= shared_.converse(nullptr).kind != Resume::Kind::Continue;
+    session.isOnHost = false;
   }
 
   Shared shared_;
@@ -153,6 +170,22 @@ bool Shared::resolveBreakpoints(const Kernel& kernel, KernelNotes& notes) {
   }
   notes.lastResolved = session.agenda.lastNumber;
   return std::ranges::any_of(notes.targets, [&](const auto& target) { return all.at(target.second.first).isEnabled; });
+}
+
+void Shared::show(const Finding& finding) const {
+  if (options.isNews(finding)) session.say(analysis::toText(finding));
+}
+
+Resume Shared::converse(Stop* stop) {
+  isAtPrompt = true;
+  const Resume resume = session.converse(stop);
+  isAtPrompt = isInterrupted = false;
+  hasProgressed = true;
+  if (session.agenda.wish > Agenda::Wish::Finish) {
+    collector.settle();
+    options.endProgram();
+  }
+  return resume;
 }
 
 std::unique_ptr<Debugger> Debugger::make(Collector& collector, Options options) {

@@ -16,6 +16,10 @@ class Debugger : public emulator::Tool {
     bool hasCheckers = true;
     /// Whether a debugger of the host's code has asked to enter the kernel that is being launched.
     std::function<bool()> takeHostStep{};
+    /// Has such a debugger stop the calling thread. False if there is none.
+    std::function<bool()> stopInHostDebugger{};
+    /// Whether to show a finding, which the user may have read already.
+    std::function<bool(const Finding&)> isNews{};
     /// Ends the process, at the user's wish.
     std::function<void()> endProgram{};
   };

@@ -341,7 +341,8 @@ class Reader {
     Type& type = info_.types.add({Kind::Enum, name, std::clamp<uint64_t>(size, 1, 8)});
     for (Dwarf_Die& child : childrenOf(die)) {
       const auto value = static_cast<int64_t>(numberOf(child, DW_AT_const_value).value_or(0));
-      info_.enumerators.try_emplace(type.enumerators.emplace_back(textOf(child), value).first, &type, value);
+      info_.enumerators.try_emplace(type.enumerators.emplace_back(demangle(textOf(child)), value).first, &type, value);
+      if (value >> (8 * type.size - 1) == 1) type.kind = Kind::Unsigned;
     }
     return type;
   }

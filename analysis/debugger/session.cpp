@@ -104,6 +104,7 @@ std::vector<Symbols*> Session::allSymbols() {
 }
 
 Stop& Session::stopped() const {
+  if (isOnHost) throw Error("no kernel is stopped; use continue, or step to the next kernel");
   if (stop == nullptr) throw Error("the program is not running; set a breakpoint and use run");
   return *stop;
 }
@@ -177,7 +178,9 @@ void Session::announce(Stop& where, std::string_view headline, bool showsInstruc
 void Session::showDisplay(size_t index) {
   Thread thread = focus();
   const std::string& text = agenda.displays[index];
-  say(fmt::format("{}: {} = {}", index + 1, text, toText(evaluate(parseExpression(text), thread), thread)));
+  const char letter = text.starts_with('/') ? text[1] : '\0';
+  const Value value = evaluate(parseExpression(text.substr(letter == 0 ? 0 : 2)), thread);
+  say(fmt::format("{}: {} = {}", index + 1, text, toText(value, thread, letter)));
 }
 
 std::string Session::record(const Value& value, Context& context, char letter) {

@@ -20,7 +20,7 @@ class Session {
 
   explicit Session(Options options);
 
-  /// Obeys commands until one resumes the launch or leaves a wish in the agenda. `where` is null outside a run.
+  /// Obeys commands until one resumes the launch or leaves a wish in the agenda. `where` is null outside a launch.
   Resume converse(Stop* where);
   /// Shows where the focus stands. Without a `headline`, it shows only what has changed.
   void announce(Stop& where, std::string_view headline = {}, bool showsInstruction = false);
@@ -52,6 +52,7 @@ class Session {
   Types types;
   std::vector<Value> history;
   Stop* stop = nullptr;
+  bool isOnHost = false;  ///< The program stands still, but not in a launch.
   std::optional<Resume> resume;
   /// Where `list` goes on: around this line if `isCentred`, or else from it.
   struct Listing {

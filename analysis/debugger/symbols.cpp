@@ -1,7 +1,6 @@
 #include "analysis/debugger/symbols.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "analysis/debugger/declarations.h"
 #include "analysis/source/names.h"
@@ -18,6 +17,21 @@ const Scope& innermost(const Scope& function, uint32_t ptxLine) {
     if (inner == scope->children.end()) return *scope;
     scope = *inner;
   }
+}
+
+/// With `-G`, an inlined call opens with a jump to its first instruction. If it is the first thing that another inlined
+/// call does, the jump has that one's line, but lies outside its range.
+const Scope& scopeAt(const Scope& function, const ptx::Function& code, const ptx::Instruction& instruction) {
+  const bool jumps = instruction.opcode() == ptx::Opcode::Bra && instruction.location != kNone;
+  const uint32_t target = jumps ? code.labels[instruction.operands[0].index].position : kNone;
+  if (target < code.instructions.size()) {
+    const ptx::SourceLocation& call = code.locations[instruction.location];
+    for (const Scope* scope = &innermost(function, code.instructions[target].line);
+         scope->parent != nullptr && !scope->range.contains(instruction.line); scope = scope->parent) {
+      if (scope->isFunction && scope->callFile == call.file && scope->callLine == call.line) return *scope->parent;
+    }
+  }
+  return innermost(function, instruction.line);
 }
 
 /// Optimised code tells of inlining in its locations, and code built with `-G` in its scopes.
@@ -61,8 +75,8 @@ std::string withoutTemplateArguments(std::string_view name) {
 }
 
 bool matches(const Place& place, const Spec& spec) {
-  return spec.function.empty() ? place.line == spec.line && isSameFile(place.file, spec.file)
-                               : isSameName(place.function, spec.function);
+  return (spec.function.empty() ? place.line == spec.line : isSameName(place.function, spec.function)) &&
+         (spec.file.empty() || isSameFile(place.file, spec.file));
 }
 
 }  // namespace
@@ -112,7 +126,7 @@ CodeMap::CodeMap(Symbols& symbols, uint32_t function, const ptx::Function& mappe
     } else if (!hasLine && !chainAt_.empty()) {
       chainAt_.push_back(chainAt_.back());
     } else {
-      const Scope& scope = innermost(whole, instruction.line);
+      const Scope& scope = scopeAt(whole, code, instruction);
       const auto [entry, isNew] = known.try_emplace({hasLine ? instruction.location : 0, &scope}, chains_.size());
       if (isNew) chains_.push_back(chainOf(symbols.module(), code, entry->first.first, scope));
       for (Place& place : chains_[entry->second]) {
@@ -205,19 +219,6 @@ std::vector<CodeMap::Target> CodeMap::firstReached(const std::vector<Target>& ta
   return reached;
 }
 
-std::optional<ptx::RegisterId> CodeMap::registerNamed(const std::string& name) const {
-  for (const ptx::RegisterDeclaration& declared : code.registerDeclarations) {
-    if (!name.starts_with(declared.name)) continue;
-    const char* end = name.data() + name.size();
-    uint32_t number = UINT32_MAX;
-    if (!declared.count && name == declared.name) return declared.first;
-    if (std::from_chars(name.data() + declared.name.size(), end, number).ptr == end &&
-        number < declared.count.value_or(0))
-      return declared.first + number;
-  }
-  return std::nullopt;
-}
-
 bool CodeMap::isLive(ptx::RegisterId id, uint32_t position) const {
   if (!liveness_) liveness_.emplace(code, cfg_);
   return std::ranges::binary_search(liveness_->liveBefore(position), id);
@@ -260,7 +261,7 @@ const Symbols::Index& Symbols::index() {
 }
 
 std::optional<Spec> Symbols::resolve(Spec spec) {
-  if (spec.file.empty()) return placeOf(spec) ? std::optional(spec) : std::nullopt;
+  if (spec.file.empty() || !spec.function.empty()) return placeOf(spec) ? std::optional(spec) : std::nullopt;
   uint32_t next = UINT32_MAX;
   for (const auto& [owner, lines] : index().lines) {
     if (isSameFile(owner.first, spec.file) && *lines.begin() <= spec.line && spec.line <= *lines.rbegin())

@@ -25,7 +25,7 @@ struct Place {
   bool isDescribed = false;  ///< By DWARF.
 };
 
-/// Where the user wants to stop: at a function, a line of a file, or a line of the PTX.
+/// Where the user wants to stop: at a function, perhaps of one file, a line of a file, or a line of the PTX.
 struct Spec {
   std::string function{};
   std::string file{};  ///< Any end of a path.
@@ -51,7 +51,6 @@ class CodeMap {
   /// The instructions at which a thread arrives there.
   std::vector<Target> find(const Spec& spec) const;
 
-  std::optional<ptx::RegisterId> registerNamed(const std::string& name) const;
   bool isLive(ptx::RegisterId id, uint32_t position) const;
   /// Whether an instruction before `position` gives the register a value.
   bool isSetBefore(ptx::RegisterId id, uint32_t position) const { return firstDefinitions_[id] < position; }

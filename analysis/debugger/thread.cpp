@@ -8,6 +8,7 @@
 #include "analysis/debugger/error.h"
 #include "analysis/memory/describe.h"
 #include "analysis/source/names.h"
+#include "analysis/source/registers.h"
 #include "analysis/source/sites.h"
 #include "emulator/code/image.h"
 #include "emulator/code/register_map.h"
@@ -105,8 +106,8 @@ std::optional<Value> Thread::builtIn(const std::string& name) {
   if (name == "$laneid" || name == "$warpid")
     return Value::of(types.integer(4, false), name == "$laneid" ? lane : warp.index);
   if (name[0] != '$') return std::nullopt;
-  std::optional<ptx::RegisterId> id = level().map->registerNamed('%' + name.substr(1));
-  if (!id) id = level().map->registerNamed(name.substr(1));
+  std::optional<ptx::RegisterId> id = registerNamed(level().map->code, '%' + name.substr(1));
+  if (!id) id = registerNamed(level().map->code, name.substr(1));
   return id ? std::optional(registerValue(*id)) : std::nullopt;
 }
 
@@ -120,6 +121,28 @@ std::optional<Value> Thread::memberOfThis(const std::string& name) {
   }
 }
 
+/// Only some have their namespace and their type in their names.
+std::optional<Value> Thread::enumerator(const std::string& name) const {
+  const auto& all = kernel_.symbols.info().enumerators;
+  auto found = all.find(name);
+  if (found == all.end())
+    found = std::ranges::find_if(all, [&](const auto& each) { return isSameName(each.first, name); });
+  if (found == all.end()) found = all.find(variableName(name));
+  if (found == all.end()) return std::nullopt;
+  return Value::of(*found->second.first, static_cast<uint64_t>(found->second.second));
+}
+
+/// A lambda uses the shared variables around it without capturing them.
+std::optional<Value> Thread::sharedOfCallers(const std::string& name) {
+  for (Thread caller = *this; caller.selected-- > 0;) {
+    const Variable* variable = caller.variableNamed(name);
+    if (variable == nullptr) continue;
+    Value value = caller.valueOf(*variable);
+    if (value.home == Value::Home::Memory && emulator::inWindow(value.address, kSharedWindow)) return value;
+  }
+  return std::nullopt;
+}
+
 std::optional<Value> Thread::find(const std::string& name) {
   if (const Variable* local = variableNamed(name)) return valueOf(*local);
   if (std::optional<Value> value = builtIn(name)) return value;
@@ -130,10 +153,8 @@ std::optional<Value> Thread::find(const std::string& name) {
     if (Value value = valueOf(global); !best || best->absence != nullptr || global.name == name)
       best = std::move(value);
   }
-  const auto& enumerators = kernel_.symbols.info().enumerators;
-  const auto enumerator = enumerators.find(variableName(name));
-  if (best || enumerator == enumerators.end()) return best;
-  return Value::of(*enumerator->second.first, static_cast<uint64_t>(enumerator->second.second));
+  if (!best) best = enumerator(name);
+  return best ? best : sharedOfCallers(name);
 }
 
 std::vector<std::string> Thread::names() {
@@ -166,7 +187,7 @@ std::string Thread::explainUnknown(const std::string& name) {
 
 const Type* Thread::findType(const std::string& name) {
   const auto& named = kernel_.symbols.info().namedTypes;
-  const auto found = named.find(name);
+  const auto found = named.find(named.contains(name) ? name : variableName(name));
   return found != named.end() && found->second->size != 0 ? found->second : types.builtIn(name);
 }
 
@@ -179,7 +200,7 @@ Value Thread::valueOf(const Variable& variable) {
   Value value = absent(type, kOptimisedOut);
   if (location->kind == Location::Kind::AtSymbol) {
     value = atSymbol(variable, *location);
-  } else if (const std::optional<ptx::RegisterId> id = level().map->registerNamed(location->name)) {
+  } else if (const std::optional<ptx::RegisterId> id = registerNamed(level().map->code, location->name)) {
     value = registerValue(*id);
     if (location->kind == Location::Kind::AtRegister && value.absence == nullptr)
       value = Value::at(type, integerOf(value, *this) + location->offset);

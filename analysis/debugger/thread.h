@@ -79,6 +79,8 @@ class Thread : public Context {
   const Variable* variableNamed(const std::string& name);
   std::optional<Value> builtIn(const std::string& name);
   std::optional<Value> memberOfThis(const std::string& name);
+  std::optional<Value> enumerator(const std::string& name) const;
+  std::optional<Value> sharedOfCallers(const std::string& name);
   Value atSymbol(const Variable& variable, const Location& location);
   std::optional<ptx::RegisterId> copyOfParameter(uint32_t variable, uint64_t size) const;
   std::byte* byteAt(uint64_t address, size_t size);

@@ -74,10 +74,11 @@ bool Triggers::mayBreakIn(const emulator::Block& block) {
   if (bySite_.empty()) return false;
   if (lastBlock_ && lastBlock_->first == block.index()) return lastBlock_->second;
   const std::scoped_lock lock(shared_.mutex);
+  const auto& all = shared_.session.agenda.breakpoints;
   BlockContext context(shared_.session.types, block);
   const bool mayBreak = std::ranges::any_of(bySite_, [&](const auto& target) {
-    const std::optional<Expression>& condition = shared_.session.agenda.breakpoints.at(target.second.first).condition;
-    return !condition || context.mayHold(*condition);
+    const auto found = all.find(target.second.first);
+    return found != all.end() && (!found->second.condition || context.mayHold(*found->second.condition));
   });
   lastBlock_ = {block.index(), mayBreak};
   return mayBreak;
@@ -109,7 +110,7 @@ std::optional<Hit> Triggers::test(unsigned number, Thread& thread, Mask lanes) {
 }
 
 std::optional<Hit> Triggers::checkBreakpoints(Warp& warp, const Site& site, Mask lanes, bool onlyFirstHits) {
-  if (!isMarked(site) || lanes == 0) return std::nullopt;
+  if (!isMarked(site) || lanes == 0 || !mayBreakIn(warp.block)) return std::nullopt;
   auto& all = shared_.session.agenda.breakpoints;
   Thread thread = threadOf(warp, emulator::firstLane(lanes), site);
   const size_t inlined = thread.stack.back().map->at(thread.stack.back().position).size();

@@ -15,6 +15,13 @@ bool isConstant(const Expression& expression) {
   return expression.kind != Expression::Kind::Name && std::ranges::all_of(expression.operands, isConstant);
 }
 
+/// The address by which every block of the cluster reaches what `block` finds at `address`.
+uint64_t inCluster(const emulator::Block& block, uint64_t address) {
+  const uint64_t offset = address - emulator::kSharedWindow;
+  if (offset >= emulator::kSharedLimit) return address;
+  return emulator::kSharedWindow + emulator::sharedAddressIn(block.rank, static_cast<uint32_t>(offset));
+}
+
 }  // namespace
 
 Watch::Watch(Expression expression, Thread& thread)
@@ -45,16 +52,8 @@ std::optional<Value> Watch::read(Thread& thread) const {
   if (isPrivate_ && thread.stack.back().frame->depth < calls_) throw Error("its function has returned");
   if (value_.home == Value::Home::Memory) {
     Value now = value_;
-    if (warp_ == nullptr || isPrivate_ || &thread.warp.block == &warp_->block) {
-      thread.read(now.address, now.bytes);
-    } else {
-      const uint64_t offset = now.address - emulator::kSharedWindow;
-      thread.read(
-          offset < emulator::kSharedLimit
-              ? emulator::kSharedWindow + emulator::sharedAddressIn(warp_->block.rank, static_cast<uint32_t>(offset))
-              : now.address,
-          now.bytes);
-    }
+    const bool isRemote = warp_ != nullptr && &thread.warp.block != &warp_->block;
+    thread.read(isRemote ? inCluster(warp_->block, now.address) : now.address, now.bytes);
     return now;
   }
   if (depth_ >= thread.stack.size() || !thread.stack[depth_].isSameCall(level_)) return std::nullopt;
@@ -75,13 +74,15 @@ unsigned Watch::writerAmong(Thread& thread, emulator::Mask lanes, const emulator
   if (address == operands.end() || address->elements.empty() || site.routine != thread.warp.frame().routine->routine)
     return emulator::firstLane(lanes);
   const uint64_t changed =
-      now.address + static_cast<uint64_t>(std::ranges::mismatch(now.bytes, value_.bytes).in1 - now.bytes.begin());
+      (warp_ == nullptr ? now.address : inCluster(warp_->block, now.address)) +
+      static_cast<uint64_t>(std::ranges::mismatch(now.bytes, value_.bytes).in1 - now.bytes.begin());
   // Of lanes that store to one address the last prevails. An atomic's first lane makes the first change.
   const bool prefersLast = site.instruction->opcode() == ptx::Opcode::St;
   std::pair<uint64_t, unsigned> best{UINT64_MAX, emulator::firstLane(lanes)};
   for (const unsigned lane : emulator::LanesOf{lanes}) {
-    const uint64_t distance = changed - emulator::windowOf(site.mnemonic().space()) -
-                              static_cast<uint64_t>(address->value) - valueIn(thread.warp, address->elements[0], lane);
+    const uint64_t own = emulator::windowOf(site.mnemonic().space()) + static_cast<uint64_t>(address->value) +
+                         valueIn(thread.warp, address->elements[0], lane);
+    const uint64_t distance = changed - inCluster(thread.warp.block, own);
     if (distance < best.first || (distance == best.first && prefersLast)) best = {distance, lane};
   }
   return best.second;

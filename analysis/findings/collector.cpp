@@ -35,7 +35,7 @@ Collector::Collector(Listener listener, const Policy& policy)
 }
 
 void Collector::add(Finding finding) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   ++revision_;
   // A launch may join what it sighted into fewer findings, so they are not matched by identity.
   std::erase_if(report_.provisional, [&](const Finding& sighted) {
@@ -59,6 +59,12 @@ void Collector::add(Finding finding) {
   known_.emplace(std::move(identity), report_.findings.size());
   report_.findings.push_back(std::move(finding));
   if (listener_.onFinding) listener_.onFinding(report_, report_.findings.back());
+  // No launch sights a bug of the host or between streams, so the watcher hears of it here.
+  const auto hasThread = [](const FindingSite& site) { return site.thread.has_value(); };
+  if (!watcher_ || std::ranges::any_of(report_.findings.back().sites, hasThread)) return;
+  finding = report_.findings.back();
+  lock.unlock();
+  watcher_(finding);
 }
 
 void Collector::sight(Finding finding) {

@@ -6,11 +6,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 
 #include "analysis/per_program.h"
 #include "analysis/plugins/library.h"
 #include "analysis/source/names.h"
+#include "analysis/source/registers.h"
 #include "analysis/source/sites.h"
 #include "emulator/code/image.h"
 #include "emulator/execution/inspect.h"
@@ -225,17 +225,6 @@ std::unique_ptr<emulator::BlockObserver> PluginLaunch::observeBlocks() { return 
 
 std::unique_ptr<emulator::LaunchObserver> Plugin::observe(const Launch& launch) {
   return std::make_unique<PluginLaunch>(*this, launch, ++launches_);
-}
-
-std::optional<ptx::RegisterId> registerNamed(const ptx::Function& code, std::string_view name) {
-  for (const ptx::RegisterDeclaration& declared : code.registerDeclarations) {
-    if (!declared.count && name == declared.name) return declared.first;
-    if (!declared.count || !name.starts_with(declared.name)) continue;
-    uint32_t number = 0;
-    const auto [end, error] = std::from_chars(name.begin() + declared.name.size(), name.end(), number);
-    if (error == std::errc{} && end == name.end() && number < *declared.count) return declared.first + number;
-  }
-  return std::nullopt;
 }
 
 std::string_view textOf(const char* text) { return text == nullptr ? "" : text; }

@@ -279,6 +279,14 @@ class LaunchProfiler final : public emulator::LaunchObserver {
     return std::make_unique<BlockProfiler>(*facts_, counts_.back());
   }
 
+  /// The run that a fault cuts short never reaches its tally. A stalled warp stands between runs.
+  void onFault(const emulator::Warp& warp, const emulator::Fault& fault) override {
+    const bool isStall = fault.kind == emulator::FaultKind::Deadlock || fault.kind == emulator::FaultKind::Timeout;
+    if (!endsLaunch(fault.kind) || isStall || fault.site == nullptr || fault.site->isTallied()) return;
+    const std::scoped_lock lock(mutex_);
+    cutRuns_.emplace(fault.site->id, emulator::countLanes(warp.active));
+  }
+
   void onEnd() override {
     const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start_;
     std::erase_if(counts_, [](const BlockCounts& counts) { return counts.blocks == 0; });
@@ -320,6 +328,8 @@ class LaunchProfiler final : public emulator::LaunchObserver {
     emulator::Tally run;
     for (size_t id = facts_->sites.size(); id-- > 0;) {
       if (const Site& site = launch_.program().sites[id]; site.isTallied()) run = tallyOf(site);
+      for (auto [cut, end] = cutRuns_.equal_range(id); cut != end; ++cut)
+        run = {run.warps + 1, run.lanes + cut->second};
       const KernelFacts::SiteFacts& facts = facts_->sites[id];
       Counts& line = lines[facts.line];
       if (run.warps == 0) continue;
@@ -351,6 +361,7 @@ class LaunchProfiler final : public emulator::LaunchObserver {
   std::chrono::steady_clock::time_point start_;
   std::mutex mutex_;
   std::deque<BlockCounts> counts_;
+  std::multimap<size_t, unsigned> cutRuns_;  ///< Each one's last site, and its lanes.
 };
 
 class Profiler final : public emulator::Tool {

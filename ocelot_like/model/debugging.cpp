@@ -1,12 +1,16 @@
 #include "ocelot_like/model/debugging.h"
 
 #include <dlfcn.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
+#include <mutex>
+#include <set>
 
 #include "analysis/debugger/debugger.h"
+#include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/model/debug_channel.h"
 #include "ocelot_like/model/process.h"
@@ -24,6 +28,30 @@ using analysis::debugger::Debugger;
 constexpr const char* kGdbVariable = "CUDAEMU_UNDER_GDB";
 
 constinit Debugger* debugger = nullptr;
+
+struct PrintedFindings {
+  std::mutex mutex;
+  std::set<std::string> identities;
+};
+
+/// Null unless the debugger answers where stderr goes.
+constinit PrintedFindings* printed = nullptr;
+
+bool isStderr(int descriptor) {
+  struct stat own{};
+  struct stat errors{};
+  return fstat(descriptor, &own) == 0 && fstat(STDERR_FILENO, &errors) == 0 && own.st_dev == errors.st_dev &&
+         own.st_ino == errors.st_ino;
+}
+
+/// The program's children inherit the variable, but gdb does not follow them.
+bool stopInGdb() {
+  if (std::getenv(kGdbVariable) == nullptr ||
+      config::readFile("/proc/self/status").find("TracerPid:\t0\n") != std::string::npos)
+    return false;
+  std::raise(SIGTRAP);
+  return true;
+}
 
 void onInterrupt(int signal) {
   if (debugger->interrupt()) return;
@@ -57,15 +85,25 @@ std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& config
     std::fflush(stdout);
     _exit(config::exitStatus(configuration, collector.report(), 0));
   };
-  auto made = Debugger::make(collector, {.session = DebugChannel::inherit().sessionOptions(folder, "/proc/self/exe"),
+  const DebugChannel channel = DebugChannel::inherit();
+  if (isStderr(channel.output)) printed = new PrintedFindings;
+  auto made = Debugger::make(collector, {.session = channel.sessionOptions(folder, "/proc/self/exe"),
                                          .alwaysAttaches = configuration.debugAlwaysAttach,
                                          .kernelFilter = configuration.debugKernelFilter,
                                          .hasCheckers = configuration.checksAnything(),
                                          .takeHostStep = [] { return cudaemuStepIntoLaunch.exchange(0) != 0; },
+                                         .stopInHostDebugger = stopInGdb,
+                                         .isNews = isNews,
                                          .endProgram = end});
   debugger = made.get();
   takeInterrupts();
   return made;
+}
+
+bool isNews(const analysis::Finding& finding) {
+  if (printed == nullptr) return true;
+  const std::scoped_lock lock(printed->mutex);
+  return printed->identities.insert(finding.identity()).second;
 }
 
 void holdForDebugger(const emulator::Operation& launch) {

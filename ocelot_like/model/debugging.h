@@ -15,6 +15,9 @@ void prepareForDebugger(config::Configuration& configuration);
 std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& configuration,
                                              analysis::Collector& collector);
 
+/// Whether to print a finding. Where the debugger answers on stderr too, the first of the two to ask prints it.
+bool isNews(const analysis::Finding& finding);
+
 /// See `Debugger::holdHost`. It does nothing without the debugger.
 void holdForDebugger(const emulator::Operation& launch);
 

@@ -14,6 +14,7 @@
 #include "ocelot_like/config/roster.h"
 #include "ocelot_like/config/suppressions.h"
 #include "ocelot_like/config/terminal.h"
+#include "ocelot_like/model/debugging.h"
 #include "ocelot_like/model/tests.h"
 
 namespace cudaemu::model {
@@ -51,7 +52,7 @@ void Reporter::onFinding(const Report& report, const analysis::Finding& finding)
   const bool mayWait = !hasLauncher() && findings_ > kMostSavedAtOnce;
   if (halts || !(saveIfAffordable(report) || saveAlone(finding) || mayWait)) save(report);
   if (report.fails(finding)) failParentsTest(analysis::toText(finding));
-  config::print(analysis::toText(finding, {.isColoured = config::wantsColour()}));
+  if (isNews(finding)) config::print(analysis::toText(finding, {.isColoured = config::wantsColour()}));
   if (!halts) return;
   std::fflush(nullptr);
   _exit(config::exitStatus(configuration_, report, 0));

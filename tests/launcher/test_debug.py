@@ -168,6 +168,8 @@ def test_memory_registers_and_code(check, build):
         display counter => 1: counter = 42
         p $1 * 2 + counter => = 78
         undisplay 1
+        display/x counter => 2: /x counter = 0x2a
+        undisplay
         set var ((int*)particles)[14] = 17
         help x => show memory
         watch out[69] => Watchpoint 2: out[69]
@@ -245,6 +247,47 @@ def test_a_finding_stops_at_the_access(check, build):
         next => error: this fault has ended the launch
         c => status 3
     """, status=3)  # fmt: skip
+
+
+def test_nested_inlining_scoped_enums_lambdas_and_clusters(check):
+    check("-G", """
+        break debuggee.cu:exchange => Breakpoint 1 in exchange at debuggee.cu:@cluster
+        break other.cu:exchange => error: there is no kernel or device function exchange in other.cu
+        run exchange => job=...) at debuggee.cu:@cluster
+        delete
+        p job => {coat = paint::Coat::Thick, brush = paint::Brush::Thin}
+        p (int)job.coat + (int)Brush::Thin + (int)paint::Coat::Thin => = 210
+        p sizeof(paint::Job) => = 8
+        tbreak @clear if job.coat == paint::Coat::Thick
+        c
+        next => const unsigned at
+        next => cluster.sync();
+        next => give(at);
+        step => operator() => :@give
+        p cell[3] => = 7
+        watch cell[3]
+        c => Old value = 7 New value = 203 => by block (1,0,0), thread (28,0,0) at debuggee.cu:@give
+    """)  # fmt: skip
+
+
+def test_a_finding_with_no_thread_stops_too(check):
+    check("-lineinfo", """
+        run host => cudaFree => debuggee.cu:@free => Stopped with no thread in focus]
+        bt => error: no kernel is stopped
+        step => Stopped in wild
+        c => status 66
+        run streams => race between wild() => Stopped after both sides
+        c => status 66
+        run host
+        kill => 1 finding; the run is incomplete
+    """, status=66)  # fmt: skip
+
+
+def test_a_finding_is_printed_once_in_each_place(check, cudaemu, programs):
+    for scenario, headline in ("race", "race on cell"), ("host", "cudaemu: cudaFree"):
+        assert "".join(check("-lineinfo", f"run {scenario}\nc", status=66)).count(headline) == 1
+        apart = cudaemu("debug", programs["-lineinfo"], scenario, input="run\nc\n")
+        assert apart.stdout.count(headline) == apart.stderr.count(headline) == 1
 
 
 @either_build
@@ -363,12 +406,14 @@ def test_a_terminal_has_completion_history_editing_and_interrupts(launcher, prog
 
 
 def test_gdb_steps_over_the_host_and_into_a_kernel(programs, tmp_path):
-    commands = [f"break debuggee.cu:{LINE['stream']}", "run", "next", "next", "step", "next", "print results[69]", "next"]
+    commands = [f"break debuggee.cu:{LINE['stream']}", "run", "next", "next", "step", "next", "print results[69]", "continue"]
+    commands += ["delete", "run host", "backtrace"]
     command = ["gdb", "-nx", "-batch", "-x", ROOT / "tools/cudaemu-gdb.py", *(f"-ex={each}" for each in commands), programs["-G"]]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": tmp_path, "timeout": 120}
     shown = subprocess.run(command, input="print order * 100\ncontinue\n", **options).stdout
     assert re.findall(r"// @(\w+)", shown) == ["stream", "launch", "again", "first", "copy"], shown
-    assert "$1 = 500" in shown and f"$1 = {result(5)}" in shown
+    assert "$1 = 500" in shown and f"$1 = {result(5)}" in shown and f"results {result(5, 5, 5)} {result(5)}" in shown
+    assert re.search(rf"cudaemu: cudaFree.*SIGTRAP.* in main [^\n]*debuggee.cu:{LINE['free']}", shown, re.DOTALL), shown
 
 
 def test_the_walks_in_the_manual_are_true(launcher, tmp_path):

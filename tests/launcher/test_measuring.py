@@ -113,6 +113,15 @@ def test_every_kind_of_instruction(trace, form):
         assert records[opcodes.index("TEX")].addresses == {lane: source + 4 * lane for lane in range(32)}
 
 
+def test_a_texture_lookup_is_one_record_however_its_lanes_are_served(trace):
+    result, _, [_, warps] = trace("accelsim", "sample")
+    source = bases(result)[0]
+    assert [record.addresses for record in warps[0, 0] if record.opcode == "TEX"] == [
+        {lane: source + 512 + 4 * max(lane - 2, 0) for lane in range(32)},
+        {lane: source + 4 * lane for lane in range(32)},
+    ]
+
+
 @each_format
 def test_long_warps_repeat_exactly(trace, form, tmp_path):
     options = ("--threads", "1", "--seed", "5")
@@ -271,6 +280,17 @@ def test_profile_of_two_processes(cudaemu, program, tmp_path):
     traced = [each for name in ("traces", "traces/run-2") for each in manifest_of(tmp_path / name)["launches"]]
     timed = json.loads((tmp_path / "kernel-times.json").read_text())["kernelTimes"]
     assert [(t["kernel"], t["instructions"]) for t in timed] == [(t["kernel"], t["instructions"]) for t in traced]
+
+
+@pytest.mark.parametrize("engine", ["interpreter", "jit"])
+def test_a_profile_counts_up_to_a_fault(trace, cudaemu, launcher, program, tmp_path, engine):
+    if engine == "jit" and not (launcher.parents[1] / "lib/cudaemu/jit.so").exists():
+        pytest.skip("this build has no JIT")
+    _, manifest, _ = trace("accelsim", "wild", status=66)
+    assert cudaemu("run", "--engine", engine, "--profile", "--report", "report.json", program, "wild").returncode == 66
+    counts = json.loads((tmp_path / "report.json").read_text())["profile"]["pattern"]["counts"]
+    assert counts["instructions"] == manifest["instructions"] - 1  # The trace gives the faulting warp an exit.
+    assert counts["sharedRequests"] == 2 * (6 + 1)
 
 
 def test_a_crash_keeps_the_profile(cudaemu, program):

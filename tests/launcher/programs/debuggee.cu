@@ -1,5 +1,7 @@
 // What the debugger's tests stop in. They find lines by the marks that start with an at sign.
 
+#include <cooperative_groups.h>
+
 #include <cstdio>
 #include <cstring>
 
@@ -80,6 +82,33 @@ __global__ void spin(unsigned long long* state) {
   for (unsigned long long turns = 1; *stop == 0; ++turns) state[1] = turns;  // @spin
 }
 
+namespace paint {
+enum class Coat : unsigned char { Thin = 1, Thick = 200 };
+enum class Brush { Thin = 9 };
+struct Job {
+  Coat coat;
+  Brush brush;
+};
+}  // namespace paint
+
+__device__ __forceinline__ unsigned place() { return threadIdx.x; }
+__device__ __forceinline__ unsigned mirror() {
+  return 31 - place();  // @mirror
+}
+
+__global__ void __cluster_dims__(2, 1, 1) exchange(paint::Job job) {
+  __shared__ int cell[32];
+  const auto cluster = cooperative_groups::this_cluster();  // @cluster
+  const auto give = [&](unsigned at) {
+    cluster.map_shared_rank(cell, blockIdx.x ^ 1)[at] = static_cast<int>(job.coat) + at;  // @give
+  };
+  cell[threadIdx.x] = 7;         // @clear
+  const unsigned at = mirror();  // @nested
+  cluster.sync();                // @meet
+  give(at);                      // @lambda
+  cluster.sync();
+}
+
 int main(int argc, char** argv) {
   const char* scenario = argc > 1 ? argv[1] : "tour";
   const auto is = [&](const char* name) { return std::strcmp(scenario, name) == 0; };
@@ -94,6 +123,15 @@ int main(int argc, char** argv) {
   if (is("late-race")) race<<<30000, 64>>>(out, 29000);
   if (is("wild")) wild<<<1, 32>>>((int*)16);
   if (is("spin")) spin<<<1, 1>>>((unsigned long long*)out);
+  if (is("exchange")) exchange<<<2, 32>>>({paint::Coat::Thick, paint::Brush::Thin});
+  if (is("host") || is("streams")) {
+    cudaStream_t other;
+    cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking);
+    cudaDeviceSynchronize();
+    if (is("host")) cudaFree(out + 1);  // @free
+    wild<<<1, 32, 0, other>>>(out);
+    if (is("streams")) wild<<<1, 32>>>(out);
+  }
   if (is("echo")) std::printf("read %d\n", std::getchar());
   if (!is("tour")) return cudaDeviceSynchronize() == cudaSuccess ? 0 : 3;
 

@@ -76,6 +76,12 @@ extern "C" __global__ void variety(int* out, cudaTextureObject_t texture) {
   if (atomicAdd(&out[4096], 1) == 0) printf("sum %d\n", sum);
 }
 
+// Lanes 0 and 1 are clamped, and the second lookup blends two texels.
+extern "C" __global__ void sample(float* out, cudaTextureObject_t nearest, cudaTextureObject_t linear) {
+  const float x = threadIdx.x;
+  out[threadIdx.x] = tex2D<float>(nearest, x - 1.5f, 1.5f) + tex2D<float>(linear, x + 1, 0.5f);
+}
+
 extern "C" __global__ void giveUp() {
   if (blockIdx.x == 1) __trap();
 }
@@ -114,6 +120,17 @@ int main(int, char** arguments) {
     cudaTextureObject_t texture;
     cudaCreateTextureObject(&texture, &resource, &sampling, nullptr);
     variety<<<1, 32>>>(out, texture);
+  } else if (scenario == "sample") {
+    cudaResourceDesc resource{cudaResourceTypePitch2D};
+    resource.res.pitch2D = {in, cudaCreateChannelDesc<float>(), 64, 4, 512};
+    cudaTextureDesc sampling{{cudaAddressModeClamp, cudaAddressModeClamp}};
+    cudaTextureObject_t nearest, linear;
+    cudaCreateTextureObject(&nearest, &resource, &sampling, nullptr);
+    sampling.filterMode = cudaFilterModeLinear;
+    cudaCreateTextureObject(&linear, &resource, &sampling, nullptr);
+    sample<<<1, 32>>>(reinterpret_cast<float*>(out), nearest, linear);
+  } else if (scenario == "wild") {
+    pattern<<<1, 32>>>(in, nullptr);
   } else if (scenario == "stride") {
     pick<<<128, 32>>>(out);
   } else if (scenario == "library") {
