@@ -3,23 +3,17 @@
 #include <fcntl.h>
 #include <isa-l/igzip_lib.h>
 #include <lzma.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <memory>
 #include <system_error>
 #include <vector>
 
 namespace cudaemu::analysis::traces {
 namespace {
-
-uint8_t* roomFor(size_t size) {
-  thread_local std::vector<uint8_t> output;
-  if (output.size() < size) output.resize(size);
-  return output.data();
-}
 
 /// Its tables are allocated once, for all the streams that a thread makes.
 struct XzEncoder {
@@ -36,6 +30,31 @@ struct XzEncoder {
   lzma_options_lzma options{};
   lzma_stream stream{};
 };
+
+struct Compressors {
+  uint8_t* roomFor(size_t size) {
+    if (output.size() < size) output.resize(size);
+    return output.data();
+  }
+
+  isal_zstream gzip{};
+  alignas(64) std::array<uint8_t, ISAL_DEF_LVL1_DEFAULT> gzipTables{};
+  XzEncoder xz;
+  std::vector<uint8_t> output;
+};
+
+/// A `thread_local` would be destroyed before the exit handlers, whose small launches run on the same thread.
+Compressors& compressorsOfThread() {
+  static const pthread_key_t key = [] {
+    pthread_key_t made{};
+    if (const int error = pthread_key_create(&made, [](void* own) { delete static_cast<Compressors*>(own); }))
+      throw std::system_error(error, std::generic_category(), "cannot compress");
+    return made;
+  }();
+  auto* own = static_cast<Compressors*>(pthread_getspecific(key));
+  if (own == nullptr) pthread_setspecific(key, own = new Compressors);
+  return *own;
+}
 
 [[noreturn]] void failToCompress() {
   throw std::system_error(std::make_error_code(std::errc::not_enough_memory), "cannot compress");
@@ -96,31 +115,31 @@ void appendToFile(std::string path, std::string_view bytes) {
 }
 
 std::string_view gzip(std::string_view bytes) {
-  thread_local const auto stream = std::make_unique<isal_zstream>();
-  thread_local std::vector<uint8_t> tables(ISAL_DEF_LVL1_DEFAULT);
+  Compressors& own = compressorsOfThread();
+  isal_zstream* stream = &own.gzip;
   const size_t room = bytes.size() + bytes.size() / 8 + 1024;
-  uint8_t* output = roomFor(room);
-  isal_deflate_stateless_init(stream.get());
+  uint8_t* output = own.roomFor(room);
+  isal_deflate_stateless_init(stream);
   stream->level = 1;
-  stream->level_buf = tables.data();
-  stream->level_buf_size = static_cast<uint32_t>(tables.size());
+  stream->level_buf = own.gzipTables.data();
+  stream->level_buf_size = static_cast<uint32_t>(own.gzipTables.size());
   stream->gzip_flag = IGZIP_GZIP;
   stream->end_of_stream = 1;
   stream->next_in = reinterpret_cast<uint8_t*>(const_cast<char*>(bytes.data()));
   stream->avail_in = static_cast<uint32_t>(bytes.size());
   stream->next_out = output;
   stream->avail_out = static_cast<uint32_t>(room);
-  if (isal_deflate_stateless(stream.get()) != COMP_OK) failToCompress();
+  if (isal_deflate_stateless(stream) != COMP_OK) failToCompress();
   return {reinterpret_cast<const char*>(output), stream->total_out};
 }
 
 std::string_view xz(std::string_view bytes) {
-  thread_local XzEncoder encoder;
-  lzma_stream& stream = encoder.stream;
-  const std::array<lzma_filter, 2> filters{{{LZMA_FILTER_LZMA2, &encoder.options}, {LZMA_VLI_UNKNOWN, nullptr}}};
+  Compressors& own = compressorsOfThread();
+  lzma_stream& stream = own.xz.stream;
+  const std::array<lzma_filter, 2> filters{{{LZMA_FILTER_LZMA2, &own.xz.options}, {LZMA_VLI_UNKNOWN, nullptr}}};
   if (lzma_stream_encoder(&stream, filters.data(), LZMA_CHECK_CRC32) != LZMA_OK) failToCompress();
   stream.avail_out = 2 * lzma_stream_buffer_bound(bytes.size());
-  uint8_t* output = stream.next_out = roomFor(stream.avail_out);
+  uint8_t* output = stream.next_out = own.roomFor(stream.avail_out);
   stream.next_in = reinterpret_cast<const uint8_t*>(bytes.data());
   stream.avail_in = bytes.size();
   if (lzma_code(&stream, LZMA_FINISH) != LZMA_STREAM_END) failToCompress();

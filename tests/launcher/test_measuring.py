@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -204,11 +203,14 @@ def test_a_crash_keeps_finished_launches(trace, form):
 
 
 @each_format
-def test_no_room(trace, form, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (12000, 12000))
+def test_a_launch_during_exit_is_traced(trace, form):
+    _, manifest, _ = trace(form, "late", env=os.environ | {"MALLOC_PERTURB_": "165"})
+    assert [launch["blocks"] for launch in manifest["launches"]] == [3, 1, 2]
 
-    result, manifest, launches = trace(form, "spin", "8", "5000", status=69, preexec_fn=limit)
+
+@each_format
+def test_no_room(trace, form, tmp_path):
+    result, manifest, launches = trace(form, "spin", "8", "5000", options=("--", "prlimit", "--fsize=12000"), status=69)
     assert len(launches) == 1 and "lacks launch 2, of spin()" in manifest["failure"]
     assert manifest["failure"] in result.stderr and not list((tmp_path / "traces").glob("kernel-2*"))
 

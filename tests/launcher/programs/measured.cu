@@ -129,6 +129,11 @@ int main(int, char** arguments) {
     sampling.filterMode = cudaFilterModeLinear;
     cudaCreateTextureObject(&linear, &resource, &sampling, nullptr);
     sample<<<1, 32>>>(reinterpret_cast<float*>(out), nearest, linear);
+  } else if (scenario == "late") {
+    static int* const kept = out;
+    cudaDeviceSynchronize();
+    pick<<<1, 32>>>(kept);
+    std::atexit([] { pick<<<2, 32>>>(kept); });
   } else if (scenario == "wild") {
     pattern<<<1, 32>>>(in, nullptr);
   } else if (scenario == "stride") {
