@@ -10,12 +10,16 @@ namespace cudaemu::analysis {
 std::string Finding::identity() const {
   // A device bug is the same whichever host call launched it, and a race the same whichever side came first.
   const bool onDevice = std::ranges::any_of(sites, [](const FindingSite& site) { return site.thread.has_value(); });
+  // Two operations race by their own lines, whatever called them and wherever their memory came from.
+  const bool isOfStreams = kind == "stream-race";
   std::set<std::string> places;
   for (const FindingSite& site : sites) {
-    if (onDevice != site.thread.has_value()) continue;
+    if (onDevice != site.thread.has_value() || (isOfStreams && site.role != "read" && site.role != "write")) continue;
     std::string place = site.stack.empty() || site.stack[0].file.empty() ? site.instruction : "";
-    for (const StackFrame& frame : site.stack)
+    for (const StackFrame& frame : site.stack) {
       place += fmt::format("{}:{};", frame.file.empty() ? frame.function : frame.file, frame.line);
+      if (isOfStreams && !frame.file.empty()) break;
+    }
     places.insert(std::move(place));
   }
   std::string text = fmt::format("{}\n{}\n{}", kind, static_cast<int>(severity), kernel);

@@ -12,6 +12,7 @@
 #include "emulator/code/image.h"
 #include "emulator/execution/launch.h"
 #include "emulator/scheduling/computation.h"
+#include "emulator/scheduling/gate.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -29,6 +30,11 @@ void join(ChainClock& clock, const ChainClock& other) {
 /// What is remembered of an operation.
 struct Step {
   bool isIn(const ChainClock& other) const { return chain < other.size() && clock[chain] <= other[chain]; }
+  /// Takes in what gates before it have turned out to follow. Its predecessors must have ended.
+  void settle() {
+    for (const auto& predecessor : std::exchange(unsettled, {})) join(clock, predecessor->clock);
+    isSettled = true;
+  }
 
   ChainClock clock;  ///< Itself included.
   size_t chain = 0;
@@ -38,6 +44,8 @@ struct Step {
   std::weak_ptr<emulator::Image> image;
   const emulator::Kernel* kernel = nullptr;  ///< Valid while `image` is.
   bool releases = false;
+  bool isSettled = true;
+  std::vector<std::shared_ptr<Step>> unsettled{};  ///< The predecessors that were not, when it was submitted.
 };
 
 using StepPtr = std::shared_ptr<Step>;
@@ -125,8 +133,13 @@ class StreamRaceDetector::History {
       step->kernel = &launch->kernel();
     }
     for (const emulator::OperationPtr& predecessor : predecessors) {
-      if (predecessor && predecessor->note) join(step->clock, stepOf(*predecessor)->clock);
+      if (!predecessor || !predecessor->note) continue;
+      StepPtr before = stepOf(*predecessor);
+      join(step->clock, before->clock);
+      if (!before->isSettled) step->unsettled.push_back(std::move(before));
     }
+    step->isSettled = step->unsettled.empty() &&
+                      (operation.kind != Operation::Kind::Task || dynamic_cast<emulator::Gate*>(&operation) == nullptr);
     operation.note = step;
     if (operation.kind == Operation::Kind::Marker) return;
     step->clock.resize(lengths_.size());
@@ -140,7 +153,16 @@ class StreamRaceDetector::History {
     for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) unwatchedReaders_[input] = step;
   }
 
+  void open(const emulator::Gate& gate) {
+    ChainClock& clock = stepOf(gate)->clock;
+    if (gate.mayFollowHost) join(clock, host_);
+    if (!gate.opener) return;
+    stepOf(*gate.opener)->settle();
+    join(clock, stepOf(*gate.opener)->clock);
+  }
+
   void add(const StepPtr& step, std::vector<Footprint> footprints) {
+    step->settle();
     std::vector<Use> uses;
     for (Footprint& footprint : footprints) {
       for (Patch& patch : footprint.takePatches()) uses.push_back({step, footprint.allocation, std::move(patch)});
@@ -286,7 +308,10 @@ void StreamRaceDetector::onSubmit(Operation& operation, std::span<const emulator
 }
 
 void StreamRaceDetector::onComplete(Operation& operation) {
-  if (operation.kind == Operation::Kind::Marker) return;
+  if (operation.kind == Operation::Kind::Marker) {
+    const std::scoped_lock lock(mutex_);
+    return stepOf(operation)->settle();
+  }
   std::vector<Footprint> footprints;
   if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
     addSide(footprints, transfer->to, transfer->box, Touch::Write);
@@ -297,6 +322,7 @@ void StreamRaceDetector::onComplete(Operation& operation) {
       addSide(footprints, side, box, isWritten ? Touch::Write : Touch::Read);
   }
   const std::scoped_lock lock(mutex_);
+  if (const auto* gate = dynamic_cast<const emulator::Gate*>(&operation)) history_->open(*gate);
   history_->add(stepOf(operation), std::move(footprints));
   if (const auto* release = dynamic_cast<const emulator::Release*>(&operation))
     history_->free(*stepOf(operation), release->allocation);

@@ -205,9 +205,11 @@ void Call::queue(std::function<void(Problem&)> solve) {
   const bool waits = std::ranges::any_of(arguments, [&](const auto& each) { return each.isOnHost && isResult(each); });
   if (waits) target->requireNoCapture();
   const auto call = std::make_shared<const Call>(std::move(*this));
-  const emulator::OperationPtr queued =
-      target->enqueue(LibraryWork{[call, count, solve = std::move(solve), &device = target->context.device](
-                                      const auto& site) { return computationOf(call, count, solve, device, site); }});
+  const emulator::OperationPtr queued = target->enqueue(
+      LibraryWork{[call, count, solve = std::move(solve), &device = target->context.device](const auto& site) {
+        countLaunch();
+        return computationOf(call, count, solve, device, site);
+      }});
   if (!waits) return;
   waitFor(queued);
   target->context.settle();

@@ -97,9 +97,11 @@ struct Matmul {
     one.set(0, 0, 1);
     gemm({&operations[0], &operations[1], &m, &n, &k, one.base, p["A"], p["lda"], p["B"], p["ldb"],
           p.scratch(1, 1).base, sums.base, &m});
-    Number alpha = p.scalar("alpha");
-    for (const char* name : {"aScale", "bScale"}) alpha *= p[name] == nullptr ? 1 : p.scalar(name);
-    const Number beta = p.scalar("beta");
+    const auto scale = [&](const char* name) { return p[name] == nullptr ? 1 : p.scalar(name).real(); };
+    const Number alpha = p.scalar("alpha") * scale("aScale") * scale("bScale");
+    const Number beta = p.scalar("beta") * scale("cScale");
+    const double dScale = scale("dScale");
+    double largest = 0;
     const Problem::Matrix c = p.matrix("C");
     const Problem::Matrix d = p.matrix("D");
     const Problem::Matrix bias = p.matrix("bias");
@@ -109,10 +111,12 @@ struct Matmul {
         Number value = alpha * sums(row, column) + beta * (isByRows[0] ? c(column, row) : c(row, column));
         if ((epilogue & kAddBias) != 0) value += bias(row);
         if (epilogue > 1 && !d.type.isComplex()) value = activate(value.real(), aux, row, column);
-        isByRows[1] ? d.set(column, row, value) : d.set(row, column, value);
+        isByRows[1] ? d.set(column, row, value * dScale) : d.set(row, column, value * dScale);
         sums.set(row, column, value);
+        largest = std::max(largest, std::abs(value.real()));
       }
     }
+    if (p["amax"] != nullptr) p.matrix("amax").set(0, 0, largest);
     if ((epilogue & kBiasGradient) != 0) sumRows(bias, sums, false, m, n);
     if ((epilogue & kSumA) != 0) sumRows(bias, p.matrix("A"), operations[0] != 'N', m, k);
     if ((epilogue & kSumB) != 0) sumRows(bias, p.matrix("B"), operations[1] == 'N', n, k);
@@ -193,17 +197,16 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
                                  layout[kStride]});
     require(layout[kBatchCount] == layouts[0][kBatchCount]);
   }
-  for (const Product option :
-       {kTransC, kScaleC, kScaleD, kLargestD, kAuxScale, kLargestAux, kScaleModeA, kScaleModeB}) {
+  for (const Product option : {kTransC, kAuxScale, kLargestAux, kScaleModeA, kScaleModeB}) {
     if (product[option] != 0) giveUp(fmt::format("attribute {} of a cublasLtMatmulDesc is not supported", int{option}));
   }
   if (product[kPointerMode] > 1) giveUp("cuBLASLt's vectors of alpha and beta are not supported");
   require(product[kFillMode] == kFull, cudaErrorNotSupported);
-  values.insert(values.end(),
-                {product[kBias], product[kAux], product[kScaleA], product[kScaleB], layouts[0][kBatchCount]});
+  values.insert(values.end(), {product[kBias], product[kAux], product[kScaleA], product[kScaleB], product[kScaleC],
+                               product[kScaleD], product[kLargestD], layouts[0][kBatchCount]});
   Call c(
       "transa transb alpha beta A type(A) lda strideA B type(B) ldb strideB C type(C) ldc strideC "
-      "D type(D) ldd strideD bias aux aScale bScale batchCount",
+      "D type(D) ldd strideD bias aux aScale bScale cScale dScale amax batchCount",
       [next = values.begin()]() mutable { return *next++; }, "s");
   c.scalarsAreOnDevice = product[kPointerMode] == 1;
 
@@ -224,7 +227,10 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
   }
   if (c.at("A").stored.bytes() > 1) chooseArithmetic(c, static_cast<int>(product[kComputeType]));
   c.scale = Element::of(static_cast<int>(product[kScaleType]));
-  for (const char* name : {"aScale", "bScale"}) c.array(name, c.at(name).value == 0 ? 0 : 1, 1, 1);
+  for (const char* name : {"aScale", "bScale", "cScale", "dScale"}) c.array(name, c.at(name).value == 0 ? 0 : 1, 1, 1);
+  c.array("amax", product[kLargestD] == 0 ? 0 : 1, 1, 1, Use::Written);
+  require(c.at("D").stored.bytes() == 1 || (product[kScaleD] == 0 && product[kLargestD] == 0));
+  if (product[kLargestD] != 0 && c["batchCount"] > 1) giveUp("cuBLASLt's largest value of a batch is not supported");
   // OpenBLAS has 'R' for a conjugate without a transposition.
   const auto operation = [&](size_t side) {
     return (layouts[side][kOrder] == 1 ? "TNR" : "NTC")[product[kTransA + side]];

@@ -7,6 +7,7 @@
 #include "analysis/findings/collector.h"
 #include "analysis/source/sites.h"
 #include "emulator/memory/allocation.h"
+#include "emulator/scheduling/gate.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/driver/api.h"
 #include "ocelot_like/model/copies.h"
@@ -57,14 +58,49 @@ struct Test {
   unsigned how;
 };
 
-class Wait : public emulator::Operation {
+/// The latest to have been made to each word. A wait that one of them satisfies follows it.
+struct Writes {
+  std::mutex mutex;
+  std::map<const std::byte*, std::pair<uint64_t, emulator::OperationPtr>> latest;
+};
+
+class Write : public emulator::Operation, public std::enable_shared_from_this<Write> {
  public:
-  Wait(const emulator::HostStack& site, Test test) : Operation(Kind::Task, site), test_(test) {}
+  Write(const emulator::HostStack& site, Word word, uint64_t value)
+      : Operation(Kind::Task, site), word_(word), value_(value) {}
 
  private:
   Progress work() override {
+    if (!word_.isLive()) return Progress::Exhausted;
+    const std::scoped_lock lock(immortal<Writes>().mutex);
+    immortal<Writes>().latest[word_.place.bytes] = {value_, shared_from_this()};
+    word_.store(value_);
+    return Progress::Exhausted;
+  }
+
+  Word word_;
+  uint64_t value_;
+};
+
+class Wait : public emulator::Gate {
+ public:
+  Wait(const emulator::HostStack& site, Test test) : Gate(site), test_(test) {}
+
+ private:
+  bool opens() {
+    Writes& writes = immortal<Writes>();
+    const std::scoped_lock lock(writes.mutex);
+    const uint64_t found = test_.word.load();
+    if (!test_.passes(found)) return false;
+    const auto write = writes.latest.find(test_.word.place.bytes);
+    if (write != writes.latest.end() && write->second.first == found) opener = write->second.second;
+    mayFollowHost = !opener && isHostVisible(test_.word.place.allocation->kind);
+    return true;
+  }
+
+  Progress work() override {
     const uint64_t era = machine().scheduler.era();
-    if (!test_.word.isLive() || test_.passes(test_.word.load())) return Progress::Exhausted;
+    if (!test_.word.isLive() || opens()) return Progress::Exhausted;
     const emulator::MemoryKind memory = test_.word.place.allocation->kind;
     using enum emulator::Helpers;
     const auto helpers = memory == emulator::MemoryKind::Registered ? Anyone
@@ -87,40 +123,18 @@ class Wait : public emulator::Operation {
   Test test_;
 };
 
-struct Write {
-  uint64_t value;
-  emulator::OperationPtr operation;
-};
-
-/// The latest to each word. A wait that one of them satisfies follows it, which shows the checkers their order.
-using Writes = std::map<CUdeviceptr, Write>;
-
 void write(CUstream stream, CUdeviceptr address, uint64_t value, unsigned size, unsigned flags) {
   require(flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
-  const auto store = [word = Word(address, size, true), value] {
-    if (word.isLive()) word.store(value);
-  };
-  immortal<Writes>()[address] = {value, Stream::of(stream)->enqueue(LibraryWork{[store](const auto& site) {
-                                   return std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, site,
-                                                                               store);
-                                 }})};
+  const Word word(address, size, true);
+  Stream::of(stream)->enqueue(
+      LibraryWork{[=](const auto& site) { return std::make_shared<Write>(site, word, value); }});
 }
 
-void wait(CUstream handle, CUdeviceptr address, uint64_t value, unsigned size, unsigned flags) {
+void wait(CUstream stream, CUdeviceptr address, uint64_t value, unsigned size, unsigned flags) {
   require((flags & CU_STREAM_WAIT_VALUE_FLUSH) == 0, cudaErrorNotSupported);
   require(flags <= CU_STREAM_WAIT_VALUE_NOR);
   const Test test{{address, size, false}, value, flags};
-  const auto stream = Stream::of(handle);
-  if (stream->capture)
-    return void(stream->enqueue(LibraryWork{[test](const auto& site) { return std::make_shared<Wait>(site, test); }}));
-  stream->enqueueDirectly([&](Placement placement) {
-    if (const auto latest = immortal<Writes>().find(address); latest != immortal<Writes>().end()) {
-      const auto& [written, operation] = latest->second;
-      if (operation && test.passes(written) && (operation->isComplete() || !test.passes(test.word.load())))
-        placement.predecessors.push_back(operation);
-    }
-    return placement.submit(std::make_shared<Wait>(caller(), test));
-  });
+  Stream::of(stream)->enqueue(LibraryWork{[test](const auto& site) { return std::make_shared<Wait>(site, test); }});
 }
 
 }  // namespace

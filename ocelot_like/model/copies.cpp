@@ -128,7 +128,7 @@ Strided locate(const Region& region, const Box& box, const char* role, bool writ
   Allocation* allocation = machine().memory.near(address);
   if (allocation != nullptr && isReleased(*allocation))
     refuse({.what = fmt::format("would {} freed memory through its {}", verb, role), .allocation = allocation});
-  if (allocation != nullptr && allocation->contains(address, span))
+  if (allocation != nullptr && (allocation->contains(address, span) || allocationAt(region.pointer, span) != nullptr))
     return {allocation->bytesAt(address), allocation, region.rowPitch, region.slicePitch};
   if (allocation != nullptr) {
     refuse({.what = fmt::format("would {} outside its {}", verb, role),

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "emulator/memory/address_space.h"
 #include "emulator/scheduling/scheduler.h"
@@ -147,7 +148,11 @@ GraphMemory::~GraphMemory() {
   const auto found = accounts().holdings.find(addressOf(parameters.dptr));
   if (found == accounts().holdings.end()) return;
   const Placement afterAll{*found->second.context, 0, {found->second.context->join()}};
-  afterAll.submit(std::make_shared<emulator::Release>(caller(), machine().memory, drop(found->second)));
+  const auto free = [&allocation = drop(found->second), origin = emulator::Origin{caller()}] {
+    // If a free node has freed it, that is the place to name.
+    machine().memory.free(allocation, std::exchange(allocation.isFreed, false) ? allocation.freed : origin);
+  };
+  afterAll.submit(std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, caller(), free));
 }
 
 std::shared_ptr<GraphMemory> GraphMemory::of(const void* pointer) {
@@ -199,8 +204,9 @@ void release(void* pointer, bool isHost) {
   if (pointer == nullptr) return;
   Capture::requireNoneForbids();
   Holding& holding = holdingToFree(pointer, isHost);
-  if (holding.graphMemory != nullptr) return holding.graphMemory->setOutstanding(false);
   Context& context = *holding.context;
+  if (holding.graphMemory != nullptr)
+    return waitQuietlyFor(submit(FreeWork{holding.outstanding}, caller(), {context, 0, {context.join()}}));
   Allocation& allocation = drop(holding);
   accounts().queuedFrees.insert(allocation.base);
   waitFor(context.join());
@@ -248,17 +254,22 @@ void unregisterHost(void* start) {
 }
 
 Allocation* allocationAt(const void* pointer, uint64_t size) {
-  return machine().memory.holding(addressOf(pointer), size);
+  Allocation* allocation = machine().memory.near(addressOf(pointer));
+  if (allocation == nullptr || allocation->contains(addressOf(pointer), size)) return allocation;
+  // A graph's memory comes and goes as the device gets there, which the host must not see.
+  const uint64_t offset = addressOf(pointer) - allocation->base;
+  const bool isWithin = offset < allocation->size && size <= allocation->size - offset;
+  return isWithin && holdingOf(*allocation) != nullptr ? allocation : nullptr;
 }
 
 Holding* holdingOf(const Allocation& allocation) {
   const auto found = accounts().holdings.find(allocation.base);
-  return found == accounts().holdings.end() ? nullptr : &found->second;
+  return found == accounts().holdings.end() || found->second.allocation != &allocation ? nullptr : &found->second;
 }
 
 bool isReleased(const Allocation& allocation) {
-  return allocation.accessible != allocation.size ||
-         (accounts().queuedFrees.contains(allocation.base) && holdingOf(allocation) == nullptr);
+  return (allocation.accessible != allocation.size || accounts().queuedFrees.contains(allocation.base)) &&
+         holdingOf(allocation) == nullptr;
 }
 
 Advice& adviceFor(const void* pointer, uint64_t size) {
@@ -296,6 +307,9 @@ void reportLeaks(const Context& context) {
 void releaseAllOf(const Context& context) {
   const emulator::Origin origin{caller()};
   const bool isPrimary = &context == &Context::primary(context.device.ordinal);
+  for (const auto& [base, holding] : accounts().holdings) {
+    if (holding.context == &context) holding.allocation->isFreed = false;  // A free node has not given it back.
+  }
   for (Allocation* allocation : machine().memory.liveAllocations()) {
     if (const Holding* holding = holdingOf(*allocation); holding != nullptr && holding->context == &context) {
       machine().memory.free(drop(*holding), origin);

@@ -1,7 +1,10 @@
 #include "ocelot_like/model/work.h"
 
+#include "emulator/memory/address_space.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/model/graph.h"
+#include "ocelot_like/model/host_findings.h"
+#include "ocelot_like/model/host_function.h"
 #include "ocelot_like/model/kernels.h"
 #include "ocelot_like/model/memory.h"
 #include "ocelot_like/model/process.h"
@@ -18,6 +21,41 @@ struct Submitter {
 
   OperationPtr marker() const { return submitMarker(placement.predecessors, placement.stream); }
 
+  /// A graph's node was validated when it was made, but since then its memory may have been freed, or mapped anew.
+  emulator::Strided current(emulator::Strided side, bool writes) const {
+    const emulator::Allocation* old = side.allocation;
+    if (old == nullptr) return side;
+    if (const Holding* holding = holdingOf(*old)) {
+      if (holding->graphMemory == nullptr || holding->outstanding) return side;
+    } else if (!isReleased(*old)) {
+      return side;
+    } else if (auto* fresh = allocationAt(reinterpret_cast<void*>(old->base + uint64_t(side.bytes - old->bytes)));
+               fresh != nullptr && fresh != old) {
+      side.allocation = fresh;
+      return side;
+    }
+    reportMisuse({.what = writes ? "would write freed memory through its destination"
+                                 : "would read freed memory through its source",
+                  .hint = "free the memory after the last launch of a graph that uses it",
+                  .allocation = old},
+                 site);
+    return side;
+  }
+
+  /// The memory keeps its place and its bytes, but counts as freed from its free node to its next allocation node.
+  OperationPtr setAllocated(GraphMemory& memory, bool isAllocated) const {
+    emulator::Allocation& allocation = *machine().memory.near(reinterpret_cast<uint64_t>(memory.parameters.dptr));
+    const auto change = [&allocation, isAllocated, from = site] {
+      if (!isAllocated) allocation.freed = {from};
+      allocation.isFreed = !isAllocated;
+      allocation.accessible = isAllocated ? allocation.size : 0;
+      if (isAllocated && allocation.written)
+        allocation.unwritten -= allocation.written->fill(0, allocation.size, false);
+    };
+    memory.setOutstanding(isAllocated);
+    return placement.submit(std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, site, change));
+  }
+
   OperationPtr operator()(const NoWork& /*work*/) const { return marker(); }
   OperationPtr operator()(const KernelWork& work) const { return submitLaunch(work, site, placement); }
   OperationPtr operator()(const LibraryWork& work) const { return placement.submit(work.make(site)); }
@@ -26,19 +64,21 @@ struct Submitter {
   OperationPtr operator()(const EventRecord& work) const { return work.event->recorded = marker(); }
 
   OperationPtr operator()(const CopyWork& work) const {
-    return placement.submit(
-        std::make_shared<emulator::Copy>(site, placement.context.device, work.to, work.from, work.box, work.staging));
+    return placement.submit(std::make_shared<emulator::Copy>(site, placement.context.device, current(work.to, true),
+                                                             current(work.from, false), work.box, work.staging));
   }
 
   OperationPtr operator()(const FillWork& work) const {
-    return placement.submit(std::make_shared<emulator::Fill>(site, placement.context.device, work.to, work.box,
-                                                             work.asked.value, work.asked.elementSize));
+    return placement.submit(std::make_shared<emulator::Fill>(site, placement.context.device, current(work.to, true),
+                                                             work.box, work.asked.value, work.asked.elementSize));
   }
 
   OperationPtr operator()(const HostWork& work) const {
     const auto body = [&device = placement.context.device, call = work.body] {
       device.flushPrinted();
+      isInHostFunction = true;
       call();
+      isInHostFunction = false;
     };
     return placement.submit(std::make_shared<emulator::Callback>(emulator::Operation::Kind::HostFunction, site, body));
   }
@@ -48,15 +88,8 @@ struct Submitter {
     return marker();
   }
 
-  OperationPtr operator()(const AllocationWork& work) const {
-    work.memory->setOutstanding(true);
-    return marker();
-  }
-
-  OperationPtr operator()(const FreeWork& work) const {
-    work.memory->setOutstanding(false);
-    return marker();
-  }
+  OperationPtr operator()(const AllocationWork& work) const { return setAllocated(*work.memory, true); }
+  OperationPtr operator()(const FreeWork& work) const { return setAllocated(*work.memory, false); }
 };
 
 }  // namespace

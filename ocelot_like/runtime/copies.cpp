@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "ocelot_like/model/context.h"
+#include "ocelot_like/model/process.h"
+#include "ocelot_like/model/stream.h"
 #include "ocelot_like/runtime/api.h"
 
 using namespace cudaemu::model;
@@ -56,16 +57,27 @@ CopyWork prepareBatchCopy(const cudaMemcpy3DBatchOp& operation) {
   return prepareCopy(parameters);
 }
 
+struct BatchCopy {
+  CopyWork work;
+  cudaMemcpySrcAccessOrder order;
+};
+
 /// Copies nothing unless all of the batch is valid.
-void performBatch(size_t count, size_t* failed, cudaStream_t stream, const std::function<CopyWork(size_t)>& prepare) {
+void performBatch(size_t count, size_t* failed, cudaStream_t stream, const std::function<BatchCopy(size_t)>& prepare) {
   std::vector<CopyWork> batch;
+  bool waits = false;  // A pageable source is read during the call in any case.
   for (size_t n = 0; n < count; ++n) {
     setIfAsked(failed, n);
-    batch.push_back(prepare(n));
+    auto [work, order] = prepare(n);
+    require(order >= cudaMemcpySrcAccessOrderStream && order <= cudaMemcpySrcAccessOrderAny);
+    waits = waits || (order == cudaMemcpySrcAccessOrderDuringApiCall && work.from.allocation != nullptr);
+    batch.push_back(std::move(work));
   }
   setIfAsked(failed, SIZE_MAX);
-  require(count != 0);
+  const auto queue = Stream::of(stream);
+  require(count != 0 && queue->kind != Stream::Kind::Legacy);
   for (CopyWork& work : batch) perform(std::move(work), stream);
+  if (waits && !queue->capture) waitFor(queue->last());
 }
 
 }  // namespace
@@ -136,16 +148,19 @@ cudaError_t cudaMemcpyFromSymbolAsync(void* dst, const void* symbol, size_t coun
   return call([&] { perform(prepareCopyFromSymbol(dst, symbol, count, offset, kind), stream); });
 }
 
-// The attributes of a batch only permit what a plain asynchronous copy never does, or give hints.
+// Apart from the order of reading the source, the attributes of a batch are hints.
 CUDAEMU_EXPORT cudaError_t cudaMemcpyBatchAsync_v1(void* const* to, const void* const* from, const size_t* sizes,
-                                                   size_t count, cudaMemcpyAttributes* /*attributes*/,
-                                                   size_t* /*starts*/, size_t /*attributeCount*/, size_t* failed,
-                                                   cudaStream_t stream) {
+                                                   size_t count, cudaMemcpyAttributes* attributes, size_t* starts,
+                                                   size_t attributeCount, size_t* failed, cudaStream_t stream) {
   return call(
       [&] {
         require(to != nullptr && from != nullptr && sizes != nullptr);
-        performBatch(count, failed, stream,
-                     [&](size_t n) { return prepareCopy({to[n]}, {from[n]}, {sizes[n]}, cudaMemcpyDefault); });
+        const auto firsts = listOf(starts, attributeCount);
+        require(attributes != nullptr && !firsts.empty() && firsts[0] == 0 && std::ranges::is_sorted(firsts));
+        performBatch(count, failed, stream, [&](size_t n) -> BatchCopy {
+          return {prepareCopy({to[n]}, {from[n]}, {sizes[n]}, cudaMemcpyDefault),
+                  attributes[std::ranges::upper_bound(firsts, n) - firsts.begin() - 1].srcAccessOrder};
+        });
       },
       "cudaMemcpyBatchAsync");
 }
@@ -161,7 +176,9 @@ CUDAEMU_EXPORT cudaError_t cudaMemcpy3DBatchAsync_v1(size_t count, cudaMemcpy3DB
   return call(
       [&] {
         require(flags == 0 && operations != nullptr);
-        performBatch(count, failed, stream, [&](size_t n) { return prepareBatchCopy(operations[n]); });
+        performBatch(count, failed, stream, [&](size_t n) -> BatchCopy {
+          return {prepareBatchCopy(operations[n]), operations[n].srcAccessOrder};
+        });
       },
       "cudaMemcpy3DBatchAsync");
 }
@@ -169,6 +186,17 @@ CUDAEMU_EXPORT cudaError_t cudaMemcpy3DBatchAsync_v1(size_t count, cudaMemcpy3DB
 CUDAEMU_EXPORT cudaError_t cudaMemcpy3DBatchAsync_v2(size_t count, cudaMemcpy3DBatchOp* operations,
                                                      unsigned long long flags, cudaStream_t stream) {
   return cudaMemcpy3DBatchAsync_v1(count, operations, nullptr, flags, stream);
+}
+
+CUDAEMU_EXPORT cudaError_t cudaMemcpyWithAttributesAsync(void* to, const void* from, size_t size,
+                                                         cudaMemcpyAttributes* attributes, cudaStream_t stream) {
+  size_t start = 0;
+  return call([&] { check(cudaMemcpyBatchAsync_v2(&to, &from, &size, 1, attributes, &start, 1, stream)); });
+}
+
+CUDAEMU_EXPORT cudaError_t cudaMemcpy3DWithAttributesAsync(cudaMemcpy3DBatchOp* operation, unsigned long long flags,
+                                                           cudaStream_t stream) {
+  return call([&] { check(cudaMemcpy3DBatchAsync_v2(1, operation, flags, stream)); });
 }
 
 cudaError_t cudaMemset(void* devPtr, int value, size_t count) {

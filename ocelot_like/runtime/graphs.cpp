@@ -265,6 +265,18 @@ cudaError_t cudaGraphConditionalHandleCreate(cudaGraphConditionalHandle* pHandle
   });
 }
 
+struct cudaExecutionContext_st;
+
+/// No call here makes an execution context, so only the default is valid.
+CUDAEMU_EXPORT cudaError_t cudaGraphConditionalHandleCreate_v2(cudaGraphConditionalHandle* handle, cudaGraph_t graph,
+                                                               cudaExecutionContext_st* context,
+                                                               unsigned defaultLaunchValue, unsigned flags) {
+  return call([&] {
+    require(context == nullptr);
+    check(cudaGraphConditionalHandleCreate(handle, graph, defaultLaunchValue, flags));
+  });
+}
+
 /// Graphs hold no memory beyond what their nodes use.
 cudaError_t cudaDeviceGraphMemTrim(int device) {
   return call([&] { requireDevice(device); });

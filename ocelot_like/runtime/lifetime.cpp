@@ -4,12 +4,15 @@
 #include <unistd.h>
 #include <xmmintrin.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
 #include <utility>
 
 #include "emulator/float_mode.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/model/host_findings.h"
+#include "ocelot_like/model/host_function.h"
 #include "ocelot_like/model/last_resort.h"
 #include "ocelot_like/model/process.h"
 #include "ocelot_like/model/thread_state.h"
@@ -31,9 +34,22 @@ class DefaultFloatMode {
   unsigned before_ = _mm_getcsr();
 };
 
+/// A GPU refuses all but a few calls from a host function. One that waited for its own stream would never return.
+void requirePermitted(std::string_view name) {
+  constexpr std::array kPermitted{"__cuda",           "Error",       "Version", "Count", "EventQuery",
+                                  "EventSynchronize", "EventElapsed"};
+  if (std::ranges::any_of(kPermitted, [&](const char* part) { return name.find(part) != std::string_view::npos; }))
+    return;
+  model::reportMisuse({.what = "is called from a stream's host function",
+                       .note = "CUDA does not permit that. The call does nothing.",
+                       .hint = "have the host function tell another thread to make the call"});
+  model::fail(cudaErrorNotPermitted);
+}
+
 cudaError_t attempt(void (*run)(void*), void* body) {
   try {
     model::machine();
+    if (model::isInHostFunction) requirePermitted(model::thisThread().call.name);
     run(body);
     return cudaSuccess;
   } catch (const model::Failure& failure) {

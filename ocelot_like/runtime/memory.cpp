@@ -182,6 +182,25 @@ cudaError_t cudaMemPrefetchBatchAsync(void** dptrs, size_t* sizes, size_t count,
   });
 }
 
+/// What is discarded may read as anything, and so as what it was.
+cudaError_t cudaMemDiscardBatchAsync(void** dptrs, size_t* sizes, size_t count, unsigned long long flags,
+                                     cudaStream_t stream) {
+  return call([&] {
+    require(flags == 0 && count != 0 && Stream::of(stream)->kind != Stream::Kind::Legacy);
+    for (size_t n = 0; n < count; ++n) adviceFor(listOf(dptrs, count)[n], listOf(sizes, count)[n]);
+  });
+}
+
+cudaError_t cudaMemDiscardAndPrefetchBatchAsync(void** dptrs, size_t* sizes, size_t count,
+                                                cudaMemLocation* prefetchLocs, size_t* prefetchLocIdxs,
+                                                size_t numPrefetchLocs, unsigned long long flags, cudaStream_t stream) {
+  return call([&] {
+    check(cudaMemDiscardBatchAsync(dptrs, sizes, count, flags, stream));
+    check(
+        cudaMemPrefetchBatchAsync(dptrs, sizes, count, prefetchLocs, prefetchLocIdxs, numPrefetchLocs, flags, stream));
+  });
+}
+
 CUDAEMU_EXPORT cudaError_t cudaMemAdvise_v2(const void* pointer, size_t count, cudaMemoryAdvise what,
                                             cudaMemLocation location) {
   return call([&] {

@@ -16,6 +16,9 @@ namespace {
 
 constexpr int kLeastPriority = 0;
 constexpr int kGreatestPriority = -5;
+constexpr std::array kStreamAttributes{cudaLaunchAttributeAccessPolicyWindow, cudaLaunchAttributeSynchronizationPolicy,
+                                       cudaLaunchAttributePriority, cudaLaunchAttributeMemSyncDomainMap,
+                                       cudaLaunchAttributeMemSyncDomain};
 
 std::shared_ptr<Event> eventOf(cudaEvent_t handle) {
   if (auto event = tryFind<Event>(handle)) return event;
@@ -70,7 +73,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamGetPriority(cudaStream_t hStream, int* priority) {
-  return call([&] { at(priority) = Stream::of(hStream)->priority; });
+  return call([&] { at(priority) = Stream::of(hStream)->attributes[cudaLaunchAttributePriority].priority; });
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t hStream, unsigned* flags) {
@@ -93,7 +96,13 @@ cudaError_t cudaStreamGetAttribute(cudaStream_t hStream, cudaStreamAttrID attr, 
 }
 
 cudaError_t cudaStreamSetAttribute(cudaStream_t hStream, cudaStreamAttrID attr, const cudaStreamAttrValue* value) {
-  return call([&] { Stream::of(hStream)->attributes[attr] = at(value); });
+  return call([&] {
+    require(std::ranges::count(kStreamAttributes, attr) != 0);
+    cudaStreamAttrValue& kept = Stream::of(hStream)->attributes[attr];
+    kept = at(value);
+    if (attr == cudaLaunchAttributePriority)
+      kept.priority = std::clamp(kept.priority, kGreatestPriority, kLeastPriority);
+  });
 }
 
 cudaError_t cudaStreamCopyAttributes(cudaStream_t dst, cudaStream_t src) {
@@ -216,6 +225,10 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
   return call([&] {
     const auto queue = Stream::of(stream);
     at(captureStatus_out) = cudaStreamCaptureStatusNone;
+    if (queue->kind == Stream::Kind::Legacy) {
+      for (const Stream* other : queue->context.streams())
+        require(!other->isBlocking() || !other->capture, cudaErrorStreamCaptureImplicit);
+    }
     if (!queue->capture) return;
     Capture& capture = *queue->capture;
     *captureStatus_out = capture.isSpoilt ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;

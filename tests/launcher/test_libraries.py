@@ -41,6 +41,11 @@ def test_either_order_reaches_us_without_the_launcher(programs, name):
         ("unwritten", "uninitialized-read", "argument C"),
         ("race", "stream-race", "cublasSgemm"),
         ("stuck", "deadlock", "cuStreamWaitValue32"),
+        ("callback", "api-misuse", "from a stream's host function"),
+        ("callers", "stream-race", "cudaMemsetAsync"),
+        ("stale", "api-misuse", "write freed memory"),
+        ("gone", "api-misuse", "write freed memory"),
+        ("node", "use-after-free", "poke"),
     ],
 )
 def test_a_finding_names_the_argument_and_the_line(cudaemu, programs, tmp_path, scenario, kind, words):
@@ -49,6 +54,10 @@ def test_a_finding_names_the_argument_and_the_line(cudaemu, programs, tmp_path, 
     assert words in finding["message"]
     marked = {n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if line.endswith(f"// {scenario}")}
     assert marked and marked <= {frame.get("line") for site in finding["sites"] for frame in site["stack"]}
+
+
+def test_a_routine_counts_as_a_launch(cudaemu, programs):
+    assert "3 launches" in cudaemu("run", programs / "before", "plain").stderr  # A kernel, a product and a sum.
 
 
 def test_a_library_of_several_files_can_be_opened_and_closed(cudaemu, tmp_path):

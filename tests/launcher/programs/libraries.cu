@@ -6,6 +6,46 @@
 #include <cuda.h>
 
 __global__ void fill(float *p) { p[threadIdx.x] = 1; }  // race
+__global__ void poke(float *p) { *p = 1; }  // node
+
+void clear(float *p, cudaStream_t stream) { cudaMemsetAsync(p, 0, 4, stream); }  // callers
+
+void useGraph(const std::string &scenario, cudaStream_t stream, float *a) {
+  float *own;
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  cudaMallocAsync(&own, 256, stream);
+  fill<<<1, 64, 0, stream>>>(own);
+  cudaMemcpyAsync(a, own, 256, cudaMemcpyDefault, stream);  // stale
+  cudaFreeAsync(own, stream);  // node
+  cudaStreamEndCapture(stream, &graph);
+  cudaGraphInstantiate(&executable, graph);
+  cudaGraphLaunch(executable, stream);
+  if (scenario == "stale") cudaFree(a);  // stale
+  cudaGraphLaunch(executable, stream);
+  if (scenario == "node") poke<<<1, 1, 0, stream>>>(own);
+  if (scenario == "gone") cudaMemsetAsync(own, 0, 4, stream);  // gone
+  cudaDeviceSynchronize();
+}
+
+// Each wait is queued before the write that ends it.
+void useWords(cudaStream_t stream, float *a) {
+  volatile unsigned *words;
+  cudaMallocHost(&words, 8);
+  words[0] = words[1] = 0;
+  cuStreamWaitValue32(stream, CUdeviceptr(words), 1, CU_STREAM_WAIT_VALUE_EQ);
+  fill<<<1, 64, 0, stream>>>(a);
+  fill<<<1, 64>>>(a);
+  cuStreamWriteValue32(0, CUdeviceptr(words), 1, 0);
+  cudaDeviceSynchronize();
+  cuStreamWaitValue32(stream, CUdeviceptr(words + 1), 1, CU_STREAM_WAIT_VALUE_EQ);
+  fill<<<1, 64, 0, stream>>>(a);
+  fill<<<1, 64>>>(a);
+  cudaStreamSynchronize(0);
+  words[1] = 1;
+  cudaDeviceSynchronize();
+}
 
 int main(int, char **arguments) {
   const std::string scenario = arguments[1];
@@ -29,6 +69,18 @@ int main(int, char **arguments) {
   if (scenario == "list") cublasSgemmBatched(handle, N, N, 8, 8, 8, &one, lists, 8, lists, 8, &zero, lists + 2, 8, 2);  // list
   if (scenario == "unwritten") cublasSgemm(handle, N, N, 8, 8, 8, &one, a, 8, a, 8, &one, c, 8);  // unwritten
   if (scenario == "stuck") cuStreamWaitValue32(0, CUdeviceptr(a), 7, CU_STREAM_WAIT_VALUE_EQ);  // stuck
+  if (scenario == "callback") cudaLaunchHostFunc(0, [](void *) { cudaDeviceSynchronize(); }, nullptr);  // callback
+  if (scenario == "callers") {
+    cudaDeviceSynchronize();
+    clear(a + 7, 0);
+    clear(a + 7, stream);
+    clear(a + 7, 0);
+  }
+  if (scenario == "clean" || scenario == "stale" || scenario == "node" || scenario == "gone") {
+    cudaDeviceSynchronize();
+    useWords(stream, a);
+    useGraph(scenario, stream, a);
+  }
   cublasSasum(handle, 8, c, 8, &sum);
   printf("%g\n", sum);
 }
