@@ -1,5 +1,6 @@
 # Line tables are enough for a report. GCC's warnings misfire on instrumented code.
 add_compile_options(-fsanitize=${CUDAEMU_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1 -w)
+add_compile_options(-fno-sanitize=enum) # A C program may pass any number for one of the API's enums, and gets an error.
 add_link_options(-fsanitize=${CUDAEMU_SANITIZE})
 
 # The tests load the library into programs that have no sanitizer, so they preload its runtime.

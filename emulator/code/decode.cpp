@@ -34,6 +34,7 @@ void subscribe(Program& program, Site& site, const std::vector<Tool*>& tools) {
 std::shared_ptr<const Program> decode(const Kernel& kernel, const std::vector<Tool*>& tools) {
   auto program = std::make_shared<Program>();
   program->kernel = &kernel;
+  program->constants.grow(0);  // Warps offset its address, so even with no constants it must have one.
   for (const Routine& routine : kernel.routines()) {
     program->routines.push_back({.routine = &routine, .firstSite = static_cast<uint32_t>(program->sites.size())});
     for (const ptx::Instruction& instruction : routine.code.instructions) {

@@ -11,6 +11,7 @@
 namespace cudaemu::ptx {
 namespace {
 
+/// The time and memory that it takes grow as the square of the depth.
 constexpr unsigned kDeepestLoop = 4096;
 
 class Layout {
@@ -20,7 +21,7 @@ class Layout {
   void run() {
     const std::vector<BlockId> reachable = reversePostOrder();
     for (const BlockId block : reachable) region_[block] = 0;
-    order(reachable, 0);
+    order(reachable);
     rewrite();
   }
 
@@ -75,20 +76,33 @@ class Layout {
   }
 
   /// In reverse post-order, what reaches a block and is not yet placed is its strongly connected component.
-  void order(const std::vector<BlockId>& blocks, unsigned depth) {
-    if (depth > kDeepestLoop)
-      throw Error(fmt::format("loops in {} are nested more than {} deep", function_.name, kDeepestLoop));
-    for (auto at = blocks.begin(); at != blocks.end(); ++at) {
+  void order(std::vector<BlockId> reachable) {
+    struct Level {
+      BlockId head;
+      std::vector<BlockId> blocks;
+      ptrdiff_t next = 0;
+    };
+    std::vector<Level> nest;
+    for (nest.push_back({kNone, std::move(reachable)}); !nest.empty();) {
+      Level& level = nest.back();
+      const auto at = level.blocks.begin() + level.next++;
+      if (at == level.blocks.end()) {
+        if (level.head != kNone) items_.push_back({level.head, true});
+        nest.pop_back();
+        continue;
+      }
       const BlockId head = *at;
       if (region_[head] == kNone) continue;
       const bool loops = gatherLoop(head);
       const uint32_t loop = std::exchange(region_[head], kNone);
       items_.push_back({head, false});
       if (!loops) continue;
+      if (nest.size() > kDeepestLoop)
+        throw Error(fmt::format("loops in {} are nested more than {} deep", function_.name, kDeepestLoop));
       std::vector<BlockId> body;
-      std::copy_if(at, blocks.end(), std::back_inserter(body), [&](BlockId block) { return region_[block] == loop; });
-      order(body, depth + 1);
-      items_.push_back({head, true});
+      std::copy_if(at, level.blocks.end(), std::back_inserter(body),
+                   [&](BlockId each) { return region_[each] == loop; });
+      nest.push_back({head, std::move(body)});
     }
   }
 
