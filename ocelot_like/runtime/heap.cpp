@@ -8,8 +8,10 @@
 
 #include "ocelot_like/model/host_memory.h"
 
-// NOLINTNEXTLINE(*-reserved-identifier)
+// NOLINTBEGIN(*-reserved-identifier)
 extern "C" [[gnu::weak, gnu::visibility("default")]] int __sanitizer_get_ownership(const volatile void* block);
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_init();
+// NOLINTEND(*-reserved-identifier)
 
 namespace {
 
@@ -27,16 +29,20 @@ decltype(ours) next(const char* name) {
 using Free = void (*)(void*);
 Free nextFree() { return next<free>("free"); }
 
+/// ThreadSanitizer cannot say the size of a block while it starts, so beside it none is tracked.
+bool tracksBlocks() { return __tsan_init == nullptr; }
+
 void* noted(void* block, size_t size) {
   nextFree();  // Later could be too late: the first block to be freed may be dlsym's last error, within dlsym.
-  noteHeapBlock(block, size);
+  if (tracksBlocks()) noteHeapBlock(block, size);
   return block;
 }
 
 void forget(void* block) {
+  if (block == nullptr || !tracksBlocks()) return;
   // A sanitizer aborts if it is asked the size of a freed block, or of one that it handed out while starting.
   if (__sanitizer_get_ownership != nullptr && __sanitizer_get_ownership(block) == 0) return;
-  if (block != nullptr) forgetHeapBlock(block, malloc_usable_size(block));
+  forgetHeapBlock(block, malloc_usable_size(block));
 }
 
 }  // namespace
@@ -55,7 +61,7 @@ extern "C" {
 
 [[gnu::visibility("default")]] int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
   const int error = next<posix_memalign>("posix_memalign")(block, alignment, size);
-  if (error == 0) noteHeapBlock(*block, size);
+  if (error == 0) noted(*block, size);
   return error;
 }
 
