@@ -15,8 +15,20 @@ if(NOT CUDAEMU_SANITIZE MATCHES "fuzzer" AND CUDAEMU_SANITIZE MATCHES "address|t
   add_library(cudaemu_starter MODULE ${PROJECT_BINARY_DIR}/starter.cpp)
   target_link_options(cudaemu_starter PRIVATE -nostartfiles LINKER:-z,initfirst)
 
+  # NVIDIA's compiler crashes with that runtime in it, so the tests find this script first.
+  set(CUDAEMU_TOOLKIT_BIN ${PROJECT_BINARY_DIR}/unsanitized)
+  file(GENERATE OUTPUT ${CUDAEMU_TOOLKIT_BIN}/nvcc CONTENT "#!/bin/sh
+[ -z \"$CUDAEMU_NVCC_WRAPPER\" ] || exec \"$CUDAEMU_NVCC_WRAPPER\" nvcc \"$@\"
+unset LD_PRELOAD
+exec '${CUDAEMU_NVCC}' \"$@\"
+" FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+
+  # A kernel may poll what another stores. TSan cannot see how OpenBLAS's own threads meet.
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/races.supp CONTENT "race:readElement\nrace:libopenblas\n")
+
   # The process's state is never freed, by design. A program's own faults must end it as they would without a sanitizer.
   set(options detect_leaks=0:allocator_may_return_null=1:handle_segv=0:verify_asan_link_order=0)
   set(CUDAEMU_SANITIZER_ENVIRONMENT LD_PRELOAD=${runtime}:$<TARGET_FILE:cudaemu_starter> ASAN_OPTIONS=${options}
-      TSAN_OPTIONS=${options}:halt_on_error=1:report_thread_leaks=0 UBSAN_OPTIONS=print_stacktrace=1)
+      TSAN_OPTIONS=${options}:halt_on_error=1:report_thread_leaks=0:suppressions=${PROJECT_BINARY_DIR}/races.supp
+      UBSAN_OPTIONS=print_stacktrace=1)
 endif()

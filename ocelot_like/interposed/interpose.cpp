@@ -35,7 +35,8 @@ uintptr_t dynamicValue(const link_map& file, Elf64_Sxword tag) {
 }
 
 /// The page stays open to everything, as it may hold code, and data that the program writes.
-void overwrite(uintptr_t& word, uintptr_t value) {
+/// TSan would take it for read-only still, and crash.
+[[gnu::no_sanitize("thread")]] void overwrite(uintptr_t& word, uintptr_t value) {
   constexpr uintptr_t kPageSize = 4096;
   auto* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&word) / kPageSize * kPageSize);
   if (mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC) == 0) word = value;
