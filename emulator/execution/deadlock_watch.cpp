@@ -64,13 +64,16 @@ bool SpinProbe::observe(Warp& warp, const Site& site) {
   return !isOverwhelmed();
 }
 
-bool DeadlockWatch::isTimeToLook() {
+/// A kernel that cannot poll is nearly always just long.
+bool DeadlockWatch::isTimeToLook(bool mayPoll) {
   const Clock::time_point now = Clock::now();
-  if (!std::exchange(hasWaited_, true)) lookAt_ = now + patience_;
+  if (!std::exchange(hasWaited_, true)) lookAt_ = now + patience_ * (mayPoll ? 1 : 16);
   if (now < lookAt_) return false;
   patience_ = std::min<Clock::duration>(2 * patience_, std::chrono::seconds(2));
   ++round_;
   helpers_ = Helpers::None;
+  scout_ = nullptr;
+  isSuspicious_ = false;
   return isProbing_ = true;
 }
 
@@ -78,20 +81,30 @@ bool DeadlockWatch::isDeadlocked(Launch& launch, Cluster& cluster, size_t peers)
   Scheduler& scheduler = launch.device().machine.scheduler;
   Subject& subject = subjects_[&cluster];
   if (subject.probe && subject.round == round_ && subject.probe->isOverwhelmed()) noteProgress();
-  if (!isProbing_ && !isTimeToLook()) {
+  if (!isProbing_ && !isTimeToLook(launch.program().polls)) {
     if (std::exchange(subject.probe, nullptr)) attach(cluster, nullptr);
     scheduler.noteProgress();
     return false;
   }
   if (subject.round != round_) {
+    if (scout_ != nullptr && !isSuspicious_) {
+      if (std::exchange(subject.probe, nullptr)) attach(cluster, nullptr);
+      return false;
+    }
+    if (scout_ == nullptr) scout_ = &cluster;
     subject = {std::make_shared<SpinProbe>(), round_};
     attach(cluster, subject.probe);
     scheduler.noteProgress();
+    return false;
   }
 
   // Whatever is new anywhere may be what this cluster waits for, so it must then repeat itself afresh.
   SpinProbe& probe = *subject.probe;
-  if (probe.takeNews()) scheduler.noteProgress();
+  if (probe.takeNews()) {
+    scheduler.noteProgress();
+  } else {
+    isSuspicious_ = true;
+  }
   if (probe.polls.empty() && launch.device().machine.timeoutSeconds > 0) return false;  // A plain endless loop.
   if (probe.helpers == Helpers::None && probe.isRepeating()) return true;
   if (std::exchange(era_, scheduler.era()) != era_) stuck_ = 0;

@@ -65,10 +65,13 @@ class DeadlockWatch {
     bool isStuck = false;
   };
 
-  bool isTimeToLook();
+  bool isTimeToLook(bool mayPoll);
 
   bool hasWaited_ = false;
   bool isProbing_ = false;
+  /// Probing is slow, so each round begins with one cluster, and takes in the rest once that has a turn with no news.
+  const Cluster* scout_ = nullptr;
+  bool isSuspicious_ = false;
   Clock::time_point lookAt_;
   Clock::duration patience_ = std::chrono::milliseconds(50);
   uint64_t round_ = 0;
