@@ -104,9 +104,9 @@ void Collector::keepIncomplete(const std::string& reason) {
 }
 
 void Collector::noteLimit(std::string_view what) {
-  keepIncomplete(
-      fmt::format("a process has more than {} different {}, and the rest are left out; mend or suppress some",
-                  kMostFindings, what));
+  keepIncomplete(fmt::format(
+      "{} reporting: a process has more than {} different {}, and the rest are left out; mend or suppress some",
+      kUnfinished, kMostFindings, what));
 }
 
 Report Collector::takeRecentFailures() {

@@ -223,10 +223,12 @@ def test_a_crash_after_many_findings_loses_none(cudaemu, linked, tmp_path):
     assert [finding["count"] for finding in load(tmp_path / "out.json")["findings"]] == [1] * 400
 
 
-def test_a_linked_program_keeps_findings_up_to_the_limit(linked, tmp_path):
+def test_a_linked_program_keeps_findings_up_to_the_limit(cudaemu, linked, tmp_path):
     assert linked(bad_frees(1001), files=["out.json"])().returncode == 66
     report = load(tmp_path / "out.json")
     assert (len(report["findings"]), "more than 1000" in report["incomplete"][0]) == (1000, True)
+    cudaemu("report", "out.json", "--write-suppressions", "known.json")
+    assert cudaemu("report", "out.json", "--suppressions", "known.json").returncode == 69
     linked(bad_frees(50) + "abort();", files=["out.json"])()
     assert len(load(tmp_path / "out.json")["findings"]) == 50
 
