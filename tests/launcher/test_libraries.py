@@ -60,6 +60,11 @@ def test_a_routine_counts_as_a_launch(cudaemu, programs):
     assert "3 launches" in cudaemu("run", programs / "before", "plain").stderr  # A kernel, a product and a sum.
 
 
+def test_an_exit_handler_can_use_tensor_cores(cudaemu, programs):
+    result = cudaemu("run", programs / "before", "exit", env=os.environ | {"MALLOC_PERTURB_": "85"})
+    assert (result.returncode, result.stdout) == (0, "64\n8\n8\n")
+
+
 def test_a_library_of_several_files_can_be_opened_and_closed(cudaemu, tmp_path):
     (tmp_path / "a.cu").write_text("__device__ int bias = 5; __device__ int twice(int x) { return 2 * x; }")
     (tmp_path / "b.cu").write_text("""

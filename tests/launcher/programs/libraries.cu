@@ -8,6 +8,22 @@
 __global__ void fill(float *p) { p[threadIdx.x] = 1; }  // race
 __global__ void poke(float *p) { *p = 1; }  // node
 
+// Sums 8 products of ones.
+__global__ void multiply(float *p) {
+  float d[4] = {};
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%4}, {%4}, {%0,%1,%2,%3};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(0x3c003c00));
+  p[threadIdx.x] = d[0];
+}
+
+void printProduct() {
+  float *p;
+  cudaMallocManaged(&p, 32 * sizeof(float));
+  multiply<<<1, 32>>>(p);
+  cudaDeviceSynchronize();
+  printf("%g\n", *p);
+}
+
 void clear(float *p, cudaStream_t stream) { cudaMemsetAsync(p, 0, 4, stream); }  // callers
 
 void useGraph(const std::string &scenario, cudaStream_t stream, float *a) {
@@ -83,4 +99,5 @@ int main(int, char **arguments) {
   }
   cublasSasum(handle, 8, c, 8, &sum);
   printf("%g\n", sum);
+  if (scenario == "exit") printProduct(), atexit(printProduct);
 }
