@@ -196,7 +196,7 @@ struct Summation {
 #pragma GCC unroll 4
     for (unsigned n = 0; n < 4; ++n) {
       const auto sum = Truths(sums[0][n] + sums[1][n]);
-      const auto size = Words(sum < 0 ? -sum : sum);
+      const Words size = sum < 0 ? -Words(sum) : Words(sum);
       // Without the bit after its first 24, a number's nearest f32 is the one toward zero.
       const Floats cut = __builtin_convertvector(Truths(size & ~(size >> 24)), Floats);
       Words bits = (Words(cut) & resultMask()) | (Words(sum) & kSignBit<float>);
