@@ -8,13 +8,17 @@ namespace cudaemu::emulator {
 
 // The generic address space. Linux puts nothing of a process in these ranges unless asked to, and nor does ASan.
 inline constexpr uint64_t kWindowSize = uint64_t{1} << 32;
-inline constexpr uint64_t kCodeWindow = 0x1ff0'0000'0000;  ///< Function pointers.
-inline constexpr uint64_t kParamWindow = 0x1ff8'0000'0000;
-inline constexpr uint64_t kLocalWindow = 0x1ffa'0000'0000;
-inline constexpr uint64_t kSharedWindow = 0x1ffc'0000'0000;
+#ifndef __SANITIZE_THREAD__
 inline constexpr uint64_t kDeviceBase = 0x2000'0000'0000;  ///< Memory that the host cannot touch.
-inline constexpr uint64_t kHostVisibleBase = 0x3000'0000'0000;
-inline constexpr uint64_t kHostVisibleEnd = 0x3400'0000'0000;
+#else
+inline constexpr uint64_t kDeviceBase = 0x40'0000'0000;  // TSan leaves a program only the lowest 512 GiB of these.
+#endif
+inline constexpr uint64_t kHostVisibleBase = kDeviceBase + kDeviceBase / 2;
+inline constexpr uint64_t kHostVisibleEnd = kHostVisibleBase + kDeviceBase / 8;
+inline constexpr uint64_t kCodeWindow = kDeviceBase - 16 * kWindowSize;  ///< Function pointers.
+inline constexpr uint64_t kParamWindow = kDeviceBase - 8 * kWindowSize;
+inline constexpr uint64_t kLocalWindow = kDeviceBase - 6 * kWindowSize;
+inline constexpr uint64_t kSharedWindow = kDeviceBase - 4 * kWindowSize;
 
 /// `wgmma` descriptors hold 18 bits of a shared address.
 inline constexpr uint32_t kSharedLimit = 256 * 1024;
