@@ -62,7 +62,7 @@ class Costs:
         print(f"{'checks':8}{'kernel':>10}", *(f"{engine:>12}" for engine in ENGINES), f"{'ratio':>6}")
         for checks, lengths in (("none", range(1, 6)), ("default", range(5))):
             for rounds in (2 * 10**n for n in lengths):
-                options = ["--checks", checks, self.program, str(rounds)]
+                options = ["--checks", checks, str(self.program), str(rounds)]
                 runs = {engine: [run(*self.launch, "--engine", engine, *options)] for engine in ENGINES}
                 for engine in ENGINES * (6 if runs["interpreter"][0].seconds < 1 else 0):
                     runs[engine].append(run(*self.launch, "--engine", engine, *options))
