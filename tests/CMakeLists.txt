@@ -18,12 +18,12 @@ set_target_properties(removals PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRE
 
 # Programs are compiled when their test first runs, and kept in the build folder.
 set(launcher $<TARGET_FILE:cudaemu_launcher>)
-# NVIDIA's wheels have no stub of the driver, so there `-lcuda` finds ours.
+# NVIDIA's wheels have no stub of the driver, so there `-lcuda` finds ours. Nor does the loader know their libraries.
 set(linkNames ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 function(cudaemu_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT "${CUDAEMU_SANITIZER_ENVIRONMENT}" ENVIRONMENT_MODIFICATION
-    "PATH=path_list_prepend:${CUDAEMU_TOOLKIT_BIN};XDG_CACHE_HOME=set:${PROJECT_BINARY_DIR}/tests/cache;CUDAEMU=set:${launcher};LIBRARY_PATH=path_list_append:${linkNames}")
+    "PATH=path_list_prepend:${CUDAEMU_TOOLKIT_BIN};XDG_CACHE_HOME=set:${PROJECT_BINARY_DIR}/tests/cache;CUDAEMU=set:${launcher};LIBRARY_PATH=path_list_append:${linkNames};LD_LIBRARY_PATH=path_list_append:${CUDAEMU_TOOLKIT_BIN}/../lib")
 endfunction()
 
 file(GLOB units CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)

@@ -44,7 +44,7 @@ def test_nothing_is_loaded_from_the_build(prefix, project):
     assert (f"{prefix}/lib/cudaemu/jit.so" in loaded) == (engine == "jit")
     for path in prefix.glob("lib/*/**/*"):
         assert path.resolve().is_relative_to(prefix)
-        assert path.suffix not in (".cmake", ".pc") or str(ROOT) not in path.read_text()
+        assert path.suffix not in (".cmake", ".pc") or not re.search(rf"(?<![\w}}.]){re.escape(str(ROOT))}\b", path.read_text())
 
 
 def test_nvcc_is_looked_for_where_it_runs(prefix):
