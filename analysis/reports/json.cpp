@@ -49,6 +49,10 @@ Severity severityOf(const json::value& name) { return name == "warning" ? Severi
 
 }  // namespace
 
+BOOST_DESCRIBE_STRUCT(StackFrame, (), (function, file, line))
+BOOST_DESCRIBE_STRUCT(TouchedBytes, (), (offset, size, thread))
+BOOST_DESCRIBE_STRUCT(Witness, (), (command, host, rank, test))
+BOOST_DESCRIBE_STRUCT(FindingSite, (), (role, action, instruction, block, thread, stack, touched))
 BOOST_DESCRIBE_STRUCT(MemoryObject, (), (name, size))
 BOOST_DESCRIBE_STRUCT(SourceLine, (), (file, line))
 BOOST_DESCRIBE_STRUCT(Occupancy, (), (threadsPerBlock, sharedBytes, residentWarps, warpLimit))
@@ -63,11 +67,7 @@ void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const StackFra
 }
 
 StackFrame tag_invoke(json::value_to_tag<StackFrame> /*tag*/, const json::value& value) {
-  StackFrame frame;
-  read(value, "function", frame.function);
-  read(value, "file", frame.file);
-  read(value, "line", frame.line);
-  return frame;
+  return readMembers<StackFrame>(value);
 }
 
 MemoryObject tag_invoke(json::value_to_tag<MemoryObject> /*tag*/, const json::value& value) {
@@ -80,11 +80,7 @@ void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const TouchedB
 }
 
 TouchedBytes tag_invoke(json::value_to_tag<TouchedBytes> /*tag*/, const json::value& value) {
-  TouchedBytes bytes;
-  read(value, "offset", bytes.offset);
-  read(value, "size", bytes.size);
-  read(value, "thread", bytes.thread);
-  return bytes;
+  return readMembers<TouchedBytes>(value);
 }
 
 void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Witness& witness) {
@@ -94,12 +90,7 @@ void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Witness&
 }
 
 Witness tag_invoke(json::value_to_tag<Witness> /*tag*/, const json::value& value) {
-  Witness witness;
-  read(value, "command", witness.command);
-  read(value, "host", witness.host);
-  read(value, "rank", witness.rank);
-  read(value, "test", witness.test);
-  return witness;
+  return readMembers<Witness>(value);
 }
 
 void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Suppression& rule) {
@@ -116,15 +107,7 @@ void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const FindingS
 }
 
 FindingSite tag_invoke(json::value_to_tag<FindingSite> /*tag*/, const json::value& value) {
-  FindingSite site;
-  read(value, "role", site.role);
-  read(value, "action", site.action);
-  read(value, "instruction", site.instruction);
-  read(value, "block", site.block);
-  read(value, "thread", site.thread);
-  read(value, "stack", site.stack);
-  read(value, "touched", site.touched);
-  return site;
+  return readMembers<FindingSite>(value);
 }
 
 void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Finding& finding) {

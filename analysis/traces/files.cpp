@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <isa-l/igzip_lib.h>
 #include <lzma.h>
-#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +10,8 @@
 #include <array>
 #include <system_error>
 #include <vector>
+
+#include "emulator/per_thread.h"
 
 namespace cudaemu::analysis::traces {
 namespace {
@@ -42,19 +43,6 @@ struct Compressors {
   XzEncoder xz;
   std::vector<uint8_t> output;
 };
-
-/// A `thread_local` would be destroyed before the exit handlers, whose small launches run on the same thread.
-Compressors& compressorsOfThread() {
-  static const pthread_key_t key = [] {
-    pthread_key_t made{};
-    if (const int error = pthread_key_create(&made, [](void* own) { delete static_cast<Compressors*>(own); }))
-      throw std::system_error(error, std::generic_category(), "cannot compress");
-    return made;
-  }();
-  auto* own = static_cast<Compressors*>(pthread_getspecific(key));
-  if (own == nullptr) pthread_setspecific(key, own = new Compressors);
-  return *own;
-}
 
 [[noreturn]] void failToCompress() {
   throw std::system_error(std::make_error_code(std::errc::not_enough_memory), "cannot compress");
@@ -115,7 +103,7 @@ void appendToFile(std::string path, std::string_view bytes) {
 }
 
 std::string_view gzip(std::string_view bytes) {
-  Compressors& own = compressorsOfThread();
+  Compressors& own = emulator::perThread<Compressors>();
   isal_zstream* stream = &own.gzip;
   const size_t room = bytes.size() + bytes.size() / 8 + 1024;
   uint8_t* output = own.roomFor(room);
@@ -134,7 +122,7 @@ std::string_view gzip(std::string_view bytes) {
 }
 
 std::string_view xz(std::string_view bytes) {
-  Compressors& own = compressorsOfThread();
+  Compressors& own = emulator::perThread<Compressors>();
   lzma_stream& stream = own.xz.stream;
   const std::array<lzma_filter, 2> filters{{{LZMA_FILTER_LZMA2, &own.xz.options}, {LZMA_VLI_UNKNOWN, nullptr}}};
   if (lzma_stream_encoder(&stream, filters.data(), LZMA_CHECK_CRC32) != LZMA_OK) failToCompress();

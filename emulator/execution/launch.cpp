@@ -122,8 +122,6 @@ bool Launch::isBrief() const {
     return false;
   return std::ranges::none_of(code.instructions, [&](const ptx::Instruction& instruction) {
     const ptx::Opcode opcode = instruction.opcode();
-    // Products keep a cache for each thread, which the caller's has lost by the time that its exit handlers run.
-    if (ptx::factsOf(opcode).family == ptx::Family::Matrix) return true;
     if (opcode != ptx::Opcode::Bra) return opcode == ptx::Opcode::Call || opcode == ptx::Opcode::BrxIdx;
     return code.labels[instruction.operands[0].index].position <= &instruction - code.instructions.data();
   });

@@ -6,6 +6,7 @@
 #include "emulator/execution/scattered_access.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/tensor_core.h"
+#include "emulator/per_thread.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -65,8 +66,8 @@ class Remembered {
 template <class Factor>
 const Factor& unpacked(const Multiplication& how, const std::vector<Slot>& slots, const Warp& warp) {
   constexpr size_t kKept = 7;  // A prime, as fragments lie some power of two apart.
-  thread_local const auto remembered = std::make_unique<std::array<Remembered<Factor>, kKept>>();
-  return (*remembered)[slots[0].offset() / sizeof(Register) % kKept].recall(
+  auto& remembered = perThread<std::array<Remembered<Factor>, kKept>>();
+  return remembered[slots[0].offset() / sizeof(Register) % kKept].recall(
       how, {registersIn(warp, slots).data(), slots.size()});
 }
 

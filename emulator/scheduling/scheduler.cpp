@@ -4,43 +4,16 @@
 #include <xmmintrin.h>
 
 #include <algorithm>
-#include <csignal>
+#include <system_error>
 #include <utility>
 
 #include "emulator/clock.h"
-#include "emulator/float_mode.h"
+#include "emulator/default_float_mode.h"
+#include "emulator/scheduling/signals_blocked.h"
 #include "emulator/tool.h"
 
 namespace cudaemu::emulator {
 namespace {
-
-/// The program's signals are for its own threads. A new thread inherits the mask of the one that starts it.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() { _mm_setcsr(FloatMode{}.control()); }
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-  ~DefaultFloatMode() { _mm_setcsr(before_); }
-
- private:
-  unsigned before_ = _mm_getcsr();
-};
 
 /// Sleeping and waking take longer than a small launch, so a thread that expects news soon first looks for it a while.
 template <class Condition>

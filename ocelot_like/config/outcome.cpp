@@ -10,14 +10,14 @@
 #include "analysis/reports/formats.h"
 #include "analysis/reports/sources.h"
 #include "analysis/reports/text.h"
+#include "emulator/clock.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/terminal.h"
 
 namespace cudaemu::config {
 
 std::string newRunFile(std::string_view folder) {
-  return fmt::format("{}/{:020}-{}.json", folder, std::chrono::steady_clock::now().time_since_epoch().count(),
-                     getpid());
+  return fmt::format("{}/{:020}-{}.json", folder, emulator::steadyNanoseconds(), getpid());
 }
 
 std::string lineOf(std::string_view text) { return "cudaemu: " + analysis::printable(text) + '\n'; }

@@ -1,6 +1,5 @@
 #include "ocelot_like/model/debugging.h"
 
-#include <dlfcn.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/model/debug_channel.h"
+#include "ocelot_like/model/library_folder.h"
 #include "ocelot_like/model/process.h"
 
 /// `cudaemu-gdb.py` sets it while gdb steps over a launch.
@@ -76,10 +76,6 @@ void prepareForDebugger(config::Configuration& configuration) {
 
 std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& configuration,
                                              analysis::Collector& collector) {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&makeDebugger), &library);
-  std::error_code ignored;
-  const std::filesystem::path folder = std::filesystem::canonical(library.dli_fname, ignored).parent_path();
   const auto end = [&configuration, &collector] {
     collector.addIncomplete("the program was ended from the debugger");
     std::fflush(stdout);
@@ -87,7 +83,7 @@ std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& config
   };
   const DebugChannel channel = DebugChannel::inherit();
   if (isStderr(channel.output)) printed = new PrintedFindings;
-  auto made = Debugger::make(collector, {.session = channel.sessionOptions(folder, "/proc/self/exe"),
+  auto made = Debugger::make(collector, {.session = channel.sessionOptions(libraryFolder(), "/proc/self/exe"),
                                          .alwaysAttaches = configuration.debugAlwaysAttach,
                                          .kernelFilter = configuration.debugKernelFilter,
                                          .hasCheckers = configuration.checksAnything(),

@@ -1,23 +1,20 @@
 #include "ocelot_like/model/engine.h"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <filesystem>
 
 #include "emulator/code/instruction_set.h"
 #include "emulator/jit/jit.h"
+#include "ocelot_like/model/library_folder.h"
 
 namespace cudaemu::model {
 
 std::unique_ptr<emulator::Engine> makeEngine(const config::Configuration& configuration,
                                              analysis::Collector& collector) {
   if (configuration.engine == "interpreter") return nullptr;
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&makeEngine), &library);
   std::error_code ignored;
-  const std::filesystem::path module =
-      std::filesystem::canonical(library.dli_fname, ignored).parent_path() / "cudaemu/jit.so";
+  const std::filesystem::path module = libraryFolder() / "cudaemu/jit.so";
   const bool isEager = configuration.engine == "jit";
   const auto lack = [&](std::string_view what) {
     if (isEager) throw config::Error(fmt::format("the engine jit needs {}", what));

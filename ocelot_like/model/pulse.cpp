@@ -11,6 +11,7 @@
 #include "emulator/code/image.h"
 #include "emulator/execution/launch.h"
 #include "emulator/scheduling/scheduler.h"
+#include "emulator/scheduling/signals_blocked.h"
 #include "ocelot_like/model/reporter.h"
 
 namespace cudaemu::model {
@@ -35,15 +36,11 @@ Pulse::Pulse(const config::Configuration& configuration, Reporter& reporter, emu
       line_(configuration, config::ProgressLine::Audience::Terminal) {
   if (roster_ != nullptr) tellLauncher(true, {});
   if (!reporter.savesFiles() && !line_.isEnabled()) return;
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);  // The program's signals are for its own threads.
+  const emulator::SignalsBlocked blocked;
   try {
     thread_ = std::thread([this] { run(); });
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): results and verdicts do not need it.
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 void Pulse::run() {

@@ -2,14 +2,13 @@
 
 #include <fmt/core.h>
 #include <unistd.h>
-#include <xmmintrin.h>
 
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
 #include <utility>
 
-#include "emulator/float_mode.h"
+#include "emulator/default_float_mode.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/host_function.h"
@@ -21,18 +20,6 @@
 
 namespace cudaemu::runtime {
 namespace {
-
-/// Our arithmetic needs the default mode, and the caller's mode and flags must come back as they were.
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() { _mm_setcsr(emulator::FloatMode{}.control()); }
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-  ~DefaultFloatMode() { _mm_setcsr(before_); }
-
- private:
-  unsigned before_ = _mm_getcsr();
-};
 
 /// A GPU refuses all but a few calls from a host function. One that waited for its own stream would never return.
 void requirePermitted(std::string_view name) {
@@ -98,7 +85,7 @@ cudaError_t enter(const char* name, bool isDriver, void (*run)(void*), void* bod
   static constinit std::atomic<bool> isDriverInitialised = false;  // By cuInit, or by any call of the runtime.
   if (!entrance.isDriver) isDriverInitialised.store(true, std::memory_order_relaxed);
   if (isDriverInitialised && !model::isForkedChild()) {
-    const DefaultFloatMode mode;
+    const emulator::DefaultFloatMode mode;
     const std::scoped_lock lock(model::modelMutex());
     thread.call = entrance;
     result = attempt(run, body);
