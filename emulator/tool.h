@@ -80,9 +80,6 @@ struct Access {
   bool hasMore = false;   ///< Other lanes of the same request follow, unless their addresses are invalid.
 
   uint64_t address(unsigned lane) const { return base + offsets[lane]; }
-  uint8_t valueByte(unsigned lane, unsigned byte) const {
-    return static_cast<uint8_t>(values[byte / 4][lane] >> byte % 4 * 8);
-  }
 };
 
 struct Synchronisation {

@@ -9,9 +9,15 @@
 namespace cudaemu::analysis {
 namespace {
 
-/// A read that races with the write which should come first also finds nothing written. That is one bug.
 bool isConsequence(const Finding& finding, const Finding& cause) {
-  if (finding.kind != "uninitialized-read" || finding.sites.empty() || !cause.isRace()) return false;
+  if (finding.sites.empty() || cause.sites.empty()) return false;
+  // A free in the middle of a launch is unordered with its earlier accesses, and makes its later ones fault.
+  if (finding.kind == "use-after-free" && cause.kind == finding.kind && finding.kernel == cause.kernel) {
+    return !finding.sites[0].thread && cause.sites[0].thread &&
+           std::ranges::count(cause.sites, finding.sites.back().stack, &FindingSite::stack) != 0;
+  }
+  // A read that races with the write which should come first also finds nothing written.
+  if (finding.kind != "uninitialized-read" || !cause.isRace()) return false;
   return std::ranges::count(cause.sites, finding.sites[0].stack, &FindingSite::stack) != 0;
 }
 

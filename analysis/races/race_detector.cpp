@@ -63,19 +63,18 @@ class LaunchRaces : public emulator::LaunchObserver {
   void onStart() override {
     global.emplace(pool_,
                    options.global ? notes->origins.writableBy(launch) : GlobalShadow::Allocations(std::in_place));
+    if (options.streams == nullptr) return;
+    options.streams->startLaunch(launch, [this](const emulator::Gate& gate) {
+      return global->of(gate.allocation).footprint.hasWritten(gate.address, gate.size);
+    });
   }
 
   std::unique_ptr<emulator::BlockObserver> observeBlocks() override;
 
   void onEnd() override {
     log.flush();
-    std::vector<Footprint> footprints;
-    for (AllocationShadow& shadow : global->all()) {
-      if (shadow.hasCells && shadow.hasSkippedReads)
-        log.addIncomplete("it wrote to memory that none of its stores' pointers pointed to");
-      footprints.push_back(std::move(shadow.footprint));
-    }
-    if (options.streams != nullptr) options.streams->addLaunch(launch, std::move(footprints), notes->facts.releases);
+    if (options.streams == nullptr) return void(takeFootprints());
+    options.streams->addLaunch(launch, notes->facts.releases, [this] { return takeFootprints(); });
   }
 
   ClusterState& stateOf(const emulator::Cluster& cluster) {
@@ -97,6 +96,16 @@ class LaunchRaces : public emulator::LaunchObserver {
   std::optional<GlobalShadow> global;
 
  private:
+  std::vector<Footprint> takeFootprints() {
+    std::vector<Footprint> footprints;
+    for (AllocationShadow& shadow : global->all()) {
+      if (shadow.hasCells && shadow.hasSkippedReads)
+        log.addIncomplete("it wrote to memory that none of its stores' pointers pointed to");
+      footprints.push_back(std::move(shadow.footprint));
+    }
+    return footprints;
+  }
+
   CellPool& pool_;
   std::mutex mutex_;
   std::map<const emulator::Cluster*, ClusterState> clusters_;

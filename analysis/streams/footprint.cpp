@@ -1,8 +1,16 @@
 #include "analysis/streams/footprint.h"
 
+#include <algorithm>
+
 #include "emulator/memory/allocation.h"
 
 namespace cudaemu::analysis {
+
+bool Patch::touches(uint64_t address, unsigned size) const {
+  const auto word = static_cast<uint32_t>(address / 64 % kWords);
+  if (word < begin || word >= end) return false;
+  return bits.empty() || (__atomic_load_n(&bits[word - begin], __ATOMIC_RELAXED) >> address % 64 << (64 - size)) != 0;
+}
 
 void Patch::trim() {
   if (bits.empty()) return;
@@ -32,6 +40,13 @@ Patch* Footprint::addPatch(uint64_t slot) {
   patch->sites.resize(patch->bits.size());
   Patch* other = nullptr;
   return patches_[slot].compare_exchange_strong(other, patch.get()) ? patch.release() : other;
+}
+
+bool Footprint::hasWritten(uint64_t address, unsigned size) const {
+  return std::ranges::any_of(std::array{Touch::Write, Touch::StrongWrite}, [&](Touch touch) {
+    const Patch* patch = patches_[slotOf(address / Patch::kBytes, touch)].load();
+    return patch != nullptr && patch->touches(address, size);
+  });
 }
 
 void Footprint::markRange(Touch touch, uint64_t address, uint64_t size) {

@@ -26,6 +26,8 @@ struct Patch {
     return bits.empty() ? ~uint64_t{0} : bits[word - begin];
   }
   uint32_t siteAt(uint32_t word) const { return sites.empty() ? 0 : sites[word - begin]; }
+  /// Whether it has any of these bytes, which lie in one word. Workers may be marking it.
+  bool touches(uint64_t address, unsigned size) const;
   /// Drops the empty words at both ends.
   void trim();
 
@@ -59,6 +61,8 @@ class Footprint {
       markWord(patch, address / 64 % Patch::kWords - patch.begin, bits << address % 64, site);
     }
   }
+  /// The bytes lie in one word.
+  bool hasWritten(uint64_t address, unsigned size) const;
   /// Not for concurrent use.
   void markRange(Touch touch, uint64_t address, uint64_t size);
   std::vector<Patch> takePatches();

@@ -1,69 +1,19 @@
 #include "analysis/streams/stream_race_detector.h"
 
-#include <fmt/core.h>
-
 #include <set>
 #include <utility>
 
-#include "analysis/memory/describe.h"
-#include "analysis/source/names.h"
-#include "analysis/source/sites.h"
-#include "analysis/streams/footprint.h"
-#include "emulator/code/image.h"
+#include "analysis/streams/describe.h"
 #include "emulator/execution/launch.h"
+#include "emulator/memory/allocation.h"
 #include "emulator/scheduling/computation.h"
-#include "emulator/scheduling/gate.h"
 
 namespace cudaemu::analysis {
 namespace {
 
 using emulator::Operation;
 
-/// Operations are sorted into chains, each in order. By chain: how many of its operations are known to have ended.
-using ChainClock = std::vector<uint64_t>;
-
-void join(ChainClock& clock, const ChainClock& other) {
-  clock.resize(std::max(clock.size(), other.size()));
-  std::ranges::transform(other, clock, clock.begin(), std::ranges::max);
-}
-
-/// What is remembered of an operation.
-struct Step {
-  bool isIn(const ChainClock& other) const { return chain < other.size() && clock[chain] <= other[chain]; }
-  /// Takes in what gates before it have turned out to follow. Its predecessors must have ended.
-  void settle() {
-    for (const auto& predecessor : std::exchange(unsettled, {})) join(clock, predecessor->clock);
-    isSettled = true;
-  }
-
-  ChainClock clock;  ///< Itself included.
-  size_t chain = 0;
-  Operation::Kind kind{};
-  uint64_t stream = 0;
-  emulator::HostStack caller;
-  std::weak_ptr<emulator::Image> image;
-  const emulator::Kernel* kernel = nullptr;  ///< Valid while `image` is.
-  bool releases = false;
-  bool isSettled = true;
-  std::vector<std::shared_ptr<Step>> unsettled{};  ///< The predecessors that were not, when it was submitted.
-};
-
-using StepPtr = std::shared_ptr<Step>;
-
 StepPtr stepOf(const Operation& operation) { return std::static_pointer_cast<Step>(operation.note); }
-
-struct Use {
-  StepPtr step;
-  const emulator::Allocation* allocation;
-  Patch patch;
-};
-
-/// One side of a conflict.
-struct Party {
-  const Step& step;
-  Touch touch;
-  uint32_t site;
-};
 
 /// The first word in which both have a byte.
 std::optional<uint32_t> firstSharedWord(const Patch& a, const Patch& b) {
@@ -82,34 +32,6 @@ bool standsFor(const Patch& later, const Patch& earlier) {
   return true;
 }
 
-std::string nameOf(const Step& step) {
-  if (const auto image = step.image.lock()) return functionName(step.kernel->name()) + "()";
-  if (step.kind == Operation::Kind::Launch) return "a kernel";
-  return step.caller.call == nullptr ? "a copy" : std::string(step.caller.call) + "()";
-}
-
-std::string streamOf(const Step& step) {
-  return step.stream == 0 ? "the default stream" : fmt::format("stream {}", step.stream);
-}
-
-void addSites(Finding& finding, const Party& party) {
-  const char* role = isWrite(party.touch) ? "write" : "read";
-  const std::string action = fmt::format("{} {}s it", nameOf(party.step), role);
-  const auto image = party.step.image.lock();
-  if (!image) return finding.sites.push_back(hostSite(role, action, party.step.caller));
-  size_t position = party.site;
-  for (const emulator::Routine& routine : party.step.kernel->routines()) {
-    if (position < routine.code.instructions.size()) {
-      const emulator::Site site{&routine, &routine.code.instructions[position]};
-      finding.sites.push_back({role, action, deviceStack(*party.step.kernel, site, nullptr)});
-      break;
-    }
-    position -= routine.code.instructions.size();
-  }
-  finding.sites.push_back(launchSite(*party.step.kernel, party.step.caller));
-  if (finding.kernel.empty()) finding.kernel = demangle(party.step.kernel->name());
-}
-
 void addSide(std::vector<Footprint>& footprints, const emulator::Strided& side, const emulator::Box& box, Touch touch) {
   if (side.allocation == nullptr || box.volume() == 0) return;
   Footprint& footprint = footprints.emplace_back(*side.allocation);
@@ -120,6 +42,12 @@ void addSide(std::vector<Footprint>& footprints, const emulator::Strided& side, 
   for (uint64_t row = 0; row < box.rows(); ++row) footprint.markRange(touch, addressOf(side.row(box, row)), box.width);
 }
 
+bool hasReached(const emulator::Transfer* transfer, const emulator::Gate& gate) {
+  if (transfer->to.allocation != &gate.allocation || !transfer->hasBegun()) return false;
+  const std::byte* word = gate.allocation.bytesAt(gate.address);
+  return word + gate.size > transfer->to.bytes && word < transfer->to.bytes + transfer->to.span(transfer->box);
+}
+
 }  // namespace
 
 class StreamRaceDetector::History {
@@ -127,7 +55,8 @@ class StreamRaceDetector::History {
   History(Collector& collector, Options options) : collector_(collector), options_(options) {}
 
   void submit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {
-    auto step = std::make_shared<Step>(Step{host_, 0, operation.kind, operation.stream, operation.caller, {}});
+    auto step = std::make_shared<Step>(
+        Step{host_, 0, operation.kind, operation.stream, operation.serial, operation.caller, {}});
     if (const auto* launch = dynamic_cast<const emulator::Launch*>(&operation)) {
       step->image = launch->kernel().image().weak_from_this();
       step->kernel = &launch->kernel();
@@ -149,23 +78,39 @@ class StreamRaceDetector::History {
     step->clock.resize(lengths_.size());
     step->clock[step->chain] = ++lengths_[step->chain];
     ++pending_;
+    if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
+      watch(step, std::bind_front(hasReached, transfer));
     if (operation.kind != Operation::Kind::Launch) return;
+    if (options_.leavesLaunchesOut) watch(step, [](const emulator::Gate& gate) { return !gate.opener; });
     for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) unwatchedReaders_[input] = step;
   }
 
+  void watch(const StepPtr& step, WriteProbe hasWritten) { unfinished_[step] = std::move(hasWritten); }
+
+  void unwatch(const StepPtr& step) { unfinished_.erase(step); }
+
+  /// A gate follows whatever has written its word, even what has yet to end. A launch that is left out may have.
   void open(const emulator::Gate& gate) {
-    ChainClock& clock = stepOf(gate)->clock;
-    if (gate.mayFollowHost) join(clock, host_);
-    if (!gate.opener) return;
-    stepOf(*gate.opener)->settle();
-    join(clock, stepOf(*gate.opener)->clock);
+    Step& step = *stepOf(gate);
+    if (gate.mayFollowHost) join(step.clock, host_);
+    gate.opener ? stepOf(*gate.opener)->addTo(step.clock) : join(step.clock, leftOut_);
+    for (const auto& [writer, hasWritten] : unfinished_) {
+      if (!step.isIn(writer->clock) && hasWritten(gate)) writer->addTo(step.clock);
+    }
+    if (const auto page = uses_.find(gate.address / Patch::kBytes); page != uses_.end()) {
+      for (const Use& use : page->second) {
+        if (isWrite(use.patch.touch) && use.patch.touches(gate.address, gate.size)) use.step->addTo(step.clock);
+      }
+    }
   }
 
   void add(const StepPtr& step, std::vector<Footprint> footprints) {
     step->settle();
     std::vector<Use> uses;
     for (Footprint& footprint : footprints) {
+      const size_t first = uses.size();
       for (Patch& patch : footprint.takePatches()) uses.push_back({step, footprint.allocation, std::move(patch)});
+      if (uses.size() != first) requireWithinLifetime(uses[first]);
     }
     for (const Use& use : uses) {
       if (options_.races && isWrite(use.patch.touch)) requireOrderWithReader(*step, *use.allocation);
@@ -180,21 +125,34 @@ class StreamRaceDetector::History {
     for (Use& use : uses) uses_[use.patch.page].push_back(std::move(use));
   }
 
-  void free(const Step& step, const emulator::Allocation& allocation) {
+  /// An allocation or a free must come after all uses of the memory so far.
+  void crossEdge(const StepPtr& edge, const emulator::Allocation& allocation) {
+    edges_[&allocation] = edge;
+    const auto begin = uses_.lower_bound(allocation.base / Patch::kBytes);
     const auto end = uses_.upper_bound((allocation.base + allocation.size) / Patch::kBytes);
-    if (options_.frees) requireOrderWithReader(step, allocation);
-    unwatchedReaders_.erase(&allocation);
     std::set<const Step*> reported;
-    for (auto page = uses_.lower_bound(allocation.base / Patch::kBytes); page != end; page = uses_.erase(page)) {
+    for (auto page = begin; page != end; ++page) {
       for (const Use& use : page->second) {
-        if (options_.frees && !use.step->isIn(step.clock) && reported.insert(use.step.get()).second)
-          reportFree(step, use);
+        if (!use.step->isIn(edge->clock) && reported.insert(use.step.get()).second) reportOutside(use, *edge);
       }
     }
+    if (edge->kind != Operation::Kind::Free) return;
+    if (options_.frees) requireOrderWithReader(*edge, allocation);
+    unwatchedReaders_.erase(&allocation);
+    uses_.erase(begin, end);
   }
 
-  void complete() {
-    if (--pending_ == 0) forget();
+  void complete(const StepPtr& step) {
+    if (unfinished_.erase(step) != 0 && step->kind == Operation::Kind::Launch) step->addTo(leftOut_);
+    if (--pending_ != 0) return;
+    reportEarlyUses();
+    forget();
+  }
+
+  void reportEarlyUses() {
+    for (auto& [allocation, finding] : std::exchange(earlyUses_, {})) {
+      if (finding) collector_.add(std::move(*finding));
+    }
   }
 
   void wait(const Step& step) {
@@ -209,16 +167,40 @@ class StreamRaceDetector::History {
   void requireOrderWithReader(const Step& step, const emulator::Allocation& allocation) {
     const auto found = unwatchedReaders_.find(&allocation);
     if (found == unwatchedReaders_.end() || found->second->isIn(step.clock) || step.isIn(found->second->clock)) return;
-    collector_.addIncomplete(fmt::format(
-        "{} in {} may race with {}, which reads the same {}. Its reads were not recorded, as the program had no other "
-        "stream yet. Create the streams before that launch, and the two are compared byte by byte",
-        nameOf(step), streamOf(step), nameOf(*found->second), describe(allocation)));
+    collector_.addIncomplete(describeUnwatchedReader(step, *found->second, allocation));
+  }
+
+  /// For a use that ends after the latest allocation or free of its memory has.
+  void requireWithinLifetime(const Use& use) {
+    const auto found = edges_.find(use.allocation);
+    if (found == edges_.end()) return;
+    const Step& edge = *found->second;
+    // After a free, the record may have gone to another allocation.
+    const bool isGone = use.allocation->accessible == 0 && use.allocation->kind != emulator::MemoryKind::Heap;
+    if (edge.kind == Operation::Kind::Free ? isGone && !use.step->isIn(edge.clock) : !edge.isIn(use.step->clock))
+      reportOutside(use, edge);
+  }
+
+  void reportOutside(const Use& use, const Step& edge) {
+    if (edge.kind == Operation::Kind::Allocate) {
+      if (options_.races && !earlyUses_.contains(use.allocation))
+        earlyUses_[use.allocation] = describeUseOutsideLifetime(use, edge);
+      return;
+    }
+    // A copy or fill that is submitted after the free is a misuse of the API, and has been reported as that.
+    const bool isTransfer = use.step->kind == Operation::Kind::Copy || use.step->kind == Operation::Kind::Fill;
+    if (options_.frees && !(isTransfer && use.step->serial > edge.serial))
+      collector_.add(describeUseOutsideLifetime(use, edge));
   }
 
   /// Drops what the host has waited for, since all later work follows it.
   void forget() {
     if (!std::exchange(hasLearnt_, false)) return;
     std::erase_if(unwatchedReaders_, [&](const auto& entry) { return entry.second->isIn(host_); });
+    // Nothing is pending, so a later use of what is freed will fault.
+    std::erase_if(edges_, [&](const auto& entry) {
+      return entry.second->kind == Operation::Kind::Free || entry.second->isIn(host_);
+    });
     for (auto page = uses_.begin(); page != uses_.end();) {
       std::erase_if(page->second, [&](const Use& use) { return use.step->isIn(host_); });
       page = page->second.empty() ? uses_.erase(page) : std::next(page);
@@ -230,49 +212,17 @@ class StreamRaceDetector::History {
     if (page == uses_.end()) return;
     std::erase_if(page->second, [&](const Use& earlier) {
       if (earlier.step->isIn(use.step->clock)) return standsFor(use.patch, earlier.patch);
+      if (use.step->isIn(earlier.step->clock)) return false;  // It opened a gate, and ran on.
       if (!options_.races || (!isWrite(use.patch.touch) && !isWrite(earlier.patch.touch))) return false;
       const std::optional<uint32_t> word = firstSharedWord(use.patch, earlier.patch);
       if (word && isStrong(use.patch.touch) && isStrong(earlier.patch.touch)) {
         partners.insert(earlier.step.get());
       } else if (word && !races[earlier.step.get()]) {
         races[earlier.step.get()] = describeRace(use, earlier, *word);
+        earlyUses_[use.allocation].reset();
       }
       return false;
     });
-  }
-
-  static Finding describeRace(const Use& use, const Use& earlier, uint32_t word) {
-    Finding finding{.kind = "stream-race"};
-    finding.message = fmt::format("race between {} in {} and {} in {}", nameOf(*use.step), streamOf(*use.step),
-                                  nameOf(*earlier.step), streamOf(*earlier.step));
-    const uint64_t address =
-        use.patch.page * Patch::kBytes + uint64_t{word} * 64 +
-        static_cast<unsigned>(std::countr_zero(use.patch.bitsAt(word) & earlier.patch.bitsAt(word)));
-    for (const Use* each : {&use, &earlier}) {
-      const size_t site = finding.sites.size();
-      addSites(finding, {*each->step, each->patch.touch, each->patch.siteAt(word)});
-      addTouch(finding, site, *use.allocation, address,
-               static_cast<unsigned>(std::countr_one(each->patch.bitsAt(word) >> address % 64)));
-    }
-    addHistory(finding.sites, *use.allocation);
-    finding.notes = {fmt::format("Both touch byte {} of {}, and nothing orders them.", address - use.allocation->base,
-                                 describe(*use.allocation))};
-    finding.hint = use.step->stream == earlier.step->stream
-                       ? "add an edge between the two nodes of the graph"
-                       : "record an event after one and make the other's stream wait for it with "
-                         "cudaStreamWaitEvent(), or put both in one stream";
-    return finding;
-  }
-
-  void reportFree(const Step& free, const Use& use) {
-    Finding finding{.kind = "use-after-free"};
-    finding.message = fmt::format("{} in {} may use memory after it is freed in {}", nameOf(*use.step),
-                                  streamOf(*use.step), streamOf(free));
-    addSites(finding, {*use.step, use.patch.touch, use.patch.siteAt(use.patch.begin)});
-    addHistory(finding.sites, *use.allocation);
-    finding.notes = {fmt::format("Nothing orders the free of {} after that use.", describe(*use.allocation))};
-    finding.hint = "make the freeing stream wait for an event recorded after the last use";
-    collector_.add(std::move(finding));
   }
 
   Collector& collector_;
@@ -283,6 +233,11 @@ class StreamRaceDetector::History {
   bool hasLearnt_ = false;
   std::map<uint64_t, std::vector<Use>> uses_;                        ///< By page.
   std::map<const emulator::Allocation*, StepPtr> unwatchedReaders_;  ///< The latest; each follows those before it.
+  std::map<const emulator::Allocation*, StepPtr> edges_;             ///< The latest allocation or free in stream order.
+  std::map<StepPtr, WriteProbe> unfinished_;
+  ChainClock leftOut_;  ///< The launches that have ended with no footprint.
+  /// Uses before the allocation wait until the device is idle. A race on the memory says more, and cancels them.
+  std::map<const emulator::Allocation*, std::optional<Finding>> earlyUses_;
 };
 
 StreamRaceDetector::StreamRaceDetector(Collector& collector, Options options)
@@ -290,11 +245,18 @@ StreamRaceDetector::StreamRaceDetector(Collector& collector, Options options)
 
 StreamRaceDetector::~StreamRaceDetector() = default;
 
-void StreamRaceDetector::addLaunch(const emulator::Launch& launch, std::vector<Footprint> footprints, bool releases) {
+void StreamRaceDetector::startLaunch(const emulator::Launch& launch, WriteProbe hasWritten) {
+  const std::scoped_lock lock(mutex_);
+  history_->watch(stepOf(launch), std::move(hasWritten));
+}
+
+void StreamRaceDetector::addLaunch(const emulator::Launch& launch, bool releases,
+                                   const std::function<std::vector<Footprint>()>& takeFootprints) {
   const std::scoped_lock lock(mutex_);
   const StepPtr step = stepOf(launch);
   step->releases = releases;
-  history_->add(step, std::move(footprints));
+  history_->unwatch(step);
+  history_->add(step, takeFootprints());
 }
 
 void StreamRaceDetector::expectUnwatchedReads(std::vector<const emulator::Allocation*> inputs) {
@@ -324,14 +286,19 @@ void StreamRaceDetector::onComplete(Operation& operation) {
   const std::scoped_lock lock(mutex_);
   if (const auto* gate = dynamic_cast<const emulator::Gate*>(&operation)) history_->open(*gate);
   history_->add(stepOf(operation), std::move(footprints));
-  if (const auto* release = dynamic_cast<const emulator::Release*>(&operation))
-    history_->free(*stepOf(operation), release->allocation);
-  history_->complete();
+  if (const auto* edge = dynamic_cast<const emulator::LifetimeEdge*>(&operation))
+    history_->crossEdge(stepOf(operation), edge->allocation);
+  history_->complete(stepOf(operation));
 }
 
 void StreamRaceDetector::onHostWait(const Operation& operation) {
   const std::scoped_lock lock(mutex_);
   if (operation.note) history_->wait(*stepOf(operation));
+}
+
+void StreamRaceDetector::onExit() {
+  const std::scoped_lock lock(mutex_);
+  history_->reportEarlyUses();
 }
 
 }  // namespace cudaemu::analysis

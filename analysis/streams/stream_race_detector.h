@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/findings/collector.h"
+#include "emulator/scheduling/gate.h"
 #include "emulator/tool.h"
 
 namespace cudaemu::analysis {
@@ -13,14 +14,21 @@ class StreamRaceDetector : public emulator::Tool {
  public:
   struct Options {
     bool races = true;
-    bool frees = true;  ///< Uses that are not ordered before a `cudaFreeAsync`.
+    bool frees = true;  ///< Uses that are not ordered before a `cudaFreeAsync` or a free node.
+    bool leavesLaunchesOut = false;
   };
 
   StreamRaceDetector(Collector& collector, Options options);
   ~StreamRaceDetector() override;
 
+  /// Whether an operation that has not ended has written the gate's word.
+  using WriteProbe = std::function<bool(const emulator::Gate&)>;
+
+  /// Any thread may call `hasWritten`, until the launch's footprints are taken.
+  void startLaunch(const emulator::Launch& launch, WriteProbe hasWritten);
   /// Call it before the launch completes. `releases` says whether it can order its accesses with another kernel's.
-  void addLaunch(const emulator::Launch& launch, std::vector<Footprint> footprints, bool releases);
+  void addLaunch(const emulator::Launch& launch, bool releases,
+                 const std::function<std::vector<Footprint>()>& takeFootprints);
   /// The launch that is submitted next may read any of `inputs`, and will not say which bytes.
   void expectUnwatchedReads(std::vector<const emulator::Allocation*> inputs);
 
@@ -28,6 +36,7 @@ class StreamRaceDetector : public emulator::Tool {
                 std::span<const std::shared_ptr<emulator::Operation>> predecessors) override;
   void onComplete(emulator::Operation& operation) override;
   void onHostWait(const emulator::Operation& operation) override;
+  void onExit() override;
 
  private:
   class History;

@@ -4,12 +4,18 @@
 
 namespace cudaemu::emulator {
 
+struct Allocation;
+
 /// Waits for a value in memory, so what it follows is known only when it ends.
 class Gate : public Operation {
  public:
-  explicit Gate(const HostStack& site) : Operation(Kind::Task, site) {}
+  Gate(const HostStack& site, const Allocation& memory, uint64_t at, unsigned bytes)
+      : Operation(Kind::Task, site), allocation(memory), address(at), size(bytes) {}
 
-  OperationPtr opener;         ///< The operation that wrote the value, if one is known to have.
+  const Allocation& allocation;
+  const uint64_t address;
+  const unsigned size;
+  OperationPtr opener;         ///< The stream's own write of the value, if that is where it came from.
   bool mayFollowHost = false;  ///< The host can write the value.
 };
 

@@ -12,7 +12,7 @@ namespace cudaemu::emulator {
 /// those are. By itself it is a marker that does nothing.
 class Operation {
  public:
-  enum class Kind : uint8_t { Marker, Launch, Copy, Fill, Task, HostFunction, Free };
+  enum class Kind : uint8_t { Marker, Launch, Copy, Fill, Task, HostFunction, Allocate, Free };
 
   explicit Operation(Kind which = Kind::Marker, const HostStack& from = {}) : kind(which), caller(from) {}
   Operation(const Operation&) = delete;

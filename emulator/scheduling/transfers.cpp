@@ -57,10 +57,13 @@ void Fill::transfer(uint64_t row, uint64_t offset, uint64_t size) {
   }
 }
 
-Operation::Progress Release::work() {
-  memory_.free(allocation, {caller});
+Operation::Progress LifetimeEdge::work() {
+  if (change_) change_();
   return Progress::Exhausted;
 }
+
+Release::Release(const HostStack& site, AddressSpace& memory, Allocation& freed)
+    : LifetimeEdge(Kind::Free, site, freed, [this, &memory, &freed] { memory.free(freed, {caller}); }) {}
 
 Operation::Progress Callback::work() {
   std::exchange(body_, nullptr)();

@@ -36,6 +36,8 @@ struct Strided {
 /// Work on the bytes of a box, which workers share in pieces when it is large.
 class Transfer : public Operation {
  public:
+  bool hasBegun() const { return next_ != 0; }
+
   const Strided to;
   const Box box;
 
@@ -84,19 +86,25 @@ class Fill : public Transfer {
   unsigned elementSize_;
 };
 
-/// Frees an allocation in stream order.
-class Release : public Operation {
+/// The step from which an allocation may be used (`Kind::Allocate`), or may be no longer (`Kind::Free`).
+class LifetimeEdge : public Operation {
  public:
-  Release(const HostStack& site, AddressSpace& memory, Allocation& freed)
-      : Operation(Kind::Free, site), allocation(freed), memory_(memory) {}
+  LifetimeEdge(Kind which, const HostStack& site, const Allocation& memory, std::function<void()> change = {})
+      : Operation(which, site), allocation(memory), change_(std::move(change)) {}
 
-  Allocation& allocation;
+  const Allocation& allocation;
 
  private:
   bool isBrief() const override { return true; }
   Progress work() override;
 
-  AddressSpace& memory_;
+  std::function<void()> change_;
+};
+
+/// Frees an allocation in stream order.
+class Release : public LifetimeEdge {
+ public:
+  Release(const HostStack& site, AddressSpace& memory, Allocation& freed);
 };
 
 /// Any other step in a stream. A `Task` runs on a worker and must not block; a `HostFunction` may.

@@ -21,8 +21,8 @@ namespace emulator = cudaemu::emulator;
 namespace {
 
 struct Word {
-  Word(CUdeviceptr address, unsigned bytes, bool isWritten)
-      : place(locate({pointerOf(address)}, {bytes}, "address", isWritten, false)), size(bytes) {
+  Word(CUdeviceptr at, unsigned bytes, bool isWritten)
+      : place(locate({pointerOf(at)}, {bytes}, "address", isWritten, false)), address(at), size(bytes) {
     require(address % bytes == 0);
   }
 
@@ -39,6 +39,7 @@ struct Word {
   }
 
   emulator::Strided place;
+  uint64_t address;
   unsigned size;
 };
 
@@ -84,7 +85,8 @@ class Write : public emulator::Operation, public std::enable_shared_from_this<Wr
 
 class Wait : public emulator::Gate {
  public:
-  Wait(const emulator::HostStack& site, Test test) : Gate(site), test_(test) {}
+  Wait(const emulator::HostStack& site, Test test)
+      : Gate(site, *test.word.place.allocation, test.word.address, test.word.size), test_(test) {}
 
  private:
   bool opens() {
@@ -94,14 +96,14 @@ class Wait : public emulator::Gate {
     if (!test_.passes(found)) return false;
     const auto write = writes.latest.find(test_.word.place.bytes);
     if (write != writes.latest.end() && write->second.first == found) opener = write->second.second;
-    mayFollowHost = !opener && isHostVisible(test_.word.place.allocation->kind);
+    mayFollowHost = !opener && isHostVisible(allocation.kind);
     return true;
   }
 
   Progress work() override {
     const uint64_t era = machine().scheduler.era();
     if (!test_.word.isLive() || opens()) return Progress::Exhausted;
-    const emulator::MemoryKind memory = test_.word.place.allocation->kind;
+    const emulator::MemoryKind memory = allocation.kind;
     using enum emulator::Helpers;
     const auto helpers = memory == emulator::MemoryKind::Registered ? Anyone
                          : isHostVisible(memory)                    ? HostThreads

@@ -192,11 +192,17 @@ void* allocateAsync(uint64_t size, const std::shared_ptr<Pool>& pool, Stream& st
   const bool isDevice = properties.location.type == cudaMemLocationTypeDevice;
   MemoryKind kind = isDevice ? MemoryKind::Device : MemoryKind::Pinned;
   if (properties.allocType == cudaMemAllocationTypeManaged) kind = MemoryKind::Managed;
-  Holding& holding =
-      hold(kind, size, 0, stream.context, isDevice ? properties.location.id : stream.context.device.ordinal);
-  holding.pool = pool;
-  pool->take(size);
-  return pointerTo(holding);
+  void* pointer = nullptr;
+  stream.enqueueDirectly([&](const Placement& placement) {
+    Holding& holding =
+        hold(kind, size, 0, stream.context, isDevice ? properties.location.id : stream.context.device.ordinal);
+    holding.pool = pool;
+    pool->take(size);
+    pointer = pointerTo(holding);
+    return placement.submit(
+        std::make_shared<emulator::LifetimeEdge>(emulator::Operation::Kind::Allocate, caller(), *holding.allocation));
+  });
+  return pointer;
 }
 
 void release(void* pointer, bool isHost) {

@@ -49,7 +49,7 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
                               configuration.detectRaces && configuration.globalRaces,
                               configuration.ignoreIrrelevantWrites, immediate};
   const StreamRaceDetector::Options streams{configuration.detectRaces && configuration.streamRaces,
-                                            configuration.checkMemory};
+                                            configuration.checkMemory, filters};
   if (streams.races || streams.frees) {
     auto detector = std::make_unique<StreamRaceDetector>(collector, streams);
     races.streams = detector.get();

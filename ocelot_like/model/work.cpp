@@ -53,7 +53,9 @@ struct Submitter {
         allocation.unwritten -= allocation.written->fill(0, allocation.size, false);
     };
     memory.setOutstanding(isAllocated);
-    return placement.submit(std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, site, change));
+    using enum emulator::Operation::Kind;
+    return placement.submit(
+        std::make_shared<emulator::LifetimeEdge>(isAllocated ? Allocate : Free, site, allocation, change));
   }
 
   OperationPtr operator()(const NoWork& /*work*/) const { return marker(); }

@@ -44,6 +44,12 @@ struct Checked {
         after);
   }
 
+  OperationPtr allocateInOrder(uint64_t address) {
+    return submit(std::make_shared<emulator::LifetimeEdge>(emulator::Operation::Kind::Allocate, emulator::HostStack{},
+                                                           *device.memory.holding(address)),
+                  nullptr);
+  }
+
   std::string run(std::string_view body, emulator::Dim3 grid = {}, std::string_view functions = {}) {
     device.scheduler.wait(*fill(zeroed, kBytes));
     device.run(kernelWith(body, fmt::format(".shared .align 16 .b8 data[512]; .shared .b64 ready; {}", functions)),
@@ -190,6 +196,34 @@ TEST_CASE("a stream-ordered free must follow every use") {
                                                        *checked.device.memory.holding(checked.zeroed)),
                    isOrdered ? use : nullptr);
     CHECK(checked.found() == (isOrdered ? "" : "use-after-free"));
+  }
+}
+
+TEST_CASE("a use must follow its stream-ordered allocation") {
+  for (const bool isOrdered : {true, false}) {
+    Checked checked;
+    const OperationPtr allocation = checked.allocateInOrder(checked.zeroed);
+    checked.fill(checked.zeroed, 4, isOrdered ? allocation : nullptr);
+    CHECK(checked.found() == (isOrdered ? "" : "stream-race"));
+  }
+}
+
+TEST_CASE("a use that misses both the allocation and the first write is one finding") {
+  Checked checked;
+  checked.fill(checked.zeroed, 4, checked.allocateInOrder(checked.zeroed));
+  checked.fill(checked.zeroed, 4);
+  REQUIRE(checked.found() == "stream-race");
+  CHECK(checked.collector.report().findings[0].message.starts_with("race between"));
+}
+
+TEST_CASE("a gate follows only what wrote its own word") {
+  for (const uint64_t written : {56, 59, 60, 63, 64}) {
+    Checked checked;
+    checked.fill(checked.zeroed + written, 1, checked.fill(checked.unwritten, 4));
+    const auto gate = std::make_shared<emulator::Gate>(
+        emulator::HostStack{}, *checked.device.memory.holding(checked.zeroed), checked.zeroed + 60, 4);
+    checked.fill(checked.unwritten, 4, checked.submit(gate, nullptr));
+    CHECK(checked.found() == (written >= 60 && written < 64 ? "" : "stream-race"));
   }
 }
 

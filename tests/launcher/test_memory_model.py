@@ -35,6 +35,12 @@ def test_exactly_the_racy_kernels_of_the_suite_are_reported(cudaemu, runner, tmp
     assert "A shuffle or a vote orders no memory" in result.stderr
 
 
+def test_a_kernel_that_is_left_out_may_still_end_a_streams_wait(cudaemu, runner):
+    program = runner.build(TESTS / "cases/api/stream-order-of-values-and-pools.cu", ["-lcuda"])
+    done = cudaemu("run", "--check-kernels", "add", program)
+    assert (done.returncode, "of signal()" in done.stderr) == (0, True), done.stderr
+
+
 @pytest.fixture
 def rehearse(launcher, tmp_path):
     """Runs a program over tests/analysis/removals.cpp. Gives its output, and (what was removed, the races) for each rehearsal."""
