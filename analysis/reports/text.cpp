@@ -94,7 +94,9 @@ std::string toText(const Finding& finding, const TextStyle& style) {
   std::vector<std::string> lines;
   for (const std::string& note : finding.notes) lines.push_back(printable(note));
   for (const FindingSite& site : finding.sites) {
-    if (!site.thread) lines.push_back(hostSite(site, style));
+    // Without checks, host calls keep no stack.
+    const bool saysNothing = site.stack.empty() && site.role != "read" && site.role != "write";
+    if (!site.thread && !saysNothing) lines.push_back(hostSite(site, style));
   }
   if (finding.count > 1) {
     const std::string seen = fmt::format("seen {} times", finding.count);

@@ -188,6 +188,21 @@ void read(Loaded& loaded, const std::string& path, const std::string& text) {
     loaded.notes.push_back(fmt::format("note: {} has keys that mean nothing here: {}", path, fmt::join(ignored, ", ")));
 }
 
+json::value toDocument(const Configuration& configuration) {
+  json::value root = json::object{};
+  for (const Key& key : kKeys) {
+    json::value* at = &root;
+    for (std::string_view rest = key.path; !rest.empty();) {
+      const std::string_view name = rest.substr(0, rest.find('.'));
+      rest.remove_prefix(std::min(rest.size(), name.size() + 1));
+      at = &(at->is_object() ? at->get_object() : at->emplace_object())[name];
+    }
+    std::visit([&](auto field) { *at = json::value_from(configuration.*field); }, key.field);
+    if (*at == json::value_from(TraceSettings{})) *at = false;
+  }
+  return root;
+}
+
 }  // namespace
 
 void setKey(Configuration& configuration, std::string_view key, std::string_view text) {
@@ -202,19 +217,14 @@ void applyJson(Configuration& configuration, std::string_view text, const std::s
   applyDocument(configuration, parseDocument(text, Dialect::Json, origin), origin);
 }
 
-std::string toJson(const Configuration& configuration) {
-  json::value root = json::object{};
-  for (const Key& key : kKeys) {
-    json::value* at = &root;
-    for (std::string_view rest = key.path; !rest.empty();) {
-      const std::string_view name = rest.substr(0, rest.find('.'));
-      rest.remove_prefix(std::min(rest.size(), name.size() + 1));
-      at = &(at->is_object() ? at->get_object() : at->emplace_object())[name];
-    }
-    std::visit([&](auto field) { *at = json::value_from(configuration.*field); }, key.field);
-    if (*at == json::value_from(TraceSettings{})) *at = false;
-  }
-  return analysis::indentedJson(root);
+std::string toJson(const Configuration& configuration) { return analysis::indentedJson(toDocument(configuration)); }
+
+std::string toSettings(const Configuration& configuration) { return json::serialize(toDocument(configuration)); }
+
+Configuration fromSettings(std::string_view text, const std::string& origin) {
+  Configuration configuration;
+  applyDocument(configuration, parseDocument(text, Dialect::Settings, origin), origin);
+  return configuration;
 }
 
 Loaded load(std::string path) {

@@ -98,6 +98,10 @@ void applyJson(Configuration& configuration, std::string_view text, const std::s
 
 std::string toJson(const Configuration& configuration);
 
+/// What a launcher hands to its processes. Unlike JSON, it keeps the bytes of a path that is not UTF-8.
+std::string toSettings(const Configuration& configuration);
+Configuration fromSettings(std::string_view text, const std::string& origin);
+
 struct Loaded {
   Configuration configuration;
   std::string path{};                ///< Empty if no file was found.

@@ -80,6 +80,7 @@ boost::json::value parseDocument(std::string_view text, Dialect dialect, const s
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   boost::json::parse_options options;
   options.allow_trailing_commas = true;
+  options.allow_invalid_utf8 = dialect == Dialect::Settings;
   boost::json::stream_parser parser({}, options);
   const std::optional<Problem> problem = feed(parser, text, dialect);
   if (!problem) return parser.release();

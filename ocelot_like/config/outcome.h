@@ -7,7 +7,7 @@
 
 namespace cudaemu::config {
 
-/// Holds the launcher's whole configuration as JSON, which a process then uses in place of any file.
+/// Holds the launcher's whole configuration, which a process then uses in place of any file.
 inline constexpr const char* kSettingsVariable = "CUDAEMU_SETTINGS";
 /// Names the folder in which each process keeps its report up to date, for the launcher to merge.
 inline constexpr const char* kRunFolderVariable = "CUDAEMU_RUN_FOLDER";

@@ -125,8 +125,7 @@ void apply(config::Configuration& configuration, const std::string& name, const 
 config::Loaded loadConfiguration(const std::string& path) {
   const char* inherited = std::getenv(config::kSettingsVariable);
   if (inherited == nullptr || !path.empty()) return config::load(path);
-  config::Loaded loaded;
-  config::applyJson(loaded.configuration, inherited, config::kSettingsVariable);
+  config::Loaded loaded{config::fromSettings(inherited, config::kSettingsVariable)};
   loaded.configuration.reportFiles.clear();
   loaded.configuration.requireLaunch = false;
   return loaded;

@@ -120,30 +120,34 @@ class Watch {
   size_t entries_ = 1;
 };
 
-/// Gives the processes that still use CUDA a moment to end, and returns those that do not.
-std::vector<pid_t> awaitMembers(const config::Roster& roster, std::chrono::milliseconds patience) {
-  for (const auto end = Clock::now() + patience; !roster.members().empty() && Clock::now() < end;)
+void await(std::chrono::milliseconds patience, const std::function<bool()>& condition) {
+  for (const auto end = Clock::now() + patience; !condition() && Clock::now() < end;)
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  return roster.members();
 }
 
 /// Why the ways in which the processes ended leave the run incomplete. After a signal, it also ends those that still
 /// run kernels.
 std::vector<std::string> settleEnding(const config::Configuration& configuration, const Ending& ending,
-                                      const config::Roster* roster) {
+                                      const config::Roster* roster, const Orphans& orphans) {
   using namespace std::chrono_literals;
+  const auto members = [&] { return roster == nullptr ? std::vector<pid_t>{} : roster->members(); };
   // At the debugger's prompt, an interrupt only stops the kernel.
   const int interruption = ending.status == 0 || configuration.debug ? 0 : ending.interruption;
   if (const int signal = ending.signal != 0 ? ending.signal : interruption) {
-    if (roster != nullptr) {
-      for (const pid_t process : awaitMembers(*roster, 2 * config::kPulse)) kill(process, SIGKILL);
-      awaitMembers(*roster, 2s);
-    }
+    await(2 * config::kPulse, [&] { return members().empty(); });
+    for (const pid_t process : members()) kill(process, SIGKILL);
+    await(2s, [&] { return members().empty(); });
     return {fmt::format("{}: the program was {} by signal {} ({})", analysis::kUnfinished,
                         ending.signal != 0 ? "ended" : "interrupted", signal, strsignal(signal))};
   }
+  // What was just started in the background has yet to make its first call.
+  await(2s, [&] { return orphans.count() == 0 && members().empty(); });
+  const size_t left = members().size();
+  if (const size_t others = orphans.count(); left == 0 && others != 0 && !configuration.quiet) {
+    config::say(fmt::format("note: the program left {} running, whose later findings this run will not have",
+                            analysis::counted(others, "process", "processes")));
+  }
   if (roster == nullptr) return {};
-  const size_t left = awaitMembers(*roster, 2s).size();
   // The debugger says so itself when it ends a launch.
   std::vector<std::string> reasons = configuration.debug ? std::vector<std::string>{} : roster->losses();
   if (left != 0) {
@@ -154,7 +158,7 @@ std::vector<std::string> settleEnding(const config::Configuration& configuration
   return reasons;
 }
 
-/// Nothing can be preloaded into one, so its calls go to NVIDIA's runtime unseen.
+/// Nothing can be preloaded into one, and it would crash as NVIDIA's runtime opened our driver.
 bool isStaticCudaProgram(const std::string& path) {
   const model::ElfFile file(path.c_str());
   return file.isValid() && file.sections(".interp").empty() && !file.sections(".nv_fatbin").empty();
@@ -181,7 +185,7 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   const fs::path libraries = loadableLibraryFolder(folder);
   const auto roster = folder.isNested() ? nullptr : config::Roster::create(folder.path() + "/roster");
   Environment environment;
-  environment.set(config::kSettingsVariable, toJson(configuration));
+  environment.set(config::kSettingsVariable, toSettings(configuration));
   environment.set(config::kRunFolderVariable, folder.path());
   if (roster) environment.set(config::kRosterVariable, folder.path() + "/roster");
   environment.prepend("LD_PRELOAD", libraries / "libcudaemu.so");
@@ -189,9 +193,11 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   environment.prepend("PYTHONPATH", libraries / "cudaemu/python");
   environment.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
   Watch watch(configuration, folder, roster.get());
-  const Ending ending = spawnAndWait(withPytestPlugin(command), [&] { watch.look(); });
+  const Orphans orphans;
+  const bool isStatic = isStaticCudaProgram(command[0]);
+  const Ending ending = isStatic ? Ending{0, 0} : spawnAndWait(withPytestPlugin(command), [&] { watch.look(); });
   watch.end();
-  std::vector<std::string> troubles = settleEnding(configuration, ending, roster.get());
+  std::vector<std::string> troubles = settleEnding(configuration, ending, roster.get(), orphans);
 
   Report report = folder.merged();
   report.leastThatFails = config::leastThatFails(configuration);
@@ -201,9 +207,7 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   for (const analysis::Finding& finding : std::span(report.findings).subspan(told))
     config::print(analysis::toText(finding, {config::wantsColour()}));
   if (!configuration.quiet && !folder.holdsOnly(ending.process)) recapitulate(report);
-  if (report.launches == 0 && isStaticCudaProgram(command[0]))
-    troubles.push_back(command[0] +
-                       " is linked statically, so its calls cannot be redirected; build it without -static");
+  if (isStatic) troubles.push_back(command[0] + " is linked statically, so it was not run; build it without -static");
   if (report.launches == 0 && configuration.requireLaunch) troubles.emplace_back(config::kNoLaunch);
   for (const std::string& reason : troubles) {
     if (std::ranges::count(report.incomplete, reason) == 0 && !report.suppress(reason, {}))

@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <fstream>
+#include <iterator>
 #include <sstream>
 
 #include "ocelot_like/config/outcome.h"
@@ -22,6 +26,11 @@ std::vector<char*> wordsOf(Arguments& command) {
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
   return words;
+}
+
+std::set<pid_t> children() {
+  std::ifstream list("/proc/thread-self/children");
+  return {std::istream_iterator<pid_t>(list), {}};
 }
 
 }  // namespace
@@ -67,17 +76,29 @@ Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile) {
 
   int status = 0;
   int interruption = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
+  auto due = std::chrono::steady_clock::now() + config::kPulse;
+  for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) != child && ended >= 0;) {
+    if (ended != 0) continue;  // An orphan.
     const timespec patience{0, std::chrono::nanoseconds(config::kPulse).count()};
     siginfo_t sent;
     const int signal = sigtimedwait(&awaited, &sent, &patience);
-    if (signal < 0 && meanwhile) meanwhile();
+    if (const auto now = std::chrono::steady_clock::now(); now >= due && meanwhile) {
+      due = now + config::kPulse;
+      meanwhile();
+    }
     if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
     if (signal != SIGUSR1 && signal != SIGUSR2) interruption = signal;
     if (sent.si_code != SI_KERNEL) kill(child, signal);  // The terminal's signals reach the program by themselves.
   }
   const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   return {signal != 0 ? 128 + signal : WEXITSTATUS(status), signal, true, child, interruption};
+}
+
+Orphans::Orphans() : strangers_(children()) { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+size_t Orphans::count() const {
+  while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
+  return static_cast<size_t>(std::ranges::count_if(children(), [&](pid_t each) { return !strangers_.contains(each); }));
 }
 
 std::string outputOf(Arguments command) {

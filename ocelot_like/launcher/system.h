@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <set>
 
 #include "ocelot_like/launcher/commands.h"
 
@@ -26,6 +27,19 @@ struct Ending {
 /// Passes on the signals that ask the launcher to end, so that it outlives the program. `meanwhile` is called a few
 /// times a second.
 Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile = {});
+
+/// The processes that outlive their parents, of which the launcher becomes the parent.
+class Orphans {
+ public:
+  Orphans();
+
+  /// Those that still run, once the program has ended.
+  size_t count() const;
+
+ private:
+  std::set<pid_t> strangers_;  ///< A shell may have started children before it became the launcher.
+};
+
 /// What a command prints on stdout. Empty if it cannot run.
 std::string outputOf(Arguments command);
 /// Becomes the command. Throws config::Error if it cannot.

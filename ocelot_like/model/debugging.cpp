@@ -12,6 +12,7 @@
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/model/debug_channel.h"
+#include "ocelot_like/model/last_resort.h"
 #include "ocelot_like/model/library_folder.h"
 #include "ocelot_like/model/process.h"
 
@@ -79,7 +80,7 @@ std::unique_ptr<emulator::Tool> makeDebugger(const config::Configuration& config
   const auto end = [&configuration, &collector] {
     collector.addIncomplete("the program was ended from the debugger");
     std::fflush(stdout);
-    _exit(config::exitStatus(configuration, collector.report(), 0));
+    endProcess(config::exitStatus(configuration, collector.report(), 0));
   };
   const DebugChannel channel = DebugChannel::inherit();
   if (isStderr(channel.output)) printed = new PrintedFindings;

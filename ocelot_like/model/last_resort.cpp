@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -43,7 +44,7 @@ void abandonDeviceWork(const std::exception& error, Reporter& reporter) try {
   noteFailure("work on the device", error);
   const int status = reporter.conclude(0);
   std::fflush(stdout);
-  _exit(status != 0 ? status : incompleteStatus());
+  endProcess(status != 0 ? status : incompleteStatus());
 } catch (const std::exception&) {
   exitUnreported(error, incompleteStatus());
 }
@@ -52,7 +53,11 @@ void exitUnreported(const std::exception& error, int status) {
   config::Roster::declare(config::Roster::Standing::Failing);
   std::fprintf(stderr, "cudaemu: incomplete: %s\n", causeOf(error));
   std::fflush(stdout);
-  _exit(status);
+  endProcess(status);
+}
+
+void endProcess(int status) {
+  for (;;) syscall(SYS_exit_group, status);
 }
 
 }  // namespace cudaemu::model

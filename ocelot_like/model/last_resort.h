@@ -16,5 +16,7 @@ void noteFailure(const char* call, const std::exception& error);
 [[noreturn]] void abandonDeviceWork(const std::exception& error, Reporter& reporter);
 /// Says why on stderr, with no memory of its own, and ends the process.
 [[noreturn]] void exitUnreported(const std::exception& error, int status);
+/// The system's `_exit`, for which the program gets ours.
+[[noreturn]] void endProcess(int status);
 
 }  // namespace cudaemu::model

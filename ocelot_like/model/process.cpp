@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <charconv>
 #include <set>
+#include <thread>
+#include <tuple>
 
 #include "emulator/code/instruction_set.h"
 #include "emulator/memory/address_space.h"
@@ -32,10 +34,15 @@
 namespace cudaemu::model {
 namespace {
 
+using namespace std::chrono_literals;
+
+/// How long an exit waits for work on the device.
+constexpr auto kPatience = 2s;
+
 config::Configuration readConfiguration() {
   config::Loaded loaded;
   if (const char* settings = std::getenv(config::kSettingsVariable)) {
-    config::applyJson(loaded.configuration, settings, config::kSettingsVariable);
+    loaded.configuration = config::fromSettings(settings, config::kSettingsVariable);
   } else {
     loaded = config::load({});
   }
@@ -76,19 +83,27 @@ bool isSwitchedOn(const char* variable) {
   return value != nullptr && std::string_view(value) == "1";
 }
 
-/// Lets the launcher see that a process died in the middle of a launch, whatever its parent made of that.
-class OpenLaunches final : public emulator::Tool {
+/// Shows a process that it ends with work undone, and the launcher that it did so in the middle of a launch.
+class OpenWork final : public emulator::Tool {
  public:
   void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> /*predecessors*/) override {
     count(operation, 1);
   }
   void onComplete(emulator::Operation& operation) override { count(operation, -1); }
 
+  bool endWithin(std::chrono::milliseconds patience) const {
+    const auto end = std::chrono::steady_clock::now() + patience;
+    while (open_ != 0 && std::chrono::steady_clock::now() < end) std::this_thread::sleep_for(1ms);
+    return open_ == 0;
+  }
+
  private:
   void count(const emulator::Operation& operation, int change) {
     if (roster_ != nullptr && operation.kind == emulator::Operation::Kind::Launch) roster_->countOpenLaunches(change);
+    open_ += change;
   }
 
+  std::atomic<int> open_ = 0;
   config::Roster* roster_ = config::Roster::own();
 };
 
@@ -103,8 +118,8 @@ struct Process {
     addDeviceRuntime(machine);
   }
 
-  OpenLaunches openLaunches;  // First, so that the launcher hears if the rest cannot be made.
-  std::vector<emulator::Tool*> schedulersTools{&openLaunches};
+  OpenWork openWork;  // First, so that the launcher hears if the rest cannot be made.
+  std::vector<emulator::Tool*> schedulersTools{&openWork};
   config::Configuration configuration = readConfiguration();
   Reporter reporter{configuration};
   std::atomic<bool> isMeasuring = !configuration.waitForProfilerStart;
@@ -126,7 +141,7 @@ struct Process {
   Pulse pulse{configuration, reporter, scheduler};
 };
 
-constinit std::atomic<bool> started = false;
+constinit std::atomic<pid_t> startedIn = 0;
 constinit bool forked = false;
 const pid_t kLoadedBy = getpid();
 
@@ -144,13 +159,13 @@ Process* start() {
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
     keepMemoryInReserve();
     explainHostFaults();
-    started = true;
+    startedIn = getpid();
     return process;
   } catch (const config::Error& error) {
     config::Roster::declare(config::Roster::Standing::Failing);
     config::say(error.what());
     std::fflush(nullptr);
-    _exit(config::kBadUsageStatus);
+    endProcess(config::kBadUsageStatus);
   } catch (const std::exception& error) {
     exitUnreported(error, static_cast<int>(config::Configuration{}.incompleteExitCode));
   }
@@ -203,8 +218,8 @@ void waitQuietlyFor(const emulator::OperationPtr& operation) {
 }
 
 int conclude(int programStatus) {
-  if (forked || (!started && !missesRequiredLaunch())) return programStatus;
-  if (!process().scheduler.drain(std::chrono::seconds(2)))
+  if (forked || (startedIn == 0 && !missesRequiredLaunch())) return programStatus;
+  if (!process().scheduler.drain(kPatience))
     collector().addIncomplete("the program exited while device work was still waiting; synchronise before exit");
   process().pulse.stop();
   // A signal handler may have called `exit` from within a call of ours.
@@ -217,6 +232,20 @@ int conclude(int programStatus) {
   reportUncheckedLaunches();
   for (emulator::Tool* tool : process().tools) tool->onExit();
   return process().reporter.conclude(programStatus);
+}
+
+int concludeInHaste(int programStatus) {
+  if ((programStatus & 0xff) != 0 || startedIn != getpid()) return programStatus;
+  const bool hasEnded = process().openWork.endWithin(kPatience);
+  if (!hasEnded) {
+    constexpr std::string_view kLine =
+        "cudaemu: incomplete: the program ended at once, with device work undone; synchronise before _exit\n";
+    std::ignore = write(STDERR_FILENO, kLine.data(), kLine.size());
+  }
+  const Reporter& reporter = process().reporter;
+  if (const int status = reporter.statusSoFar()) return status;
+  const bool missesLaunch = configuration().requireLaunch && !reporter.hasLauncher() && reporter.launches() == 0;
+  return hasEnded && !missesLaunch ? 0 : static_cast<int>(configuration().incompleteExitCode);
 }
 
 }  // namespace cudaemu::model

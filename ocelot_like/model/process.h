@@ -46,5 +46,7 @@ void waitQuietlyFor(const emulator::OperationPtr& operation);
 bool isForkedChild();
 /// Lets queued work end, writes the report, and gives the status that the process should exit with.
 int conclude(int programStatus);
+/// The status for `_exit`, which writes no final report. Safe in a signal handler, and after `vfork`.
+int concludeInHaste(int programStatus);
 
 }  // namespace cudaemu::model

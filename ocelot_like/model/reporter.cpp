@@ -1,7 +1,6 @@
 #include "ocelot_like/model/reporter.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <bit>
 #include <utility>
@@ -15,6 +14,7 @@
 #include "ocelot_like/config/suppressions.h"
 #include "ocelot_like/config/terminal.h"
 #include "ocelot_like/model/debugging.h"
+#include "ocelot_like/model/last_resort.h"
 #include "ocelot_like/model/tests.h"
 
 namespace cudaemu::model {
@@ -46,6 +46,7 @@ bool Reporter::exists() { return isMade; }
 
 void Reporter::onFinding(const Report& report, const analysis::Finding& finding) {
   findings_ = report.findings.size();
+  statusSoFar_ = config::exitStatus(configuration_, report, 0);
   const bool halts = configuration_.haltOnFirst && report.fails();
   if (halts) isOver_ = true;
   // Saving comes first, as a closed pipe on stderr ends the process.
@@ -55,10 +56,11 @@ void Reporter::onFinding(const Report& report, const analysis::Finding& finding)
   if (isNews(finding)) config::print(analysis::toText(finding, {.isColoured = config::wantsColour()}));
   if (!halts) return;
   std::fflush(nullptr);
-  _exit(config::exitStatus(configuration_, report, 0));
+  endProcess(statusSoFar_);
 }
 
 void Reporter::onIncomplete(const Report& report, const std::string& reason) {
+  statusSoFar_ = config::exitStatus(configuration_, report, 0);
   save(report);
   failParentsTest(config::lineOf("incomplete: " + reason));
   config::say("incomplete: " + reason);

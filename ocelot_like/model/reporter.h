@@ -21,6 +21,8 @@ class Reporter {
   void countLaunch();
   uint64_t launches() const { return launches_; }
   size_t findings() const { return findings_; }
+  /// The exit status that the findings so far call for.
+  int statusSoFar() const { return statusSoFar_; }
   bool hasLauncher() const { return !runFile_.empty(); }
   bool savesFiles() const { return hasLauncher() || !configuration_.reportFiles.empty(); }
   /// Saves what is not saved as it comes: counts, witnesses and provisional findings.
@@ -40,6 +42,7 @@ class Reporter {
   std::string runFile_;  ///< Empty unless the launcher collects the reports.
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<size_t> findings_ = 0;
+  std::atomic<int> statusSoFar_ = 0;
   std::atomic<bool> isOver_ = false;
   std::atomic<uint64_t> revisionSaved_ = 0;
   std::atomic<uint64_t> launchesSaved_ = 0;

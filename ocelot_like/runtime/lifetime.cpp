@@ -1,5 +1,6 @@
 // What happens as the library loads, as a call enters it, and as the process exits.
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -61,7 +62,9 @@ void handOverNvcc(std::span<char*> arguments) {
   execv(launcher, words.data());
 }
 
-/// The handler is registered before the program's own handlers and destructors, so it runs after them.
+constinit std::atomic<int> quickStatus = -1;
+
+/// The handlers are registered before the program's own handlers and destructors, so they run after them.
 [[gnu::constructor]] void onLoad(int count, char** arguments) {
   handOverNvcc({arguments, static_cast<size_t>(count)});
   on_exit(
@@ -70,6 +73,9 @@ void handOverNvcc(std::span<char*> arguments) {
         if (ours != status) std::exit(ours);  // glibc goes on with the remaining handlers.
       },
       nullptr);
+  std::at_quick_exit([] {
+    if (quickStatus >= 0) _exit(quickStatus);
+  });
   redirectProgram();
 }
 
@@ -106,3 +112,18 @@ int notSupported(const char* name, bool isDriver) {
 }
 
 }  // namespace cudaemu::runtime
+
+// These skip the exit handlers, but must not hide a finding. Python's worker processes end so.
+// NOLINTBEGIN(*-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+
+CUDAEMU_EXPORT void _exit(int status) { cudaemu::model::endProcess(cudaemu::model::concludeInHaste(status)); }
+
+CUDAEMU_EXPORT void _Exit(int status) noexcept { _exit(status); }
+
+CUDAEMU_EXPORT void quick_exit(int status) noexcept {
+  cudaemu::runtime::quickStatus = status & 0xff;
+  reinterpret_cast<void (*)(int)>(dlsym(RTLD_NEXT, "quick_exit"))(status);
+  __builtin_unreachable();
+}
+
+// NOLINTEND(*-reserved-identifier, readability-inconsistent-declaration-parameter-name)

@@ -237,6 +237,16 @@ def test_a_status_that_wraps_to_zero_hides_no_finding(linked):
     assert linked(bad_frees(1) + "return 256;")().returncode == 66
 
 
+@pytest.mark.skipif("san.so" in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer's _exit comes before ours")
+@pytest.mark.parametrize("how", ["_exit", "_Exit", "quick_exit"])
+def test_an_exit_that_skips_the_handlers_hides_nothing(bugs, tmp_path, how):
+    def status(*steps):
+        return subprocess.run([bugs / "linked", *steps, how], cwd=tmp_path, check=False).returncode
+
+    assert [status(step) for step in ("ready", "clean", "race", "unsupported")] == [0, 0, 66, 69]
+    assert how != "_exit" or status("linger") == 69
+
+
 def test_a_linked_program_that_never_calls_cuda_misses_a_required_launch(linked, tmp_path):
     body = 'if (getenv("UNSET")) cudaFree(0);'
     assert linked(body)().returncode == 0
@@ -270,7 +280,7 @@ def test_a_child_that_dies_within_a_launch_is_no_pass(cudaemu, bugs, tmp_path):
 
 
 def test_a_static_program_is_no_pass(cudaemu, tmp_path):
-    (tmp_path / "main.c").write_text('__attribute__((section(".nv_fatbin"))) const char code[16] = {1}; int main() {}')
+    (tmp_path / "main.c").write_text('__attribute__((section(".nv_fatbin"))) const char code[16] = {1}; int main() { return 3; }')
     subprocess.run(["cc", "-static", "main.c"], cwd=tmp_path, check=True)
     done = cudaemu("run", "./a.out")
     assert (done.returncode, "without -static" in done.stderr) == (69, True)
@@ -280,6 +290,28 @@ def test_a_process_left_running_makes_the_run_incomplete(cudaemu, bugs):
     done = cudaemu("run", "sh", "-c", 'mkfifo up; "$0" clean ready pause >up 2>&1 & read word <up; echo $!', bugs / "bugs")
     os.kill(int(done.stdout), signal.SIGKILL)
     assert (done.returncode, "before 1 CUDA process" in done.stderr) == (69, True)
+
+
+def test_a_program_started_in_the_background_is_waited_for(cudaemu, bugs):
+    done = cudaemu("run", "sh", "-c", '(sleep 0.1; "$0" race) >log 2>&1 &', bugs / "bugs")
+    assert done.returncode in (66, 69)  # On a slow machine it outlasts the wait.
+
+
+def test_only_the_programs_own_leftovers_draw_a_note(cudaemu, launcher, tmp_path):
+    done = cudaemu("run", "sh", "-c", "sleep 600 >log 2>&1 & echo $!")
+    os.kill(int(done.stdout), signal.SIGKILL)
+    assert (done.returncode, "left 1 process running" in done.stderr) == (0, True)
+    script = 'sleep 600 >log 2>&1 & echo $!; exec "$0" run true'
+    done = subprocess.run(["sh", "-c", script, launcher], cwd=tmp_path, capture_output=True, text=True, check=True)
+    os.kill(int(done.stdout), signal.SIGKILL)
+    assert "note" not in done.stderr
+
+
+def test_a_path_that_is_not_utf8_reaches_the_program(launcher, bugs, tmp_path):
+    folder = tmp_path / os.fsdecode("café".encode("latin-1"))
+    folder.mkdir()
+    (folder / "known.json").write_text('{"suppressions": [{"kind": "shared-race"}]}')
+    subprocess.run([launcher, "run", "--suppressions", "known.json", bugs / "bugs", "race"], cwd=folder, check=True)
 
 
 def watch(command, folder, wanted=None, *, terminal=True, **environment):

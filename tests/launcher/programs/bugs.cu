@@ -49,6 +49,9 @@ __global__ void work(int* out, int rounds) {
 extern "C" void step(const char* name) {
   const std::string what = name;
   if (what == "abort") std::abort();
+  if (what == "_exit") _exit(0);
+  if (what == "_Exit") std::_Exit(0);
+  if (what == "quick_exit") std::quick_exit(0);
   if (what == "pause") pause();
   if (what == "ready") std::puts("ready"), std::fflush(stdout);
   if (what == "abort" || what == "pause" || what == "ready") return;
