@@ -132,8 +132,7 @@ unsigned Launch::parallelism() const {
   return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), device_.machine.scheduler.workerCount()));
 }
 
-double Launch::shareDone() {
-  const std::scoped_lock lock(mutex_);
+double Launch::shareDone() const {
   return std::min(1.0, static_cast<double>(ended_) / static_cast<double>(clusterGrid_.volume()));
 }
 
@@ -240,8 +239,8 @@ Launch::Task Launch::takeTask() {
   std::unique_lock lock(mutex_);
   if (next_) return takeChosenTask(*std::exchange(next_, std::nullopt));
   const uint64_t left = unstarted_.end - unstarted_.begin;
-  resumeNext_ = !resumeNext_;
-  if (!waiting_.empty() && (resumeNext_ || left == 0 || resident_ >= capacity())) {
+  if (!waiting_.empty() && (resumesDue_ != 0 || left == 0 || resident_ >= capacity())) {
+    if (resumesDue_ != 0) --resumesDue_;
     const Task task = waiting_.front();
     waiting_.pop_front();
     return task;
@@ -255,6 +254,7 @@ Launch::Task Launch::takeTask() {
   Task task{nullptr, {unstarted_.begin, unstarted_.begin + length}, false, length};
   unstarted_.begin = task.rest.end;
   ++resident_;
+  resumesDue_ = 1;
   if (idle_.empty()) {
     lock.unlock();
     auto cluster = std::make_unique<Cluster>(*this);
@@ -264,6 +264,18 @@ Launch::Task Launch::takeTask() {
   task.cluster = idle_.back();
   idle_.pop_back();
   return task;
+}
+
+/// Clusters often wait in a line, each for a neighbour. In plain rotation, one step along it could take a whole round.
+void Launch::favourNeighboursOf(uint64_t number) {
+  constexpr uint64_t kReach = 2 * kShuffleGroup;
+  const auto isNear = [&](const Task& task) { return task.rest.begin + kReach - number <= 2 * kReach; };
+  auto end = waiting_.begin();
+  for (auto task = end; task != waiting_.end(); ++task) {
+    if (isNear(*task)) std::iter_swap(end++, task);
+  }
+  std::ranges::sort(waiting_.begin(), end, {}, [](const Task& task) { return task.cluster->number(); });
+  resumesDue_ = std::max(resumesDue_, static_cast<size_t>(end - waiting_.begin()));
 }
 
 Operation::Progress Launch::work() {
@@ -276,6 +288,7 @@ Operation::Progress Launch::work() {
 Operation::Progress Launch::runTasks() {
   const unsigned parallelismBefore = parallelism();
   while (!mustStop()) {
+    const uint64_t endedBefore = ended_;
     Task task = takeTask();
     if (task.cluster == nullptr) break;
     Outcome outcome = std::exchange(task.isUnderWay, true) ? task.cluster->run() : Outcome::Done;
@@ -288,10 +301,12 @@ Operation::Progress Launch::runTasks() {
     const std::scoped_lock lock(mutex_);
     if (outcome != Outcome::Done) {
       if (!mustStop()) watchForDeadlock(*task.cluster);
-      waiting_.push_back(task);
+      // If another ended meanwhile, what it waits for may have come just after its last look.
+      ended_ != endedBefore ? waiting_.push_front(task) : waiting_.push_back(task);
       return Progress::Waiting;
     }
     if (watch_) watch_->noteProgress();
+    favourNeighboursOf(task.cluster->number());
     idle_.push_back(task.cluster);
     ended_ += task.length;
     if (--resident_ == 0 && unstarted_.begin != unstarted_.end && hasObserverWith(Interest::Satisfied)) {

@@ -49,7 +49,7 @@ class Launch : public Operation {
   /// How many workers are in it now.
   unsigned workers() const { return workers_; }
   /// From 0 to 1, by the blocks that have ended. Any thread may ask.
-  double shareDone();
+  double shareDone() const;
   /// The next turn goes to this cluster, which is waiting or else has not started. Only for a launch's sole worker.
   void runNext(uint64_t cluster) { next_ = cluster; }
 
@@ -94,6 +94,7 @@ class Launch : public Operation {
   uint64_t capacity() const;
   Task takeTask();
   Task takeChosenTask(uint64_t number);
+  void favourNeighboursOf(uint64_t number);
   Progress runTasks();
   bool hasObserverWith(LaunchObserver::Interest interest) const;
   void dismissSatisfied();
@@ -127,8 +128,8 @@ class Launch : public Operation {
   std::deque<Task> waiting_;
   Range unstarted_;
   size_t resident_ = 0;
-  uint64_t ended_ = 0;  ///< Clusters, counted when a run of them ends.
-  bool resumeNext_ = false;
+  std::atomic<uint64_t> ended_ = 0;  ///< Clusters, counted when a run of them ends.
+  size_t resumesDue_ = 0;            ///< Turns that go to waiting clusters before another starts.
   std::atomic<unsigned> workers_ = 0;
   std::optional<uint64_t> next_;
   std::set<uint64_t> startedEarly_;
