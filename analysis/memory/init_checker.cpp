@@ -179,6 +179,12 @@ std::optional<Finding> checkInputs(const emulator::Computation& computation) {
 void markDestination(const emulator::Transfer& transfer, const emulator::Strided* source) {
   emulator::WrittenBytes& written = *transfer.to.allocation->written;
   const emulator::Box& box = transfer.box;
+  if (const Allocation& whole = *transfer.to.allocation;
+      source == nullptr && whole.isSparse && box.width == whole.size) {
+    written.complete();
+    whole.unwritten = 0;
+    return;
+  }
   int64_t gained = 0;
   for (uint64_t row = 0; row < box.rows(); ++row) {
     const uint64_t to = offsetOf(transfer.to, box, row);

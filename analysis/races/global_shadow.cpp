@@ -90,17 +90,31 @@ AllocationShadow::~AllocationShadow() {
   if (lines_ >= CellPool::kPageCells) pool_.giveBack(pages_);
 }
 
-/// The record of a block of the device heap may be used again within a launch.
 bool AllocationShadow::isOf(const Allocation* memory) const {
-  return allocation == memory && firstLine_ == memory->base / kLineBytes &&
-         firstLine_ + lines_ > (memory->base + memory->size) / kLineBytes;
+  return allocation == memory && footprint.serial() == memory->serial;
+}
+
+bool AllocationShadow::renew() {
+  if (firstLine_ != allocation->base / kLineBytes ||
+      firstLine_ + lines_ != (allocation->base + allocation->size) / kLineBytes + 1)
+    return false;
+  const std::scoped_lock lock(mutex_);
+  for (const CellPool::Page& page : pages_) {
+    for (Cell& cell : std::span(page.get(), std::min(lines_, CellPool::kPageCells))) {
+      acquire(cell);
+      cell.clear();
+      release(cell);
+    }
+  }
+  footprint.renew();
+  return true;
 }
 
 Cell* AllocationShadow::addPage(uint64_t number) {
   CellPool::Page page =
       lines_ >= CellPool::kPageCells ? pool_.take() : std::make_unique<Cell[]>(lines_);  // NOLINT(*-avoid-c-arrays)
   const std::scoped_lock lock(mutex_);
-  if (directory_[number] == nullptr) directory_[number] = page.get();
+  if (directory_[number].load() == nullptr) directory_[number] = page.get();
   pages_.push_back(std::move(page));
   return directory_[number];
 }
@@ -108,7 +122,7 @@ Cell* AllocationShadow::addPage(uint64_t number) {
 AllocationShadow& GlobalShadow::of(const Allocation& allocation) {
   const std::scoped_lock lock(mutex_);
   AllocationShadow*& shadow = latest_[&allocation];
-  if (shadow == nullptr || !shadow->isOf(&allocation))
+  if (shadow == nullptr || !(shadow->isOf(&allocation) || shadow->renew()))
     shadow = &shadows_.emplace_back(allocation, !writable_ || std::ranges::count(*writable_, &allocation) != 0, pool_);
   return *shadow;
 }

@@ -30,6 +30,8 @@ class AllocationShadow {
   ~AllocationShadow();
 
   bool isOf(const emulator::Allocation* memory) const;
+  /// The record of a block of the device heap may go to another within a launch. False if that lies elsewhere.
+  bool renew();
   Cell& cell(uint64_t line) {
     const uint64_t index = line - firstLine_;
     Cell* page = directory_[index / CellPool::kPageCells].load(std::memory_order_acquire);
@@ -48,7 +50,7 @@ class AllocationShadow {
   CellPool& pool_;
   const uint64_t firstLine_;
   const uint64_t lines_;
-  std::vector<std::atomic<Cell*>> directory_;
+  PointerTable<Cell> directory_;
   std::mutex mutex_;
   std::vector<CellPool::Page> pages_;
 };

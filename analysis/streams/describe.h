@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/findings/finding.h"
-#include "analysis/streams/step.h"
+#include "analysis/streams/uses.h"
 
 // The words for what goes wrong between streams.
 

@@ -24,22 +24,36 @@ void Patch::trim() {
 
 Footprint::Footprint(const emulator::Allocation& memory)
     : allocation(&memory),
+      serial_(memory.serial),
       base_(memory.base / kLineBytes * kLineBytes),
       end_(emulator::roundUp(memory.base + memory.size, kLineBytes)),
-      patches_((end_ / Patch::kBytes - base_ / Patch::kBytes + 1) * kTouches) {}
+      patches_(slotOf(end_ / Patch::kBytes + 1, Touch::Read)) {}
+
+Footprint::Footprint(Footprint&& other) noexcept
+    : allocation(other.allocation),
+      serial_(other.serial()),
+      base_(other.base_),
+      end_(other.end_),
+      patches_(std::move(other.patches_)),
+      newest_(other.newest_.exchange(nullptr)) {}
 
 Footprint::~Footprint() { takePatches(); }
 
-Patch* Footprint::addPatch(uint64_t slot) {
-  auto patch =
-      std::make_unique<Patch>(Patch{base_ / Patch::kBytes + slot / kTouches, static_cast<Touch>(slot % kTouches)});
-  const uint64_t start = patch->page * Patch::kBytes;
-  patch->begin = static_cast<uint32_t>((std::max(base_, start) - start) / 64);
-  patch->end = static_cast<uint32_t>(std::min(end_ - start, Patch::kBytes) / 64);
-  patch->bits.resize(patch->end - patch->begin);
-  patch->sites.resize(patch->bits.size());
-  Patch* other = nullptr;
-  return patches_[slot].compare_exchange_strong(other, patch.get()) ? patch.release() : other;
+Patch& Footprint::addBlank(uint64_t page, Touch touch) {
+  const uint64_t start = page * Patch::kBytes;
+  Patch patch{page, touch, static_cast<uint32_t>((std::max(base_, start) - start) / 64),
+              static_cast<uint32_t>(std::min(end_ - start, Patch::kBytes) / 64)};
+  patch.bits.resize(patch.end - patch.begin);
+  patch.sites.resize(patch.bits.size());
+  return add(std::move(patch));
+}
+
+Patch& Footprint::add(Patch patch) {
+  const auto slot = patches_[slotOf(patch.page, patch.touch)];
+  auto entry = std::make_unique<Entry>(Entry{std::move(patch)});
+  if (Patch* other = nullptr; !slot.compare_exchange_strong(other, &entry->patch)) return *other;
+  entry->older = newest_.exchange(entry.get());
+  return entry.release()->patch;
 }
 
 bool Footprint::hasWritten(uint64_t address, unsigned size) const {
@@ -52,24 +66,31 @@ bool Footprint::hasWritten(uint64_t address, unsigned size) const {
 void Footprint::markRange(Touch touch, uint64_t address, uint64_t size) {
   for (const uint64_t end = address + size; address < end;) {
     const uint64_t page = address / Patch::kBytes;
-    std::atomic<Patch*>& patch = patches_[slotOf(page, touch)];
+    const Patch* patch = patches_[slotOf(page, touch)];
     uint64_t piece = std::min(end - address, kLineBytes - address % kLineBytes);
     if (address % Patch::kBytes == 0 && end - address >= Patch::kBytes && patch == nullptr) {
-      patch = new Patch{page, touch};
+      add({page, touch});
       piece = Patch::kBytes;
-    } else if (patch == nullptr || !patch.load()->bits.empty()) {
+    } else if (patch == nullptr || !patch->bits.empty()) {
       mark(touch, address / kLineBytes, byteRange(address % kLineBytes, static_cast<unsigned>(piece)), 0);
     }
     address += piece;
   }
 }
 
+void Footprint::renew() {
+  for (Entry* entry = newest_; entry != nullptr; entry = entry->older) {
+    for (uint64_t& word : entry->patch.bits) std::atomic_ref(word).store(0, std::memory_order_relaxed);
+  }
+  serial_ = allocation->serial;
+}
+
 std::vector<Patch> Footprint::takePatches() {
   std::vector<Patch> patches;
-  for (std::atomic<Patch*>& slot : patches_) {
-    if (const std::unique_ptr<Patch> patch{slot.load()}) patches.emplace_back(std::move(*patch)).trim();
-  }
-  patches_.clear();
+  for (std::unique_ptr<Entry> entry(newest_.exchange(nullptr)); entry; entry.reset(entry->older))
+    patches.emplace_back(std::move(entry->patch)).trim();
+  std::erase_if(patches, [](const Patch& patch) { return patch.begin == patch.end; });
+  std::ranges::sort(patches, {}, [&](const Patch& patch) { return slotOf(patch.page, patch.touch); });
   return patches;
 }
 

@@ -4,11 +4,12 @@
 #include <vector>
 
 #include "analysis/races/lines.h"
+#include "analysis/races/pointer_table.h"
 
 namespace cudaemu::analysis {
 
 enum class Touch : uint8_t { Read, Write, StrongRead, StrongWrite };
-inline constexpr unsigned kTouches = 4;
+inline constexpr std::array kTouches{Touch::Read, Touch::Write, Touch::StrongRead, Touch::StrongWrite};
 
 constexpr Touch touchOf(bool writes, bool isStrong) {
   return static_cast<Touch>((isStrong ? 2 : 0) + (writes ? 1 : 0));
@@ -21,6 +22,9 @@ struct Patch {
   static constexpr uint64_t kBytes = 32 << 10;
   static constexpr uint32_t kWords = kBytes / 64;
 
+  /// `begin`, counted from address 0.
+  uint64_t beginWord() const { return page * kWords + begin; }
+  uint64_t endWord() const { return page * kWords + end; }
   uint64_t bitsAt(uint32_t word) const {
     if (word < begin || word >= end) return 0;
     return bits.empty() ? ~uint64_t{0} : bits[word - begin];
@@ -43,7 +47,7 @@ struct Patch {
 class Footprint {
  public:
   explicit Footprint(const emulator::Allocation& memory);
-  Footprint(Footprint&&) = default;
+  Footprint(Footprint&& other) noexcept;
   Footprint& operator=(Footprint&&) = delete;
   ~Footprint();
 
@@ -65,11 +69,20 @@ class Footprint {
   bool hasWritten(uint64_t address, unsigned size) const;
   /// Not for concurrent use.
   void markRange(Touch touch, uint64_t address, uint64_t size);
+  /// In the order of their pages. It ends the marking.
   std::vector<Patch> takePatches();
+  /// Starts afresh, for another allocation that has the same record and place.
+  void renew();
+  uint64_t serial() const { return serial_.load(std::memory_order_acquire); }
 
   const emulator::Allocation* const allocation;
 
  private:
+  struct Entry {
+    Patch patch;
+    Entry* older = nullptr;
+  };
+
   [[gnu::always_inline]] static void markWord(Patch& patch, uint64_t index, uint64_t bits, uint32_t site) {
     if (bits == 0) return;
     const std::atomic_ref word(patch.bits[index]);
@@ -79,17 +92,21 @@ class Footprint {
     word.fetch_or(bits, std::memory_order_relaxed);
   }
   uint64_t slotOf(uint64_t page, Touch touch) const {
-    return (page - base_ / Patch::kBytes) * kTouches + static_cast<unsigned>(touch);
+    return (page - base_ / Patch::kBytes) * kTouches.size() + static_cast<unsigned>(touch);
   }
   Patch& patchOf(uint64_t page, Touch touch) {
     Patch* patch = patches_[slotOf(page, touch)].load(std::memory_order_acquire);
-    return *(patch != nullptr ? patch : addPatch(slotOf(page, touch)));
+    return patch != nullptr ? *patch : addBlank(page, touch);
   }
-  Patch* addPatch(uint64_t slot);
+  Patch& addBlank(uint64_t page, Touch touch);
+  /// Gives the other if another worker was first.
+  Patch& add(Patch patch);
 
+  std::atomic<uint64_t> serial_;  ///< The allocation's.
   uint64_t base_;
   uint64_t end_;
-  std::vector<std::atomic<Patch*>> patches_;  ///< Owned.
+  PointerTable<Patch> patches_;
+  std::atomic<Entry*> newest_ = nullptr;  ///< The list owns the patches.
 };
 
 }  // namespace cudaemu::analysis

@@ -1,38 +1,38 @@
 #pragma once
 
-#include <algorithm>
 #include <utility>
 
-#include "analysis/streams/footprint.h"
+#include "analysis/races/clock.h"
 #include "emulator/code/image.h"
 #include "emulator/scheduling/operation.h"
 
 namespace cudaemu::analysis {
 
-/// Operations are sorted into chains, each in order. By chain: how many of its operations are known to have ended.
-using ChainClock = std::vector<uint64_t>;
+/// Operations are sorted into chains, each in order. A `Clock` holds a chain as it would a block, and says how many of
+/// its operations are known to have ended.
+struct Link {
+  bool isIn(const Clock& clock) const { return clock.lanesAt(chain, {}, index) != 0; }
 
-inline void join(ChainClock& clock, const ChainClock& other) {
-  clock.resize(std::max(clock.size(), other.size()));
-  std::ranges::transform(other, clock, clock.begin(), std::ranges::max);
-}
+  uint32_t chain = 0;
+  Time index = 0;
+};
 
 /// What is remembered of an operation.
 struct Step {
-  bool isIn(const ChainClock& other) const { return chain < other.size() && clock[chain] <= other[chain]; }
+  bool isIn(const Clock& other) const { return link.isIn(other); }
   /// With what gates before it have turned out to follow, so far.
-  void addTo(ChainClock& other) const {
-    join(other, clock);
-    for (const auto& predecessor : unsettled) join(other, predecessor->clock);
+  void addTo(Clock& other) const {
+    other.join(clock);
+    for (const auto& predecessor : unsettled) other.join(predecessor->clock);
   }
   /// Its predecessors must have ended.
   void settle() {
-    for (const auto& predecessor : std::exchange(unsettled, {})) join(clock, predecessor->clock);
+    for (const auto& predecessor : std::exchange(unsettled, {})) clock.join(predecessor->clock);
     isSettled = true;
   }
 
-  ChainClock clock;  ///< Itself included.
-  size_t chain = 0;
+  Clock clock;  ///< Itself included.
+  Link link;    ///< A marker is in no chain, and passes on a predecessor's.
   emulator::Operation::Kind kind{};
   uint64_t stream = 0;
   uint64_t serial = 0;
@@ -46,10 +46,29 @@ struct Step {
 
 using StepPtr = std::shared_ptr<Step>;
 
-struct Use {
-  StepPtr step;
-  const emulator::Allocation* allocation;
-  Patch patch;
+/// Finds each operation a chain whose end it follows. Any such chain is right; few chains keep the clocks small.
+class Chains {
+ public:
+  /// It tries the chain that the step names first.
+  void add(Step& step) {
+    step.link = extend(step.clock, step.link.chain);
+    step.clock.join(Clock(step.link.chain, step.link.index + 1, {}));
+  }
+
+ private:
+  Link extend(const Clock& clock, uint32_t likeliest) {
+    constexpr unsigned kMostTries = 8;
+    const auto count = static_cast<uint32_t>(lengths_.size());
+    for (uint32_t tries = 0, chain = likeliest; count != 0 && tries < kMostTries; ++tries, chain = next_++ % count) {
+      Time& length = lengths_[chain];
+      if (length != UINT32_MAX && Link{chain, length - 1}.isIn(clock)) return {chain, length++};
+    }
+    lengths_.push_back(1);
+    return {count, 0};
+  }
+
+  std::vector<Time> lengths_;
+  uint32_t next_ = 0;
 };
 
 }  // namespace cudaemu::analysis

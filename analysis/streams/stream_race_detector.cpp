@@ -15,6 +15,8 @@ using emulator::Operation;
 
 StepPtr stepOf(const Operation& operation) { return std::static_pointer_cast<Step>(operation.note); }
 
+bool conflicts(Touch a, Touch b) { return (isWrite(a) || isWrite(b)) && !(isStrong(a) && isStrong(b)); }
+
 /// The first word in which both have a byte.
 std::optional<uint32_t> firstSharedWord(const Patch& a, const Patch& b) {
   for (uint32_t word = std::max(a.begin, b.begin); word < std::min(a.end, b.end); ++word) {
@@ -56,7 +58,7 @@ class StreamRaceDetector::History {
 
   void submit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {
     auto step = std::make_shared<Step>(
-        Step{host_, 0, operation.kind, operation.stream, operation.serial, operation.caller, {}});
+        Step{host_, {}, operation.kind, operation.stream, operation.serial, operation.caller, {}});
     if (const auto* launch = dynamic_cast<const emulator::Launch*>(&operation)) {
       step->image = launch->kernel().image().weak_from_this();
       step->kernel = &launch->kernel();
@@ -64,19 +66,15 @@ class StreamRaceDetector::History {
     for (const emulator::OperationPtr& predecessor : predecessors) {
       if (!predecessor || !predecessor->note) continue;
       StepPtr before = stepOf(*predecessor);
-      join(step->clock, before->clock);
+      step->clock.join(before->clock);
+      if (&predecessor == predecessors.data()) step->link = before->link;
       if (!before->isSettled) step->unsettled.push_back(std::move(before));
     }
     step->isSettled = step->unsettled.empty() &&
                       (operation.kind != Operation::Kind::Task || dynamic_cast<emulator::Gate*>(&operation) == nullptr);
     operation.note = step;
     if (operation.kind == Operation::Kind::Marker) return;
-    step->clock.resize(lengths_.size());
-    step->chain = static_cast<size_t>(std::ranges::mismatch(lengths_, step->clock, std::ranges::not_equal_to{}).in1 -
-                                      lengths_.begin());
-    lengths_.resize(std::max(lengths_.size(), step->chain + 1));
-    step->clock.resize(lengths_.size());
-    step->clock[step->chain] = ++lengths_[step->chain];
+    chains_.add(*step);
     ++pending_;
     if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
       watch(step, std::bind_front(hasReached, transfer));
@@ -92,15 +90,16 @@ class StreamRaceDetector::History {
   /// A gate follows whatever has written its word, even what has yet to end. A launch that is left out may have.
   void open(const emulator::Gate& gate) {
     Step& step = *stepOf(gate);
-    if (gate.mayFollowHost) join(step.clock, host_);
-    gate.opener ? stepOf(*gate.opener)->addTo(step.clock) : join(step.clock, leftOut_);
+    if (gate.mayFollowHost) step.clock.join(host_);
+    gate.opener ? stepOf(*gate.opener)->addTo(step.clock) : step.clock.join(leftOut_);
     for (const auto& [writer, hasWritten] : unfinished_) {
       if (!step.isIn(writer->clock) && hasWritten(gate)) writer->addTo(step.clock);
     }
-    if (const auto page = uses_.find(gate.address / Patch::kBytes); page != uses_.end()) {
-      for (const Use& use : page->second) {
-        if (isWrite(use.patch.touch) && use.patch.touches(gate.address, gate.size)) use.step->addTo(step.clock);
-      }
+    for (const Touch touch : {Touch::Write, Touch::StrongWrite}) {
+      uses_.search(touch, gate.address / 64, gate.address / 64 + 1, [&](const Use& use) {
+        if (use.patch.touches(gate.address, gate.size)) use.step->addTo(step.clock);
+        return false;
+      });
     }
   }
 
@@ -108,38 +107,39 @@ class StreamRaceDetector::History {
     step->settle();
     std::vector<Use> uses;
     for (Footprint& footprint : footprints) {
+      if (footprint.serial() != footprint.allocation->serial) continue;  // It was freed long ago.
+      const uint64_t heapBlock = footprint.allocation->kind == emulator::MemoryKind::Heap ? footprint.serial() : 0;
       const size_t first = uses.size();
-      for (Patch& patch : footprint.takePatches()) uses.push_back({step, footprint.allocation, std::move(patch)});
+      for (Patch& patch : footprint.takePatches())
+        uses.push_back({step, footprint.allocation, std::move(patch), heapBlock});
       if (uses.size() != first) requireWithinLifetime(uses[first]);
     }
     for (const Use& use : uses) {
       if (options_.races && isWrite(use.patch.touch)) requireOrderWithReader(*step, *use.allocation);
     }
-    std::map<const Step*, std::optional<Finding>> races;
-    std::set<const Step*> partners;
-    for (const Use& use : uses) compare(use, races, partners);
-    // Kernels that signal to each other may order the rest by fences, which footprints do not show.
-    for (auto& [other, finding] : races) {
-      if (!partners.contains(other) || !other->releases || !step->releases) collector_.add(std::move(*finding));
+    Races races;
+    for (const Use& use : uses) compare(use, races);
+    for (const Use& use : uses) {
+      if (!races.empty() && step->releases && isStrong(use.patch.touch)) excusePartners(use, races);
     }
-    for (Use& use : uses) uses_[use.patch.page].push_back(std::move(use));
+    for (auto& [serial, finding] : races) collector_.add(std::move(finding));
+    for (Use& use : uses) uses_.add(std::move(use));
   }
 
   /// An allocation or a free must come after all uses of the memory so far.
   void crossEdge(const StepPtr& edge, const emulator::Allocation& allocation) {
     edges_[&allocation] = edge;
-    const auto begin = uses_.lower_bound(allocation.base / Patch::kBytes);
-    const auto end = uses_.upper_bound((allocation.base + allocation.size) / Patch::kBytes);
+    const bool frees = edge->kind == Operation::Kind::Free;
     std::set<const Step*> reported;
-    for (auto page = begin; page != end; ++page) {
-      for (const Use& use : page->second) {
+    for (const Touch touch : kTouches) {
+      uses_.search(touch, allocation.base / 64, (allocation.base + allocation.size) / 64 + 1, [&](const Use& use) {
         if (!use.step->isIn(edge->clock) && reported.insert(use.step.get()).second) reportOutside(use, *edge);
-      }
+        return frees;
+      });
     }
-    if (edge->kind != Operation::Kind::Free) return;
+    if (!frees) return;
     if (options_.frees) requireOrderWithReader(*edge, allocation);
     unwatchedReaders_.erase(&allocation);
-    uses_.erase(begin, end);
   }
 
   void complete(const StepPtr& step) {
@@ -156,7 +156,7 @@ class StreamRaceDetector::History {
   }
 
   void wait(const Step& step) {
-    join(host_, step.clock);
+    host_.join(step.clock);
     hasLearnt_ = true;
     if (pending_ == 0) forget();
   }
@@ -164,6 +164,8 @@ class StreamRaceDetector::History {
   std::vector<const emulator::Allocation*> expectedInputs;
 
  private:
+  using Races = std::map<uint64_t, Finding>;  ///< By the other operation's serial number.
+
   void requireOrderWithReader(const Step& step, const emulator::Allocation& allocation) {
     const auto found = unwatchedReaders_.find(&allocation);
     if (found == unwatchedReaders_.end() || found->second->isIn(step.clock) || step.isIn(found->second->clock)) return;
@@ -201,41 +203,52 @@ class StreamRaceDetector::History {
     std::erase_if(edges_, [&](const auto& entry) {
       return entry.second->kind == Operation::Kind::Free || entry.second->isIn(host_);
     });
-    for (auto page = uses_.begin(); page != uses_.end();) {
-      std::erase_if(page->second, [&](const Use& use) { return use.step->isIn(host_); });
-      page = page->second.empty() ? uses_.erase(page) : std::next(page);
+    uses_.thinOut(host_);
+  }
+
+  void compare(const Use& use, Races& races) {
+    const auto isReplaced = [&](const Use& earlier) {
+      return earlier.step->isIn(use.step->clock) && standsFor(use.patch, earlier.patch);
+    };
+    if (use.patch.touch != Touch::Write) uses_.searchRepeats(use, isReplaced);
+    for (const Touch touch : kTouches) {
+      if (!conflicts(touch, use.patch.touch)) continue;
+      uses_.search(touch, use.patch.beginWord(), use.patch.endWord(), [&](const Use& earlier) {
+        if (earlier.heapBlock != use.heapBlock) return false;
+        if (earlier.step->isIn(use.step->clock)) return standsFor(use.patch, earlier.patch);
+        if (use.step->isIn(earlier.step->clock)) return false;  // It opened a gate, and ran on.
+        if (!options_.races || races.contains(earlier.step->serial)) return false;
+        if (const std::optional<uint32_t> word = firstSharedWord(use.patch, earlier.patch)) {
+          races[earlier.step->serial] = describeRace(use, earlier, *word);
+          earlyUses_[use.allocation].reset();
+        }
+        return false;
+      });
     }
   }
 
-  void compare(const Use& use, std::map<const Step*, std::optional<Finding>>& races, std::set<const Step*>& partners) {
-    const auto page = uses_.find(use.patch.page);
-    if (page == uses_.end()) return;
-    std::erase_if(page->second, [&](const Use& earlier) {
-      if (earlier.step->isIn(use.step->clock)) return standsFor(use.patch, earlier.patch);
-      if (use.step->isIn(earlier.step->clock)) return false;  // It opened a gate, and ran on.
-      if (!options_.races || (!isWrite(use.patch.touch) && !isWrite(earlier.patch.touch))) return false;
-      const std::optional<uint32_t> word = firstSharedWord(use.patch, earlier.patch);
-      if (word && isStrong(use.patch.touch) && isStrong(earlier.patch.touch)) {
-        partners.insert(earlier.step.get());
-      } else if (word && !races[earlier.step.get()]) {
-        races[earlier.step.get()] = describeRace(use, earlier, *word);
-        earlyUses_[use.allocation].reset();
-      }
-      return false;
-    });
+  /// Kernels that signal to each other may order the rest by fences, which footprints do not show.
+  void excusePartners(const Use& use, Races& races) {
+    for (const Touch touch : {Touch::StrongRead, Touch::StrongWrite}) {
+      if (!isWrite(touch) && !isWrite(use.patch.touch)) continue;
+      uses_.search(touch, use.patch.beginWord(), use.patch.endWord(), [&](const Use& earlier) {
+        if (earlier.step->releases && firstSharedWord(use.patch, earlier.patch)) races.erase(earlier.step->serial);
+        return false;
+      });
+    }
   }
 
   Collector& collector_;
   Options options_;
-  ChainClock lengths_;
-  ChainClock host_;  ///< One for all host threads, whose order among themselves we cannot see.
+  Chains chains_;
+  Clock host_;  ///< One for all host threads, whose order among themselves we cannot see.
   uint64_t pending_ = 0;
   bool hasLearnt_ = false;
-  std::map<uint64_t, std::vector<Use>> uses_;                        ///< By page.
+  Uses uses_;
   std::map<const emulator::Allocation*, StepPtr> unwatchedReaders_;  ///< The latest; each follows those before it.
   std::map<const emulator::Allocation*, StepPtr> edges_;             ///< The latest allocation or free in stream order.
   std::map<StepPtr, WriteProbe> unfinished_;
-  ChainClock leftOut_;  ///< The launches that have ended with no footprint.
+  Clock leftOut_;  ///< The launches that have ended with no footprint.
   /// Uses before the allocation wait until the device is idle. A race on the memory says more, and cancels them.
   std::map<const emulator::Allocation*, std::optional<Finding>> earlyUses_;
 };

@@ -39,6 +39,7 @@ void allocate(BuiltinCall& call) {
 }
 
 void release(BuiltinCall& call) {
+  call.warp.block.drainLog(false);  // Loads are told while their memory is still the same allocation.
   AddressSpace& memory = call.warp.launch().device().machine.memory;
   for (const unsigned lane : LanesOf{call.lanes}) {
     const auto address = call.argument<uint64_t>(0, lane);

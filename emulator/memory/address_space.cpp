@@ -40,11 +40,12 @@ Allocation& AddressSpace::record(AllocationRequest request, uint64_t base, std::
   if (spareRecords_.empty()) spareRecords_.push_back(&records_.emplace_back());
   Allocation& allocation = *spareRecords_.back();
   spareRecords_.pop_back();
+  allocation.serial = ++recorded_;
   allocation.base = base;
   allocation.bytes = bytes;
   allocation.accessible = allocation.size = request.size;
   allocation.kind = request.kind;
-  allocation.isFreed = false;
+  allocation.isFreed = allocation.isSparse = false;
   allocation.unwritten = 0;
   allocation.written.reset();
   allocation.device = request.device;
@@ -82,6 +83,7 @@ Allocation* AddressSpace::allocate(AllocationRequest request) {
     return nullptr;
   }
   Allocation& allocation = record(std::move(request), base, bytes);
+  allocation.isSparse = size > Backing::kLargestDense;
   mark(allocation, &allocation);
   return &allocation;
 }

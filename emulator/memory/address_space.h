@@ -91,6 +91,7 @@ class AddressSpace {
   std::deque<Allocation> records_;  ///< Never shrinks: readers hold no lock.
   std::vector<Allocation*> spareRecords_;
   std::deque<Allocation*> freed_;
+  uint64_t recorded_ = 0;
   uint64_t freedBytes_ = 0;
   std::map<uint64_t, Allocation*> registered_;
   std::map<std::pair<int, MemoryKind>, uint64_t> inUse_;

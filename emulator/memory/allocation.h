@@ -39,8 +39,10 @@ struct Allocation {
   /// At least the number of bytes that `written` lacks. While it is 0, loads and stores need not look there.
   mutable std::atomic<int64_t> unwritten = 0;
   mutable std::unique_ptr<WrittenBytes> written;  ///< Null unless a tool asks for definedness.
+  uint64_t serial = 0;  ///< Tells apart the allocations that have had this record, or this address.
   MemoryKind kind = MemoryKind::Device;
   bool isFreed = false;
+  bool isSparse = false;  ///< Its bytes are our own pages, and so many that the host may lack room for them all.
   int device = 0;
   unsigned flags = 0;  ///< The caller's, kept for it.
   std::string name;    ///< A variable's mangled name.

@@ -17,8 +17,6 @@ constexpr size_t kSmallest = 64;
 constexpr size_t kLargestPacked = 256 << 10;
 constexpr size_t kSlabSize = 4 << 20;
 constexpr size_t kPageSize = 4096;
-/// A huge page saves TLB misses, but commits 2 MB at a touch. Allocations beyond this are often sparsely used.
-constexpr size_t kLargestOnHugePages = size_t{1} << 30;
 
 unsigned classOf(size_t size) {
   return static_cast<unsigned>(std::bit_width((std::max(size, kSmallest) - 1) / kSmallest));
@@ -42,7 +40,8 @@ std::byte* Backing::acquire(size_t size) {
   if (size > kLargestPacked) {
     std::byte* pages = mapZeros(mappedSize(size));
     if (pages == nullptr) return nullptr;
-    madvise(pages, mappedSize(size), size <= kLargestOnHugePages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    // A huge page saves TLB misses, but commits 2 MB at a touch.
+    madvise(pages, mappedSize(size), size <= kLargestDense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     // Arrays that a kernel walks in step would otherwise fight over the same cache sets.
     return pages + kRowSlack + size_t{colour_++} * 5 % 12 * 256;
   }

@@ -10,6 +10,9 @@ namespace cudaemu::emulator {
 /// Holds the bytes of device memory, packed together and committed as they are touched. Not thread-safe.
 class Backing {
  public:
+  /// Allocations beyond this are often sparsely used.
+  static constexpr size_t kLargestDense = size_t{1} << 30;
+
   Backing() = default;
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "emulator/lanes.h"
+#include "emulator/memory/zero.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -38,7 +39,15 @@ void WrittenBytes::discard() {
   if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
 }
 
-void WrittenBytes::clear() { std::fill_n(words_.get(), wordCount_, 0); }
+void WrittenBytes::clear() {
+  std::fill_n(words_.get(), wordCount_, 0);
+  inversion_ = 0;
+}
+
+void WrittenBytes::complete() {
+  zeroSparsely(words_.get(), wordCount_ * sizeof(uint64_t));
+  std::atomic_ref(inversion_).store(~uint64_t{0}, std::memory_order_relaxed);
+}
 
 uint64_t WrittenBytes::read(uint64_t offset, unsigned count) const {
   const unsigned first = 64 - offset % 64;
@@ -48,12 +57,13 @@ uint64_t WrittenBytes::read(uint64_t offset, unsigned count) const {
 
 int64_t WrittenBytes::writeWord(uint64_t index, uint64_t which, uint64_t bits) {
   const std::atomic_ref word(words_.get()[index]);
-  uint64_t before = word.load(std::memory_order_relaxed);
-  for (;;) {
+  const uint64_t flip = inversion();
+  for (uint64_t stored = word.load(std::memory_order_relaxed);;) {
+    const uint64_t before = stored ^ flip;
     const uint64_t after = (before & ~which) | (bits & which);
     if (after == before) return 0;
-    if (!isConcurrent_) word.store(after, std::memory_order_relaxed);
-    if (isConcurrent_ && !word.compare_exchange_weak(before, after, std::memory_order_relaxed)) continue;
+    if (!isConcurrent_) word.store(after ^ flip, std::memory_order_relaxed);
+    if (isConcurrent_ && !word.compare_exchange_weak(stored, after ^ flip, std::memory_order_relaxed)) continue;
     return before == 0 && after == ~uint64_t{0} ? 64 : countBits(after) - countBits(before);
   }
 }

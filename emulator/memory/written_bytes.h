@@ -18,12 +18,14 @@ class WrittenBytes {
   /// Gives the room back to the host, but leaves it safe to use.
   void discard();
   void clear();
+  /// Makes all bytes written, which takes no room either. It cannot grow after that.
+  void complete();
 
   /// The bits of up to 64 bytes.
   uint64_t read(uint64_t offset, unsigned count) const;
   /// The bits from `offset` to the next multiple of 64.
   uint64_t wordFrom(uint64_t offset) const {
-    return std::atomic_ref(words_.get()[offset / 64]).load(std::memory_order_relaxed) >> offset % 64;
+    return (std::atomic_ref(words_.get()[offset / 64]).load(std::memory_order_relaxed) ^ inversion()) >> offset % 64;
   }
   /// Sets the bits of up to 64 bytes. Returns how many more bytes are written now.
   int64_t write(uint64_t offset, unsigned count, uint64_t bits);
@@ -37,10 +39,12 @@ class WrittenBytes {
     void operator()(uint64_t* words) const { std::free(words); }
   };
 
+  uint64_t inversion() const { return __atomic_load_n(&inversion_, __ATOMIC_RELAXED); }
   int64_t writeWord(uint64_t index, uint64_t which, uint64_t bits);
 
   std::unique_ptr<uint64_t, Free> words_;
   uint64_t wordCount_ = 0;
+  uint64_t inversion_ = 0;  ///< All ones once it is complete: then the words mark what is unwritten.
   bool isConcurrent_;
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "emulator/memory/address_space.h"
+#include "emulator/memory/zero.h"
 #include "emulator/scheduling/scheduler.h"
 
 namespace cudaemu::emulator {
@@ -50,6 +51,7 @@ unsigned Copy::parallelism() const {
 
 void Fill::transfer(uint64_t row, uint64_t offset, uint64_t size) {
   std::byte* bytes = to.row(box, row) + offset;
+  if (value_ == 0 && to.allocation != nullptr && to.allocation->isSparse) return zeroSparsely(bytes, size);
   switch (elementSize_) {
     case 2: std::fill_n(reinterpret_cast<uint16_t*>(bytes), size / 2, static_cast<uint16_t>(value_)); break;
     case 4: std::fill_n(reinterpret_cast<uint32_t*>(bytes), size / 4, value_); break;
