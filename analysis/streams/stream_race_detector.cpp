@@ -117,12 +117,11 @@ class StreamRaceDetector::History {
     for (const Use& use : uses) {
       if (options_.races && isWrite(use.patch.touch)) requireOrderWithReader(*step, *use.allocation);
     }
-    Races races;
-    for (const Use& use : uses) compare(use, races);
+    Rivals rivals;
     for (const Use& use : uses) {
-      if (!races.empty() && step->releases && isStrong(use.patch.touch)) excusePartners(use, races);
+      if (step->releases && isStrong(use.patch.touch)) findPartners(use, rivals);
     }
-    for (auto& [serial, finding] : races) collector_.add(std::move(finding));
+    for (const Use& use : uses) compare(use, rivals);
     for (Use& use : uses) uses_.add(std::move(use));
   }
 
@@ -138,6 +137,7 @@ class StreamRaceDetector::History {
       });
     }
     if (!frees) return;
+    freed_.insert(&allocation);
     if (options_.frees) requireOrderWithReader(*edge, allocation);
     unwatchedReaders_.erase(&allocation);
   }
@@ -164,7 +164,12 @@ class StreamRaceDetector::History {
   std::vector<const emulator::Allocation*> expectedInputs;
 
  private:
-  using Races = std::map<uint64_t, Finding>;  ///< By the other operation's serial number.
+  /// The operations that one has been compared with.
+  struct Rivals {
+    std::set<const Step*> settled;  ///< They have their finding, or need none.
+    std::map<std::pair<const emulator::Kernel*, decltype(emulator::HostStack::returnAddresses)>, unsigned> byOrigin;
+  };
+  static constexpr unsigned kMostAlike = 4;
 
   void requireOrderWithReader(const Step& step, const emulator::Allocation& allocation) {
     const auto found = unwatchedReaders_.find(&allocation);
@@ -200,13 +205,13 @@ class StreamRaceDetector::History {
     if (!std::exchange(hasLearnt_, false)) return;
     std::erase_if(unwatchedReaders_, [&](const auto& entry) { return entry.second->isIn(host_); });
     // Nothing is pending, so a later use of what is freed will fault.
-    std::erase_if(edges_, [&](const auto& entry) {
-      return entry.second->kind == Operation::Kind::Free || entry.second->isIn(host_);
-    });
+    for (const emulator::Allocation* allocation : std::exchange(freed_, {})) {
+      if (edges_.at(allocation)->kind == Operation::Kind::Free) edges_.erase(allocation);
+    }
     uses_.thinOut(host_);
   }
 
-  void compare(const Use& use, Races& races) {
+  void compare(const Use& use, Rivals& rivals) {
     const auto isReplaced = [&](const Use& earlier) {
       return earlier.step->isIn(use.step->clock) && standsFor(use.patch, earlier.patch);
     };
@@ -217,22 +222,27 @@ class StreamRaceDetector::History {
         if (earlier.heapBlock != use.heapBlock) return false;
         if (earlier.step->isIn(use.step->clock)) return standsFor(use.patch, earlier.patch);
         if (use.step->isIn(earlier.step->clock)) return false;  // It opened a gate, and ran on.
-        if (!options_.races || races.contains(earlier.step->serial)) return false;
-        if (const std::optional<uint32_t> word = firstSharedWord(use.patch, earlier.patch)) {
-          races[earlier.step->serial] = describeRace(use, earlier, *word);
-          earlyUses_[use.allocation].reset();
-        }
+        if (!options_.races || rivals.settled.contains(earlier.step.get())) return false;
+        const std::optional<uint32_t> word = firstSharedWord(use.patch, earlier.patch);
+        if (!word) return false;
+        // A thousand streams that race make one finding, and should not cost a million comparisons.
+        if (++rivals.byOrigin[{earlier.step->kernel, earlier.step->caller.returnAddresses}] > kMostAlike)
+          return standsFor(use.patch, earlier.patch);
+        rivals.settled.insert(earlier.step.get());
+        collector_.add(describeRace(use, earlier, *word));
+        earlyUses_[use.allocation].reset();
         return false;
       });
     }
   }
 
   /// Kernels that signal to each other may order the rest by fences, which footprints do not show.
-  void excusePartners(const Use& use, Races& races) {
+  void findPartners(const Use& use, Rivals& rivals) {
     for (const Touch touch : {Touch::StrongRead, Touch::StrongWrite}) {
       if (!isWrite(touch) && !isWrite(use.patch.touch)) continue;
       uses_.search(touch, use.patch.beginWord(), use.patch.endWord(), [&](const Use& earlier) {
-        if (earlier.step->releases && firstSharedWord(use.patch, earlier.patch)) races.erase(earlier.step->serial);
+        if (earlier.step->releases && firstSharedWord(use.patch, earlier.patch))
+          rivals.settled.insert(earlier.step.get());
         return false;
       });
     }
@@ -247,6 +257,7 @@ class StreamRaceDetector::History {
   Uses uses_;
   std::map<const emulator::Allocation*, StepPtr> unwatchedReaders_;  ///< The latest; each follows those before it.
   std::map<const emulator::Allocation*, StepPtr> edges_;             ///< The latest allocation or free in stream order.
+  std::set<const emulator::Allocation*> freed_;
   std::map<StepPtr, WriteProbe> unfinished_;
   Clock leftOut_;  ///< The launches that have ended with no footprint.
   /// Uses before the allocation wait until the device is idle. A race on the memory says more, and cancels them.
