@@ -39,6 +39,14 @@ bool Stalemate::isReached(const Operation& operation, uint64_t since, Helpers he
   if (stalled_.size() != runnable || awaited.empty() || std::ranges::any_of(awaited, &Operation::isComplete))
     return false;
   for (const auto& entry : stalled_) helpers = std::max(helpers, entry.second);
+  if (!areGone(helpers, ownThreads)) return false;
+  if (since == unaidedEra_) return true;
+  // The host may have written something before it fell still, so all must look once more.
+  unaidedEra_ = ++era;
+  return false;
+}
+
+bool Stalemate::areGone(Helpers helpers, size_t ownThreads) {
   if (helpers == Helpers::Anyone) return false;
   if (helpers == Helpers::HostThreads) return countThreads() <= awaited.size() + ownThreads;
   std::erase_if(callers_, [](pid_t thread) { return tgkill(getpid(), thread, 0) != 0; });

@@ -31,8 +31,11 @@ struct Stalemate {
   std::vector<const Operation*> awaited;  ///< By the host threads that wait.
 
  private:
+  bool areGone(Helpers helpers, size_t ownThreads);
+
   std::set<pid_t> callers_;
   uint64_t stalledEra_ = 0;
+  uint64_t unaidedEra_ = 0;  ///< It began when no helper was left.
   std::map<const Operation*, Helpers> stalled_;
 };
 

@@ -108,8 +108,7 @@ class Wait : public emulator::Gate {
     const auto helpers = memory == emulator::MemoryKind::Registered ? Anyone
                          : isHostVisible(memory)                    ? HostThreads
                                                                     : Operations;
-    // The host may have written the word just before it began to wait.
-    if (!machine().scheduler.isDeadlocked(*this, era, helpers) || test_.passes(test_.word.load())) {
+    if (!machine().scheduler.isDeadlocked(*this, era, helpers)) {
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       return Progress::Waiting;
     }
