@@ -40,9 +40,6 @@ std::vector<Place> chainOf(const ptx::Module& module, const ptx::Function& code,
   const auto add = [&](std::string function, uint32_t file, uint32_t line, const Scope* scope, uint64_t instance) {
     const auto found = module.files.find(file);
     const std::string path = found == module.files.end() ? "?" : found->second;
-    // nvcc puts a header's static functions in a namespace of its own making.
-    if (function.starts_with("_INTERNAL_") && function.find("::") != std::string::npos)
-      function.erase(0, function.find("::") + 2);
     chain.push_back({std::move(function), path, line, scope, instance, isSystemFile(path)});
   };
   const bool isInlinedByLine = code.locations[index].inlinedAt != kNone;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <boost/core/demangle.hpp>
+#include <charconv>
 
 namespace cudaemu::analysis {
 namespace {
@@ -36,10 +37,34 @@ std::string shortened(std::string name) {
   return name;
 }
 
+/// With -rdc, a static symbol comes after `__nv_static_N_`, N characters for its file, and `_`.
+std::string_view withoutFilePrefix(std::string_view symbol) {
+  constexpr std::string_view kPrefix = "__nv_static_";
+  if (!symbol.starts_with(kPrefix)) return symbol;
+  uint16_t length = 0;
+  const auto [end, error] = std::from_chars(symbol.data() + kPrefix.size(), symbol.data() + symbol.size(), length);
+  const size_t own = static_cast<size_t>(end - symbol.data()) + length + 2;
+  return error == std::errc() && own < symbol.size() ? symbol.substr(own) : symbol;
+}
+
+/// nvcc puts static functions and variables in a namespace that is named by a hash of the file's path.
+std::string withoutFileNamespace(std::string name) {
+  for (size_t at = 0; (at = name.find("_INTERNAL_", at)) != std::string::npos;) {
+    const size_t end = name.find_first_of(" :<>(),", at);
+    const bool startsWord = at == 0 || std::string_view(" <(&").find(name[at - 1]) != std::string_view::npos;
+    if (startsWord && end != std::string::npos && name.compare(end, 2, "::") == 0)
+      name.erase(at, end + 2 - at);
+    else
+      ++at;
+  }
+  return name;
+}
+
 }  // namespace
 
 std::string demangle(const std::string& symbol) {
-  return symbol.starts_with("_Z") ? boost::core::demangle(symbol.c_str()) : symbol;
+  const std::string own(withoutFilePrefix(symbol));
+  return own.starts_with("_Z") ? withoutFileNamespace(boost::core::demangle(own.c_str())) : own;
 }
 
 std::string functionName(const std::string& symbol) {

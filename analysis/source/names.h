@@ -4,7 +4,7 @@
 
 namespace cudaemu::analysis {
 
-/// "scale(float*, int)". A name that is not mangled stays as it is.
+/// "scale(float*, int)", without what nvcc adds to tell one file's symbols from another's. A plain name stays as it is.
 std::string demangle(const std::string& symbol);
 
 /// "scale": without the return type and the parameters.

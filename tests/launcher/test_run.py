@@ -83,6 +83,21 @@ def test_the_doctor(cudaemu, built):
     assert cudaemu("doctor", SOURCE).returncode == 2
 
 
+@pytest.mark.parametrize("flag", ["-rdc=false", "-rdc=true", "-G"])
+def test_what_is_static_keeps_its_own_name(cudaemu, tmp_path, flag):
+    (tmp_path / "9-own.cu").write_text("""
+        static __device__ int table[4];
+        namespace my_INTERNAL_ { template <class T> static __device__ __noinline__ void put(T at) { table[at] = 1; } }
+        static __global__ void fill(int at) { my_INTERNAL_::put(at); }
+        int main() { cudaMemcpyToSymbol(table, "abc", 4); fill<<<1, 1>>>(4); cudaDeviceSynchronize(); }""")
+    assert cudaemu("nvcc", "-arch=sm_90", flag, "9-own.cu").returncode == 0
+    done = cudaemu("run", "--check-kernels", "^fill", "--report", "out.json", "./a.out")
+    [finding] = json.loads((tmp_path / "out.json").read_text())["findings"]
+    assert finding["kernel"] == "fill(int)"
+    assert [frame["function"] for frame in finding["sites"][0]["stack"]] == ["my_INTERNAL_::put<int>", "fill"]
+    assert "variable table" in done.stderr
+
+
 def test_a_build_keeps_ptx_only_when_wrapped(cudaemu, tmp_path):
     (tmp_path / "old.cu").write_text("__global__ void k() {}\nint main() { k<<<1, 1>>>(); SYNC(); }")
     command = [shutil.which("nvcc"), "old.cu", "-gencode", "arch=compute_90,code=sm_90"]
