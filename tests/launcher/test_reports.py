@@ -3,6 +3,7 @@
 import hashlib
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -218,7 +219,8 @@ def in_browser(folder, *flags):
     if browser is None:
         pytest.skip("Debian's chromium-headless-shell is not installed")
     command = [browser, "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files", *flags, "--dump-dom"]
-    page = subprocess.check_output([*command, (folder / "probe.html").as_uri()], text=True, timeout=120)
+    unsanitized = os.environ | {"LD_PRELOAD": ""}
+    page = subprocess.check_output([*command, (folder / "probe.html").as_uri()], env=unsanitized, text=True, timeout=120)
     return json.loads(html.unescape(re.search("<body>(.*)</body>", page, re.DOTALL)[1]))
 
 
