@@ -23,8 +23,8 @@ unset LD_PRELOAD
 exec '${CUDAEMU_NVCC}' \"$@\"
 " FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 
-  # A kernel may poll what another stores. TSan cannot see how OpenBLAS's own threads meet.
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/races.supp CONTENT "race:readElement\nrace:libopenblas\n")
+  # A kernel or a stream may poll what a kernel stores. TSan cannot see how OpenBLAS's own threads meet.
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/races.supp CONTENT "race:readElement\nrace:readWord\nrace:libopenblas\n")
 
   # The process's state is never freed, by design. A program's own faults must end it as they would without a sanitizer.
   set(options detect_leaks=0:allocator_may_return_null=1:handle_segv=0:verify_asan_link_order=0)

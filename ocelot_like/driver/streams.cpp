@@ -27,11 +27,11 @@ struct Word {
   }
 
   bool isLive() const { return place.allocation->accessible != 0; }
-  uint64_t load() const {
+  uint64_t readWord() const {
     return size == 4 ? std::atomic_ref(*reinterpret_cast<uint32_t*>(place.bytes)).load()
                      : std::atomic_ref(*reinterpret_cast<uint64_t*>(place.bytes)).load();
   }
-  void store(uint64_t value) const {
+  void writeWord(uint64_t value) const {
     size == 4 ? std::atomic_ref(*reinterpret_cast<uint32_t*>(place.bytes)).store(static_cast<uint32_t>(value))
               : std::atomic_ref(*reinterpret_cast<uint64_t*>(place.bytes)).store(value);
     if (const emulator::Allocation& whole = *place.allocation; whole.written)
@@ -75,7 +75,7 @@ class Write : public emulator::Operation, public std::enable_shared_from_this<Wr
     if (!word_.isLive()) return Progress::Exhausted;
     const std::scoped_lock lock(immortal<Writes>().mutex);
     immortal<Writes>().latest[word_.place.bytes] = {value_, shared_from_this()};
-    word_.store(value_);
+    word_.writeWord(value_);
     return Progress::Exhausted;
   }
 
@@ -92,7 +92,7 @@ class Wait : public emulator::Gate {
   bool opens() {
     Writes& writes = immortal<Writes>();
     const std::scoped_lock lock(writes.mutex);
-    const uint64_t found = test_.word.load();
+    const uint64_t found = test_.word.readWord();
     if (!test_.passes(found)) return false;
     const auto write = writes.latest.find(test_.word.place.bytes);
     if (write != writes.latest.end() && write->second.first == found) opener = write->second.second;
@@ -116,7 +116,7 @@ class Wait : public emulator::Gate {
                      .message = fmt::format("{} waits for a value that nothing will write", caller.call),
                      .sites = {cudaemu::analysis::hostSite("call", "called", caller)},
                      .notes = {fmt::format("The word holds {}, and is compared with {}. A GPU would wait for ever.",
-                                           test_.word.load(), test_.value)},
+                                           test_.word.readWord(), test_.value)},
                      .hint = "write the value from another stream, before the host waits"});
     return Progress::Exhausted;
   }
