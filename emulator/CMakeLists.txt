@@ -24,8 +24,9 @@ foreach(build IN LISTS builds)
   add_library(${objects} OBJECT ${instructions})
   target_include_directories(${objects} PRIVATE $<TARGET_PROPERTY:cudaemu_emulator,INCLUDE_DIRECTORIES>)
   target_compile_definitions(${objects} PRIVATE CUDAEMU_INSTRUCTION_SET=${entry})
+  # With -fipa-ra, GCC 12 leaves out vzeroupper after a call to a local function, and the next SSE instruction stalls.
   target_compile_options(${objects} PRIVATE ${flags_${build}} -fno-trapping-math ${optimisation}
-                                            $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+                                            "$<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique;-fno-ipa-ra>")
   add_custom_command(
     OUTPUT ${build}.o
     COMMAND ${CMAKE_LINKER} -r --force-group-allocation $<TARGET_OBJECTS:${objects}> -o ${build}.o

@@ -26,7 +26,7 @@ def write_tidy_database() -> set[Path]:
     """
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     entries.sort(key=lambda entry: "x86-64-v3" in entry["command"])
-    unwanted = re.compile(" -fno-gnu-unique| -Werror")
+    unwanted = re.compile(" -fno-gnu-unique| -fno-ipa-ra| -Werror")
     by_source = {Path(e["file"]): e | {"command": unwanted.sub("", e["command"])} for e in entries}
     (BUILD / "lint").mkdir(exist_ok=True)
     (BUILD / "lint/compile_commands.json").write_text(json.dumps(list(by_source.values())))
