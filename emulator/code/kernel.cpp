@@ -11,6 +11,7 @@
 #include "ptx/passes/fuse_multiply_add.h"
 #include "ptx/passes/lay_out_blocks.h"
 #include "ptx/passes/pass_in_parameters.h"
+#include "ptx/passes/separate_results.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -71,6 +72,7 @@ void Kernel::reach(uint32_t index) {
   Routine& routine = routines_.emplace_back(Routine{index, function});
   ptx::layOutBlocks(routine.code);
   ptx::passInParameters(routine.code, image_.module());
+  ptx::separateResults(routine.code);
   routine.addresses.resize(routine.code.variables.size());
   if (image_.fusesMultiplyAdd()) ptx::fuseMultiplyAdd(routine.code);
 }

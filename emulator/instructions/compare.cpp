@@ -99,12 +99,7 @@ void emitCombined(Decoder& d, ptx::Type type, std::span<const Slot> results) {
   if (!how && (results.size() == 1 || isPair(type))) return emitComparison(d, type, results);
   const std::array tests{d.temporary(Width::Predicate), d.temporary(Width::Predicate)};
   emitComparison(d, type, std::span(tests).first(isPair(type) ? 2 : 1));
-  Slot other = how ? sourceAs<bool>(d, 3) : d.constant(1, Width::Predicate);
-  if (how && results.size() == 2) {  // The first result may be this same register.
-    const Slot copy = d.temporary(Width::Predicate);
-    d.emit(combine, {copy, other, other});
-    other = copy;
-  }
+  const Slot other = how ? sourceAs<bool>(d, 3) : d.constant(1, Width::Predicate);
   for (size_t n = 0; n < results.size(); ++n) {
     Op& op = d.emit(combine, {results[n], tests[isPair(type) ? n : 0], other});
     op.flags = how.value_or(0);
