@@ -19,4 +19,10 @@ class SyntaxError : public Error {
       : Error(std::to_string(line) + ':' + std::to_string(column) + ": " + cause) {}
 };
 
+/// An error that NVIDIA's assembler is sure to find too. Any other may be a gap in our grammar, or a limit of ours.
+class InvalidPtx : public SyntaxError {
+ public:
+  using SyntaxError::SyntaxError;
+};
+
 }  // namespace cudaemu::ptx

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <tuple>
 
 #include "ptx/error.h"
 
@@ -20,6 +19,7 @@ constexpr uint64_t kBestRatio = 1 << 15;
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
 constexpr uint64_t kArchitectureSpecificFlag = 0x100000;
+constexpr uint64_t kFamilySpecificFlag = 0x200000;
 
 struct Header {
   uint32_t magic;
@@ -73,8 +73,9 @@ FatbinEntry describe(std::span<const std::byte> fatbin, uint64_t offset, const E
   if (header.kind == 2) entry.kind = FatbinEntry::Kind::Cubin;
   if ((header.flags & kLz4Flag) != 0) entry.compression = FatbinEntry::Compression::Lz4;
   if ((header.flags & kZstdFlag) != 0) entry.compression = FatbinEntry::Compression::Zstd;
-  entry.architecture = header.architecture;
-  entry.isArchitectureSpecific = (header.flags & kArchitectureSpecificFlag) != 0;
+  entry.target.architecture = header.architecture;
+  if ((header.flags & kFamilySpecificFlag) != 0) entry.target.variant = Target::Variant::Family;
+  if ((header.flags & kArchitectureSpecificFlag) != 0) entry.target.variant = Target::Variant::Specific;
   entry.version = header.major * 10U + header.minor;
   entry.payload = slice(fatbin, offset + header.headerSize, header.paddedSize, "an entry's data");
   entry.unpackedSize = header.unpackedSize;
@@ -132,14 +133,15 @@ std::vector<FatbinEntry> readFatbin(std::span<const std::byte> bytes) {
   return entries;
 }
 
-const FatbinEntry* choosePtx(std::span<const FatbinEntry> entries, unsigned deviceArchitecture) {
-  const auto merit = [&](const FatbinEntry& entry) {
-    const bool fits = entry.architecture <= deviceArchitecture;
-    return std::tuple(fits, fits ? entry.architecture : ~entry.architecture, entry.isArchitectureSpecific == fits);
+const FatbinEntry* choose(std::span<const FatbinEntry> entries, FatbinEntry::Kind kind, unsigned deviceArchitecture) {
+  const auto isBetter = [&](Target a, Target b) {
+    const bool loads = a.loadsOn(deviceArchitecture);
+    if (loads != b.loadsOn(deviceArchitecture)) return loads;
+    return loads ? a > b : a < b;
   };
   const FatbinEntry* best = nullptr;
   for (const FatbinEntry& entry : entries) {
-    if (entry.kind == FatbinEntry::Kind::Ptx && (best == nullptr || merit(entry) > merit(*best))) best = &entry;
+    if (entry.kind == kind && (best == nullptr || isBetter(entry.target, best->target))) best = &entry;
   }
   return best;
 }

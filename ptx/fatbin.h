@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "ptx/target.h"
+
 namespace cudaemu::ptx {
 
 /// One image in a fatbin. It points into the fatbin, and is unpacked only on request.
@@ -15,9 +17,8 @@ struct FatbinEntry {
 
   Kind kind = Kind::Other;
   Compression compression = Compression::None;
-  unsigned architecture = 0;            ///< 90 for `compute_90`.
-  bool isArchitectureSpecific = false;  ///< `compute_90a`
-  unsigned version = 0;                 ///< For PTX, 90 for ISA 9.0.
+  Target target;
+  unsigned version = 0;  ///< For PTX, 90 for ISA 9.0.
   std::string_view assemblerOptions;
   std::span<const std::byte> payload;
   uint64_t unpackedSize = 0;
@@ -32,7 +33,8 @@ size_t fatbinSize(const void* start);
 /// The entries of the fatbin that begins `bytes`. Throws Error if it is damaged or cut short.
 std::vector<FatbinEntry> readFatbin(std::span<const std::byte> bytes);
 
-/// The PTX that a device would choose, or else the oldest that is too new for it. Null if there is none.
-const FatbinEntry* choosePtx(std::span<const FatbinEntry> entries, unsigned deviceArchitecture);
+/// The image of that kind which a driver would choose: the most particular of those that the device can load. If it can
+/// load none, the oldest, to name in the refusal. Null if there is none at all.
+const FatbinEntry* choose(std::span<const FatbinEntry> entries, FatbinEntry::Kind kind, unsigned deviceArchitecture);
 
 }  // namespace cudaemu::ptx

@@ -1,7 +1,8 @@
 #include "ptx/ir.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "ptx/target.h"
 
 namespace cudaemu::ptx {
 namespace {
@@ -63,13 +64,7 @@ const FunctionDirective* Function::directive(std::string_view directiveName) con
   return findNamed(directives, directiveName);
 }
 
-unsigned Module::architecture() const {
-  unsigned number = 0;
-  for (const std::string& target : targets) {
-    if (target.starts_with("sm_")) std::from_chars(target.data() + 3, target.data() + target.size(), number);
-  }
-  return number;
-}
+unsigned Module::architecture() const { return Target::of(targets).architecture; }
 
 bool Module::isDebugBuild() const { return std::ranges::find(targets, "debug") != targets.end(); }
 

@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/findings/text.h"
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/system.h"
 #include "ocelot_like/model/elf_file.h"
+#include "ocelot_like/model/gpu.h"
 #include "ptx/error.h"
 #include "ptx/parser/parser.h"
 
@@ -38,22 +40,36 @@ class Checklist {
 };
 
 struct DeviceCode {
+  unsigned architecture;  ///< The device's.
   size_t kernels = 0;
   size_t fatbinsWithoutPtx = 0;
   bool hasLines = true;
+  std::set<std::string> refusals{};
+  std::set<std::string> substitutions{};
+
+  void addPtx(const std::string& text, const ptx::FatbinEntry* cubin) {
+    const ptx::Target target = ptx::Target::of(ptx::parseHeader(text).targets);
+    if (std::string why = model::whyNotLoadable(target, architecture); !why.empty())
+      return void(refusals.insert(std::move(why)));
+    const ptx::Module module = ptx::parse(text);
+    const auto count = static_cast<size_t>(
+        std::ranges::count_if(module.functions, [](const auto& f) { return f.isKernel && f.hasBody; }));
+    kernels += count;
+    hasLines = hasLines && (count == 0 || !module.files.empty());
+    if (count == 0 || cubin == nullptr || !cubin->target.loadsOn(architecture) || cubin->target <= target) return;
+    substitutions.insert(
+        fmt::format("its PTX for {0} runs in place of its machine code for {1}; if the two differ, "
+                    "build it with -arch={1}",
+                    target.name(), cubin->target.name()));
+  }
 
   void add(std::span<const std::byte> bytes) {
     while (!bytes.empty()) {
       const std::vector<ptx::FatbinEntry> entries = ptx::readFatbin(bytes);
-      const std::vector<std::string> texts = model::ptxIn(entries, 90);
+      const std::vector<std::string> texts = model::ptxIn(entries, architecture);
       if (texts.empty() && !entries.empty()) ++fatbinsWithoutPtx;
-      for (const std::string& text : texts) {
-        const ptx::Module module = ptx::parse(text);
-        const auto count = static_cast<size_t>(
-            std::ranges::count_if(module.functions, [](const auto& f) { return f.isKernel && f.hasBody; }));
-        kernels += count;
-        hasLines = hasLines && (count == 0 || !module.files.empty());
-      }
+      for (const std::string& text : texts)
+        addPtx(text, ptx::choose(entries, ptx::FatbinEntry::Kind::Cubin, architecture));
       bytes = bytes.subspan(std::max(ptx::fatbinSize(bytes.data()), kFatbinHeaderSize));
       bytes = {std::ranges::find_if(bytes, [](std::byte byte) { return byte != std::byte{0}; }), bytes.end()};
     }
@@ -73,7 +89,7 @@ void checkInstallation(Checklist& list) {
                   "cuBLAS calls will fail; install OpenBLAS");
 }
 
-void checkProgram(Checklist& list, const std::string& path) {
+void checkProgram(Checklist& list, const std::string& path, unsigned architecture) {
   const model::ElfFile file(path.c_str());
   if (!file.isValid()) throw config::Error(fmt::format("{} cannot be read as a 64-bit ELF program or library", path));
   list.need(!file.sections(".dynamic").empty(), "it is linked dynamically",
@@ -89,12 +105,15 @@ void checkProgram(Checklist& list, const std::string& path) {
   if (sections.empty()) sections = file.sections(".nv_fatbin");
   if (sections.empty())
     return Checklist::want(false, "", "it has no device code of its own; check the libraries that it loads");
-  DeviceCode code;
+  DeviceCode code{architecture};
   try {
     for (const std::span<const char> section : sections) code.add(std::as_bytes(section));
   } catch (const ptx::Error& error) {
     return list.need(false, "", fmt::format("its device code cannot be read: {}", error.what()));
   }
+  for (const std::string& why : code.refusals) list.need(false, "", why);
+  for (const std::string& note : code.substitutions) Checklist::want(false, "", note);
+  if (code.kernels == 0 && !code.refusals.empty()) return;
   list.need(code.kernels != 0 || code.fatbinsWithoutPtx == 0,
             "it holds PTX for " + analysis::counted(code.kernels, "kernel"),
             "it holds only GPU machine code; build it with -arch=sm_90, or with cudaemu nvcc");
@@ -114,7 +133,8 @@ int doctor(const Arguments& arguments) {
   const auto [loaded, programs, given] = parseOptions(arguments);
   if (programs.size() > 1) throw config::Error("doctor takes one program");
   Checklist list;
-  programs.empty() ? checkInstallation(list) : checkProgram(list, programs[0]);
+  const model::Gpu device(loaded.configuration.device, 0, 0);
+  programs.empty() ? checkInstallation(list) : checkProgram(list, programs[0], device.architecture());
   return list.isHealthy() ? 0 : static_cast<int>(loaded.configuration.incompleteExitCode);
 }
 

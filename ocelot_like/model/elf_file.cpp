@@ -14,12 +14,14 @@
 namespace cudaemu::model {
 namespace {
 
+using Kind = ptx::FatbinEntry::Kind;
+
 constexpr size_t kFatbinHeaderSize = 16;
 
 void addFatbins(std::vector<std::string>& texts, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const auto entries = ptx::readFatbin(bytes);
-    if (const ptx::FatbinEntry* entry = ptx::choosePtx(entries, 90)) texts.push_back(entry->unpack());
+    if (const ptx::FatbinEntry* entry = ptx::choose(entries, Kind::Ptx, 90)) texts.push_back(entry->unpack());
     bytes = bytes.subspan(std::max(ptx::fatbinSize(bytes.data()), kFatbinHeaderSize));
     bytes = {std::ranges::find_if(bytes, [](std::byte byte) { return byte != std::byte{0}; }), bytes.end()};
   }
@@ -86,6 +88,29 @@ bool ElfFile::hidesRuntime() const {
   return !isNamed;
 }
 
+bool ElfFile::uses(std::span<const std::string_view> prefixes) const {
+  const auto isMeant = [&](std::string_view name) {
+    return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+  };
+  bool isUsed = false;
+  forEachFunction(SHT_DYNSYM, [&](std::string_view name, const Elf64_Sym& symbol) {
+    isUsed = isUsed || (symbol.st_shndx == SHN_UNDEF && isMeant(name));
+  });
+  forEachFunction(SHT_SYMTAB, [&](std::string_view name, const Elf64_Sym& symbol) {
+    if (isUsed || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= sections_.size() || !isMeant(name)) return;
+    // A call, a jump and a `lea` all end in the distance from their end to the function.
+    const Elf64_Shdr section = sections_[symbol.st_shndx];
+    const std::span<const char> code = slice(section.sh_offset, section.sh_size);
+    const auto place = static_cast<uint32_t>(symbol.st_value - section.sh_addr);
+    for (size_t end = sizeof(uint32_t); end <= code.size() && !isUsed; ++end) {
+      uint32_t distance = 0;
+      std::memcpy(&distance, &code[end - sizeof distance], sizeof distance);
+      isUsed = static_cast<uint32_t>(end + distance) == place;
+    }
+  });
+  return isUsed;
+}
+
 std::vector<std::string_view> ElfFile::libraries() const {
   std::vector<std::string_view> names;
   for (const Elf64_Shdr section : sections_) {
@@ -111,14 +136,9 @@ std::vector<std::string> ptxInCubin(std::span<const char> cubin) {
 }
 
 std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture) {
-  if (const ptx::FatbinEntry* entry = ptx::choosePtx(entries, architecture)) return {entry->unpack()};
-  const ptx::FatbinEntry* nearest = nullptr;
-  const auto distance = [&](const ptx::FatbinEntry& entry) { return architecture - entry.architecture; };
-  for (const ptx::FatbinEntry& entry : entries) {
-    if (entry.kind == ptx::FatbinEntry::Kind::Cubin && (nearest == nullptr || distance(entry) < distance(*nearest)))
-      nearest = &entry;
-  }
-  return nearest == nullptr ? std::vector<std::string>{} : ptxInCubin(nearest->unpack());
+  if (const ptx::FatbinEntry* entry = ptx::choose(entries, Kind::Ptx, architecture)) return {entry->unpack()};
+  const ptx::FatbinEntry* cubin = ptx::choose(entries, Kind::Cubin, architecture);
+  return cubin == nullptr ? std::vector<std::string>{} : ptxInCubin(cubin->unpack());
 }
 
 std::vector<std::string> ptxInFile(std::string file) {
@@ -131,6 +151,13 @@ std::vector<std::string> ptxInFile(std::string file) {
     texts.push_back(std::move(file));
   }
   return texts;
+}
+
+std::string whyNotLoadable(ptx::Target target, unsigned architecture) {
+  if (target.loadsOn(architecture)) return {};
+  const char* advice = target.loadsOn(90) ? ", or run it with --device h100" : "";
+  return fmt::format("its PTX is for {}, which an sm_{} device cannot load; build it with -arch=sm_{}{}", target.name(),
+                     architecture, architecture, advice);
 }
 
 bool isDeviceRuntime(std::string_view text) { return text.find("__CNPRT_VERSION_NUMBER__") != std::string_view::npos; }

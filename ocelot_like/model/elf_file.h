@@ -30,6 +30,8 @@ class ElfFile {
   std::vector<std::string_view> libraries() const;
   /// Whether it has device code, and NVIDIA's runtime inside it without the symbols that redirection needs.
   bool hidesRuntime() const;
+  /// Whether it imports a function whose name starts in one of these ways, or seems to refer to a copy of its own.
+  bool uses(std::span<const std::string_view> prefixes) const;
 
   /// Visits the name and symbol of each function and each import in the table of that type.
   template <class Visit>
@@ -74,11 +76,15 @@ bool isClosedLibrary(std::string_view name);
 /// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file. It has lost its source lines.
 std::vector<std::string> ptxInCubin(std::span<const char> cubin);
 
-/// The PTX that a device would choose from a fatbin, or else what a cubin there keeps. Throws ptx::Error.
+/// The PTX that a device would choose from a fatbin, or if it has none, what a cubin there keeps. The device may be
+/// unable to load it. Throws ptx::Error.
 std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture);
 
 /// The PTX in the contents of a program, a fatbin or a text file. Throws ptx::Error.
 std::vector<std::string> ptxInFile(std::string file);
+
+/// The reason and the remedy, or nothing if a device of that architecture can load such PTX.
+std::string whyNotLoadable(ptx::Target target, unsigned architecture);
 
 /// NVIDIA's cudadevrt, which a device link adds. The emulator supplies its functions itself.
 bool isDeviceRuntime(std::string_view text);

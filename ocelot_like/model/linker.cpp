@@ -55,10 +55,11 @@ void Linker::add(std::string_view input) {
   try {
     collectPtx(input, texts);
   } catch (const ptx::Error& error) {
-    log_.fail(cudaErrorInvalidKernelImage, error.what());
+    log_.fail(cudaErrorInvalidKernelImage, error.what(), JitLog::Run::Incomplete);
   }
   if (texts.empty() && !input.starts_with(ARMAG) && !input.starts_with(ELFMAG) && !isFatbin(input))
-    log_.fail(cudaErrorInvalidKernelImage, "this is not PTX, a fatbin, a cubin, an object or an archive");
+    log_.fail(cudaErrorInvalidKernelImage, "this is not PTX, a fatbin, a cubin, an object or an archive",
+              JitLog::Run::Complete);
   if (texts.empty()) {
     giveUp("cannot link an input that holds only GPU machine code; compile it to PTX, or with -lineinfo",
            cudaErrorNoKernelImageForDevice);

@@ -5,14 +5,17 @@
 #include <algorithm>
 #include <cstring>
 
+#include "analysis/findings/collector.h"
 #include "analysis/source/names.h"
 #include "emulator/code/image.h"
 #include "emulator/memory/allocation.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
+#include "ocelot_like/config/outcome.h"
 #include "ocelot_like/model/elf_file.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/process.h"
+#include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/model/toolkit.h"
 #include "ptx/error.h"
 #include "ptx/fatbin.h"
@@ -21,6 +24,8 @@
 
 namespace cudaemu::model {
 namespace {
+
+using Run = JitLog::Run;
 
 constexpr unsigned kNewestPtx = 90;
 constexpr const char* kNoPtx =
@@ -42,11 +47,34 @@ std::vector<ptx::FatbinEntry> entriesOf(const void* fatbin) {
 
 std::vector<std::string> ptxInFatbin(const void* fatbin, bool& fusesMultiplyAdd) {
   const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
-  const ptx::FatbinEntry* chosen = ptx::choosePtx(entries, gpu().architecture());
+  const ptx::FatbinEntry* chosen = ptx::choose(entries, ptx::FatbinEntry::Kind::Ptx, gpu().architecture());
   for (const std::string_view option : {"-O0", "fmad false", "fmad=false"}) {
     if (chosen != nullptr && chosen->assemblerOptions.find(option) != std::string_view::npos) fusesMultiplyAdd = false;
   }
   return ptxIn(entries, gpu().architecture());
+}
+
+std::string whyNotLoadable(const ptx::Module& header) {
+  return model::whyNotLoadable(ptx::Target::of(header.targets), gpu().architecture());
+}
+
+/// PTX that is `packed` came beside machine code, which a GPU might have run in its place.
+ptx::Module parseText(const std::string& text, bool isPacked, const JitLog& log) {
+  const Run ifInvalid = isPacked ? Run::Incomplete : Run::Complete;
+  if (text.find(".version") == std::string::npos)
+    log.fail(cudaErrorInvalidKernelImage, "this is not PTX, a fatbin or a cubin", ifInvalid);
+  try {
+    const ptx::Module header = ptx::parseHeader(text);
+    if (const std::string why = whyNotLoadable(header); !why.empty())
+      log.fail(isPacked ? cudaErrorNoKernelImageForDevice : cudaErrorInvalidPtx, why, Run::Incomplete);
+    if (header.version / 10 > kNewestPtx / 10)
+      log.fail(cudaErrorUnsupportedPtxVersion, "the PTX version is too new", ifInvalid);
+    return ptx::parse(text);
+  } catch (const ptx::InvalidPtx& error) {
+    log.fail(cudaErrorInvalidPtx, fmt::format("its PTX is broken at {}", error.what()), ifInvalid);
+  } catch (const ptx::SyntaxError& error) {
+    log.fail(cudaErrorInvalidPtx, fmt::format("its PTX cannot be read at {}", error.what()), Run::Incomplete);
+  }
 }
 
 ptx::Module linked(std::vector<ptx::Module> parts) {
@@ -73,7 +101,9 @@ JitLog::JitLog(std::span<const cudaJitOption> options, std::span<void*> values) 
   errors_ = emptied(cudaJitErrorLogBuffer, errorSize_);
 }
 
-void JitLog::fail(cudaError_t error, std::string_view message) const {
+void JitLog::fail(cudaError_t error, std::string_view message, Run run) const {
+  const std::string said = fmt::format("{} cannot load its image: {}", thisThread().call.name, message);
+  run == Run::Complete ? config::say("note: " + said) : collector().addIncomplete(said);
   if (!errors_.empty()) {
     const size_t size = message.copy(errors_.data(), errors_.size() - 1);
     errors_[size] = 0;
@@ -108,31 +138,24 @@ std::vector<ptx::Module> parseImage(const void* image, const JitLog& log, bool& 
   require(image != nullptr);
   if (startsWith("\xb1\x43\x62\x46")) image = static_cast<const void* const*>(image)[1];  // nvcc's wrapper.
   try {
+    std::vector<ptx::Module> parts;
     std::vector<std::string> texts;
     if (startsWith("\x50\xed\x55\xba")) {
       texts = ptxInFatbin(image, fusesMultiplyAdd);
     } else if (startsWith(ELFMAG)) {
       texts = ptxInCubin({static_cast<const char*>(image), size_t{1} << 40});  // Only the image knows its size.
     } else {
-      texts.emplace_back(static_cast<const char*>(image));
+      parts.push_back(parseText(static_cast<const char*>(image), false, log));
+      return parts;
     }
     if (texts.empty()) {
       giveUp("cannot load a module that holds only GPU machine code; compile it to PTX, or with -lineinfo",
              cudaErrorNoKernelImageForDevice);
     }
-    std::vector<ptx::Module> parts;
-    for (const std::string& text : texts) {
-      const size_t version = text.find(".version");
-      if (version == std::string::npos) log.fail(cudaErrorInvalidKernelImage, "this is not PTX, a fatbin or a cubin");
-      if (std::strtol(&text[version + 8], nullptr, 10) > kNewestPtx / 10)
-        log.fail(cudaErrorUnsupportedPtxVersion, "the PTX version is too new");
-      parts.push_back(ptx::parse(text));
-    }
+    for (const std::string& text : texts) parts.push_back(parseText(text, true, log));
     return parts;
-  } catch (const ptx::SyntaxError& error) {
-    log.fail(cudaErrorInvalidPtx, error.what());
   } catch (const ptx::Error& error) {
-    log.fail(cudaErrorInvalidKernelImage, error.what());
+    log.fail(cudaErrorInvalidKernelImage, error.what(), Run::Incomplete);
   }
 }
 
@@ -144,11 +167,11 @@ ptx::Module linkCompletely(std::vector<ptx::Module> parts, const JitLog& log) {
       const bool isSupplied =
           name == "vprintf" || name == "malloc" || name == "free" || name.starts_with("__") || name.starts_with("cuda");
       if (!whole.functions[index].hasBody && !whole.aliases.contains(index) && !isSupplied)
-        log.fail(cudaErrorInvalidPtx, fmt::format("unresolved extern function '{}'", name));
+        log.fail(cudaErrorInvalidPtx, fmt::format("unresolved extern function '{}'", name), Run::Complete);
     }
     return whole;
   } catch (const ptx::Error& error) {
-    log.fail(cudaErrorInvalidPtx, error.what());
+    log.fail(cudaErrorInvalidPtx, error.what(), Run::Complete);
   }
 }
 
@@ -164,13 +187,16 @@ void Module::parseRegistered(const std::string& wanted) {
     std::vector<ptx::Module> parts;
     for (const void* fatbin : fatbins_) {
       for (const std::string& text : ptxInFatbin(fatbin, fusesMultiplyAdd_)) {
-        if (!isDeviceRuntime(text)) parts.push_back(ptx::parse(text));
+        if (isDeviceRuntime(text)) continue;
+        if (const std::string why = whyNotLoadable(ptx::parseHeader(text)); !why.empty())
+          cannotLoad(cudaErrorNoKernelImageForDevice, why);
+        parts.push_back(ptx::parse(text));
       }
     }
     if (parts.empty()) cannotLoad(cudaErrorNoKernelImageForDevice, kNoPtx);
     code_ = std::make_shared<const ptx::Module>(linked(std::move(parts)));
   } catch (const ptx::SyntaxError& error) {
-    cannotLoad(cudaErrorInvalidPtx, fmt::format("its PTX is broken at {}", error.what()));
+    cannotLoad(cudaErrorInvalidPtx, fmt::format("its PTX cannot be read at {}", error.what()));
   } catch (const ptx::Error& error) {
     cannotLoad(cudaErrorInvalidKernelImage, error.what());
   }

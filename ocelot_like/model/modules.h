@@ -23,11 +23,15 @@ struct Function : Object {
 /// Where the options of a load ask for its messages. The other options tune NVIDIA's compiler, and mean nothing here.
 class JitLog {
  public:
+  /// A run stays complete only if the image is broken, so that a GPU would refuse it too.
+  enum class Run : uint8_t { Complete, Incomplete };
+
   JitLog() = default;
   explicit JitLog(std::span<char> errors) : errors_(errors) {}
   JitLog(std::span<const cudaJitOption> options, std::span<void*> values);
 
-  [[noreturn]] void fail(cudaError_t error, std::string_view message) const;
+  /// Tells the user too, as few programs print the log.
+  [[noreturn]] void fail(cudaError_t error, std::string_view message, Run run) const;
 
  private:
   std::span<char> errors_;
@@ -47,7 +51,7 @@ class Module : public Object {
  public:
   /// What nvcc's constructors register. It is unpacked, parsed and linked only when something in it is used.
   explicit Module(std::vector<const void*> fatbins) : fatbins_(std::move(fatbins)) {}
-  /// Reads and links an image at once. Its errors are the program's: they fail, with their text in `log`.
+  /// Reads and links an image at once. If it cannot, it fails through `log`.
   Module(const void* image, const JitLog& log);
 
   /// Fails, and makes the run incomplete, if it holds no PTX that can be read. `wanted` names the kernel or variable.

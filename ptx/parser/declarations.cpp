@@ -107,6 +107,18 @@ void skipOpaqueInitializer(Lexer& lexer) {
 
 }  // namespace
 
+Linkage parseLinkage(Lexer& lexer) {
+  if (lexer.accept(".visible")) return Linkage::Visible;
+  if (lexer.accept(".extern")) return Linkage::Extern;
+  if (lexer.accept(".weak")) return Linkage::Weak;
+  if (lexer.accept(".common")) return Linkage::Common;
+  return Linkage::Internal;
+}
+
+std::optional<uint32_t> acceptAlignment(Lexer& lexer) {
+  return lexer.accept(".align") ? std::optional(parseAlignment(lexer)) : std::nullopt;
+}
+
 std::optional<Space> peekSpace(const Lexer& lexer) {
   if (!lexer.at(Token::Kind::Directive)) return std::nullopt;
   return spaceNamed(lexer.peek().text.substr(1));

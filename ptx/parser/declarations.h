@@ -10,6 +10,11 @@ namespace cudaemu::ptx {
 /// Gives the variable or function that a name in an initialiser stands for, or throws SyntaxError.
 using SymbolResolver = std::function<Operand(const Token&)>;
 
+Linkage parseLinkage(Lexer& lexer);
+
+/// An `.align 8` that stands before the state space.
+std::optional<uint32_t> acceptAlignment(Lexer& lexer);
+
 /// The state space that the next token names, if it names one.
 std::optional<Space> peekSpace(const Lexer& lexer);
 

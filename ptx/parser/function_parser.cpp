@@ -15,6 +15,7 @@ namespace {
 using Kind = Operand::Kind;
 
 constexpr uint32_t kMaxRegisters = 1 << 22;
+constexpr size_t kMaxNumberedNames = 1 << 20;
 constexpr unsigned kMaxInlineDepth = 1000;
 /// The PTX version that `instructions.def` covers. Later ones may hold instructions that it lacks.
 constexpr unsigned kKnownVersion = 90;
@@ -53,6 +54,20 @@ void checkOperands(const Instruction& instruction, const Token& word) {
 
 }  // namespace
 
+std::vector<Token> ModuleScope::parseNames(Lexer& lexer, std::string_view what) {
+  const Token stem = lexer.expect(Token::Kind::Word, what);
+  if (!lexer.accept("<")) return {stem};
+  const uint64_t count = parseCount(lexer);
+  // Long names count for more, so that a short text cannot ask for much memory.
+  numberedWeight += count * (1 + stem.text.size() / 32);
+  if (numberedWeight > kMaxNumberedNames)
+    Lexer::fail(stem, fmt::format("a module may number at most {} variables, vectors and labels", kMaxNumberedNames));
+  lexer.expect(">");
+  std::vector<Token> names(count, stem);
+  for (size_t n = 0; n < count; ++n) names[n].text = numberedNames.emplace_back(fmt::format("{}{}", stem.text, n));
+  return names;
+}
+
 void FunctionParser::parse(bool isKernel, Linkage linkage) {
   function_.isKernel = isKernel;
   function_.linkage = linkage;
@@ -71,7 +86,7 @@ void FunctionParser::parse(bool isKernel, Linkage linkage) {
   const uint32_t index = declare(name);
   function_.hasBody = !lexer_.accept(";");
   if (function_.hasBody) {
-    if (outer_.module.functions[index].hasBody) Lexer::fail(name, fmt::format("'{}' is defined twice", name.text));
+    if (outer_.module.functions[index].hasBody) Lexer::reject(name, fmt::format("'{}' is defined twice", name.text));
     parseBlock();
     numberLabels();
   }
@@ -85,7 +100,8 @@ std::vector<Operand> FunctionParser::parseParameters() {
     const bool inRegister = lexer_.accept(".reg");
     if (!inRegister) lexer_.expect(".param");
     Variable shape = parseVariableType(lexer_, Space::Param, Linkage::Internal);
-    parameters.push_back(inRegister ? parseRegister(shape) : parseVariable(std::move(shape)));
+    const Token name = lexer_.expect(Token::Kind::Word, "a parameter's name");
+    parameters.push_back(inRegister ? declareRegister(shape, name) : parseVariable(std::move(shape), name));
   } while (lexer_.accept(","));
   lexer_.expect(")");
   return parameters;
@@ -126,46 +142,66 @@ void FunctionParser::parseBlock() {
 void FunctionParser::parseStatement() {
   if (lexer_.at(Token::Kind::Word)) {
     const Token word = lexer_.take();
-    return lexer_.accept(":") ? parseLabel(word) : parseInstruction({}, word);
+    return lexer_.accept(":") ? parseLabel(word) : parseInstruction(word);
   }
   if (lexer_.accept("@")) {
-    Instruction instruction;
-    instruction.guardNegated = lexer_.accept("!");
+    const bool isNegated = lexer_.accept("!");
     const Token name = lexer_.peek();
     const Operand guard = parseName();
     if (!guard.is(Kind::Register) || function_.registerTypes[guard.index] != Type::Pred) {
       Lexer::fail(name, fmt::format("the guard '{}' is not a predicate register", name.text));
     }
-    instruction.guard = guard.index;
-    return parseInstruction(std::move(instruction), lexer_.expect(Token::Kind::Word, "an instruction"));
+    return parseInstruction(lexer_.expect(Token::Kind::Word, "an instruction"), guard.index, isNegated);
   }
   if (lexer_.accept(".loc")) return parseLocation();
   if (lexer_.at("{")) return parseBlock();
   if (lexer_.accept(".pragma")) return skipPragma(lexer_);
   if (lexer_.accept(";")) return;
-  const Linkage linkage = lexer_.accept(".extern") ? Linkage::Extern : Linkage::Internal;
+  if (!lexer_.accept(".target")) return parseDeclaration();
+  do lexer_.expect(Token::Kind::Word, "a target");  // It only narrows what ptxas accepts.
+  while (lexer_.accept(","));
+}
+
+void FunctionParser::parseDeclaration() {
+  const Linkage linkage = parseLinkage(lexer_);
+  if (lexer_.accept(".func")) {
+    const Lexer::Nesting nesting(lexer_);
+    return FunctionParser(lexer_, outer_).parse(false, linkage);
+  }
+  const std::optional<uint32_t> alignment = acceptAlignment(lexer_);
   const std::optional<Space> space = peekSpace(lexer_);
   if (!space && !lexer_.at(".reg")) lexer_.failExpecting("an instruction, a declaration or '}'");
   lexer_.take();
-  const Variable shape = parseVariableType(lexer_, space.value_or(Space::Generic), linkage);
-  do space ? parseVariable(shape) : parseRegister(shape);
-  while (lexer_.accept(","));
+  Variable shape = parseVariableType(lexer_, space.value_or(Space::Generic), linkage);
+  shape.alignment = alignment.value_or(shape.alignment);
+  do {
+    // Compilers number many thousands of scalar registers, which get no names of their own.
+    if (Lexer ahead = lexer_; !space && shape.vectorSize == 1 && (ahead.take(), ahead.at("<"))) {
+      parseRegisterRange(shape.type);
+      continue;
+    }
+    for (const Token& name : outer_.parseNames(lexer_, space ? "a variable's name" : "a register's name"))
+      space ? parseVariable(shape, name) : declareRegister(shape, name);
+  } while (lexer_.accept(","));
   lexer_.expect(";");
 }
 
-Operand FunctionParser::parseRegister(const Variable& shape) {
-  const Token name = lexer_.expect(Token::Kind::Word, "a register's name");
-  const bool isRange = lexer_.accept("<");
-  const uint32_t count = isRange ? static_cast<uint32_t>(parseCount(lexer_)) : shape.vectorSize;
-  if (count > kMaxRegisters - function_.registerTypes.size())
+void FunctionParser::requireRoomForRegisters(uint32_t count, const Token& name) const {
+  if (uint64_t{count} + function_.registerTypes.size() > kMaxRegisters)
     Lexer::fail(name, fmt::format("a function may declare at most {} registers", kMaxRegisters));
-  if (isRange) {
-    lexer_.expect(">");
-    if (shape.vectorSize > 1) Lexer::fail(name, "numbered vector registers are not supported");
-    const RegisterId first = function_.declareRegisters(uniqueName(name.text), shape.type, count);
-    scopes_.back().ranges[name.text] = {first, count};
-    return Operand::ofRegister(first);
-  }
+}
+
+void FunctionParser::parseRegisterRange(Type type) {
+  const Token name = lexer_.expect(Token::Kind::Word, "a register's name");
+  lexer_.expect("<");
+  const auto count = static_cast<uint32_t>(parseCount(lexer_));
+  requireRoomForRegisters(count, name);
+  lexer_.expect(">");
+  scopes_.back().ranges[name.text] = {function_.declareRegisters(uniqueName(name.text), type, count), count};
+}
+
+Operand FunctionParser::declareRegister(const Variable& shape, const Token& name) {
+  requireRoomForRegisters(shape.vectorSize, name);
   Operand operand{.kind = Kind::Vector};
   for (unsigned n = 0; n < shape.vectorSize; ++n) {
     const std::string element =
@@ -177,8 +213,7 @@ Operand FunctionParser::parseRegister(const Variable& shape) {
   return operand;
 }
 
-Operand FunctionParser::parseVariable(Variable variable) {
-  const Token name = lexer_.expect(Token::Kind::Word, "a variable's name");
+Operand FunctionParser::parseVariable(Variable variable, const Token& name) {
   variable.name = name.text;
   parseDimensionsAndInitializer(lexer_, variable, [&](const Token& symbol) {
     const auto found = lookUp(symbol.text);
@@ -244,11 +279,13 @@ uint32_t FunctionParser::internLocation(uint32_t directive) {
 
 void FunctionParser::parseLabel(const Token& name) {
   const uint32_t id = labelNamed(name);
-  if (function_.labels[id].position != kNone) Lexer::fail(name, fmt::format("label '{}' is defined twice", name.text));
+  if (function_.labels[id].position != kNone)
+    Lexer::reject(name, fmt::format("label '{}' is defined twice", name.text));
   Label label{uniqueName(name.text), static_cast<uint32_t>(function_.instructions.size())};
   if (lexer_.accept(".branchtargets")) {
-    do label.targets.push_back(labelNamed(lexer_.expect(Token::Kind::Word, "a label")));
-    while (lexer_.accept(","));
+    do {
+      for (const Token& target : outer_.parseNames(lexer_, "a label")) label.targets.push_back(labelNamed(target));
+    } while (lexer_.accept(","));
     lexer_.expect(";");
   } else if (lexer_.at(".callprototype") || lexer_.at(".calltargets")) {
     while (!lexer_.at(";") && !lexer_.at(Token::Kind::End)) label.directive.append(lexer_.take().text) += ' ';
@@ -258,7 +295,8 @@ void FunctionParser::parseLabel(const Token& name) {
   definedLabels_.push_back(id);
 }
 
-void FunctionParser::parseInstruction(Instruction instruction, const Token& word) {
+void FunctionParser::parseInstruction(const Token& word, RegisterId guard, bool guardNegated) {
+  Instruction& instruction = instruction_ = {.mnemonic = nullptr, .guard = guard, .guardNegated = guardNegated};
   if (lexer_.at(Token::Kind::Directive)) {  // Blanks may part the suffixes.
     std::string spelling(word.text);
     while (lexer_.at(Token::Kind::Directive)) spelling += lexer_.take().text;
@@ -269,7 +307,7 @@ void FunctionParser::parseInstruction(Instruction instruction, const Token& word
     instruction.mnemonic = shared;
   }
   if (instruction.opcode() == Opcode::Unknown && outer_.module.version <= kKnownVersion) {
-    Lexer::fail(word, fmt::format("unknown instruction '{}'", word.text));
+    Lexer::reject(word, fmt::format("unknown instruction '{}'", word.text));
   }
   if (location_ == kNone && !locDirectives_.empty())
     location_ = internLocation(static_cast<uint32_t>(locDirectives_.size() - 1));
@@ -285,104 +323,6 @@ void FunctionParser::parseInstruction(Instruction instruction, const Token& word
   // A later version may add operands, but the passes must know where each branch goes.
   if (outer_.module.version <= kKnownVersion || instruction.hasEffect(kJumps)) checkOperands(instruction, word);
   function_.instructions.push_back(std::move(instruction));
-}
-
-Operand FunctionParser::parseOperandList(Kind kind, std::string_view close) {
-  const Lexer::Nesting nesting(lexer_);
-  Operand list{.kind = kind};
-  if (kind == Kind::List && lexer_.accept(close)) return list;
-  list.elements.reserve(4);
-  do {
-    Operand operand = parseOperand();
-    if (lexer_.accept("|")) operand = {.kind = Kind::Pair, .elements = {std::move(operand), parseName()}};
-    list.elements.push_back(std::move(operand));
-  } while (lexer_.accept(","));
-  lexer_.expect(close);
-  return list;
-}
-
-Operand FunctionParser::parseOperand() {
-  const auto atName = [](const Lexer& lexer) { return lexer.at(Token::Kind::Word) && !lexer.at("WARP_SZ"); };
-  if (atName(lexer_)) return parseName();
-  if (lexer_.accept("[")) return parseAddress();
-  if (lexer_.accept("{")) return parseOperandList(Kind::Vector, "}");
-  if (lexer_.at("(") || lexer_.at("!") || lexer_.at("-")) {
-    Lexer ahead = lexer_;
-    const bool isList = ahead.take().text == "(";
-    if (isList && (atName(ahead) || ahead.at(")"))) {
-      lexer_.take();
-      return parseOperandList(Kind::List, ")");
-    }
-    if (atName(ahead)) {
-      lexer_.take();
-      Operand operand = parseName();
-      operand.negated = true;
-      return operand;
-    }
-  }
-  if (!lexer_.at(Token::Kind::Number) && !lexer_.at(Token::Kind::Word) &&
-      std::string_view("(+-!~").find(lexer_.peek().text) == std::string_view::npos) {
-    lexer_.failExpecting("an operand");
-  }
-  return parseConstant(lexer_);
-}
-
-Operand FunctionParser::parseAddress() {
-  Operand address{.kind = Kind::Address};
-  Operand base = lexer_.at(Token::Kind::Word) ? parseName() : Operand::ofInteger(parseInteger(lexer_));
-  address.value = base.is(Kind::Global) || base.is(Kind::Local) ? std::exchange(base.value, 0) : parseOffset(lexer_);
-  address.elements.push_back(std::move(base));
-  if (lexer_.accept(",")) {
-    for (Operand& rest : parseOperandList(Kind::Vector, "]").elements) address.elements.push_back(std::move(rest));
-  } else {
-    lexer_.expect("]");
-  }
-  lexer_.accept(".unified");
-  return address;
-}
-
-Operand FunctionParser::parseName() {
-  const Token token = lexer_.expect(Token::Kind::Word, "a name");
-  if (token.text == "_") return {};
-  const std::string_view name = token.text.substr(0, token.text.find('.'));
-  std::optional<Operand> found = lookUp(name);
-  if (!found) {
-    if (const auto special = specialRegisterNamed(token.text)) {
-      return {.kind = Kind::Special, .index = static_cast<uint32_t>(special->kind), .value = special->component};
-    }
-    if (const auto vector =
-            name.starts_with('%') ? specialRegisterNamed(std::string(token.text) + ".x") : std::nullopt) {
-      Operand whole{.kind = Kind::Vector};
-      for (const int n : {0, 1, 2, 3})
-        whole.elements.push_back({.kind = Kind::Special, .index = static_cast<uint32_t>(vector->kind), .value = n});
-      return whole;
-    }
-    return Operand::ofLabel(labelNamed(token));
-  }
-  if (name.size() < token.text.size()) return applySuffix(std::move(*found), token.text.substr(name.size() + 1), token);
-  if (!found->is(Kind::Global) && !found->is(Kind::Local)) return std::move(*found);
-  if (lexer_.accept("[")) {
-    const Variable& array = (found->is(Kind::Global) ? outer_.module.variables : function_.variables)[found->index];
-    found->value =
-        static_cast<int64_t>(static_cast<uint64_t>(parseInteger(lexer_)) * bytesOf(array.type) * array.vectorSize);
-    lexer_.expect("]");
-  } else {
-    found->value = parseOffset(lexer_);
-  }
-  return std::move(*found);
-}
-
-Operand FunctionParser::applySuffix(Operand operand, std::string_view suffix, const Token& where) {
-  if (operand.is(Kind::Vector) && suffix.size() == 1) {
-    const size_t element = std::min(std::string_view("xyzw").find(suffix), std::string_view("rgba").find(suffix));
-    if (element < operand.elements.size()) return operand.elements[element];
-  }
-  const bool selects = suffix.size() >= 2 && suffix.size() < sizeof operand.selector &&
-                       (suffix[0] == 'b' || suffix[0] == 'h') &&
-                       suffix.find_first_not_of("01234567", 1) == std::string_view::npos;
-  if (!operand.is(Kind::Register) || !selects) Lexer::fail(where, fmt::format("bad suffix in '{}'", where.text));
-  suffix.copy(std::data(operand.selector), suffix.size());
-  return operand;
 }
 
 void FunctionParser::bind(const Token& name, const Operand& operand) {
@@ -452,7 +392,10 @@ void FunctionParser::numberLabels() {
     while (labelUses_[defined].sameAs != kNone) defined = labelUses_[defined].sameAs;
     numbers[id] = numbers[defined];
     const Token& use = labelUses_[id].first;
-    if (numbers[id] == kNone) Lexer::fail(use, fmt::format("'{}' is not declared", use.text));
+    if (numbers[id] != kNone) continue;
+    // A later version may have more special registers.
+    const auto refuse = outer_.module.version <= kKnownVersion ? Lexer::reject : Lexer::fail;
+    refuse(use, fmt::format("'{}' is not declared", use.text));
   }
   for (Label& label : labels) {
     for (uint32_t& target : label.targets) target = numbers[target];

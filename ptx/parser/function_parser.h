@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -8,11 +9,16 @@
 
 namespace cudaemu::ptx {
 
-/// What the functions of one module share while it is parsed. The keys point into the PTX text.
+/// What the functions of one module share while it is parsed. The keys point into the PTX text, or `numberedNames`.
 struct ModuleScope {
+  /// Reads a name, or `name<3>`, which stands for `name0`, `name1` and `name2`.
+  std::vector<Token> parseNames(Lexer& lexer, std::string_view what);
+
   Module module;
   std::unordered_map<std::string_view, Operand> symbols;
   std::unordered_map<std::string_view, std::shared_ptr<const Mnemonic>> mnemonics;
+  std::deque<std::string> numberedNames;
+  uint64_t numberedWeight = 0;
 };
 
 /// Parses one `.entry` or `.func`, and resolves every name in it.
@@ -44,16 +50,25 @@ class FunctionParser {
   uint32_t declare(const Token& name);
   void parseBlock();
   void parseStatement();
-  Operand parseRegister(const Variable& shape);
-  Operand parseVariable(Variable variable);
+  void parseDeclaration();
+  void parseRegisterRange(Type type);
+  Operand declareRegister(const Variable& shape, const Token& name);
+  Operand parseVariable(Variable variable, const Token& name);
+  void requireRoomForRegisters(uint32_t count, const Token& name) const;
   void parseLocation();
   void parseLabel(const Token& name);
-  void parseInstruction(Instruction instruction, const Token& word);
+  void parseInstruction(const Token& word, RegisterId guard = kNone, bool guardNegated = false);
+
+  // In operands.cpp.
   Operand parseOperand();
   Operand parseOperandList(Operand::Kind kind, std::string_view close);
   Operand parseAddress();
   Operand parseName();
-  Operand applySuffix(Operand operand, std::string_view suffix, const Token& where);
+  Operand parseSum(Operand base);
+  Operand parseArrayElement(Operand array);
+  Type integerTypeOf(const Operand& operand) const;
+  /// Adds an instruction before the one that is being read, and gives its result.
+  Operand compute(std::string_view opcode, Type type, std::vector<Operand> operands, std::string_view sourceType = {});
 
   void bind(const Token& name, const Operand& operand);
   std::optional<Operand> lookUp(std::string_view name) const;
@@ -66,6 +81,7 @@ class FunctionParser {
   Lexer& lexer_;
   ModuleScope& outer_;
   Function function_;
+  Instruction instruction_;  ///< The one that is being read.
   std::vector<Scope> scopes_{1};
   std::unordered_set<std::string> names_;
   /// Variables of closed scopes, so that every call's `param0` need not take its own place in the frame.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "ptx/error.h"
 
 namespace cudaemu::ptx {
@@ -16,6 +18,12 @@ bool continuesName(char c) { return isLetter(c) || isDigit(c) || c == '_' || c =
 bool isOperatorPair(char a, char b) {
   return (a == b && (a == '<' || a == '>' || a == '&' || a == '|')) ||
          (b == '=' && (a == '<' || a == '>' || a == '=' || a == '!'));
+}
+
+/// What follows the `#` of `#line 7 "a.ptx"` or `# 7 "a.ptx"`, which a preprocessor leaves.
+bool isLineMarker(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.starts_with("line") || (!text.empty() && isDigit(text[0]));
 }
 
 }  // namespace
@@ -68,11 +76,13 @@ std::string Lexer::expectString() {
 }
 
 void Lexer::failExpecting(std::string_view what) const {
-  if (at(Token::Kind::End)) fail(token_, fmt::format("expected {}, but the text ends", what));
+  if (at(Token::Kind::End)) reject(token_, fmt::format("expected {}, but the text ends", what));
   fail(token_, fmt::format("expected {}, but found '{}'", what, token_.text.substr(0, 60)));
 }
 
 void Lexer::fail(const Token& where, const std::string& cause) { throw SyntaxError(where.line, where.column, cause); }
+
+void Lexer::reject(const Token& where, const std::string& cause) { throw InvalidPtx(where.line, where.column, cause); }
 
 void Lexer::startToken() { token_.column = static_cast<uint32_t>(position_ - lineStart_ + 1); }
 
@@ -85,12 +95,12 @@ void Lexer::skipBlanks() {
       lineStart_ = position_ + 1;
     } else if (position_ < commentEnd || c == ' ' || c == '\t' || c == '\r' || c == '\f' || c == '\v') {
       continue;
-    } else if (c == '/' && charAt(position_ + 1) == '/') {
+    } else if ((c == '/' && charAt(position_ + 1) == '/') || (c == '#' && isLineMarker(text_.substr(position_ + 1)))) {
       commentEnd = text_.find('\n', position_);
     } else if (c == '/' && charAt(position_ + 1) == '*') {
       startToken();
       commentEnd = text_.find("*/", position_ + 2);
-      if (commentEnd == std::string_view::npos) fail(token_, "this comment never ends");
+      if (commentEnd == std::string_view::npos) reject(token_, "this comment never ends");
       commentEnd += 2;
     } else {
       return;

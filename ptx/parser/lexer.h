@@ -40,6 +40,8 @@ class Lexer {
 
   [[noreturn]] void failExpecting(std::string_view what) const;
   [[noreturn]] static void fail(const Token& where, const std::string& cause);
+  /// Throws InvalidPtx.
+  [[noreturn]] static void reject(const Token& where, const std::string& cause);
 
   /// Bounds the recursion of a parser, for as long as it lives.
   class Nesting {

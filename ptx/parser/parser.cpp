@@ -25,6 +25,11 @@ class ModuleParser {
     return std::move(module_);
   }
 
+  Module header() {
+    parseHeader();
+    return std::move(module_);
+  }
+
  private:
   void parseHeader() {
     lexer_.expect(".version");
@@ -34,7 +39,7 @@ class ModuleParser {
     module_.version = static_cast<unsigned>(std::lround(version * 10));
     lexer_.expect(".target");
     do module_.targets.emplace_back(lexer_.expect(Token::Kind::Word, "a target").text);
-    while (lexer_.accept(","));
+    while (lexer_.accept(",") || lexer_.accept(".target"));
     if (!lexer_.accept(".address_size")) return;
     const Token size = lexer_.peek();
     if (parseCount(lexer_) != 64) Lexer::fail(size, "only 64-bit addresses are supported");
@@ -46,36 +51,30 @@ class ModuleParser {
     if (lexer_.accept(".pragma")) return skipPragma(lexer_);
     if (lexer_.accept(".alias")) return parseAlias();
     if (lexer_.accept(";")) return;
-    const Linkage linkage = parseLinkage();
+    const Linkage linkage = parseLinkage(lexer_);
     if (lexer_.at(".entry") || lexer_.at(".func")) {
       const bool isKernel = lexer_.take().text == ".entry";
       return FunctionParser(lexer_, scope_).parse(isKernel, linkage);
     }
+    const std::optional<uint32_t> alignment = acceptAlignment(lexer_);
     const std::optional<Space> space = peekSpace(lexer_);
     if (!space) lexer_.failExpecting("a kernel, a function or a variable");
     lexer_.take();
-    const Variable shape = parseVariableType(lexer_, *space, linkage);
-    do parseVariable(shape);
-    while (lexer_.accept(","));
+    Variable shape = parseVariableType(lexer_, *space, linkage);
+    shape.alignment = alignment.value_or(shape.alignment);
+    do {
+      for (const Token& name : scope_.parseNames(lexer_, "a variable's name")) parseVariable(shape, name);
+    } while (lexer_.accept(","));
     lexer_.expect(";");
-  }
-
-  Linkage parseLinkage() {
-    if (lexer_.accept(".visible")) return Linkage::Visible;
-    if (lexer_.accept(".extern")) return Linkage::Extern;
-    if (lexer_.accept(".weak")) return Linkage::Weak;
-    if (lexer_.accept(".common")) return Linkage::Common;
-    return Linkage::Internal;
   }
 
   Operand symbolNamed(const Token& name) const {
     const auto found = scope_.symbols.find(name.text);
-    if (found == scope_.symbols.end()) Lexer::fail(name, fmt::format("'{}' is not declared", name.text));
+    if (found == scope_.symbols.end()) Lexer::reject(name, fmt::format("'{}' is not declared", name.text));
     return found->second;
   }
 
-  void parseVariable(Variable variable) {
-    const Token name = lexer_.expect(Token::Kind::Word, "a variable's name");
+  void parseVariable(Variable variable, const Token& name) {
     variable.name = name.text;
     const Operand fresh{.kind = Operand::Kind::Global, .index = static_cast<uint32_t>(module_.variables.size())};
     const auto [entry, isNew] = scope_.symbols.try_emplace(name.text, fresh);
@@ -157,5 +156,7 @@ Module parse(std::string_view text) {
     throw Error(fmt::format("the PTX has {} bytes; the limit is {}", text.size(), kMaxTextSize));
   return ModuleParser(text).parse();
 }
+
+Module parseHeader(std::string_view text) { return ModuleParser(text).header(); }
 
 }  // namespace cudaemu::ptx

@@ -74,6 +74,8 @@ TEST_CASE("an error gives its line, column and cause") {
       {"/* open", "4:1: this comment never ends"},
       {".entry k() " + std::string(500, '{'), "nested more than 200 deep"},
       {".entry k() { .reg .b32 a<4194304>, b; }", "4:36: a function may declare at most 4194304 registers"},
+      {".global .b8 x<1048577>;", "4:13: a module may number at most 1048576"},
+      {".entry k() { .reg .f32 a;\nmov.f32 a, a + 1; }", "5:14: what stands before this must be an integer register"},
       {".global .b8 x[2][300000000] = {{}, {1}};", "4:37: an initialiser may fill at most 256 MiB"},
   }));
   CHECK_THROWS_WITH(parseBody(text), ContainsSubstring(message));
@@ -149,16 +151,22 @@ TEST_CASE("fatbins unpack from zstd, LZ4 and plain text, and refuse damage") {
                     ContainsSubstring("the limit is"));
 }
 
-TEST_CASE("the PTX chosen is the newest that fits the device, or else the oldest") {
-  const auto ptx = [](unsigned architecture, bool specific = false) {
-    FatbinEntry entry;
-    entry.kind = FatbinEntry::Kind::Ptx;
-    entry.architecture = architecture;
-    entry.isArchitectureSpecific = specific;
-    return entry;
+TEST_CASE("the PTX chosen is the most particular that the device can load, or else the oldest") {
+  const auto chosen = [](const std::vector<std::string>& names, unsigned device) {
+    std::vector<FatbinEntry> entries(names.size());
+    for (size_t n = 0; n < names.size(); ++n) {
+      entries[n].kind = FatbinEntry::Kind::Ptx;
+      entries[n].target = Target::of({&names[n], 1});
+    }
+    const Target target = choose(entries, FatbinEntry::Kind::Ptx, device)->target;
+    return target.name() + (target.loadsOn(device) ? "" : " refused");
   };
-  const std::vector entries{ptx(120), ptx(100), ptx(75), ptx(90), ptx(90, true)};
-  CHECK(choosePtx(entries, 90) == &entries[4]);
-  CHECK(choosePtx(entries, 80) == &entries[2]);
-  CHECK(choosePtx(std::span(entries).first(2), 90) == &entries[1]);
+  const std::vector<std::string> all{"sm_120", "sm_100f", "sm_100a", "compute_75", "sm_90", "sm_90a"};
+  CHECK(chosen(all, 80) == "sm_75");
+  CHECK(chosen(all, 90) == "sm_90a");
+  CHECK(chosen(all, 100) == "sm_100a");
+  CHECK(chosen(all, 103) == "sm_100f");
+  CHECK(chosen(all, 110) == "sm_90");
+  CHECK(chosen({"sm_120", "sm_100"}, 90) == "sm_100 refused");
+  CHECK(chosen({"sm_90a"}, 100) == "sm_90a refused");
 }
