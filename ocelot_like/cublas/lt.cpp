@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include "ocelot_like/cublas/routines.h"
@@ -43,28 +44,50 @@ enum Epilogue : uint16_t {
 constexpr std::string_view kLayout = "448884884";
 constexpr std::string_view kProduct = "444444448088888448888848814000044444848";
 constexpr std::string_view kPreference = "4804044444008";
+constexpr size_t kLargestOpaque = 256;  ///< `cublasLtMatmulDescOpaque_t`
 constexpr int kFull = 2;
 constexpr std::array kEpilogues{1, 2, 4, 6, 32, 36, 130, 134, 136, 152, 160, 164, 192, 208, 256, 512};
 
 struct Descriptor {
   std::string_view kind;
   std::array<int64_t, kProduct.size()> values{};
-  std::shared_ptr<char> memory{};  ///< Gives it an address, unless the program's own memory does.
 
   int64_t operator[](size_t attribute) const { return values[attribute]; }
 };
 
-using Descriptors = std::map<const void*, Descriptor>;
+/// Those that the library allocated. Others lie in the program's own memory.
+using Created = std::map<const void*, std::vector<std::byte>>;
+
+// A program may copy a descriptor, so all of it lies in its opaque bytes: a tag for its kind, then the values, packed.
+using Tag = uint64_t;
+
+Tag tagOf(std::string_view kind) { return 0x7565'6164'7563'0000 + kind.size(); }
+
+size_t bytesOf(std::string_view kind) {
+  return std::accumulate(kind.begin(), kind.end(), sizeof(Tag),
+                         [](size_t sum, char size) { return sum + static_cast<size_t>(size - '0'); });
+}
+
+void store(void* address, const Descriptor& descriptor) {
+  const Tag tag = tagOf(descriptor.kind);
+  auto* next = static_cast<std::byte*>(mempcpy(address, &tag, sizeof tag));
+  for (size_t n = 0; n < descriptor.kind.size(); ++n)
+    next = static_cast<std::byte*>(mempcpy(next, &descriptor.values[n], static_cast<size_t>(descriptor.kind[n] - '0')));
+}
 
 std::string_view calledKind() {
   const std::string_view name = thisThread().call.name;
   return name.starts_with("cublasLtMatrix") ? kLayout : name.starts_with("cublasLtMatmulDesc") ? kProduct : kPreference;
 }
 
-Descriptor& descriptorOf(const void* address, std::string_view kind = calledKind()) {
-  const auto found = immortal<Descriptors>().find(address);
-  require(found != immortal<Descriptors>().end() && found->second.kind == kind);
-  return found->second;
+Descriptor descriptorOf(const void* address, std::string_view kind = calledKind()) {
+  const Tag tag = tagOf(kind);
+  require(address != nullptr && std::memcmp(address, &tag, sizeof tag) == 0);
+  Descriptor descriptor{kind};
+  const auto* next = static_cast<const std::byte*>(address) + sizeof tag;
+  for (size_t n = 0; n < kind.size(); next += kind[n++] - '0')
+    std::memcpy(&descriptor.values[n], next, static_cast<size_t>(kind[n] - '0'));
+  return descriptor;
 }
 
 Descriptor fresh(int first, uint64_t second, uint64_t third, int64_t fourth) {
@@ -157,17 +180,18 @@ int narrowed(int64_t size) {
 
 void shapeEpilogue(Call& c, const Descriptor& product, const Matmul& matmul) {
   const Element output = c.at("D").stored;
-  const auto typeOf = [&](Product attribute) {
+  const auto typeOf = [&](Product attribute, Element otherwise) {
     const auto type = static_cast<int>(product[attribute]);
-    return type != -1             ? Element::of(type)
-           : output.letter == 'i' ? c.scale
-           : output.bytes() == 1  ? Element{'b'}
-                                  : output;
+    return type == -1 ? otherwise : Element::of(type);
   };
+  const Element usual = output.letter == 'i' ? c.scale : output;
+  // With FP8 factors a bias has 16 bits: f16 beside an f16 C, and otherwise bf16.
+  const bool isFp8 = c.at("A").stored.letter == '4' || c.at("A").stored.letter == '5';
+  const Element usualBias = isFp8 ? Element{c.at("C").stored.letter == 'h' ? 'h' : 'b'} : usual;
   const int64_t epilogue = matmul.epilogue;
   require(std::ranges::count(kEpilogues, epilogue) != 0);
   if ((epilogue & (kAddBias | kBiasGradient | kSumA | kSumB)) != 0) {
-    c.at("bias").stored = typeOf(kBiasType);
+    c.at("bias").stored = typeOf(kBiasType, usualBias);
     c.array("bias", (epilogue & kSumB) != 0 ? matmul.n : matmul.m, 1, 0,
             (epilogue & kAddBias) != 0 ? Use::Read : Use::Written)
         .stride = product[kBiasStride];
@@ -175,7 +199,7 @@ void shapeEpilogue(Call& c, const Descriptor& product, const Matmul& matmul) {
   if ((epilogue & kUsesAux) == 0) return;
   const int perByte = (epilogue & (kRelu | kReluSlope)) != 0 ? 8 : 1;
   require(product[kAuxLeading] >= matmul.m && product[kAuxLeading] % (perByte == 8 ? 128 : 8) == 0);
-  c.at("aux").stored = perByte == 8 ? Element{'u'} : typeOf(kAuxType);
+  c.at("aux").stored = perByte == 8 ? Element{'u'} : typeOf(kAuxType, usual);
   c.array("aux", (matmul.m + perByte - 1) / perByte, matmul.n, product[kAuxLeading] / perByte,
           (epilogue & (kReluSlope | kGeluSlope)) != 0 ? Use::Read : Use::Written)
       .stride = product[kAuxStride] / perByte;
@@ -185,7 +209,7 @@ void shapeEpilogue(Call& c, const Descriptor& product, const Matmul& matmul) {
 std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void*, 4> layoutHandles,
                                 std::array<const void*, 6> pointers = {}) {
   Library::of(handle);
-  const Descriptor& product = descriptorOf(description, kProduct);
+  const Descriptor product = descriptorOf(description, kProduct);
   std::vector<Descriptor> layouts;
   std::vector<int64_t> values{product[kTransA], product[kTransB]};
   for (const void* scalar : {pointers[0], pointers[1]}) values.push_back(reinterpret_cast<int64_t>(scalar));
@@ -214,8 +238,12 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
   for (size_t n = 0; n < 4; ++n) {
     const auto& [rows, columns] = sizes[n] = {narrowed(layouts[n][kRows]), narrowed(layouts[n][kColumns])};
     const bool isByRows = layouts[n][kOrder] == 1;
-    Argument& matrix = c.matrix(std::string_view("ABCD").substr(n, 1), isByRows ? columns : rows,
-                                isByRows ? rows : columns, n == 3 ? Use::Written : Use::Read);
+    const int height = isByRows ? columns : rows;
+    const int width = isByRows ? rows : columns;
+    // With a leading dimension of 0, one column of C stands for all.
+    Argument& matrix = n == 2 && layouts[n][kLeading] == 0 ? c.array("C", height, std::min(width, 1), 0)
+                                                           : c.matrix(std::string_view("ABCD").substr(n, 1), height,
+                                                                      width, n == 3 ? Use::Written : Use::Read);
     matrix.isList = layouts[n][kBatchMode] == 1;
     if (n < 3) matrix.scaledBy(n == 2 ? "beta" : "alpha");
     if (n < 2 && product[kTransA + n] != 0) std::swap(sizes[n][0], sizes[n][1]);
@@ -251,37 +279,43 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
 
 Status createDescriptor(void** descriptor, int first, uint64_t second, uint64_t third, int64_t fourth) {
   return call([&] {
-    Descriptor made = fresh(first, second, third, fourth);
-    made.memory = std::make_shared<char>();
-    at(descriptor) = made.memory.get();
-    immortal<Descriptors>()[*descriptor] = std::move(made);
+    require(descriptor != nullptr);
+    std::vector<std::byte> memory(kLargestOpaque);
+    store(memory.data(), fresh(first, second, third, fourth));
+    *descriptor = memory.data();
+    immortal<Created>()[*descriptor] = std::move(memory);
   });
 }
 
-Status initDescriptor(void* descriptor, size_t /*size*/, int first, uint64_t second, uint64_t third, int64_t fourth) {
+Status initDescriptor(void* descriptor, size_t size, int first, uint64_t second, uint64_t third, int64_t fourth) {
   return call([&] {
     require(descriptor != nullptr);
-    Descriptor& kept = immortal<Descriptors>()[descriptor];
-    std::shared_ptr<char> memory = kept.memory;
-    (kept = fresh(first, second, third, fourth)).memory = std::move(memory);
+    require(size >= bytesOf(calledKind()), cudaErrorMemoryAllocation);
+    store(descriptor, fresh(first, second, third, fourth));
   });
 }
 
 Status destroyDescriptor(void* descriptor) {
-  return call([&] { require(descriptor == nullptr || immortal<Descriptors>().erase(descriptor) != 0); });
+  return call([&] {
+    if (descriptor == nullptr) return;
+    descriptorOf(descriptor);
+    explicit_bzero(descriptor, sizeof(Tag));
+    immortal<Created>().erase(descriptor);
+  });
 }
 
 Status setAttribute(void* descriptor, int attribute, const void* value, size_t size) {
   return call([&] {
-    Descriptor& kept = descriptorOf(descriptor);
-    require(size == sizeOf(kept, attribute) && value != nullptr);
-    std::memcpy(&(kept.values.data()[attribute] = 0), value, size);
+    Descriptor changed = descriptorOf(descriptor);
+    require(size == sizeOf(changed, attribute) && value != nullptr);
+    std::memcpy(&changed.values.data()[attribute], value, size);
+    store(descriptor, changed);
   });
 }
 
 Status getAttribute(void* descriptor, int attribute, void* value, size_t size, size_t* written) {
   return call([&] {
-    const Descriptor& kept = descriptorOf(descriptor);
+    const Descriptor kept = descriptorOf(descriptor);
     const size_t needed = sizeOf(kept, attribute);
     require(size == 0 ? written != nullptr : size == needed && value != nullptr);
     setIfAsked(written, needed);

@@ -5,6 +5,7 @@
 #include <library_types.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace cudaemu::cublas {
 namespace {
@@ -20,9 +21,22 @@ void axpy(Call& c) {
   c.queueBlas();
 }
 
+/// The textbook's product, which does not recover an infinity from NaN as `std::complex`'s does.
+Number times(Number a, Number b, bool isComplex) {
+  if (!isComplex) return a.real() * b.real();
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+}
+
+// OpenBLAS leaves out a product with zero, in either part of alpha. A GPU makes it, so NaN stays and infinity turns
+// NaN.
 void scal(Call& c) {
-  c.vector("x", c["incx"] > 0 ? c["n"] : 0, Use::Updated).scaledBy("alpha");
-  c.queueBlas();
+  c.vector("x", c["incx"] > 0 ? c["n"] : 0, Use::Updated);
+  c.queue([routine = c.fortran("scal")](const Problem& p) {
+    const Problem::Matrix x = p.matrix("x");
+    const Number alpha = p.scalar("alpha");
+    if (!x.type.isComplex() && std::isnormal(alpha.real())) return routine({p["n"], p["alpha"], p["x"], p["incx"]});
+    for (int i = 0, n = p.size("n"); i < n; ++i) x.set(0, i, times(alpha, x(0, i), x.type.isComplex()));
+  });
 }
 
 void copy(Call& c) {
@@ -46,21 +60,53 @@ void dot(Call& c) {
   });
 }
 
-// nrm2, asum, amax and amin.
-void reduce(Call& c) {
-  const bool isIndex = c.stem.starts_with("am");
+double magnitudeOf(Number value) { return std::abs(value.real()) + std::abs(value.imag()); }
+
+bool hasInfiniteElement(const Problem& p) {
+  const Problem::Matrix x = p.matrix("x");
+  for (int i = 0, n = p.size("n"); i < n; ++i) {
+    if (std::isinf(magnitudeOf(x(0, i)))) return true;
+  }
+  return false;
+}
+
+// nrm2 and asum.
+void measure(Call& c) {
   c.vector("x", c["incx"] > 0 ? c["n"] : 0);
-  Argument& result = c.scalar("result", Use::Written);
-  if (isIndex) result.stored = result.working = {takesWideIntegers() ? 'l' : 'j'};
-  std::string name = isIndex ? "i" : c.element.isComplex() ? std::string{c.element.real().letter} : "";
-  c.queue([isIndex, routine = Fortran(name + c.element.letter + std::string(c.stem) + '_')](const Problem& p) {
+  c.scalar("result", Use::Written);
+  const std::string prefix = c.element.isComplex() ? std::string{c.element.real().letter} : "";
+  c.queue([routine = Fortran(prefix + c.element.letter + std::string(c.stem) + '_')](const Problem& p) {
     const auto as = [&]<class Result>(Result /*type*/) -> double {
       return reinterpret_cast<Result (*)(void*, void*, void*)>(routine.address)(p["n"], p["x"], p["incx"]);
     };
-    const bool isSingle = p.call.element.real().letter == 's';
-    p.matrix("result").set(0, 0, p["x"] == nullptr ? 0 : isIndex ? as(0) : isSingle ? as(0.0F) : as(0.0));
+    double result = p["x"] == nullptr ? 0 : p.call.element.real().letter == 's' ? as(0.0F) : as(0.0);
+    if (std::isnan(result) && p.call.stem == "nrm2" && hasInfiniteElement(p)) result = HUGE_VAL;  // As `hypot` has it.
+    p.matrix("result").set(0, 0, result);
   });
 }
+
+// amax and amin: the first element that beats 0, or infinity, and all before it. NaN beats nothing.
+void search(Call& c) {
+  c.vector("x", c["incx"] > 0 ? c["n"] : 0);
+  Argument& result = c.scalar("result", Use::Written);
+  result.stored = result.working = {takesWideIntegers() ? 'l' : 'j'};
+  c.queue([isLargest = c.stem == "amax", isSingle = c.element.real().letter == 's'](const Problem& p) {
+    const Problem::Matrix x = p.matrix("x");
+    const int n = x.base == nullptr ? 0 : p.size("n");
+    int found = std::min(n, 1);
+    double best = isLargest ? 0 : HUGE_VAL;
+    for (int i = 0; i < n; ++i) {
+      const double exact = magnitudeOf(x(0, i));
+      const double size = isSingle ? static_cast<float>(exact) : exact;
+      if (!(isLargest ? size > best : size < best)) continue;
+      best = size;
+      found = i + 1;
+    }
+    p.matrix("result").set(0, 0, found);
+  });
+}
+
+void reduce(Call& c) { c.stem.starts_with("am") ? search(c) : measure(c); }
 
 // Also rotm, whose flag says which of its parameters are read.
 void rot(Call& c) {
@@ -125,22 +171,45 @@ void trmv(Call& c) {
   c.queueBlas();
 }
 
+/// A vector's elements in their order, which a negative increment reverses.
+auto elementsOf(const Problem& p, const char* name, const char* step) {
+  return [n = p.size("n"), all = p.matrix(name), isReversed = p.size(step) < 0](int64_t i) {
+    return all(0, isReversed ? n - 1 - i : i);
+  };
+}
+
+// syr, her and their packed forms. OpenBLAS skips a column whose factor is 0, where a GPU makes NaN of what is not
+// finite.
+void queueRankOneUpdate(Call& c) {
+  c.queue([routine = c.fortran(c.stem), part = triangleOf(c), isPacked = c.has("AP")](const Problem& p) {
+    const char* name = isPacked ? "AP" : "A";
+    routine({p["uplo"], p["n"], p["alpha"], p["x"], p["incx"], p[name], isPacked ? nullptr : p["lda"]});
+    const auto x = elementsOf(p, "x", "incx");
+    const Problem::Matrix a = p.matrix(name);
+    const int n = p.size("n");
+    for (int64_t column = 0, packed = 0; column < n; ++column) {
+      const int64_t first = part(column).first;
+      const int64_t end = std::min<int64_t>(part(column).second, n);
+      for (int64_t row = first; row < end && x(column) == 0.0; ++row) {
+        if (!std::isfinite(magnitudeOf(x(row)))) a.set(isPacked ? packed + row - first : row, column, {NAN, NAN});
+      }
+      packed += end - first;
+    }
+  });
+}
+
 // Updates of rank 1 and 2.
 void ger(Call& c) {
   c.vector("x", c[c.has("m") ? "m" : "n"]).scaledBy("alpha");
   if (c.has("y")) c.vector("y", c["n"]).scaledBy("alpha");
   c.has("m") ? c.matrix("A", c["m"], c["n"], Use::Updated) : half(c, Use::Updated);
+  if (!c.has("y")) return queueRankOneUpdate(c);
   if (c.stem != "syr2" || !c.element.isComplex()) return c.queueBlas();
   // BLAS has no such routine, and OpenBLAS 0.3.21's own gives wrong results.
   c.queue([part = triangleOf(c)](const Problem& p) {
     const int n = p.size("n");
-    const auto elementsOf = [&](const char* name, const char* step) {
-      return [n, all = p.matrix(name), isReversed = p.size(step) < 0](int64_t i) {
-        return all(0, isReversed ? n - 1 - i : i);
-      };
-    };
-    const auto x = elementsOf("x", "incx");
-    const auto y = elementsOf("y", "incy");
+    const auto x = elementsOf(p, "x", "incx");
+    const auto y = elementsOf(p, "y", "incy");
     const Problem::Matrix a = p.matrix("A");
     const Number alpha = p.scalar("alpha");
     for (int column = 0; column < n; ++column) {
