@@ -20,7 +20,7 @@ struct Link {
 /// What is remembered of an operation.
 struct Step {
   bool isIn(const Clock& other) const { return link.isIn(other); }
-  /// With what gates before it have turned out to follow, so far.
+  /// With what gates and sequels before it have turned out to follow, so far.
   void addTo(Clock& other) const {
     other.join(clock);
     for (const auto& predecessor : unsettled) other.join(predecessor->clock);
@@ -32,7 +32,7 @@ struct Step {
   }
 
   Clock clock;  ///< Itself included.
-  Link link;    ///< A marker is in no chain, and passes on a predecessor's.
+  Link link;    ///< A marker or a sequel is in no chain, and passes on a predecessor's.
   emulator::Operation::Kind kind{};
   uint64_t stream = 0;
   uint64_t serial = 0;
@@ -40,6 +40,7 @@ struct Step {
   std::weak_ptr<emulator::Image> image;
   const emulator::Kernel* kernel = nullptr;  ///< Valid while `image` is.
   bool releases = false;
+  bool isFromDevice = false;  ///< A sequel submitted it.
   bool isSettled = true;
   std::vector<std::shared_ptr<Step>> unsettled{};  ///< The predecessors that were not, when it was submitted.
 };

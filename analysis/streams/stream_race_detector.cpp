@@ -7,6 +7,8 @@
 #include "emulator/execution/launch.h"
 #include "emulator/memory/allocation.h"
 #include "emulator/scheduling/computation.h"
+#include "emulator/scheduling/host_call.h"
+#include "emulator/scheduling/sequel.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -50,6 +52,11 @@ bool hasReached(const emulator::Transfer* transfer, const emulator::Gate& gate) 
   return word + gate.size > transfer->to.bytes && word < transfer->to.bytes + transfer->to.span(transfer->box);
 }
 
+template <class Task>
+bool is(const Operation& operation) {
+  return operation.kind == Operation::Kind::Task && dynamic_cast<const Task*>(&operation) != nullptr;
+}
+
 }  // namespace
 
 class StreamRaceDetector::History {
@@ -57,8 +64,10 @@ class StreamRaceDetector::History {
   History(Collector& collector, Options options) : collector_(collector), options_(options) {}
 
   void submit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {
-    auto step = std::make_shared<Step>(
-        Step{host_, {}, operation.kind, operation.stream, operation.serial, operation.caller, {}});
+    const bool isFromDevice = emulator::Sequel::isSubmitting();
+    auto step = std::make_shared<Step>(Step{
+        isFromDevice ? Clock() : host_, {}, operation.kind, operation.stream, operation.serial, operation.caller, {}});
+    step->isFromDevice = isFromDevice;
     if (const auto* launch = dynamic_cast<const emulator::Launch*>(&operation)) {
       step->image = launch->kernel().image().weak_from_this();
       step->kernel = &launch->kernel();
@@ -70,14 +79,16 @@ class StreamRaceDetector::History {
       if (&predecessor == predecessors.data()) step->link = before->link;
       if (!before->isSettled) step->unsettled.push_back(std::move(before));
     }
-    step->isSettled = step->unsettled.empty() &&
-                      (operation.kind != Operation::Kind::Task || dynamic_cast<emulator::Gate*>(&operation) == nullptr);
+    step->isSettled = step->unsettled.empty() && !is<emulator::Gate>(operation) && !is<emulator::Sequel>(operation);
     operation.note = step;
     if (operation.kind == Operation::Kind::Marker) return;
-    chains_.add(*step);
+    // A sequel touches nothing itself, and leaves its predecessor's chain to the work that it submits.
+    if (!is<emulator::Sequel>(operation)) chains_.add(*step);
     ++pending_;
     if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
       watch(step, std::bind_front(hasReached, transfer));
+    if (const auto* call = dynamic_cast<const emulator::HostCall*>(&operation))
+      watch(step, [call](const emulator::Gate& gate) { return gate.mayFollowHost && call->hasBegun(); });
     if (operation.kind != Operation::Kind::Launch) return;
     if (options_.leavesLaunchesOut) watch(step, [](const emulator::Gate& gate) { return !gate.opener; });
     for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) unwatchedReaders_[input] = step;
@@ -87,10 +98,14 @@ class StreamRaceDetector::History {
 
   void unwatch(const StepPtr& step) { unfinished_.erase(step); }
 
-  /// A gate follows whatever has written its word, even what has yet to end. A launch that is left out may have.
+  /// A gate follows whatever has written its word, even what has yet to end. A launch that is left out may have,
+  /// and so may a host function.
   void open(const emulator::Gate& gate) {
     Step& step = *stepOf(gate);
-    if (gate.mayFollowHost) step.clock.join(host_);
+    if (gate.mayFollowHost) {
+      step.clock.join(host_);
+      step.clock.join(hostCalls_);
+    }
     gate.opener ? stepOf(*gate.opener)->addTo(step.clock) : step.clock.join(leftOut_);
     for (const auto& [writer, hasWritten] : unfinished_) {
       if (!step.isIn(writer->clock) && hasWritten(gate)) writer->addTo(step.clock);
@@ -143,7 +158,10 @@ class StreamRaceDetector::History {
   }
 
   void complete(const StepPtr& step) {
-    if (unfinished_.erase(step) != 0 && step->kind == Operation::Kind::Launch) step->addTo(leftOut_);
+    if (unfinished_.erase(step) != 0) {
+      if (step->kind == Operation::Kind::Launch) step->addTo(leftOut_);
+      if (step->kind == Operation::Kind::HostFunction) step->addTo(hostCalls_);
+    }
     if (--pending_ != 0) return;
     reportEarlyUses();
     forget();
@@ -194,9 +212,9 @@ class StreamRaceDetector::History {
         earlyUses_[use.allocation] = describeUseOutsideLifetime(use, edge);
       return;
     }
-    // A copy or fill that is submitted after the free is a misuse of the API, and has been reported as that.
+    // A copy or fill that the host submits after the free is a misuse of the API, and has been reported as that.
     const bool isTransfer = use.step->kind == Operation::Kind::Copy || use.step->kind == Operation::Kind::Fill;
-    if (options_.frees && !(isTransfer && use.step->serial > edge.serial))
+    if (options_.frees && !(isTransfer && !use.step->isFromDevice && use.step->serial > edge.serial))
       collector_.add(describeUseOutsideLifetime(use, edge));
   }
 
@@ -259,7 +277,8 @@ class StreamRaceDetector::History {
   std::map<const emulator::Allocation*, StepPtr> edges_;             ///< The latest allocation or free in stream order.
   std::set<const emulator::Allocation*> freed_;
   std::map<StepPtr, WriteProbe> unfinished_;
-  Clock leftOut_;  ///< The launches that have ended with no footprint.
+  Clock leftOut_;    ///< The launches that have ended with no footprint.
+  Clock hostCalls_;  ///< The host functions that have ended.
   /// Uses before the allocation wait until the device is idle. A race on the memory says more, and cancels them.
   std::map<const emulator::Allocation*, std::optional<Finding>> earlyUses_;
 };
@@ -309,6 +328,8 @@ void StreamRaceDetector::onComplete(Operation& operation) {
   }
   const std::scoped_lock lock(mutex_);
   if (const auto* gate = dynamic_cast<const emulator::Gate*>(&operation)) history_->open(*gate);
+  if (const auto* sequel = dynamic_cast<const emulator::Sequel*>(&operation); sequel != nullptr && sequel->latest())
+    stepOf(*sequel->latest())->addTo(stepOf(operation)->clock);
   history_->add(stepOf(operation), std::move(footprints));
   if (const auto* edge = dynamic_cast<const emulator::LifetimeEdge*>(&operation))
     history_->crossEdge(stepOf(operation), edge->allocation);

@@ -9,6 +9,7 @@
 
 #include "emulator/clock.h"
 #include "emulator/default_float_mode.h"
+#include "emulator/scheduling/sequel.h"
 #include "emulator/scheduling/signals_blocked.h"
 #include "emulator/tool.h"
 
@@ -50,7 +51,7 @@ void Scheduler::submit(const OperationPtr& operation, std::span<const OperationP
   acquire(lock);
   operation->serial = ++submitted_;
   ++pending_;
-  stalemate_.noteCaller();
+  if (!Sequel::isSubmitting()) stalemate_.noteCaller();
   for (Tool* tool : tools_) tool->onSubmit(*operation, predecessors);
   for (const OperationPtr& predecessor : predecessors) {
     if (!predecessor || predecessor->isComplete()) continue;
@@ -202,6 +203,16 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
   const Operation::Progress progress = operation->work();
   acquire(lock);
   --operation->workers_;
+  if (const auto* sequel =
+          progress == Operation::Progress::Waiting ? dynamic_cast<Sequel*>(operation.get()) : nullptr) {
+    if (++operation->turnsYielded_ > 1) ++yields_;  // A loop may go round until the host ends it.
+    dequeue(*operation);
+    if (sequel->latest()->isComplete()) return enqueue(operation);
+    sequel->latest()->successors_.push_back(operation);
+    ++operation->blockers_;
+    --stalemate_.runnable;
+    return;
+  }
   if (progress == Operation::Progress::Waiting) {
     ++operation->turnsYielded_;
     if (workerCount() == workersBefore) ++yields_;  // Otherwise it came back for that, and is not waiting.
@@ -225,6 +236,8 @@ void Scheduler::complete(Lock& lock, OperationPtr operation) {
     lock.unlock();
     each->finish();
     for (Tool* tool : tools_) tool->onComplete(*each);
+    if (auto* sequel = each->kind == Operation::Kind::Task ? dynamic_cast<Sequel*>(each.get()) : nullptr)
+      sequel->forget();
     each->completionTime_ = steadyNanoseconds();
     acquire(lock);
     each->complete_.store(true, std::memory_order_release);

@@ -9,6 +9,7 @@
 #include "ocelot_like/model/context.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/process.h"
+#include "ocelot_like/model/sequels.h"
 #include "ocelot_like/model/tools.h"
 
 namespace cudaemu::model {
@@ -244,28 +245,31 @@ bool usesDeviceRuntime(const emulator::Operation& operation) {
          });
 }
 
-/// A grid that has ended, whose requests are being submitted.
-struct Parent {
-  Parent(const OperationPtr& launch, uint64_t keyInItsParent) : ends{launch}, key(keyInItsParent) {
-    waitQuietlyFor(launch);
-    auto& grids = immortal<Grids>();
-    const std::scoped_lock lock(grids.mutex);
-    if (auto entry = grids.running.extract(launch.get())) requests = std::move(entry.mapped().queued);
-    std::ranges::stable_partition(requests, [](const Request& request) { return request.key != kTail; });
-  }
+std::vector<Request> takeRequestsOf(const emulator::Operation& grid) {
+  auto& grids = immortal<Grids>();
+  const std::scoped_lock lock(grids.mutex);
+  auto entry = grids.running.extract(&grid);
+  return entry.empty() ? std::vector<Request>() : std::move(entry.mapped().queued);
+}
 
-  std::vector<OperationPtr> predecessorsOf(const Request& request) {
-    if (request.key == kTail) return std::exchange(ends, {ends.front()});
-    return {ends.front(), request.replaces ? nullptr : latest[request.key], latest[request.follows]};
-  }
-  void note(uint64_t of, const OperationPtr& end) { ends.push_back(latest[of] = end); }
-
-  std::vector<OperationPtr> ends;  ///< The grid's own first.
-  uint64_t key;
-  std::vector<Request> requests;
-  size_t next = 0;
+/// Gives the operation that follows all that an ended grid asked for, or null if it asked for nothing.
+OperationPtr submitRequests(const OperationPtr& grid, Context& context, uint64_t stream) {
+  std::vector<Request> requests = takeRequestsOf(*grid);
+  if (requests.empty()) return nullptr;
+  std::ranges::stable_partition(requests, [](const Request& request) { return request.key != kTail; });
+  std::vector<OperationPtr> ends{grid};
   std::map<uint64_t, OperationPtr> latest;
-};
+  for (const Request& request : requests) {
+    const Placement own{context, stream,
+                        request.key == kTail ? std::exchange(ends, {grid})
+                                             : std::vector{grid, request.replaces ? nullptr : latest[request.key],
+                                                           latest[request.follows]}};
+    const OperationPtr child =
+        request.make ? own.submit(request.make(grid->caller)) : submitMarker(own.predecessors, stream);
+    ends.push_back(latest[request.key] = submitDescendants(child, own));
+  }
+  return submitMarker(ends, stream);
+}
 
 }  // namespace
 
@@ -295,29 +299,13 @@ void addDeviceRuntime(emulator::Machine& machine) {
   }
 }
 
-// A chain of tail launches may be very long, so this keeps its own stack.
 OperationPtr submitDescendants(const OperationPtr& launch, const Placement& placement) {
   if (!usesDeviceRuntime(*launch)) return launch;
-  for (std::vector<Parent> parents{{launch, 0}};;) {
-    Parent& parent = parents.back();
-    if (parent.next == parent.requests.size()) {
-      OperationPtr end = submitMarker(parent.ends, placement.stream);
-      const uint64_t key = parent.key;
-      parents.pop_back();
-      if (parents.empty()) return end;
-      parents.back().note(key, end);
-      continue;
-    }
-    const Request& request = parent.requests[parent.next++];
-    const Placement own{placement.context, placement.stream, parent.predecessorsOf(request)};
-    const OperationPtr child =
-        request.make ? own.submit(request.make(launch->caller)) : submitMarker(own.predecessors, own.stream);
-    if (usesDeviceRuntime(*child)) {
-      parents.emplace_back(child, uint64_t{request.key});
-    } else {
-      parent.note(request.key, child);
-    }
-  }
+  // The program may unload the module meanwhile. The second call finds no requests, and ends the sequel.
+  const auto next = [launch, &context = placement.context, stream = placement.stream,
+                     image = dynamic_cast<const Launch&>(*launch).kernel().image().shared_from_this()](
+                        const OperationPtr& /*latest*/) { return submitRequests(launch, context, stream); };
+  return submitSequel({placement.context, placement.stream, {launch}}, launch->caller, next);
 }
 
 }  // namespace cudaemu::model

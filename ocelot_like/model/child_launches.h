@@ -10,8 +10,7 @@ namespace cudaemu::model {
 
 void addDeviceRuntime(emulator::Machine& machine);
 
-/// Gives the operation that follows `launch`, which is submitted, and all its descendants. If its kernel uses the
-/// device runtime, this waits for it to learn what they are.
+/// Gives the operation that follows `launch`, which is submitted, and all its descendants.
 emulator::OperationPtr submitDescendants(const emulator::OperationPtr& launch, const Placement& placement);
 
 }  // namespace cudaemu::model

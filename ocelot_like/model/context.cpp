@@ -171,7 +171,7 @@ void Context::reset() {
   waitFor(join());
   device.flushPrinted();
   Object::retireAllOf(*this);
-  reportLeaks(*this);
+  reportLeaks(*this, true);
   releaseAllOf(*this);
   kernels.clear();
   images.clear();

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "emulator/builtins/builtins.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/model/kernels.h"
 #include "ocelot_like/model/memory.h"
 #include "ocelot_like/model/process.h"
+#include "ocelot_like/model/sequels.h"
 #include "ocelot_like/model/stream.h"
 #include "ocelot_like/model/tools.h"
 
@@ -146,6 +148,7 @@ std::shared_ptr<Graph> Graph::copy() const {
     for (std::shared_ptr<Graph>& inner : graphsIn(work)) inner = inner->copy();
     Node& twin = clone->add(std::move(work), node->site, node->context, {});
     twin.original = node->handle();
+    twin.isEnabled = node->isEnabled;
     twins[node.get()] = &twin;
   }
   for (const auto& node : nodes) {
@@ -203,16 +206,19 @@ OperationPtr Graph::submit(const Placement& placement) const {
   return submitMarker(all, placement.stream);
 }
 
-OperationPtr submitConditional(const ConditionalWork& work, const Placement& placement) {
-  OperationPtr last = submitMarker(placement.predecessors, placement.stream);
-  do {
-    waitQuietlyFor(last);
-    const unsigned value = work.condition->value;
-    const size_t chosen = work.type == cudaGraphCondTypeSwitch ? value : value == 0 ? 1 : 0;
-    if (chosen >= work.bodies.size() || placement.context.stickyError() != cudaSuccess) break;
-    last = work.bodies[chosen]->submit({placement.context, placement.stream, {last}});
-  } while (work.type == cudaGraphCondTypeWhile);
-  return last;
+OperationPtr submitConditional(const ConditionalWork& work, const emulator::HostStack& site,
+                               const Placement& placement) {
+  ConditionalWork launched = work;  // What the program changes from now on is for later launches.
+  for (std::shared_ptr<Graph>& body : launched.bodies) body = body->copy();
+  auto next = [launched = std::move(launched), &context = placement.context, stream = placement.stream,
+               hasRun = false](const OperationPtr& latest) mutable -> OperationPtr {
+    const unsigned value = launched.condition->value;
+    const size_t chosen = launched.type == cudaGraphCondTypeSwitch ? value : value == 0 ? 1 : 0;
+    const bool isOver = std::exchange(hasRun, true) && launched.type != cudaGraphCondTypeWhile;
+    if (isOver || chosen >= launched.bodies.size() || context.stickyError() != cudaSuccess) return nullptr;
+    return launched.bodies[chosen]->submit({context, stream, {latest}});
+  };
+  return submitSequel(placement, site, std::move(next));
 }
 
 void addGraphBuiltins(emulator::Machine& machine) { machine.builtins["cudaGraphSetConditional"] = setConditional; }
@@ -236,10 +242,13 @@ void Executable::launch(cudaStream_t stream) {
     if (const auto* work = std::get_if<ConditionalWork>(&node.work)) conditions.push_back(work->condition);
   });
   if (queue->capture && !graph->isUnique()) return void(queue->enqueue(ChildWork{graph->copy()}));
-  if (!conditions.empty()) waitQuietlyFor(lastRun_);
-  for (const auto& condition : conditions) condition->value = condition->valueAtLaunch.value_or(condition->value);
+  const auto resetConditions = [conditions](const OperationPtr& /*latest*/) {
+    for (const auto& condition : conditions) condition->value = condition->valueAtLaunch.value_or(condition->value);
+    return OperationPtr();
+  };
   lastRun_ = queue->enqueueDirectly([&](Placement placement) {
     if (lastRun_) placement.predecessors.push_back(lastRun_);
+    if (!conditions.empty()) placement.predecessors = {submitSequel(placement, caller(), resetConditions)};
     return graph->submit(placement);
   });
 }

@@ -99,8 +99,9 @@ class Executable : public Object {
   emulator::OperationPtr lastRun_;
 };
 
-/// Waits for the predecessors and each round of a loop, since only then is it known what to submit.
-emulator::OperationPtr submitConditional(const ConditionalWork& work, const Placement& placement);
+/// The bodies are submitted as the device gets to them, since only then is it known which will run, and how often.
+emulator::OperationPtr submitConditional(const ConditionalWork& work, const emulator::HostStack& site,
+                                         const Placement& placement);
 
 /// Supplies `cudaGraphSetConditional` to device code.
 void addGraphBuiltins(emulator::Machine& machine);

@@ -21,6 +21,8 @@ using emulator::Allocation;
 using emulator::MemoryKind;
 
 constexpr uint64_t kPoolChunk = 32 << 20;
+/// Memory that a GPU would use again still has addresses of its own here, so the host may run only so far ahead.
+constexpr uint64_t kMostReusable = uint64_t{1} << 40;
 
 struct Accounts {
   using Place = std::tuple<bool, int, cudaMemAllocationType>;
@@ -31,6 +33,8 @@ struct Accounts {
   std::map<Place, std::shared_ptr<Pool>> defaultPools;
   std::map<Place, cudaMemPool_t> chosenPools;
   std::map<int, uint64_t> mostGraphBytes;
+  /// By device: what a queued free will give back, and what graphs hold between launches. Workers lower it.
+  std::map<int, std::atomic<uint64_t>> reusable;
 };
 
 Accounts& accounts() { return immortal<Accounts>(); }
@@ -45,6 +49,26 @@ Accounts::Place placeOf(cudaMemLocation location, cudaMemAllocationType type) {
   return {isDevice, isDevice ? location.id : 0, type};
 }
 
+/// Frees in stream order. From the call on, a GPU's pool counts the bytes as free.
+class QueuedRelease : public emulator::Release {
+ public:
+  QueuedRelease(const emulator::HostStack& site, Allocation& freed)
+      : Release(site, machine().memory, freed),
+        reusable_(accounts().reusable[freed.device]),
+        size_(freed.kind == MemoryKind::Device ? freed.size : 0) {
+    reusable_ += size_;
+  }
+
+ private:
+  void finish() override { reusable_ -= size_; }
+
+  std::atomic<uint64_t>& reusable_;
+  uint64_t size_;
+};
+
+/// Whether it outlives its context, as stream-ordered memory does.
+bool belongsToDevice(const Holding& holding) { return holding.pool || holding.outstanding; }
+
 Holding& hold(MemoryKind kind, uint64_t size, unsigned flags, Context& context, int ordinal) {
   require(kind != MemoryKind::Device || size <= freeDeviceBytes(ordinal), cudaErrorMemoryAllocation);
   Allocation* allocation =
@@ -58,6 +82,7 @@ Holding& hold(MemoryKind kind, uint64_t size, unsigned flags, Context& context, 
 Allocation& drop(const Holding& holding) {
   Allocation& allocation = *holding.allocation;
   if (holding.pool) holding.pool->used -= allocation.size;
+  if (holding.graphMemory != nullptr && !holding.outstanding) accounts().reusable[allocation.device] -= allocation.size;
   accounts().advice.erase(allocation.base);
   const auto entry = accounts().holdings.extract(allocation.base);
   return allocation;
@@ -138,6 +163,7 @@ GraphMemory::GraphMemory(const cudaMemAllocNodeParams& wanted) : parameters(want
   placeOf(location, wanted.poolProps.allocType);
   Holding& holding = hold(MemoryKind::Device, wanted.bytesize, 0, Context::current(), location.id);
   holding.graphMemory = this;
+  accounts().reusable[location.id] += wanted.bytesize;
   parameters.dptr = pointerTo(holding);
   parameters.accessDescs = nullptr;
   parameters.accessDescCount = 0;
@@ -170,7 +196,10 @@ void GraphMemory::setOutstanding(bool outstanding) {
   const std::shared_ptr<GraphMemory> self = shared_from_this();
   const auto found = accounts().holdings.find(addressOf(parameters.dptr));
   require(found != accounts().holdings.end());
+  if (outstanding == (found->second.outstanding != nullptr)) return;
   found->second.outstanding = outstanding ? self : nullptr;
+  std::atomic<uint64_t>& reusable = accounts().reusable[found->second.allocation->device];
+  outstanding ? reusable -= parameters.bytesize : reusable += parameters.bytesize;
 }
 
 void* allocate(MemoryKind kind, uint64_t size, unsigned flags) {
@@ -192,6 +221,10 @@ void* allocateAsync(uint64_t size, const std::shared_ptr<Pool>& pool, Stream& st
   const bool isDevice = properties.location.type == cudaMemLocationTypeDevice;
   MemoryKind kind = isDevice ? MemoryKind::Device : MemoryKind::Pinned;
   if (properties.allocType == cudaMemAllocationTypeManaged) kind = MemoryKind::Managed;
+  if (accounts().reusable[stream.context.device.ordinal] > kMostReusable) {
+    waitQuietlyFor(stream.last());
+    if (machine().scheduler.isIdle()) machine().memory.trim();
+  }
   void* pointer = nullptr;
   stream.enqueueDirectly([&](const Placement& placement) {
     Holding& holding =
@@ -236,8 +269,9 @@ void releaseAsync(void* pointer, Stream& stream) {
     machine().memory.trim();
   }
   queued.insert(allocation.base);
-  const auto operation = std::make_shared<emulator::Release>(caller(), machine().memory, allocation);
-  stream.enqueueDirectly([&](const Placement& placement) { return placement.submit(operation); });
+  stream.enqueueDirectly([&](const Placement& placement) {
+    return placement.submit(std::make_shared<QueuedRelease>(caller(), allocation));
+  });
 }
 
 void registerHost(void* start, uint64_t size, unsigned flags) {
@@ -285,7 +319,10 @@ Advice& adviceFor(const void* pointer, uint64_t size) {
 }
 
 uint64_t freeDeviceBytes(int ordinal) {
-  return gpu().memoryBytes() - std::min(gpu().memoryBytes(), machine().memory.bytesInUse(ordinal, MemoryKind::Device));
+  // In this order, a free that lands between the two readings cannot make the device look fuller.
+  const uint64_t reusable = accounts().reusable[ordinal];
+  const uint64_t mapped = machine().memory.bytesInUse(ordinal, MemoryKind::Device);
+  return gpu().memoryBytes() - std::min(gpu().memoryBytes(), mapped - std::min(mapped, reusable));
 }
 
 uint64_t graphBytes(int ordinal) {
@@ -298,10 +335,11 @@ uint64_t graphBytes(int ordinal) {
 
 uint64_t& mostGraphBytes(int ordinal) { return accounts().mostGraphBytes[ordinal]; }
 
-void reportLeaks(const Context& context) {
+void reportLeaks(const Context& context, bool isReset) {
   if (!configuration().checkLeaks || context.stickyError() != cudaSuccess) return;
   for (const Allocation* allocation : machine().memory.liveAllocations()) {
     const Holding* holding = holdingOf(*allocation);
+    if (isReset && holding != nullptr && belongsToDevice(*holding)) continue;
     const bool leaks = holding == nullptr
                            ? allocation->kind == MemoryKind::Heap && allocation->device == context.device.ordinal
                            : holding->context == &context && allocation->kind != MemoryKind::Registered &&
@@ -318,6 +356,7 @@ void releaseAllOf(const Context& context) {
   }
   for (Allocation* allocation : machine().memory.liveAllocations()) {
     if (const Holding* holding = holdingOf(*allocation); holding != nullptr && holding->context == &context) {
+      if (belongsToDevice(*holding)) continue;
       machine().memory.free(drop(*holding), origin);
     } else if (isPrimary && allocation->kind == MemoryKind::Heap && allocation->device == context.device.ordinal) {
       machine().memory.free(*allocation, origin);

@@ -89,7 +89,8 @@ uint64_t freeDeviceBytes(int ordinal);
 uint64_t graphBytes(int ordinal);
 uint64_t& mostGraphBytes(int ordinal);
 
-void reportLeaks(const Context& context);
+/// A reset leaves what pools and graphs have given out, so that has not leaked yet.
+void reportLeaks(const Context& context, bool isReset = false);
 void releaseAllOf(const Context& context);
 
 }  // namespace cudaemu::model

@@ -70,7 +70,7 @@ OperationPtr Stream::enqueueDirectly(const std::function<OperationPtr(Placement)
   throttle();
   const OperationPtr before = last_;
   OperationPtr end = submit({context, id, predecessors()});
-  // A conditional node waits as it is submitted, which lets another thread use the stream.
+  // A sequel may wait as it is submitted, which lets another thread use the stream.
   last_ = last_ == before ? end : submitMarker(std::array{last_, end}, id);
   return end;
 }

@@ -1,7 +1,9 @@
 #include "ocelot_like/model/work.h"
 
 #include "emulator/memory/address_space.h"
+#include "emulator/scheduling/host_call.h"
 #include "emulator/scheduling/scheduler.h"
+#include "emulator/scheduling/sequel.h"
 #include "ocelot_like/model/graph.h"
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/host_function.h"
@@ -24,7 +26,8 @@ struct Submitter {
   /// A graph's node was validated when it was made, but since then its memory may have been freed, or mapped anew.
   emulator::Strided current(emulator::Strided side, bool writes) const {
     const emulator::Allocation* old = side.allocation;
-    if (old == nullptr) return side;
+    // The host's books run ahead of a sequel, which is at the device's time. The stream checker judges a later free.
+    if (old == nullptr || (emulator::Sequel::isSubmitting() && old->accessible == old->size)) return side;
     if (const Holding* holding = holdingOf(*old)) {
       if (holding->graphMemory == nullptr || holding->outstanding) return side;
     } else if (!isReleased(*old)) {
@@ -62,7 +65,7 @@ struct Submitter {
   OperationPtr operator()(const KernelWork& work) const { return submitLaunch(work, site, placement); }
   OperationPtr operator()(const LibraryWork& work) const { return placement.submit(work.make(site)); }
   OperationPtr operator()(const ChildWork& work) const { return work.graph->submit(placement); }
-  OperationPtr operator()(const ConditionalWork& work) const { return submitConditional(work, placement); }
+  OperationPtr operator()(const ConditionalWork& work) const { return submitConditional(work, site, placement); }
   OperationPtr operator()(const EventRecord& work) const { return work.event->recorded = marker(); }
 
   OperationPtr operator()(const CopyWork& work) const {
@@ -82,7 +85,7 @@ struct Submitter {
       call();
       isInHostFunction = false;
     };
-    return placement.submit(std::make_shared<emulator::Callback>(emulator::Operation::Kind::HostFunction, site, body));
+    return placement.submit(std::make_shared<emulator::HostCall>(site, body));
   }
 
   OperationPtr operator()(const EventWait& work) const {

@@ -226,11 +226,11 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
   return call([&] { executableOf(graphExec)->launch(stream); });
 }
 
-/// An executable graph is always ready to launch.
+/// An executable graph is always ready to launch, so an upload only takes its place in the stream.
 cudaError_t cudaGraphUpload(cudaGraphExec_t graphExec, cudaStream_t stream) {
   return call([&] {
     executableOf(graphExec);
-    Stream::of(stream);
+    if (const auto queue = Stream::of(stream); !queue->capture) queue->enqueue(NoWork{});
   });
 }
 

@@ -53,6 +53,12 @@ bool isReusePolicy(cudaMemPoolAttr attribute) {
   return attribute >= cudaMemPoolReuseFollowEventDependencies && attribute <= cudaMemPoolReuseAllowInternalDependencies;
 }
 
+/// For a call that moves nothing here. It still orders the legacy stream with the others, and no graph can hold it.
+void takePlaceIn(Stream& stream) {
+  stream.requireNoCapture();
+  stream.enqueue(NoWork{});
+}
+
 }  // namespace
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
@@ -159,8 +165,9 @@ CUDAEMU_EXPORT cudaError_t cudaMemPrefetchAsync_v2(const void* pointer, size_t c
                                                    unsigned flags, cudaStream_t stream) {
   return call([&] {
     require(flags == 0);
-    Stream::of(stream);
+    const auto queue = Stream::of(stream);
     adviceFor(pointer, count).lastPrefetch = validated(location);
+    takePlaceIn(*queue);
   });
 }
 
@@ -188,6 +195,7 @@ cudaError_t cudaMemDiscardBatchAsync(void** dptrs, size_t* sizes, size_t count, 
   return call([&] {
     require(flags == 0 && count != 0 && Stream::of(stream)->kind != Stream::Kind::Legacy);
     for (size_t n = 0; n < count; ++n) adviceFor(listOf(dptrs, count)[n], listOf(sizes, count)[n]);
+    takePlaceIn(*Stream::of(stream));
   });
 }
 
@@ -258,9 +266,10 @@ cudaError_t cudaMemRangeGetAttributes(void** data, size_t* dataSizes, cudaMemRan
 /// With concurrent managed access, attachment restricts nothing.
 cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void* devPtr, size_t length, unsigned flags) {
   return call([&] {
-    Stream::of(stream);
+    const auto queue = Stream::of(stream);
     adviceFor(devPtr, std::max<size_t>(length, 1));
     require(flags == cudaMemAttachGlobal || flags == cudaMemAttachHost || flags == cudaMemAttachSingle);
+    takePlaceIn(*queue);
   });
 }
 

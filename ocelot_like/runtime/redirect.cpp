@@ -10,6 +10,7 @@
 
 #include "ocelot_like/interposed/interpose.h"
 #include "ocelot_like/model/elf_file.h"
+#include "ocelot_like/model/tools.h"
 #include "ocelot_like/runtime/api.h"
 #include "ocelot_like/runtime/entry_points.h"
 
@@ -49,10 +50,18 @@ bool redirect(const ElfFile& file, uintptr_t bias) {
   return true;
 }
 
+/// A non-blocking stream need not follow launches that were made before it was, so those must be watched in full too.
+void foreseeStreams(const ElfFile& file) {
+  using namespace std::string_view_literals;
+  static constexpr std::array kMakers{"cudaStreamCreateWith"sv, "cuStreamCreate"sv};
+  if (file.uses(kMakers)) model::noteConcurrency();
+}
+
 }  // namespace
 
 void redirectProgram() {
   const ElfFile file("/proc/self/exe");
+  foreseeStreams(file);
   if (redirect(file, _r_debug.r_map->l_addr) || !file.hidesRuntime()) return;
   call([] {
     model::giveUp(std::string(program_invocation_short_name) +
@@ -71,6 +80,7 @@ CUDAEMU_EXPORT void __gmon_start__() {  // NOLINT(*-reserved-identifier)
   if (dladdr1(__builtin_return_address(0), &info, reinterpret_cast<void**>(&library), RTLD_DL_LINKMAP) != 0 &&
       library->l_name[0] != 0 && info.dli_fbase != &__ehdr_start) {
     const cudaemu::model::ElfFile file(library->l_name);
+    cudaemu::runtime::foreseeStreams(file);
     cudaemu::runtime::redirect(file, library->l_addr);
     cudaemu::interposed::interpose(file, *library);
   }
