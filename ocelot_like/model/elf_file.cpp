@@ -37,6 +37,17 @@ void addSections(std::vector<std::string>& texts, const ElfFile& file) {
   }
 }
 
+/// Whether x86-64 code seems to hold a `call`, `jmp` or `lea` of a place in it. Each ends in the distance from its end.
+bool refersTo(std::span<const char> code, uint64_t place) {
+  for (size_t at = 2; at + sizeof(int32_t) <= code.size(); ++at) {
+    int32_t distance = 0;
+    std::memcpy(&distance, &code[at], sizeof distance);
+    if (at + sizeof distance + static_cast<uint64_t>(distance) != place) continue;
+    if (code[at - 1] == '\xe8' || code[at - 1] == '\xe9' || code[at - 2] == '\x8d') return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 ElfFile::ElfFile(const char* path) {
@@ -98,15 +109,8 @@ bool ElfFile::uses(std::span<const std::string_view> prefixes) const {
   });
   forEachFunction(SHT_SYMTAB, [&](std::string_view name, const Elf64_Sym& symbol) {
     if (isUsed || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= sections_.size() || !isMeant(name)) return;
-    // A call, a jump and a `lea` all end in the distance from their end to the function.
     const Elf64_Shdr section = sections_[symbol.st_shndx];
-    const std::span<const char> code = slice(section.sh_offset, section.sh_size);
-    const auto place = static_cast<uint32_t>(symbol.st_value - section.sh_addr);
-    for (size_t end = sizeof(uint32_t); end <= code.size() && !isUsed; ++end) {
-      uint32_t distance = 0;
-      std::memcpy(&distance, &code[end - sizeof distance], sizeof distance);
-      isUsed = static_cast<uint32_t>(end + distance) == place;
-    }
+    isUsed = refersTo(slice(section.sh_offset, section.sh_size), symbol.st_value - section.sh_addr);
   });
   return isUsed;
 }

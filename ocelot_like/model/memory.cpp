@@ -174,9 +174,13 @@ GraphMemory::~GraphMemory() {
   const auto found = accounts().holdings.find(addressOf(parameters.dptr));
   if (found == accounts().holdings.end()) return;
   const Placement afterAll{*found->second.context, 0, {found->second.context->join()}};
-  const auto free = [&allocation = drop(found->second), origin = emulator::Origin{caller()}] {
+  Allocation& dropped = drop(found->second);
+  std::atomic<uint64_t>& reusable = accounts().reusable[dropped.device];
+  reusable += dropped.size;
+  const auto free = [&allocation = dropped, &reusable, size = dropped.size, origin = emulator::Origin{caller()}] {
     // If a free node has freed it, that is the place to name.
     machine().memory.free(allocation, std::exchange(allocation.isFreed, false) ? allocation.freed : origin);
+    reusable -= size;
   };
   afterAll.submit(std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, caller(), free));
 }

@@ -15,7 +15,6 @@
 #include "ocelot_like/model/elf_file.h"
 #include "ocelot_like/model/gpu.h"
 #include "ocelot_like/model/process.h"
-#include "ocelot_like/model/thread_state.h"
 #include "ocelot_like/model/toolkit.h"
 #include "ptx/error.h"
 #include "ptx/fatbin.h"
@@ -102,7 +101,7 @@ JitLog::JitLog(std::span<const cudaJitOption> options, std::span<void*> values) 
 }
 
 void JitLog::fail(cudaError_t error, std::string_view message, Run run) const {
-  const std::string said = fmt::format("{} cannot load its image: {}", thisThread().call.name, message);
+  const std::string said = fmt::format("cannot load a module: {}", message);
   run == Run::Complete ? config::say("note: " + said) : collector().addIncomplete(said);
   if (!errors_.empty()) {
     const size_t size = message.copy(errors_.data(), errors_.size() - 1);

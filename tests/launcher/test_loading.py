@@ -82,7 +82,7 @@ def test_no_call_loads_later_ptx(load, later, call):
     for image, target in [(ptx("sm_100f"), "sm_100f"), (later / "later.fatbin", "sm_120"), (later / "later.cubin", "sm_100a")]:
         error, status, said = load(call, image)
         assert (error in (INVALID_PTX, NO_BINARY), status) == (True, 69)
-        assert f"cannot load its image: its PTX is for {target}," in said
+        assert f"cannot load a module: its PTX is for {target}," in said
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_the_reported_device_decides(load, target, device, loads):
 @pytest.mark.parametrize(
     ("body", "status", "why"),
     [
-        ("frob;", 0, "note: cuModuleLoadData cannot load its image: its PTX is broken at 5:14: unknown instruction 'frob'"),
+        ("frob;", 0, "note: cannot load a module: its PTX is broken at 5:14: unknown instruction 'frob'"),
         ("{" * 300 + "}" * 300, 69, "nested more than 200 deep"),
         (".novelty;", 69, "its PTX cannot be read at 5:14"),
     ],

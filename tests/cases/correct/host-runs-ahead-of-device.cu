@@ -89,6 +89,9 @@ int main() {
     cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
     scratch();
     cudaStreamEndCapture(stream, &graph);
+    cudaGraphDestroy(graph);
+    void* memory;
+    cudaMallocAsync(&memory, 1, stream), cudaFreeAsync(memory, stream);
   });
 
   char *pooled, byte = 0;
