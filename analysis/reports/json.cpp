@@ -216,7 +216,8 @@ std::string toJson(const std::vector<KernelTime>& times) {
 }
 
 Report reportFromJson(std::string_view text) {
-  const json::value value = json::parse(text);
+  json::value value = json::parse(text);
+  if (text.find(R"(\\x)") != std::string_view::npos) restoreBytes(value);
   if (!value.is_object() || !value.get_object().contains("verdict") || !value.get_object().contains("version"))
     throw std::runtime_error("it has no version or no verdict");
   if (value.at("version") != kVersion)

@@ -6,6 +6,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "analysis/edit_distance.h"
+#include "analysis/json_text.h"
 #include "analysis/reports/sources.h"
 #include "analysis/source/names.h"
 #include "ocelot_like/config/document.h"
@@ -30,7 +31,7 @@ Suppression readRule(const json::value& entry) {
     if (key != name) throw Error(fmt::format("unknown key {}; the nearest valid one is {}", key, name));
     if (!member.value().is_string())
       throw Error(fmt::format("{} must be a string, not {}", key, json::serialize(member.value())));
-    rule.*field = member.value().get_string();
+    rule.*field = analysis::withBytesRestored(member.value().get_string());
   }
   if (rule.patterns().empty()) throw Error(R"(it has no pattern; to hide every finding, write "kind": "*")");
   if (rule.kind == analysis::kIncompleteKind &&
