@@ -7,17 +7,6 @@
 
 namespace cudaemu::config {
 
-/// Holds the launcher's whole configuration, which a process then uses in place of any file.
-inline constexpr const char* kSettingsVariable = "CUDAEMU_SETTINGS";
-/// Names the folder in which each process keeps its report up to date, for the launcher to merge.
-inline constexpr const char* kRunFolderVariable = "CUDAEMU_RUN_FOLDER";
-/// Names the file of the outermost launcher's `Roster`.
-inline constexpr const char* kRosterVariable = "CUDAEMU_ROSTER";
-/// Under `cudaemu build`, names the launcher, to which the library hands any nvcc that starts.
-inline constexpr const char* kNvccWrapperVariable = "CUDAEMU_NVCC_WRAPPER";
-/// Names the nvcc that `cudaemu nvcc` runs, in place of the one on the path.
-inline constexpr const char* kNvccVariable = "CUDAEMU_NVCC";
-
 inline constexpr const char* kNoLaunch = "no kernel was launched, and --require-launch asks for one";
 
 /// A name for this process's report in a launcher's folder.

@@ -31,7 +31,8 @@ void makeWritableFolder(const std::string& folder) {
   fs::remove(probe, error);
 }
 
-/// Lets processes that share a configuration write different files.
+}  // namespace
+
 std::string expandPlaceholders(std::string_view name) {
   std::string result;
   while (!name.empty()) {
@@ -50,8 +51,6 @@ std::string expandPlaceholders(std::string_view name) {
   }
   return result;
 }
-
-}  // namespace
 
 void prepareOutputs(Configuration& configuration) {
   std::error_code ignored;

@@ -14,6 +14,9 @@ inline constexpr std::array<std::pair<std::string_view, TraceSettings Configurat
     {"accelsim", &Configuration::accelSimTrace},
 }};
 
+/// Lets processes that share a configuration write different files.
+std::string expandPlaceholders(std::string_view name);
+
 /// Makes the paths absolute, since programs change their working folders; makes the trace folders; and loads the
 /// plugins. Throws Error if any of that cannot be done.
 void prepareOutputs(Configuration& configuration);

@@ -14,6 +14,7 @@
 
 #include "analysis/findings/text.h"
 #include "ocelot_like/config/cores.h"
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/witness.h"
 
@@ -41,6 +42,7 @@ struct Seat {
   std::atomic<Clock::rep> busyUntil;  ///< It lapses, so a process that dies soon stops counting.
   std::atomic<int> openLaunches;
   std::atomic<Roster::Standing> standing;
+  size_t run;  ///< The hash of its run folder.
   Label process;
   Label activity;  ///< Only ever shown, so a torn one does no harm.
 };
@@ -48,6 +50,8 @@ struct Seat {
 flock lockOn(unsigned seat) {
   return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = seat, .l_len = 1, .l_pid = 0};
 }
+
+size_t hashOf(const char* folder) { return folder == nullptr ? 0 : std::hash<std::string_view>()(folder); }
 
 ino_t inodeOf(int descriptor) {
   struct stat status{};
@@ -70,7 +74,7 @@ struct Roster::Page {
 Roster::Roster(int descriptor, Page* page) : descriptor_(descriptor), page_(page), inode_(inodeOf(descriptor)) {}
 
 Roster::~Roster() {
-  if (seat_ == 0) page_->isClosed = true;
+  if (seat_ == 0 && innerRun_ == 0) page_->isClosed = true;
   munmap(page_, sizeof(Page));
   close(descriptor_);
 }
@@ -92,8 +96,16 @@ std::unique_ptr<Roster> Roster::create(const std::string& path) {
   return roster;
 }
 
+std::unique_ptr<Roster> Roster::visit(const std::string& runFolder) {
+  const char* path = runVariable(kRosterVariable);
+  std::unique_ptr<Roster> roster = path == nullptr ? nullptr : map(open(path, O_RDWR | O_CLOEXEC));
+  if (!roster) throw Error("cannot reach the launcher that this one runs under");
+  roster->innerRun_ = hashOf(runFolder.c_str());
+  return roster;
+}
+
 std::unique_ptr<Roster> Roster::join() {
-  const char* path = std::getenv(kRosterVariable);
+  const char* path = runVariable(kRosterVariable);
   std::unique_ptr<Roster> roster = path == nullptr ? nullptr : map(open(path, O_RDWR | O_CLOEXEC));
   for (unsigned seat = 1; roster && seat < kSeats; ++seat) {
     if (roster->takeSeat(seat)) return roster;
@@ -122,12 +134,15 @@ bool Roster::takeSeat(unsigned seat) {
     fcntl(descriptor_, F_SETLK, &lock);
     return false;
   }
+  taken.run = hashOf(runVariable(kRunFolderVariable));
   taken.openLaunches = 0;
   taken.standing = Standing::Working;
   taken.process.set(analysis::toText(thisProcess()));
   for (unsigned used = page_->used; used <= seat && !page_->used.compare_exchange_weak(used, seat + 1);) continue;
   return true;
 }
+
+bool Roster::concernsThisRun(unsigned seat) const { return innerRun_ == 0 || page_->seats[seat].run == innerRun_; }
 
 pid_t Roster::holderOf(unsigned seat) const {
   flock lock = lockOn(seat);
@@ -168,7 +183,7 @@ Progress Roster::progress() const {
 std::vector<pid_t> Roster::members() const {
   std::vector<pid_t> alive;
   for (unsigned seat = 1; seat < page_->usedSeats().size(); ++seat) {
-    if (const pid_t holder = holderOf(seat); holder > 0) alive.push_back(holder);
+    if (const pid_t holder = holderOf(seat); holder > 0 && concernsThisRun(seat)) alive.push_back(holder);
   }
   return alive;
 }
@@ -176,6 +191,7 @@ std::vector<pid_t> Roster::members() const {
 std::vector<std::string> Roster::losses() const {
   std::vector<std::string> reasons;
   for (unsigned n = 1; n < page_->usedSeats().size(); ++n) {
+    if (!concernsThisRun(n)) continue;
     const Seat& seat = page_->seats[n];
     if (seat.standing == Standing::Failing) {
       reasons.push_back(fmt::format("{}: cudaemu could not start, or save its report, in {}; its stderr says why",

@@ -25,6 +25,8 @@ class Roster {
 
   /// For the launcher. Throws Error.
   static std::unique_ptr<Roster> create(const std::string& path);
+  /// For a launcher within another, which sees only the processes of its own run folder. Throws Error.
+  static std::unique_ptr<Roster> visit(const std::string& runFolder);
   /// This process's, which the first call joins. Null without a launcher, or with no seat left.
   static Roster* own() noexcept;
   /// Does nothing without a launcher.
@@ -55,6 +57,7 @@ class Roster {
   static std::unique_ptr<Roster> map(int descriptor);
   static std::unique_ptr<Roster> join();
   bool takeSeat(unsigned seat);
+  bool concernsThisRun(unsigned seat) const;
   /// -1 if the seat is free.
   pid_t holderOf(unsigned seat) const;
 
@@ -62,6 +65,7 @@ class Roster {
   Page* page_;
   ino_t inode_ = 0;
   unsigned seat_ = 0;  ///< The launcher has the first.
+  size_t innerRun_ = 0;
 };
 
 }  // namespace cudaemu::config

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "analysis/findings/text.h"
+#include "ocelot_like/config/environment.h"
 
 namespace cudaemu::config {
 namespace {
@@ -35,7 +36,7 @@ analysis::Witness describeProcess() {
   std::map<std::string, std::string> environment = firstEnvironment();
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), HOST_NAME_MAX);
-  analysis::Witness witness{environment["CUDAEMU_TEST"], commandLine(), host.data()};
+  analysis::Witness witness{environment[kTestVariable], commandLine(), host.data()};
   if (const std::string& test = environment["PYTEST_CURRENT_TEST"]; witness.test.empty())
     witness.test = test.substr(0, test.rfind(" ("));
   for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {

@@ -9,6 +9,7 @@
 
 #include "ocelot_like/driver/api.h"
 #include "ocelot_like/driver/entry_points.h"
+#include "ocelot_like/model/closed_libraries.h"
 #include "ocelot_like/model/context.h"
 #include "ocelot_like/model/elf_file.h"
 #include "ocelot_like/model/gpu.h"
@@ -108,9 +109,7 @@ CUresult cuGetExportTable(const void** ppExportTable, const CUuuid* /*pExportTab
   if (dladdr(__builtin_return_address(0), &from) == 0) return CUDA_ERROR_NOT_SUPPORTED;
   const std::string_view file = basename(from.dli_fname);
   cudaemu::runtime::callQuietly("cuGetExportTable", [&] {
-    if (isClosedLibrary(file))
-      giveUp(fmt::format(
-          "the program calls {}, a closed library of NVIDIA's that cannot run here; avoid it in this build", file));
+    if (isClosedLibrary(file)) refuseClosedLibrary(file);
     if (file.starts_with("libcurand."))
       giveUp("the program calls a part of cuRAND that needs a GPU; use only its generators");
     if (ElfFile(from.dli_fname).hidesRuntime()) {

@@ -5,9 +5,11 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "ocelot_like/cublas/entry_points.h"
 
@@ -18,14 +20,33 @@ struct Target {
   std::string_view file;
   void (*choose)(Export&);
   /// A wrapper knows one original, so it leaves a second copy of the library alone.
+  bool knowsOriginal = false;
   const link_map* wrapped = nullptr;
 };
 
 void replaceCublas(Export& function) { function.ours = cublas::findEntryPoint(function.name); }
 
-constinit std::array targets{Target{"libcublas.", replaceCublas}, Target{"libcublasLt.", replaceCublas},
-                             Target{"libcurand.", wrapCurand}, Target{"libnvrtc.", wrapNvrtc},
-                             Target{"libnvJitLink.", wrapJitLink}};
+constinit std::array targets{Target{"libcublas.", replaceCublas},
+                             Target{"libcublasLt.", replaceCublas},
+                             Target{"libcurand.", wrapCurand, true},
+                             Target{"libnvrtc.", wrapNvrtc, true},
+                             Target{"libnvJitLink.", wrapJitLink, true},
+                             Target{"libcupti", wrapCupti},
+                             Target{"libnccl.", wrapNccl},
+                             Target{"libnccl-", wrapNccl}};
+constinit Target closed{"", wrapClosed};
+
+constexpr uintptr_t kPageSize = 4096;
+
+/// `movabs $address, %r11`, and an instruction that uses it. No call passes anything in that register.
+template <uint8_t... kBytes>
+struct [[gnu::packed]] ThroughR11 {
+  uint16_t load = 0xbb49;
+  void* address = nullptr;
+  std::array<uint8_t, sizeof...(kBytes)> use{kBytes...};
+};
+using Jump = ThroughR11<0x41, 0xff, 0xe3>;           // jmp *%r11
+using SetFlag = ThroughR11<0x41, 0xc6, 0x03, 0x01>;  // movb $1, (%r11)
 
 uintptr_t dynamicValue(const link_map& file, Elf64_Sxword tag) {
   for (const Elf64_Dyn* entry = file.l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
@@ -37,7 +58,6 @@ uintptr_t dynamicValue(const link_map& file, Elf64_Sxword tag) {
 /// The page stays open to everything, as it may hold code, and data that the program writes.
 /// TSan would take it for read-only still, and crash.
 [[gnu::no_sanitize("thread")]] void overwrite(uintptr_t& word, uintptr_t value) {
-  constexpr uintptr_t kPageSize = 4096;
   auto* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&word) / kPageSize * kPageSize);
   if (mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC) == 0) word = value;
 }
@@ -64,27 +84,53 @@ bool holdsAnotherCopy(const Target& target, const link_map& library) {
 
 }  // namespace
 
+bool divert(void* function, void* target) {
+  const Jump jump{.address = target};
+  const size_t offset = reinterpret_cast<uintptr_t>(function) % kPageSize;
+  void* page = static_cast<char*>(function) - offset;
+  if (mprotect(page, offset + sizeof jump, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
+  std::memcpy(function, &jump, sizeof jump);
+  mprotect(page, offset + sizeof jump, PROT_READ | PROT_EXEC);
+  return true;
+}
+
+// The loader's lock guards the room.
+void* flaggingEntry(std::atomic<bool>& flag, void* function) {
+  struct Entry {
+    SetFlag set;
+    Jump jump;
+  };
+  static constinit std::span<Entry> room;
+  if (room.empty()) {
+    void* page = mmap(nullptr, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) return nullptr;
+    room = {static_cast<Entry*>(page), kPageSize / sizeof(Entry)};
+  }
+  return &(std::exchange(room, room.subspan(1))[0] = {{.address = &flag}, {.address = function}});
+}
+
 void interpose(const model::ElfFile& file, const link_map& library) {
-  for (Target& target : targets) {
-    if (!std::string_view(basename(library.l_name)).starts_with(target.file)) continue;
-    const auto tables = file.sections(".dynsym");
-    if (tables.empty() || holdsAnotherCopy(target, library)) return;
-    if (target.choose != replaceCublas) target.wrapped = &library;
-    const auto* names = reinterpret_cast<const char*>(dynamicValue(library, DT_STRTAB));
-    auto* symbols = reinterpret_cast<Elf64_Sym*>(dynamicValue(library, DT_SYMTAB));
-    std::map<uintptr_t, uintptr_t> replacements;
-    for (Elf64_Sym& symbol : std::span(symbols, tables[0].size() / sizeof(Elf64_Sym))) {
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
-      Export function{names + symbol.st_name, reinterpret_cast<void*>(library.l_addr + symbol.st_value)};
-      target.choose(function);
-      if (function.ours == nullptr) continue;
-      const auto ours = reinterpret_cast<uintptr_t>(function.ours);
-      replacements[library.l_addr + symbol.st_value] = ours;
-      overwrite(symbol.st_value, ours - library.l_addr);
-    }
-    for (const link_map* user = _r_debug.r_map; user != nullptr; user = user->l_next) {
-      if (user != &library) rebind(*user, replacements);
-    }
+  const std::string_view name = basename(library.l_name);
+  const auto named = std::ranges::find_if(targets, [&](const Target& each) { return name.starts_with(each.file); });
+  if (named == targets.end() && !model::isClosedLibrary(name)) return;
+  Target& target = named == targets.end() ? closed : *named;
+  const auto tables = file.sections(".dynsym");
+  if (tables.empty() || holdsAnotherCopy(target, library)) return;
+  if (target.knowsOriginal) target.wrapped = &library;
+  const auto* names = reinterpret_cast<const char*>(dynamicValue(library, DT_STRTAB));
+  auto* symbols = reinterpret_cast<Elf64_Sym*>(dynamicValue(library, DT_SYMTAB));
+  std::map<uintptr_t, uintptr_t> replacements;
+  for (Elf64_Sym& symbol : std::span(symbols, tables[0].size() / sizeof(Elf64_Sym))) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
+    Export function{name, names + symbol.st_name, reinterpret_cast<void*>(library.l_addr + symbol.st_value)};
+    target.choose(function);
+    if (function.ours == nullptr) continue;
+    const auto ours = reinterpret_cast<uintptr_t>(function.ours);
+    replacements[library.l_addr + symbol.st_value] = ours;
+    overwrite(symbol.st_value, ours - library.l_addr);
+  }
+  for (const link_map* user = _r_debug.r_map; user != nullptr; user = user->l_next) {
+    if (user != &library) rebind(*user, replacements);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <atomic>
 #include <string_view>
 
 #include "ocelot_like/model/elf_file.h"
@@ -21,6 +22,7 @@ struct Export {
     ours = reinterpret_cast<void*>(wrapper);
   }
 
+  std::string_view file;
   std::string_view name;
   void* theirs;
   void* ours = nullptr;
@@ -29,6 +31,14 @@ struct Export {
 void wrapCurand(Export& function);
 void wrapNvrtc(Export& function);
 void wrapJitLink(Export& function);
+void wrapCupti(Export& function);
+void wrapNccl(Export& function);
+void wrapClosed(Export& function);
+
+/// Writes a jump over the start of a function. False if the system forbids that.
+bool divert(void* function, void* target);
+/// New code that sets the flag and goes on to the function, whatever its arguments. Null if there is no memory for it.
+void* flaggingEntry(std::atomic<bool>& flag, void* function);
 
 /// If the library is one of those, sends all who use its functions, now or later, to ours. Call it before its `_init`.
 void interpose(const model::ElfFile& file, const link_map& library);

@@ -7,7 +7,6 @@
 #include <boost/program_options/parsers.hpp>
 #include <csignal>
 #include <cstring>
-#include <sstream>
 #include <utility>
 
 #include "analysis/debugger/error.h"
@@ -21,18 +20,6 @@ namespace {
 using analysis::debugger::Error;
 using analysis::debugger::Session;
 using Wish = analysis::debugger::Agenda::Wish;
-
-/// As `posix_spawnp` would.
-std::string findProgram(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(path == nullptr ? "" : path);
-  for (std::string folder; name.find('/') == std::string::npos && std::getline(folders, folder, ':');) {
-    if (std::string file = fmt::format("{}/{}", folder, name); access(file.c_str(), X_OK) == 0) return file;
-  }
-  if (access(name.c_str(), X_OK) != 0)
-    throw config::Error(fmt::format("cannot run {}: {}", name, std::strerror(errno)));
-  return name.find('/') == std::string::npos ? "./" + name : name;
-}
 
 void redirect(int descriptor, const std::string& path, int mode) {
   const int file = open(path.c_str(), mode, 0666);
@@ -91,7 +78,9 @@ int debug(const Arguments& arguments) {
   auto [loaded, command, given] = parseOptions(arguments);
   if (command.empty()) throw config::Error("there is no program to debug; see cudaemu --help");
   loaded.configuration.debug = true;
-  command[0] = findProgram(command[0]);
+  if (command[0] = findProgram(command[0]); access(command[0].c_str(), X_OK) != 0)
+    throw config::Error(fmt::format("cannot run {}: {}", command[0], std::strerror(errno)));
+  if (command[0].find('/') == std::string::npos) command[0].insert(0, "./");
   const model::DebugChannel channel = model::DebugChannel::open();
   Session session(channel.sessionOptions(libraryFolder(), command[0]));
   if (session.console.isTerminal()) session.say("Set breakpoints, then use run; help lists the commands.");

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/stale_reports.h"
 #include "ocelot_like/launcher/options.h"
 
 namespace cudaemu::launcher {
@@ -13,18 +15,19 @@ struct Command {
   std::string_view usage;
   std::string_view help;
   int (*perform)(const Arguments&);
+  std::optional<Operands> reportsOn{};  ///< If it writes reports.
 };
 
 // clang-format off
 constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
-    {"run", "[OPTIONS] [--] PROGRAM [ARGS]", "run a program and its children on the emulator", run},
-    {"debug", "[OPTIONS] [--] PROGRAM [ARGS]", "the same, under the kernel debugger", debug},
+    {"run", "[OPTIONS] [--] PROGRAM [ARGS]", "run a program and its children on the emulator", run, Operands::Command},
+    {"debug", "[OPTIONS] [--] PROGRAM [ARGS]", "the same, under the kernel debugger", debug, Operands::Command},
     {"ptx", "[--kernels | --cfg] FILE", "print the PTX in a file, its kernels, or its control flow", showPtx},
     {"trace", "DIR [--launch|--block|--warp N]", "check a trace folder and print its summary, or one warp", showTrace},
     {"nvcc", "ARGS", "run nvcc so that it keeps PTX and line information", compile},
-    {"build", "[OPTIONS] [--] COMMAND", "run a Make or CMake build with nvcc wrapped in that way", build},
+    {"build", "[OPTIONS] [--] COMMAND", "run a Make or CMake build with nvcc wrapped in that way", build, Operands::Command},
     {"doctor", "[PROGRAM]", "check the installation, or whether a program can run", doctor},
-    {"report", "IN.json... [--report OUT]", "merge reports, and print or convert them", mergeReports},
+    {"report", "IN.json... [--report OUT]", "merge reports, and print or convert them", mergeReports, Operands::Files},
     {"config", "[OPTIONS]", "print the configuration in force, and where it came from", showConfiguration},
 };
 // clang-format on
@@ -52,7 +55,15 @@ int dispatch(const Arguments& words) {
     printHelp(stdout);
     return 0;
   }
-  return command->perform({words.begin() + 1, words.end()});
+  const Arguments arguments(words.begin() + 1, words.end());
+  const auto start = std::filesystem::file_time_type::clock::now();
+  try {
+    return command->perform(arguments);
+  } catch (const std::exception& error) {
+    if (command->reportsOn)
+      config::replaceStaleReports(reportsAskedFor(arguments, *command->reportsOn), error.what(), start);
+    throw;
+  }
 }
 
 }  // namespace

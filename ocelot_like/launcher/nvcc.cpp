@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/launcher/system.h"
 
@@ -110,7 +111,7 @@ int oldestTargetOf(const std::string& nvcc) {
 }  // namespace
 
 int compile(const Arguments& arguments) {
-  unsetenv(config::kNvccWrapperVariable);
+  setenv(config::kNvccWrapperVariable, "", 1);
   const std::string nvcc = findNvcc();
   if (nvcc.find('/') != std::string::npos && !std::filesystem::exists(nvcc))
     throw config::Error(fmt::format("there is no {}; put nvcc on the path, or name it in $CUDAEMU_NVCC", nvcc));

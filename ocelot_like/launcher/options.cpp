@@ -10,8 +10,10 @@
 #include <utility>
 
 #include "analysis/findings/text.h"
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
+#include "ocelot_like/config/stale_reports.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -189,6 +191,34 @@ Invocation parseOptions(const Arguments& arguments, Operands operands) {
   if (!invocation.valuesOf("trace").empty()) applyChecks(invocation.loaded.configuration, "none");
   for (const auto& [name, value] : invocation.given) apply(invocation.loaded.configuration, name, value);
   return invocation;
+}
+
+Arguments reportsAskedFor(const Arguments& arguments, Operands operands) {
+  const auto valuesOf = [&](const std::string& option) {
+    Arguments values;
+    for (auto word = arguments.begin(); word != arguments.end() && *word != "--"; ++word) {
+      if (*word == option && word + 1 != arguments.end()) values.push_back(word[1]);
+      if (word->starts_with(option + '=')) values.push_back(word->substr(option.size() + 1));
+    }
+    return values;
+  };
+  Arguments names = valuesOf("--report");
+  if (operands == Operands::Files) {  // An output may be an input too.
+    const Arguments apart = names;
+    std::erase_if(names, [&](const std::string& name) {
+      std::error_code ignored;
+      const auto isIt = [&](const std::string& word) { return std::filesystem::equivalent(word, name, ignored); };
+      const auto joined = std::ranges::count(arguments, "--report=" + name);
+      return std::ranges::count_if(arguments, isIt) + joined > std::ranges::count_if(apart, isIt);
+    });
+    return names;
+  }
+  for (const std::string& setting : valuesOf("--set"))
+    std::ranges::copy(config::reportsNamedIn(setting), std::back_inserter(names));
+  const Arguments files = valuesOf("--config");
+  if (!files.empty() || std::getenv(config::kSettingsVariable) == nullptr)
+    std::ranges::copy(config::configuredReports(files.empty() ? "" : files.back()), std::back_inserter(names));
+  return names;
 }
 
 std::string describeOptions() { return (std::ostringstream() << description()).str(); }

@@ -20,6 +20,8 @@ enum class Operands : uint8_t {
 
 Invocation parseOptions(const Arguments& arguments, Operands operands = Operands::Command);
 std::string describeOptions();
+/// The reports that the arguments ask for, as far as that can be told when they are at fault.
+Arguments reportsAskedFor(const Arguments& arguments, Operands operands);
 
 /// Runs the command with the library preloaded, merges the reports of its processes, and gives the exit status.
 int supervise(config::Configuration configuration, const Arguments& command);

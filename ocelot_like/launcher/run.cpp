@@ -4,19 +4,19 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <cstring>
 #include <filesystem>
 #include <span>
-#include <thread>
 #include <utility>
 
 #include "analysis/findings/text.h"
 #include "analysis/reports/text.h"
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
 #include "ocelot_like/config/roster.h"
+#include "ocelot_like/config/shared_report.h"
 #include "ocelot_like/config/suppressions.h"
+#include "ocelot_like/launcher/ending.h"
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/run_folder.h"
 #include "ocelot_like/launcher/system.h"
@@ -61,7 +61,8 @@ fs::path loadableLibraryFolder(const RunFolder& folder) {
     throw config::Error(fmt::format("libcudaemu.so is not in {}", real.string()));
   if (isPlain(real)) return real;
   if (!isPlain(folder.path()))
-    throw config::Error("the paths of both cudaemu and $TMPDIR hold a space or colon, which the loader cannot take");
+    throw config::Error(
+        "the paths of both cudaemu and its run folder hold a space or colon, which the loader cannot take");
   fs::create_directory_symlink(real, folder.path() + "/lib");
   return folder.path() + "/lib";
 }
@@ -120,50 +121,6 @@ class Watch {
   size_t entries_ = 1;
 };
 
-void await(std::chrono::milliseconds patience, const std::function<bool()>& condition) {
-  for (const auto end = Clock::now() + patience; !condition() && Clock::now() < end;)
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-}
-
-/// Why the ways in which the processes ended leave the run incomplete. After a signal, it also ends those that still
-/// run kernels.
-std::vector<std::string> settleEnding(const config::Configuration& configuration, const Ending& ending,
-                                      const config::Roster* roster, const Orphans& orphans) {
-  using namespace std::chrono_literals;
-  const auto members = [&] { return roster == nullptr ? std::vector<pid_t>{} : roster->members(); };
-  // At the debugger's prompt, an interrupt only stops the kernel.
-  const int interruption = ending.status == 0 || configuration.debug ? 0 : ending.interruption;
-  if (const int signal = ending.signal != 0 ? ending.signal : interruption) {
-    await(2 * config::kPulse, [&] { return members().empty(); });
-    for (const pid_t process : members()) kill(process, SIGKILL);
-    await(2s, [&] { return members().empty(); });
-    return {fmt::format("{}: the program was {} by signal {} ({})", analysis::kUnfinished,
-                        ending.signal != 0 ? "ended" : "interrupted", signal, strsignal(signal))};
-  }
-  // What was just started in the background has yet to make its first call.
-  await(2s, [&] { return orphans.count() == 0 && members().empty(); });
-  const size_t left = members().size();
-  if (const size_t others = orphans.count(); left == 0 && others != 0 && !configuration.quiet) {
-    config::say(fmt::format("note: the program left {} running, whose later findings this run will not have",
-                            analysis::counted(others, "process", "processes")));
-  }
-  if (roster == nullptr) return {};
-  // The debugger says so itself when it ends a launch.
-  std::vector<std::string> reasons = configuration.debug ? std::vector<std::string>{} : roster->losses();
-  if (left != 0) {
-    reasons.push_back(
-        fmt::format("the program ended before {} that it started, whose later findings are lost; wait for them",
-                    analysis::counted(left, "CUDA process", "CUDA processes")));
-  }
-  return reasons;
-}
-
-/// Nothing can be preloaded into one, and it would crash as NVIDIA's runtime opened our driver.
-bool isStaticCudaProgram(const std::string& path) {
-  const model::ElfFile file(path.c_str());
-  return file.isValid() && file.sections(".interp").empty() && !file.sections(".nv_fatbin").empty();
-}
-
 /// A test driver hides what its children print, and several children may print the same.
 void recapitulate(const Report& report) {
   std::string text;
@@ -178,26 +135,30 @@ void recapitulate(const Report& report) {
 int supervise(config::Configuration configuration, const Arguments& command) {
   if (command.empty()) throw config::Error("there is no program to run; see cudaemu --help");
   config::prepareOutputs(configuration);
+  config::SharedReport::reset(configuration);
   config::writeReports(configuration, {.incomplete = {analysis::kUnfinished}});
   const std::vector<analysis::Suppression> suppressions = config::readSuppressions(configuration);
 
   const RunFolder folder;
   const fs::path libraries = loadableLibraryFolder(folder);
-  const auto roster = folder.isNested() ? nullptr : config::Roster::create(folder.path() + "/roster");
+  const auto roster =
+      folder.isNested() ? config::Roster::visit(folder.path()) : config::Roster::create(folder.rosterPath());
   Environment environment;
   environment.set(config::kSettingsVariable, toSettings(configuration));
   environment.set(config::kRunFolderVariable, folder.path());
-  if (roster) environment.set(config::kRosterVariable, folder.path() + "/roster");
-  environment.prepend("LD_PRELOAD", libraries / "libcudaemu.so");
-  environment.prepend("LD_LIBRARY_PATH", libraries / "cudaemu");
-  environment.prepend("PYTHONPATH", libraries / "cudaemu/python");
-  environment.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
-  Watch watch(configuration, folder, roster.get());
+  if (!folder.isNested()) environment.set(config::kRosterVariable, folder.rosterPath());
+  environment.set(config::kLibrariesVariable, libraries);
+  for (const config::Variable& path : config::searchPaths(libraries)) environment.prepend(path.name, path.value);
+  Watch watch(configuration, folder, folder.isNested() ? nullptr : roster.get());
   const Orphans orphans;
-  const bool isStatic = isStaticCudaProgram(command[0]);
+  const bool isStatic = model::ElfFile(findProgram(command[0]).c_str()).isStaticCudaProgram();
   const Ending ending = isStatic ? Ending{0, 0} : spawnAndWait(withPytestPlugin(command), [&] { watch.look(); });
   watch.end();
-  std::vector<std::string> troubles = settleEnding(configuration, ending, roster.get(), orphans);
+  std::vector<std::string> troubles = settleEnding(configuration, ending, *roster, orphans);
+  if (!folder.isIntact()) {
+    troubles.push_back(
+        fmt::format("{}: the program removed {}, where its findings were kept", analysis::kUnfinished, folder.path()));
+  }
 
   Report report = folder.merged();
   report.leastThatFails = config::leastThatFails(configuration);
@@ -218,6 +179,7 @@ int supervise(config::Configuration configuration, const Arguments& command) {
 
   folder.handOver(report);
   config::writeReports(configuration, report);
+  if (!orphans.running().empty()) config::SharedReport::leaveOpen(configuration, folder.path(), report);
   if (ending.hasStarted) config::sayMeasurements(configuration, report);
   if (!configuration.quiet && ending.hasStarted) config::sayClosingLines(report);
   return config::exitStatus(configuration, report, ending.status);

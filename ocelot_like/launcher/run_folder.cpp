@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "analysis/reports/json.h"
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
 
@@ -18,11 +19,22 @@ namespace fs = std::filesystem;
 /// Their names begin with the time, so they come oldest first.
 std::vector<fs::path> reportsIn(const std::string& folder) {
   std::vector<fs::path> files;
-  for (const fs::path& file : fs::recursive_directory_iterator(folder)) {
+  std::error_code gone;  // `isIntact` tells of that.
+  for (const fs::path& file : fs::recursive_directory_iterator(folder, gone)) {
     if (file.extension() == ".json") files.push_back(file);
   }
   std::ranges::sort(files, {}, &fs::path::filename);
   return files;
+}
+
+/// Where a folder may be made, the best first. Tests empty $TMPDIR.
+std::vector<fs::path> homes() {
+  std::error_code ignored;
+  const fs::path temporary = fs::absolute(fs::temp_directory_path(ignored), ignored);
+  std::vector<fs::path> all{"/dev/shm", "/var/tmp"};
+  std::erase_if(all, [&](const fs::path& home) { return fs::equivalent(home, temporary, ignored); });
+  all.push_back(temporary);
+  return all;
 }
 
 }  // namespace
@@ -31,14 +43,21 @@ RunFolder::RunFolder() {
   std::error_code ignored;
   if (const char* outer = std::getenv(config::kRunFolderVariable); outer != nullptr && fs::is_directory(outer, ignored))
     outer_ = outer;
-  path_ = (isNested() ? fs::path(outer_) : fs::absolute(fs::temp_directory_path())) / "cudaemu-XXXXXX";
-  if (mkdtemp(path_.data()) == nullptr)
-    throw config::Error(fmt::format("cannot make {}: {}", path_, std::strerror(errno)));
+  for (const fs::path& home : isNested() ? std::vector<fs::path>{outer_} : homes()) {
+    path_ = home / "cudaemu-XXXXXX";
+    if (mkdtemp(path_.data()) != nullptr) return;
+  }
+  throw config::Error(fmt::format("cannot make {}: {}", path_, std::strerror(errno)));
 }
 
 RunFolder::~RunFolder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
+}
+
+bool RunFolder::isIntact() const {
+  std::error_code ignored;
+  return fs::exists(isNested() ? path_ : rosterPath(), ignored);
 }
 
 analysis::Report RunFolder::merged() const {

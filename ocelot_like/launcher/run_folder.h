@@ -14,7 +14,11 @@ class RunFolder {
   ~RunFolder();
 
   const std::string& path() const { return path_; }
+  /// Only the outermost has one.
+  std::string rosterPath() const { return path_ + "/roster"; }
   bool isNested() const { return !outer_.empty(); }
+  /// False if the program has removed it, or what it held.
+  bool isIntact() const;
   /// Throws std::exception if a file cannot be read.
   analysis::Report merged() const;
   /// Whether all the reports are from that one process.

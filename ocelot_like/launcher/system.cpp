@@ -11,11 +11,11 @@
 #include <array>
 #include <csignal>
 #include <cstring>
-#include <fstream>
-#include <iterator>
 #include <sstream>
 
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/process_status.h"
 #include "ocelot_like/config/roster.h"
 
 namespace cudaemu::launcher {
@@ -28,9 +28,22 @@ std::vector<char*> wordsOf(Arguments& command) {
   return words;
 }
 
-std::set<pid_t> children() {
-  std::ifstream list("/proc/thread-self/children");
-  return {std::istream_iterator<pid_t>(list), {}};
+std::vector<pid_t> children() { return config::ProcessStatus{.id = getpid()}.children(); }
+
+sigset_t interruptions() {
+  sigset_t all;
+  sigemptyset(&all);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaddset(&all, signal);
+  return all;
+}
+
+/// Under `nohup`, or in a script's background, the terminal's signals are not meant for the run.
+bool asksToEnd(const siginfo_t& sent) {
+  const sigset_t all = interruptions();
+  struct sigaction action{};
+  sigaction(sent.si_signo, nullptr, &action);
+  const bool isTerminals = sent.si_signo == SIGHUP || sent.si_code == SI_KERNEL;
+  return sigismember(&all, sent.si_signo) == 1 && !(isTerminals && action.sa_handler == SIG_IGN);
 }
 
 }  // namespace
@@ -39,22 +52,26 @@ std::filesystem::path launcherPath() { return std::filesystem::canonical("/proc/
 
 std::filesystem::path libraryFolder() { return launcherPath().parent_path().parent_path() / "lib"; }
 
-std::string findNvcc() {
-  if (const char* named = std::getenv(config::kNvccVariable)) return named;
+std::string findProgram(const std::string& name) {
   const char* path = std::getenv("PATH");
   std::istringstream folders(path == nullptr ? "" : path);
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (access((folder + "/nvcc").c_str(), X_OK) == 0) return folder + "/nvcc";
+  for (std::string folder; name.find('/') == std::string::npos && std::getline(folders, folder, ':');) {
+    if (std::string file = fmt::format("{}/{}", folder, name); access(file.c_str(), X_OK) == 0) return file;
   }
+  return name;
+}
+
+std::string findNvcc() {
+  if (const char* named = std::getenv(config::kNvccVariable)) return named;
+  if (std::string found = findProgram("nvcc"); found != "nvcc") return found;
   const bool isInBuildFolder = exists(libraryFolder().parent_path() / "cmake_install.cmake");
   return isInBuildFolder ? CUDAEMU_NVCC : "/usr/local/cuda/bin/nvcc";
 }
 
 Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile) {
-  sigset_t awaited;
+  sigset_t awaited = interruptions();
   sigset_t before;
-  sigemptyset(&awaited);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&awaited, signal);
+  for (const int signal : {SIGCHLD, SIGUSR1, SIGUSR2}) sigaddset(&awaited, signal);
   sigaddset(&awaited, SIGPIPE);  // The reader of stderr may go, and the reports must still be written.
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &awaited, &before);
@@ -87,18 +104,29 @@ Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile) {
       meanwhile();
     }
     if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
-    if (signal != SIGUSR1 && signal != SIGUSR2) interruption = signal;
+    if (asksToEnd(sent)) interruption = signal;
     if (sent.si_code != SI_KERNEL) kill(child, signal);  // The terminal's signals reach the program by themselves.
   }
   const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   return {signal != 0 ? 128 + signal : WEXITSTATUS(status), signal, true, child, interruption};
 }
 
+int takeInterruption() {
+  const sigset_t all = interruptions();
+  const timespec noWait{};
+  for (siginfo_t sent; sigtimedwait(&all, &sent, &noWait) > 0;) {
+    if (asksToEnd(sent)) return sent.si_signo;
+  }
+  return 0;
+}
+
 Orphans::Orphans() : strangers_(children()) { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
-size_t Orphans::count() const {
+std::vector<pid_t> Orphans::running() const {
   while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
-  return static_cast<size_t>(std::ranges::count_if(children(), [&](pid_t each) { return !strangers_.contains(each); }));
+  std::vector<pid_t> all = children();
+  std::erase_if(all, [&](pid_t each) { return std::ranges::count(strangers_, each) != 0; });
+  return all;
 }
 
 std::string outputOf(Arguments command) {

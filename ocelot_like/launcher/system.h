@@ -13,6 +13,8 @@ namespace cudaemu::launcher {
 std::filesystem::path launcherPath();
 /// Holds libcudaemu.so, and in `cudaemu/` the names that it stands in for.
 std::filesystem::path libraryFolder();
+/// As `posix_spawnp` would. A name that is not on the path stays as it is.
+std::string findProgram(const std::string& name);
 /// The nvcc on the path, or else in its usual place. In the build folder, that is where the build found it.
 std::string findNvcc();
 
@@ -28,16 +30,19 @@ struct Ending {
 /// times a second.
 Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile = {});
 
+/// A signal that has asked the launcher to end since the program did, or 0.
+int takeInterruption();
+
 /// The processes that outlive their parents, of which the launcher becomes the parent.
 class Orphans {
  public:
   Orphans();
 
   /// Those that still run, once the program has ended.
-  size_t count() const;
+  std::vector<pid_t> running() const;
 
  private:
-  std::set<pid_t> strangers_;  ///< A shell may have started children before it became the launcher.
+  std::vector<pid_t> strangers_;  ///< A shell may have started children before it became the launcher.
 };
 
 /// What a command prints on stdout. Empty if it cannot run.

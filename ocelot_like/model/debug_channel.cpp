@@ -9,6 +9,7 @@
 #include <cstdio>
 
 #include "ocelot_like/config/configuration.h"
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/model/elf_file.h"
 #include "ptx/error.h"
@@ -17,8 +18,6 @@
 namespace cudaemu::model {
 namespace {
 
-/// The launcher's process, and its descriptors of the input, the output, the agenda and the history.
-constexpr const char* kChannelVariable = "CUDAEMU_DEBUG_CHANNEL";
 /// Shell scripts use the descriptors below this as they like.
 constexpr int kFirstDescriptor = 100;
 
@@ -57,12 +56,14 @@ DebugChannel DebugChannel::open() {
   const int history = memfd_create("history", MFD_CLOEXEC);
   if (input < 0 || output < 0 || agenda < 0 || history < 0)
     throw config::Error("the debugger needs an open stdin and stdout");
-  setenv(kChannelVariable, fmt::format("{} {} {} {} {}", getpid(), input, output, agenda, history).c_str(), 1);
+  setenv(config::kDebugChannelVariable, fmt::format("{} {} {} {} {}", getpid(), input, output, agenda, history).c_str(),
+         1);
   return inherit();
 }
 
 DebugChannel DebugChannel::inherit() {
-  const char* text = std::getenv(kChannelVariable);
+  const char* text = std::getenv(config::kDebugChannelVariable);
+  if (text == nullptr) text = config::runVariable(config::kDebugChannelVariable);
   int launcher = 0;
   int input = 0;
   int output = 0;

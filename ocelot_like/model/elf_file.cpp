@@ -88,6 +88,10 @@ std::vector<std::span<const char>> ElfFile::sections(std::string_view prefix) co
   return found;
 }
 
+bool ElfFile::hasSection(std::string_view name) const {
+  return std::ranges::any_of(sections_, [&](Elf64_Shdr each) { return text(sectionNames_, each.sh_name) == name; });
+}
+
 bool ElfFile::hidesRuntime() const {
   bool isNamed = false;
   const auto look = [&](std::string_view name, const Elf64_Sym& /*symbol*/) {
@@ -127,8 +131,8 @@ std::vector<std::string_view> ElfFile::libraries() const {
 }
 
 bool isClosedLibrary(std::string_view name) {
-  constexpr std::array kNames{"libcufft", "libcusolver", "libcusparse", "libcudnn",    "libcudss",
-                              "libnccl",  "libnpp",      "libnvjpeg",   "libcutensor", "libnvinfer"};
+  constexpr std::array kNames{"libcufft", "libcusolver", "libcusparse", "libcudnn",   "libcudss", "libnccl",
+                              "libnpp",   "libnvjpeg",   "libcutensor", "libnvinfer", "libcupti"};
   return std::ranges::any_of(kNames, [&](std::string_view start) { return name.starts_with(start); });
 }
 

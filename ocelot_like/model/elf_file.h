@@ -33,6 +33,10 @@ class ElfFile {
   /// Whether it imports a function whose name starts in one of these ways, or seems to refer to a copy of its own.
   bool uses(std::span<const std::string_view> prefixes) const;
 
+  bool hasDeviceCode() const { return hasSection(".nv_fatbin"); }
+  /// Nothing can be preloaded into one, and it would crash as NVIDIA's runtime opened our driver. Uses no heap.
+  bool isStaticCudaProgram() const { return hasDeviceCode() && !hasSection(".interp"); }
+
   /// Visits the name and symbol of each function and each import in the table of that type.
   template <class Visit>
   void forEachFunction(uint32_t table, Visit visit) const {
@@ -61,6 +65,7 @@ class ElfFile {
     const std::span<const char> bytes = slice(offset, size);
     return {reinterpret_cast<const Unaligned<T>*>(bytes.data()), bytes.size() / sizeof(T)};
   }
+  bool hasSection(std::string_view name) const;
   void read(std::span<const char> bytes);
   std::string_view text(uint32_t section, uint32_t offset) const;
 

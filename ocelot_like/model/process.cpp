@@ -15,8 +15,10 @@
 #include "emulator/scheduling/scheduler.h"
 #include "emulator/tool.h"
 #include "ocelot_like/config/cores.h"
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
+#include "ocelot_like/config/stale_reports.h"
 #include "ocelot_like/model/child_launches.h"
 #include "ocelot_like/model/context.h"
 #include "ocelot_like/model/debugging.h"
@@ -41,7 +43,7 @@ constexpr auto kPatience = 2s;
 
 config::Configuration readConfiguration() {
   config::Loaded loaded;
-  if (const char* settings = std::getenv(config::kSettingsVariable)) {
+  if (const char* settings = config::runVariable(config::kSettingsVariable)) {
     loaded.configuration = config::fromSettings(settings, config::kSettingsVariable);
   } else {
     loaded = config::load({});
@@ -147,10 +149,19 @@ const pid_t kLoadedBy = getpid();
 
 /// A linked program that never calls CUDA has no launcher to miss its launches.
 bool missesRequiredLaunch() try {
-  return std::getenv(config::kRunFolderVariable) == nullptr && getpid() == kLoadedBy &&
+  return config::runVariable(config::kRunFolderVariable) == nullptr && getpid() == kLoadedBy &&
          config::load({}).configuration.requireLaunch;
 } catch (const config::Error&) {
   return false;
+}
+
+Process& process();
+
+/// The verdict comes after the libraries' destructors. Queued work cannot, as OpenBLAS's takes its threads and buffers
+/// away. So this runs before them: as an exit handler, and again for what the program's static destructors queue.
+[[gnu::destructor]] void finishQueuedWork() {
+  static constinit bool isStuck = false;
+  if (startedIn == getpid() && !isStuck) isStuck = !process().scheduler.drain(kPatience);
 }
 
 Process* start() {
@@ -160,10 +171,13 @@ Process* start() {
     keepMemoryInReserve();
     explainHostFaults();
     startedIn = getpid();
+    std::atexit(finishQueuedWork);
     return process;
   } catch (const config::Error& error) {
     config::Roster::declare(config::Roster::Standing::Failing);
     config::say(error.what());
+    if (config::runVariables().empty())
+      config::replaceStaleReports(config::configuredReports({}), error.what(), std::filesystem::file_time_type::max());
     std::fflush(nullptr);
     endProcess(config::kBadUsageStatus);
   } catch (const std::exception& error) {
@@ -181,6 +195,19 @@ void waitUnlocked(emulator::Operation& operation) {
   modelMutex().unlock();
   process().scheduler.waitQuietly(operation);
   modelMutex().lock();
+}
+
+void sayInHaste(std::string_view line) { std::ignore = write(STDERR_FILENO, line.data(), line.size()); }
+
+/// For an ending that runs no exit handler.
+int statusInHaste() {
+  const bool hasEnded = process().openWork.endWithin(kPatience);
+  if (!hasEnded) {
+    sayInHaste(
+        "cudaemu: incomplete: the program ended at once, with device work undone; synchronise before _exit or exec\n");
+  }
+  if (const int status = process().reporter.statusSoFar()) return status;
+  return hasEnded ? 0 : static_cast<int>(configuration().incompleteExitCode);
 }
 
 }  // namespace
@@ -236,16 +263,18 @@ int conclude(int programStatus) {
 
 int concludeInHaste(int programStatus) {
   if ((programStatus & 0xff) != 0 || startedIn != getpid()) return programStatus;
-  const bool hasEnded = process().openWork.endWithin(kPatience);
-  if (!hasEnded) {
-    constexpr std::string_view kLine =
-        "cudaemu: incomplete: the program ended at once, with device work undone; synchronise before _exit\n";
-    std::ignore = write(STDERR_FILENO, kLine.data(), kLine.size());
-  }
+  if (const int status = statusInHaste()) return status;
   const Reporter& reporter = process().reporter;
-  if (const int status = reporter.statusSoFar()) return status;
   const bool missesLaunch = configuration().requireLaunch && !reporter.hasLauncher() && reporter.launches() == 0;
-  return hasEnded && !missesLaunch ? 0 : static_cast<int>(configuration().incompleteExitCode);
+  return missesLaunch ? static_cast<int>(configuration().incompleteExitCode) : 0;
+}
+
+void concludeBeforeExec() {
+  if (startedIn != getpid()) return;
+  const int status = statusInHaste();
+  if (status == 0 || process().reporter.hasLauncher()) return;
+  sayInHaste("cudaemu: the program ends here, as its exec would hide the verdict; use cudaemu run to go on\n");
+  endProcess(status);
 }
 
 }  // namespace cudaemu::model

@@ -48,5 +48,7 @@ bool isForkedChild();
 int conclude(int programStatus);
 /// The status for `_exit`, which writes no final report. Safe in a signal handler, and after `vfork`.
 int concludeInHaste(int programStatus);
+/// Lets queued work end. With no launcher to keep a verdict that fails, it ends the process with that. Safe likewise.
+void concludeBeforeExec();
 
 }  // namespace cudaemu::model

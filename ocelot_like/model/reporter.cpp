@@ -1,12 +1,14 @@
 #include "ocelot_like/model/reporter.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <bit>
 #include <utility>
 
 #include "analysis/reports/json.h"
 #include "analysis/reports/text.h"
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/outputs.h"
@@ -25,6 +27,16 @@ constexpr size_t kMostSavedAtOnce = 50;
 
 constinit std::atomic<bool> isMade = false;
 
+/// Empty without a launcher. A process may outlive its own, which takes its folder away, but not the outermost.
+std::string launchersFolder() {
+  const char* own = config::runVariable(config::kRunFolderVariable);
+  const char* roster = config::runVariable(config::kRosterVariable);
+  const auto isGone = [](const char* path) { return path == nullptr || (access(path, F_OK) != 0 && errno == ENOENT); };
+  if (own == nullptr || isGone(roster)) return {};
+  const std::string outermost = std::filesystem::path(roster).parent_path();
+  return isGone(own) && std::string_view(own).starts_with(outermost) ? outermost : own;
+}
+
 }  // namespace
 
 using analysis::Report;
@@ -34,10 +46,10 @@ Reporter::Reporter(const config::Configuration& configuration)
       collector_({std::bind_front(&Reporter::onFinding, this), std::bind_front(&Reporter::onIncomplete, this),
                   std::bind_front(&Reporter::saveIfAffordable, this)},
                  {config::leastThatFails(configuration), config::readSuppressions(configuration), witness}) {
-  if (const char* folder = std::getenv(config::kRunFolderVariable)) {
+  if (const std::string folder = launchersFolder(); !folder.empty()) {
     runFile_ = config::newRunFile(folder);
   } else {
-    config::writeReports(configuration_, {.incomplete = {analysis::kUnfinished}});
+    shared_.emplace(configuration_).write({.incomplete = {analysis::kUnfinished}});
   }
   isMade = true;
 }
@@ -111,9 +123,9 @@ bool Reporter::save(const Report& report) {
     } else if (savesFiles() || configuration_.timeKernels) {
       Report soFar = report;
       if (!isOver_) soFar.incomplete.emplace_back(analysis::kUnfinished);
-      config::writeReports(configuration_, std::move(soFar));
+      shared_->write(soFar);
     }
-  } catch (const config::Error& error) {
+  } catch (const std::exception& error) {
     config::Roster::declare(Failing);
     if (std::exchange(lastComplaint_, error.what()) != error.what()) config::say(error.what());
     return false;

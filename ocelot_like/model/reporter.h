@@ -2,9 +2,11 @@
 
 #include <atomic>
 #include <chrono>
+#include <optional>
 
 #include "analysis/findings/collector.h"
 #include "ocelot_like/config/configuration.h"
+#include "ocelot_like/config/shared_report.h"
 
 namespace cudaemu::model {
 
@@ -39,7 +41,8 @@ class Reporter {
   bool save(const analysis::Report& report);
 
   const config::Configuration& configuration_;
-  std::string runFile_;  ///< Empty unless the launcher collects the reports.
+  std::string runFile_;                         ///< Empty unless the launcher collects the reports.
+  std::optional<config::SharedReport> shared_;  ///< Otherwise.
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<size_t> findings_ = 0;
   std::atomic<int> statusSoFar_ = 0;

@@ -11,8 +11,10 @@
 #include "analysis/findings/collector.h"
 #include "analysis/reports/text.h"
 #include "emulator/scheduling/scheduler.h"
+#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/witness.h"
+#include "ocelot_like/model/closed_libraries.h"
 #include "ocelot_like/model/context.h"
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/process.h"
@@ -40,7 +42,7 @@ bool hasStarted() { return Reporter::exists() && !isForkedChild(); }
 
 /// Empty without a launcher.
 std::string failuresFile(const std::string& test) {
-  const char* folder = std::getenv(config::kRunFolderVariable);
+  const char* folder = config::runVariable(config::kRunFolderVariable);
   return folder == nullptr || test.empty() ? "" : fmt::format("{}/{}.failures", folder, analysis::digest(test));
 }
 
@@ -63,7 +65,10 @@ void finishDeviceWork() {
 }  // namespace
 
 void beginTest(std::string name) {
-  if (hasStarted()) collector().takeRecentFailures();
+  if (hasStarted()) {
+    repeatRefusals();
+    collector().takeRecentFailures();
+  }
   immortal<CurrentTest>().exchange(std::move(name));
 }
 
@@ -71,6 +76,7 @@ std::string endTest() {
   std::string text;
   if (hasStarted()) {
     finishDeviceWork();
+    repeatRefusals();
     const analysis::Report failures = collector().takeRecentFailures();
     for (const analysis::Finding& finding : failures.findings) text += analysis::toText(finding);
     for (const std::string& reason : failures.incomplete) text += config::lineOf("incomplete: " + reason);

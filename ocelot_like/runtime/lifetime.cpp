@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,7 +11,8 @@
 #include <utility>
 
 #include "emulator/default_float_mode.h"
-#include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/environment.h"
+#include "ocelot_like/interposed/exec.h"
 #include "ocelot_like/model/host_findings.h"
 #include "ocelot_like/model/host_function.h"
 #include "ocelot_like/model/last_resort.h"
@@ -34,6 +36,18 @@ void requirePermitted(std::string_view name) {
   model::fail(cudaErrorNotPermitted);
 }
 
+/// `pthread_cancel` unwinds a thread that waits or writes, which through an entry point would abort the process.
+class CancellationDeferred {
+ public:
+  CancellationDeferred() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  CancellationDeferred(const CancellationDeferred&) = delete;
+  CancellationDeferred& operator=(const CancellationDeferred&) = delete;
+  ~CancellationDeferred() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
 cudaError_t attempt(void (*run)(void*), void* body) {
   try {
     model::machine();
@@ -52,7 +66,8 @@ cudaError_t attempt(void (*run)(void*), void* body) {
 void handOverNvcc(std::span<char*> arguments) {
   char* launcher = std::getenv(config::kNvccWrapperVariable);
   std::string program(PATH_MAX, 0);
-  if (launcher == nullptr || readlink("/proc/self/exe", program.data(), program.size() - 1) < 0) return;
+  if (launcher == nullptr || *launcher == 0 || readlink("/proc/self/exe", program.data(), program.size() - 1) < 0)
+    return;
   if (!std::string_view(program.c_str()).ends_with("/nvcc")) return;  // NOLINT(*-redundant-string-cstr)
   setenv(config::kNvccVariable, program.c_str(), 1);
   std::string command = "nvcc";
@@ -77,6 +92,8 @@ constinit std::atomic<int> quickStatus = -1;
     if (quickStatus >= 0) _exit(quickStatus);
   });
   redirectProgram();
+  if (!interposed::followExec() && config::runVariable(config::kRunFolderVariable) != nullptr)
+    call([] { model::giveUp("the system forbids changing code in memory, so children cannot be followed"); });
 }
 
 }  // namespace
@@ -92,6 +109,7 @@ cudaError_t enter(const char* name, bool isDriver, void (*run)(void*), void* bod
   if (!entrance.isDriver) isDriverInitialised.store(true, std::memory_order_relaxed);
   if (isDriverInitialised && !model::isForkedChild()) {
     const emulator::DefaultFloatMode mode;
+    const CancellationDeferred deferred;
     const std::scoped_lock lock(model::modelMutex());
     thread.call = entrance;
     result = attempt(run, body);

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -174,13 +175,14 @@ def is_alive(process):
     [("program", signal.SIGKILL), ("group", signal.SIGINT), ("launcher", signal.SIGTERM), ("launcher", signal.SIGKILL)],
 )
 def test_findings_of_a_running_launch_outlive_a_signal(launcher, bugs, tmp_path, victim, how):
-    script = """sh -c 'echo $$; exec "$0" race linger-overrun pause' "$0"; kill -9 $$"""
+    script = """sh -c 'echo $$ "$CUDAEMU_RUN_FOLDER"; exec "$0" race linger-overrun pause' "$0"; kill -9 $$"""
     command = [launcher, "run", *REPORTS, "sh", "-c", script, bugs / "bugs"]
-    options = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "stdout": subprocess.PIPE, "start_new_session": True}
+    options = {"text": True, "stdout": subprocess.PIPE, "start_new_session": True}
     # A shell's background job ignores interrupts, and so would the program.
     options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, cwd=tmp_path, **options) as run:
-        program = int(run.stdout.readline())
+        number, folder = run.stdout.readline().strip().split(maxsplit=1)
+        program = int(number)
         try:
             until(lambda: "out-of-bounds" in (tmp_path / "out.xml").read_text())
         finally:
@@ -188,7 +190,8 @@ def test_findings_of_a_running_launch_outlive_a_signal(launcher, bugs, tmp_path,
     until(lambda: not is_alive(program))
     for name in REPORTS[1::2]:
         assert all(text in (tmp_path / name).read_text() for text in ("shared-race", "out-of-bounds", "did not finish"))
-    assert (victim, how) == ("launcher", signal.SIGKILL) or not list(tmp_path.glob("cudaemu-*"))
+    assert (victim, how) == ("launcher", signal.SIGKILL) or not Path(folder).exists()
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def test_a_linked_crash_loses_nothing(bugs, tmp_path):
@@ -245,6 +248,20 @@ def test_an_exit_that_skips_the_handlers_hides_nothing(bugs, tmp_path, how):
 
     assert [status(step) for step in ("ready", "clean", "race", "unsupported")] == [0, 0, 66, 69]
     assert how != "_exit" or status("linger") == 69
+
+
+def test_a_thread_that_is_cancelled_within_a_call_ends_after_it(linked):
+    start = "long pthread_self(); int pthread_cancel(long), pthread_setcancelstate(int, int*); pthread_cancel(pthread_self());"
+    done = linked(start + bad_frees(1) + "pthread_setcancelstate(1, 0);")()
+    assert (done.returncode, "cudaFree" in done.stderr) == (66, True)
+
+
+def test_products_that_are_queued_at_exit_end_before_openblas_does(linked):
+    done = linked("""int cublasCreate_v2(), cublasSgemm_v2(), cudaMemset(); void* handle; float one = 1;
+        cublasCreate_v2(&handle); cudaMalloc(&p, 8 << 20); cudaMemset(p, 0, 8L << 20);
+        for (int n = 0; n < 6; ++n)
+          cublasSgemm_v2(handle, 0, 0, 700, 700, 700, &one, p, 700, p, 700, &one, p + (4 << 20), 700);""")()
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_linked_program_that_never_calls_cuda_misses_a_required_launch(linked, tmp_path):

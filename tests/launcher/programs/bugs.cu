@@ -52,9 +52,11 @@ extern "C" void step(const char* name) {
   if (what == "_exit") _exit(0);
   if (what == "_Exit") std::_Exit(0);
   if (what == "quick_exit") std::quick_exit(0);
+  if (what == "exec") execlp("true", "true", nullptr);
+  if (what == "clearenv") clearenv();
   if (what == "pause") pause();
   if (what == "ready") std::puts("ready"), std::fflush(stdout);
-  if (what == "abort" || what == "pause" || what == "ready") return;
+  if (what == "clearenv" || what == "pause" || what == "ready") return;
   static int* data = nullptr;
   if (data == nullptr) cudaMalloc(&data, 256);  // @allocation
   if (what == "clean" || what == "race") rotate<<<1, 64>>>(data, what == "race");

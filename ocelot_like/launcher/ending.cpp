@@ -1,0 +1,91 @@
+#include "ocelot_like/launcher/ending.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "analysis/findings/text.h"
+#include "ocelot_like/config/outcome.h"
+#include "ocelot_like/config/process_status.h"
+#include "ocelot_like/model/elf_file.h"
+
+namespace cudaemu::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using config::ProcessStatus;
+
+/// For whatever is left running, and then for what may yet use CUDA.
+constexpr auto kShortWait = 2s;
+constexpr auto kLongWait = 8s;
+
+bool await(std::chrono::milliseconds patience, const std::function<bool()>& condition) {
+  for (const auto end = std::chrono::steady_clock::now() + patience; !condition(); std::this_thread::sleep_for(10ms)) {
+    if (std::chrono::steady_clock::now() >= end) return false;
+  }
+  return true;
+}
+
+/// Those that have called CUDA, and those whose program has device code.
+size_t countCudaProcesses(const config::Roster& roster, const Orphans& orphans) {
+  const std::vector<pid_t> members = roster.members();
+  std::set<pid_t> found(members.begin(), members.end());
+  for (std::vector<pid_t> open = orphans.running(); !open.empty();) {
+    const pid_t process = open.back();
+    open.pop_back();
+    if (model::ElfFile(fmt::format("/proc/{}/exe", process).c_str()).hasDeviceCode()) found.insert(process);
+    std::ranges::copy(ProcessStatus::of(process).children(), std::back_inserter(open));
+  }
+  return found.size();
+}
+
+/// No one can know whether a process will ever use CUDA. One that only waits for input, as a server does, is taken not
+/// to. Gives the signal that cut the wait short, or 0.
+int awaitLeftovers(const config::Roster& roster, const Orphans& orphans) {
+  int signal = 0;
+  const auto isInterrupted = [&] { return (signal = takeInterruption()) != 0; };
+  const auto goesOn = [](pid_t process) { return ProcessStatus::of(process).goesOnByItself(); };
+  if (await(kShortWait, [&] { return isInterrupted() || (orphans.running().empty() && roster.members().empty()); }))
+    return signal;
+  int restingLooks = 0;  // One look may fall between a script's commands.
+  await(kLongWait, [&] {
+    const bool rests = std::ranges::none_of(orphans.running(), goesOn) && countCudaProcesses(roster, orphans) == 0;
+    restingLooks = rests ? restingLooks + 1 : 0;
+    return isInterrupted() || restingLooks == 5;
+  });
+  return signal;
+}
+
+}  // namespace
+
+std::vector<std::string> settleEnding(const config::Configuration& configuration, const Ending& ending,
+                                      const config::Roster& roster, const Orphans& orphans) {
+  int signal = ending.signal != 0 ? ending.signal : ending.interruption;
+  // At the debugger's prompt, an interrupt only stops the kernel.
+  if (configuration.debug && ending.signal == 0 && signal == SIGINT) signal = 0;
+  if (signal == 0) signal = awaitLeftovers(roster, orphans);
+  if (signal != 0) {
+    await(2 * config::kPulse, [&] { return roster.members().empty(); });
+    for (const pid_t process : roster.members()) kill(process, SIGKILL);
+    await(kShortWait, [&] { return roster.members().empty(); });
+    return {fmt::format("{}: the program was {} by signal {} ({})", analysis::kUnfinished,
+                        ending.signal != 0 ? "ended" : "interrupted", signal, strsignal(signal))};
+  }
+  const size_t left = countCudaProcesses(roster, orphans);
+  // The debugger says so itself when it ends a launch.
+  std::vector<std::string> reasons = configuration.debug ? std::vector<std::string>{} : roster.losses();
+  if (left != 0) {
+    reasons.push_back(
+        fmt::format("the program ended before {} that it started, whose later findings are lost; wait for them",
+                    analysis::counted(left, "CUDA process", "CUDA processes")));
+  } else if (const size_t others = orphans.running().size(); others != 0 && !configuration.quiet) {
+    config::say(fmt::format("note: the program left {} running, whose later findings cannot change the exit status",
+                            analysis::counted(others, "process", "processes")));
+  }
+  return reasons;
+}
+
+}  // namespace cudaemu::launcher
