@@ -5,7 +5,6 @@
 
 #include "ocelot_like/interposed/exec.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <gnu/lib-names.h>
@@ -143,11 +142,21 @@ int executeOpenFile(int file, Words arguments, Words environment) {
 
 bool followExec() {
   config::runVariables();
-  void* libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-  const auto take = [&](const char* name, auto* ours) {
-    return divert(dlsym(libc, name), reinterpret_cast<void*>(ours));
-  };
-  return take("execve", execute) && take("fexecve", executeOpenFile) && take("execveat", executeAt);
+  // `dlsym` could find another library's wrapper, and `dlopen` leaves what LeakSanitizer takes for a leak.
+  const link_map* libc = _r_debug.r_map;
+  while (libc != nullptr && std::string_view(basename(libc->l_name)) != LIBC_SO) libc = libc->l_next;
+  if (libc == nullptr) return false;
+  int diverted = 0;
+  model::ElfFile(libc->l_name).forEachFunction(SHT_DYNSYM, [&](std::string_view name, const Elf64_Sym& symbol) {
+    const auto take = [&](auto* ours) {
+      diverted +=
+          divert(reinterpret_cast<void*>(libc->l_addr + symbol.st_value), reinterpret_cast<void*>(ours)) ? 1 : 0;
+    };
+    if (name == "execve") take(execute);
+    if (name == "fexecve") take(executeOpenFile);
+    if (name == "execveat") take(executeAt);
+  });
+  return diverted == 3;
 }
 
 }  // namespace cudaemu::interposed
