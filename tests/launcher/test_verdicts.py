@@ -14,6 +14,7 @@ import pytest
 from test_processes import REPORTS, load, until
 
 PROGRAMS = Path(__file__).parent / "programs"
+unsanitized = pytest.mark.skipif("san.so" in os.environ.get("LD_PRELOAD", ""), reason="the child would lose the sanitizer")
 
 
 def kinds(folder):
@@ -26,6 +27,7 @@ def script(cudaemu, bugs):
     return lambda text, *words, **options: cudaemu("run", *REPORTS, "sh", "-c", text, bugs / "bugs", *words, **options)
 
 
+@unsanitized
 def test_every_way_of_starting_a_child_is_followed(script, tmp_path):
     subprocess.run(["cc", "-w", PROGRAMS / "starter.c", "-o", tmp_path / "starter"], check=True)
     ways = re.findall(r'WAY\("(\w+)"\)', (PROGRAMS / "starter.c").read_text())
@@ -47,10 +49,12 @@ def test_every_way_of_starting_a_child_is_followed(script, tmp_path):
         '"$0" clearenv race',
     ],
 )
+@unsanitized
 def test_a_changed_environment_loses_nothing(script, tmp_path, text):
     assert (script(text + "; true", sys.executable).returncode, kinds(tmp_path)) == (66, ["shared-race"])
 
 
+@unsanitized
 def test_a_child_keeps_its_own_environment_too(cudaemu):
     lines = cudaemu("run", "env", "-i", "A=b", "LD_PRELOAD=libm.so.6", "env").stdout.splitlines()
     [preload] = [line for line in lines if line.startswith("LD_PRELOAD=")]
@@ -58,6 +62,7 @@ def test_a_child_keeps_its_own_environment_too(cudaemu):
     assert cudaemu("run", "env", "-i", "CUDAEMU_LEAVE_ALONE=1", "env").stdout == "CUDAEMU_LEAVE_ALONE=1\n"
 
 
+@unsanitized
 def test_a_static_descendant_is_no_pass(cudaemu, script, tmp_path):
     (tmp_path / "bin").mkdir()
     for name, start in {"cuda": '__attribute__((section(".nv_fatbin")))', "plain": ""}.items():
