@@ -12,6 +12,7 @@
 #include "ptx/passes/lay_out_blocks.h"
 #include "ptx/passes/pass_in_parameters.h"
 #include "ptx/passes/separate_results.h"
+#include "ptx/passes/tag_narrow_atomics.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -73,6 +74,7 @@ void Kernel::reach(uint32_t index) {
   ptx::layOutBlocks(routine.code);
   ptx::passInParameters(routine.code, image_.module());
   ptx::separateResults(routine.code);
+  ptx::tagNarrowAtomics(routine.code);
   routine.addresses.resize(routine.code.variables.size());
   if (image_.fusesMultiplyAdd()) ptx::fuseMultiplyAdd(routine.code);
 }

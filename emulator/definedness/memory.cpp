@@ -225,11 +225,13 @@ void UndefinedValues::load(const Access& access, const Memory& memory, unsigned 
                    originAt(static_cast<uint32_t>(std::countr_zero(unwritten)))});
   }
   const ptx::Type type = site.mnemonic().types[0];
+  const uint64_t within = access.address(lane) % ptx::bytesOf(type);  // Only a narrow atomic lies inside its word.
   uint32_t at = 0;
   for (const Operand& element : membersOf(site.instruction->operands[0])) {
     if (const uint64_t own = unwritten >> at & lowBitsOf(ptx::bytesOf(type)); own != 0) {
       set(element, lane,
-          {extendUndefined(bitsOfBytes(own), type), originAt(at + static_cast<uint32_t>(std::countr_zero(own)))});
+          {extendUndefined(bitsOfBytes(own << within), type),
+           originAt(at + static_cast<uint32_t>(std::countr_zero(own)))});
     }
     at += ptx::bytesOf(type);
   }

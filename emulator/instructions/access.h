@@ -4,6 +4,7 @@
 
 #include "emulator/execution/region.h"
 #include "emulator/instructions/lanewise.h"
+#include "ptx/passes/tag_narrow_atomics.h"
 
 // How a warp's addresses become checked host addresses. The lanes nearly always fall in one region, so it is looked up
 // once, for the first of them, and the rest are tested against it with vectors.
@@ -113,6 +114,31 @@ inline void interleave(Run& run, const Region& region, uint64_t origin) {
   run.wordStride = Warp::kLocalWordStride;
 }
 
+/// Checks and tells of one lane's access to `object`, and moves the whole word around it. Returns whether the launch
+/// goes on.
+template <class Mover>
+[[gnu::noinline, gnu::cold]] bool accessNarrowAtomic(const Op& op, Warp& warp, Mask rest, ptx::NarrowAtomic object) {
+  const AccessFlags flags = AccessFlags::of(op);
+  const unsigned lane = firstLane(rest);
+  const Region region = findRegion(warp, object.address);
+  if (!region.contains(object.address, object.size) || object.address % object.size != 0 ||
+      !permits(region, flags.kind, flags.space)) {
+    Mover::refuse(op, warp, lane);
+    return reportBadAccess(warp, {op.site, flags.kind, flags.space, object.size, object.size}, lane, object.address);
+  }
+  const Run run{{},          region.locate(object.address & ~uint64_t{flags.size - 1U}, lane), laneBit(lane), 4, false,
+                region.place};
+  Access event{op.site,        warp.frame().path,  region.allocation,
+               object.address, run.offsets.data(), nullptr,
+               run.lanes,      object.size,        static_cast<uint16_t>(warp.index),
+               region.place,   AccessKind::Store};
+  if (object.isOverwritten && op.site->tracksDefinedness && !isAllDefined(warp, event)) trackDefinedness(warp, event);
+  event.kind = flags.kind;
+  event.hasMore = rest != run.lanes;
+  deliver(warp, event, [&] { Mover::move(op, warp, run); });
+  return true;
+}
+
 /// The general case of `access`.
 template <class Address, class Mover>
 [[gnu::noinline]] const Op* accessInRuns(const Op& op, Warp& warp) {
@@ -124,9 +150,13 @@ template <class Address, class Mover>
     const Region region = findRegion(warp, address);
     if (!region.contains(address, flags.size) || (address & (flags.size - 1)) != 0 ||
         !permits(region, flags.kind, flags.space)) {
-      if (!reportBadAccess(warp, {op.site, flags.kind, flags.space, flags.size, flags.size}, leader, address))
-        return suspended();
-      Mover::refuse(op, warp, leader);
+      if (const auto object = ptx::NarrowAtomic::of(address); object && op.site->isStrong() && flags.size <= 4) {
+        if (!accessNarrowAtomic<Mover>(op, warp, rest, *object)) return suspended();
+      } else {
+        if (!reportBadAccess(warp, {op.site, flags.kind, flags.space, flags.size, flags.size}, leader, address))
+          return suspended();
+        Mover::refuse(op, warp, leader);
+      }
       rest &= rest - 1;
       continue;
     }
