@@ -75,6 +75,8 @@ struct ScatteredAccess {
   void perform(Warp& warp, const Region& region, uint64_t origin, const uint32_t* offsets, Mask lanes, bool hasMore,
                Move move) const {
     if (!shape.site->watchesAccesses) return move();
+    // The thread's own earlier loads must not seem to come after an asynchronous store.
+    if (completion != Completion::None && shape.kind != AccessKind::Load) warp.block.drainLog(false);
     deliver(warp,
             {shape.site, warp.frame().path, region.allocation, origin, offsets, nullptr, lanes, shape.size,
              static_cast<uint16_t>(warp.index), region.place, shape.kind, completion, mbarrier, hasMore},
