@@ -43,12 +43,13 @@ Collector::Collector(Listener listener, const Policy& policy)
 void Collector::add(Finding finding) {
   std::unique_lock lock(mutex_);
   ++revision_;
+  if (witness_) finding.seenBy = {witness_()};
+  if (finding.isKnown()) return keepKnown(std::move(finding));
   // A launch may join what it sighted into fewer findings, so they are not matched by identity.
   std::erase_if(report_.provisional, [&](const Finding& sighted) {
     return sighted.kind == finding.kind && sighted.kernel == finding.kernel;
   });
   if (hasCause(finding, report_.findings)) return;
-  if (witness_) finding.seenBy = {witness_()};
   std::string identity = finding.identity();
   if (report_.suppress(finding)) {
     if (finding.isRace()) hiddenRaces_.try_emplace(std::move(identity), std::move(finding));
@@ -59,10 +60,10 @@ void Collector::add(Finding finding) {
     if (const auto [entry, isNew] = recentFindings_.try_emplace(identity, finding); !isNew)
       entry->second.addSightings(finding);
   }
-  if (const auto entry = known_.find(identity); entry != known_.end())
+  if (const auto entry = kept_.find(identity); entry != kept_.end())
     return report_.findings[entry->second].addSightings(finding);
   if (report_.findings.size() == kMostFindings) return noteLimit("findings");
-  known_.emplace(std::move(identity), report_.findings.size());
+  kept_.emplace(std::move(identity), report_.findings.size());
   report_.findings.push_back(std::move(finding));
   if (listener_.onFinding) listener_.onFinding(report_, report_.findings.back());
   // No launch sights a bug of the host or between streams, so the watcher hears of it here.
@@ -73,13 +74,23 @@ void Collector::add(Finding finding) {
   watcher_(finding);
 }
 
+void Collector::keepKnown(Finding finding) {
+  const std::string identity = finding.identity();
+  if (const auto entry = keptKnown_.find(identity); entry != keptKnown_.end())
+    return report_.known[entry->second].addSightings(finding);
+  if (report_.known.size() == kMostFindings) return;
+  keptKnown_.emplace(identity, report_.known.size());
+  report_.known.push_back(std::move(finding));
+}
+
 void Collector::sight(Finding finding) {
+  if (finding.isKnown()) return;
   {
     const std::scoped_lock lock(mutex_);
     if (witness_) finding.seenBy = {witness_()};
     if (report_.hides(finding) || hasCause(finding, std::views::values(hiddenRaces_))) return;
     const std::string identity = finding.identity();
-    if (report_.findings.size() + report_.provisional.size() < kMostFindings && !known_.contains(identity) &&
+    if (report_.findings.size() + report_.provisional.size() < kMostFindings && !kept_.contains(identity) &&
         !hasCause(finding, report_.findings) && !hasCause(finding, report_.provisional) &&
         sighted_.insert(identity).second) {
       std::erase_if(report_.provisional, [&](const Finding& other) { return isConsequence(other, finding); });

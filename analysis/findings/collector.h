@@ -28,6 +28,7 @@ class Collector {
   Collector() = default;
   explicit Collector(Listener listener, const Policy& policy);
 
+  /// A known finding is only kept: no listener, watcher or test hears of it, and it explains no other.
   void add(Finding finding);
   /// A launch has met this for the first time, and will add it when it ends. Until then it is provisional. Unless it
   /// is suppressed, `watcher` hears of it at once.
@@ -46,10 +47,11 @@ class Collector {
   void inspect(const std::function<void(const Report&)>& reader) const;
   /// It rises when the report changes in more than its count of launches.
   uint64_t revision() const { return revision_; }
-  /// What has come since the last call that would fail a run, be it new or known.
+  /// What has come since the last call that would fail a run, be it new or seen before.
   Report takeRecentFailures();
 
  private:
+  void keepKnown(Finding finding);
   void keepIncomplete(const std::string& reason);
   void noteLimit(std::string_view what);
 
@@ -60,7 +62,8 @@ class Collector {
   Report report_;
   std::atomic<uint64_t> revision_ = 0;
   // The keys are identities.
-  std::map<std::string, size_t> known_;
+  std::map<std::string, size_t> kept_;
+  std::map<std::string, size_t> keptKnown_;
   std::set<std::string> sighted_;
   std::map<std::string, Finding> hiddenRaces_;
   std::map<std::string, Finding> recentFindings_;

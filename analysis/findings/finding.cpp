@@ -8,6 +8,7 @@
 namespace cudaemu::analysis {
 
 std::string Finding::identity() const {
+  if (isKnown()) return fmt::format("{}\n{}\n{}", kind, kernel, knownReason);
   // A device bug is the same whichever host call launched it, and a race the same whichever side came first.
   const bool onDevice = std::ranges::any_of(sites, [](const FindingSite& site) { return site.thread.has_value(); });
   // Two operations race by their own lines, whatever called them and wherever their memory came from.

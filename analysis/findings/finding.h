@@ -76,12 +76,15 @@ struct Finding {
   uint64_t count = 1;
   std::optional<MemoryObject> memory{};
   std::set<Witness> seenBy{};
+  /// Why it is a library's own doing, in a correct program. Such a *known* finding fails nothing.
+  std::string knownReason{};
 
   /// Equal for sightings of one bug, whichever thread, launch or process had them.
   std::string identity() const;
   /// Adds the count and the witnesses of another with its identity.
   void addSightings(const Finding& same);
   bool isRace() const { return kind.ends_with("-race"); }
+  bool isKnown() const { return !knownReason.empty(); }
   bool operator==(const Finding&) const = default;
 };
 

@@ -29,6 +29,7 @@ void credit(Hidden& hidden, std::string_view identity, uint64_t count) {
 
 void Report::merge(const Report& other) {
   mergeFindings(findings, other.findings);
+  mergeFindings(known, other.known);
   mergeFindings(provisional, other.provisional);
   for (const std::string& reason : other.incomplete) {
     if (std::ranges::find(incomplete, reason) == incomplete.end()) incomplete.push_back(reason);
@@ -44,6 +45,12 @@ void Report::merge(const Report& other) {
   launches += other.launches;
   checkedLaunches += other.checkedLaunches;
   leastThatFails = std::min(leastThatFails, other.leastThatFails);
+}
+
+std::vector<Finding> Report::shown() const {
+  std::vector<Finding> all = findings;
+  if (showsKnown) all.insert(all.end(), known.begin(), known.end());
+  return all;
 }
 
 void Report::settle() {

@@ -26,6 +26,8 @@ using Excerpt = std::map<uint32_t, std::string>;  ///< Some lines of a file, by 
 /// What one process, or several together, found.
 struct Report {
   std::vector<Finding> findings{};
+  std::vector<Finding> known{};           ///< One for each reason and kernel.
+  bool showsKnown = false;                ///< Otherwise only JSON holds them, and the other views count them.
   std::vector<std::string> incomplete{};  ///< Each names what was not run or checked, where, and the remedy.
   uint64_t launches = 0;
   uint64_t checkedLaunches = 0;
@@ -39,6 +41,8 @@ struct Report {
   std::map<std::string, Excerpt> sources{};  ///< By file: what the views quote, so that they need no checkout.
 
   void merge(const Report& other);
+  /// The findings, and then the known ones if they are shown.
+  std::vector<Finding> shown() const;
   /// Counts the provisional findings among the others.
   void settle();
 
@@ -51,7 +55,7 @@ struct Report {
   /// How many different findings and reasons were hidden.
   size_t suppressedCount() const;
 
-  bool fails(const Finding& finding) const { return finding.severity >= leastThatFails; }
+  bool fails(const Finding& finding) const { return !finding.isKnown() && finding.severity >= leastThatFails; }
   bool fails() const;
   /// "findings", "incomplete" or "clean".
   std::string_view verdict() const;

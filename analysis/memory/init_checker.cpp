@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/findings/text.h"
+#include "analysis/known/known_findings.h"
 #include "analysis/memory/describe.h"
 #include "analysis/source/sites.h"
 #include "emulator/execution/block.h"
@@ -56,6 +57,10 @@ Finding describeUse(const Warp& warp, const UndefinedUse& use) {
   } else {
     finding.notes = {"The thread had not written that part of its local variables."};
     finding.hint = "initialise the whole array where it is declared";
+  }
+  if (const KnownFinding* known = knownUseIn(launch.kernel(), use)) {
+    finding.knownReason = reasonOf(*known);
+    finding.hint.clear();
   }
   return finding;
 }

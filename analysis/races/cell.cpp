@@ -121,6 +121,11 @@ Traits Traits::of(const emulator::Site& site) {
 Record CellChecker::recordOf(const emulator::Access& access, const Stamp& stamp) {
   Record record{{}, stamp.block, stamp.time, stamp.actor, log_.traitsOf(*access.site), access.site->id};
   record.traits.writes = access.kind != emulator::AccessKind::Load;
+  if (facts_.hasNarrowAtomics && record.traits.observes &&
+      access.size < ptx::bytesOf(access.site->mnemonic().types[0])) {
+    record.traits.isWidened = true;
+    record.traits.elementSize = static_cast<uint8_t>(access.size);
+  }
   if (access.path != nullptr) {
     const auto [entry, isNew] = points_.try_emplace({access.site, access.path});
     if (isNew) entry->second = log_.pointOf(*access.site, access.path);
@@ -170,7 +175,7 @@ void CellChecker::findRace(const Cell& cell, const Record& earlier, Mask suspect
       if (!isStrongPair && earlier.traits.writes && wasObserved(cell, earlier, other, later, lane)) continue;
       Race::Cause cause = isStrongPair ? Race::Cause::Lockstep : Race::Cause::Unordered;
       if (emulator::hasLane(ordered, other)) cause = Race::Cause::Proxy;
-      return report({cause, line_, earlier, later, other, lane});
+      if (report({cause, line_, earlier, later, other, lane})) return;
     }
   }
 }
@@ -252,9 +257,11 @@ void CellChecker::findRace(const Cell& cell, const Crowd& crowd, const Record& l
     for (const unsigned lane : LanesOf{lanes}) {
       const Mask unordered = store->pattern.lanes & ~orderedBefore(*store, later, lane);
       if (unordered == 0) continue;
-      if (!wasObserved(cell, *store, firstLane(unordered), later, lane))
-        return report({Race::Cause::Unordered, line_, *store, later, firstLane(unordered), lane});
-      lanes &= ~laneBit(lane);  // It has observed the older ones too.
+      if (wasObserved(cell, *store, firstLane(unordered), later, lane)) {
+        lanes &= ~laneBit(lane);  // It has observed the older ones too.
+      } else if (report({Race::Cause::Unordered, line_, *store, later, firstLane(unordered), lane})) {
+        return;
+      }
     }
   }
 }
@@ -327,6 +334,7 @@ void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record
   racesWith_ = ptx::kNone;
   record.sequence = ++cell.sequence;
   record.bound();
+  if (facts_.hasNarrowAtomics && !hasRaceInWord_) findRaceInWord(cell, record);
   const LineBytes bytes = record.pattern.bytes();
   const Mask lanes = record.pattern.lanes;
   const bool collides = record.traits.writes && record.pattern.stride == 0 && !std::has_single_bit(lanes);
@@ -353,20 +361,48 @@ void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record
   insert(cell, record);
 }
 
-void CellChecker::report(Race race) {
-  if (race.cause == Race::Cause::Unordered) racesWith_ = race.earlier.point;
+/// The swap of a narrow atomic races with its neighbours too. That is a known finding, so one sighting is enough.
+void CellChecker::findRaceInWord(const Cell& cell, const Record& later) {
+  for (const Record& earlier : cell.records | std::views::take(kShortList)) {
+    if (earlier.traits.isWidened == later.traits.isWidened) continue;
+    const auto [swap, other] = earlier.traits.isWidened ? std::tie(earlier, later) : std::tie(later, earlier);
+    const LineBytes rest = byteRange(swap.begin & ~3U, 4) & ~swap.pattern.bytes();
+    if (!swap.traits.writes || (other.pattern.bytes() & rest) == 0) continue;
+    for (const unsigned lane : LanesOf{other.pattern.lanes}) {
+      const auto [first, second] = earlier.traits.isWidened ? std::pair(firstLane(swap.pattern.lanes), lane)
+                                                            : std::pair(lane, firstLane(swap.pattern.lanes));
+      if ((other.pattern.bytes(lane) & rest) == 0 || emulator::hasLane(orderedBefore(earlier, later, second), first))
+        continue;
+      hasRaceInWord_ = true;
+      return void(report({Race::Cause::Widened, line_, earlier, later, first, second}));
+    }
+  }
+}
+
+bool CellChecker::report(Race race) {
+  const auto isKnownInWarp = [&] {
+    return std::ranges::any_of(std::views::iota(0U, emulator::kWarpSize), [&](unsigned lane) {
+      return emulator::hasLane(causality_.orderedBefore(race.earlier.stamp(), race.later.actor.warp, laneBit(lane)),
+                               race.earlierLane);
+    });
+  };
+  const auto [candidate, isNew] = candidates_.try_emplace(RaceLog::placesOf(race));
+  if (isNew) candidate->second = log_.candidateFor(race);
+  if (candidate->second != nullptr) {
+    race.isKnownInWarp = race.earlier.block == race.later.block && isKnownInWarp();
+    if (log_.explains(*candidate->second, race)) race.known = candidate->second;
+  }
+  if (race.known == nullptr && race.cause == Race::Cause::Unordered) racesWith_ = race.earlier.point;
   const RaceLog::Key key = RaceLog::keyOf(race);
   const auto seen = std::ranges::find(sightings_, key, &decltype(sightings_)::value_type::first);
   if (seen != sightings_.end()) {
     ++seen->second;
-    return;
+  } else {
+    sightings_.emplace_back(key, 1);
+    race.isKnownInWarp = isKnownInWarp();
+    log_.add(race);
   }
-  sightings_.emplace_back(key, 1);
-  for (const unsigned lane : LanesOf{emulator::kAllLanes}) {
-    race.isKnownInWarp |= emulator::hasLane(
-        causality_.orderedBefore(race.earlier.stamp(), race.later.actor.warp, laneBit(lane)), race.earlierLane);
-  }
-  log_.add(race);
+  return race.known == nullptr;
 }
 
 void CellChecker::flush() {

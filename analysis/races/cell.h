@@ -19,6 +19,7 @@ struct Traits {
   bool isVolatile : 1 = false;
   bool isAsyncProxy : 1 = false;
   uint8_t scope : 2 = 0;
+  bool isWidened = false;  ///< See `ptx::NarrowAtomic`. The pattern has only the object's bytes.
   uint8_t elementSize = 0;
 
   static Traits of(const emulator::Site& site);
@@ -79,6 +80,7 @@ struct Line {
 };
 
 class RaceLog;
+struct KnownFinding;
 struct Race;
 
 /// Compares one block's accesses with cells, and adds them.
@@ -111,7 +113,9 @@ class CellChecker {
   bool areMorallyStrong(const Record& a, const Record& b) const;
   Mask orderedBefore(const Record& earlier, const Record& later, unsigned lane) const;
   bool wasObserved(const Cell& cell, const Record& write, unsigned writer, const Record& later, unsigned lane) const;
-  void report(Race race);
+  void findRaceInWord(const Cell& cell, const Record& later);
+  /// False for a known race, past which the search must go on.
+  bool report(Race race);
 
   const KernelFacts& facts_;
   const Causality& causality_;
@@ -120,6 +124,8 @@ class CellChecker {
   uint32_t racesWith_ = ptx::kNone;  ///< The last point with which the access in hand was found to race.
   std::map<std::pair<const emulator::Site*, const emulator::CallPath*>, uint32_t> points_;
   std::vector<std::pair<std::array<uint32_t, 3>, uint64_t>> sightings_;
+  std::map<std::array<uint32_t, 3>, const KnownFinding*> candidates_;
+  bool hasRaceInWord_ = false;
 };
 
 /// The lanes of a store that change memory, each taken after the lanes before it. `before(lane)` points to the bytes

@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 
+#include "analysis/known/known_findings.h"
 #include "ptx/cfg.h"
+#include "ptx/passes/tag_narrow_atomics.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -95,7 +97,7 @@ bool isAlignedBlockBarrier(const Instruction& instruction) {
          (instruction.mnemonic->spelling.starts_with("bar.") || instruction.mnemonic->has("aligned"));
 }
 
-KernelFacts::KernelFacts(const emulator::Kernel& kernel) {
+KernelFacts::KernelFacts(const emulator::Kernel& kernel) : hasKnownBlockOrder(analysis::hasKnownBlockOrder(kernel)) {
   for (const Routine& routine : kernel.routines()) {
     for (const Instruction& instruction : routine.code.instructions) note(instruction);
     isHarmlessInShared.resize(isHarmlessInShared.size() + routine.code.instructions.size());
@@ -116,6 +118,7 @@ void KernelFacts::note(const Instruction& instruction) {
   usesClusters |= opcode == Opcode::Mapa || opcode == Opcode::BarrierClusterArrive ||
                   std::ranges::count(mnemonic.spaces, Space::SharedCluster) != 0;
   isAsynchronous |= familyOf(instruction) == Family::Async || opcode == Opcode::WgmmaMmaAsync;
+  hasNarrowAtomics |= ptx::tagsNarrowAtomic(instruction);
   hasPartialBarriers |= isMbarrier || (isBlockBarrier(instruction) && isCounted(instruction));
   if (mayTouchShared(instruction)) {
     hasOnlyWeakShared &=

@@ -15,12 +15,14 @@ struct KernelFacts {
   bool hasAcquireOperations = false;
   bool usesClusters = false;
   bool isAsynchronous = false;
+  bool hasNarrowAtomics = false;
+  bool hasKnownBlockOrder = false;  ///< A library orders its blocks in a way that the model does not count.
   bool hasPartialBarriers = false;  ///< Counted barriers and mbarriers.
   bool hasOnlyWeakShared = true;    ///< Only weak `st` writes its shared memory, and nothing strong reads it.
   /// By site: whatever runs between the same two barriers, its shared accesses conflict with none of it.
   std::vector<bool> isHarmlessInShared;
 
-  bool ordersBlocks() const { return releases || usesClusters; }
+  bool ordersBlocks() const { return releases || usesClusters || hasKnownBlockOrder; }
   /// Otherwise only barriers of the whole block order one warp after another.
   bool ordersWarps() const { return ordersBlocks() || hasPartialBarriers; }
 

@@ -63,6 +63,11 @@ Advice adviceOn(const Race& race, std::string_view between) {
           fmt::format("put __syncthreads() or __syncwarp() {}", between)};
 }
 
+uint64_t addressOf(const Race& race) {
+  return race.line.number * kLineBytes +
+         std::max(race.later.pattern.offset(race.laterLane), race.earlier.pattern.offset(race.earlierLane));
+}
+
 /// Records the bytes of one side's lane, and of the lanes beside it.
 void addTouches(Finding& finding, size_t site, const emulator::Launch& launch, const Line& line, const Record& record,
                 unsigned lane) {
@@ -162,8 +167,7 @@ Finding RaceLog::describe(const Race& race) const {
   const Advice advice = adviceOn(race, sites[0].role == sites[1].role
                                            ? "between the two writes"
                                            : fmt::format("between the {} and the {}", sites[1].role, sites[0].role));
-  const uint64_t address = race.line.number * kLineBytes + std::max(race.later.pattern.offset(race.laterLane),
-                                                                    race.earlier.pattern.offset(race.earlierLane));
+  const uint64_t address = addressOf(race);
   Finding finding;
   if (const emulator::Allocation* allocation = race.line.allocation) {
     addHistory(sites, *allocation);
@@ -178,14 +182,36 @@ Finding RaceLog::describe(const Race& race) const {
   addTouches(finding, 0, launch_, race.line, race.later, race.laterLane);
   addTouches(finding, 1, launch_, race.line, race.earlier, race.earlierLane);
   finding.severity = race.cause == Race::Cause::Lockstep ? Severity::Warning : Severity::Error;
-  finding.notes.push_back(advice.note);
-  finding.hint = advice.hint;
+  if (race.known != nullptr) {
+    finding.knownReason = reasonOf(*race.known);
+  } else {
+    finding.notes.push_back(advice.note);
+    finding.hint = advice.hint;
+  }
   return finding;
 }
 
-RaceLog::Key RaceLog::keyOf(const Race& race) {
-  return {std::min(race.earlier.point, race.later.point), std::max(race.earlier.point, race.later.point),
+const KnownFinding* RaceLog::candidateFor(const Race& race) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, isNew] = candidates_.try_emplace(placesOf(race));
+  if (isNew)
+    entry->second = knownRaceAt(race, {launch_, pointAt(race.earlier, 0), pointAt(race.later, 0), addressOf(race)});
+  return entry->second;
+}
+
+bool RaceLog::explains(const KnownFinding& candidate, const Race& race) const {
+  return analysis::explains(candidate, race, launch_);
+}
+
+RaceLog::Key RaceLog::placesOf(const Race& race) {
+  return {race.earlier.point, race.later.point,
           static_cast<uint32_t>(race.cause) * 2 + (race.line.allocation == nullptr ? 0 : 1)};
+}
+
+RaceLog::Key RaceLog::keyOf(const Race& race) {
+  const auto [earlier, later, sort] = placesOf(race);
+  if (race.known != nullptr) return {ptx::kNone, numberOf(*race.known), sort};
+  return {std::min(earlier, later), std::max(earlier, later), sort};
 }
 
 void RaceLog::add(const Race& race) {
@@ -193,8 +219,10 @@ void RaceLog::add(const Race& race) {
   const auto [entry, isNew] = findings_.try_emplace(keyOf(race));
   if (!isNew) return;
   entry->second = describe(race);
-  collector_.sight(entry->second);
-  if (immediate_) collector_.add(entry->second);
+  if (race.known == nullptr) {
+    collector_.sight(entry->second);
+    if (immediate_) collector_.add(entry->second);
+  }
   entry->second.count = 0;
 }
 
@@ -204,6 +232,9 @@ void RaceLog::count(const Key& key, uint64_t sightings) {
 }
 
 void RaceLog::flush() {
+  // The known ones stay apart, so that none absorbs a bug.
+  for (auto known = findings_.lower_bound({ptx::kNone, 0, 0}); known != findings_.end();)
+    collector_.add(std::move(findings_.extract(known++).mapped()));
   if (immediate_) return;
   std::vector<Finding> merged;
   // A race between two lines says more than one of a line with itself, so it leads.

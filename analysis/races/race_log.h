@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/findings/collector.h"
+#include "analysis/known/known_findings.h"
 #include "analysis/races/cell.h"
 #include "analysis/source/sites.h"
 #include "emulator/code/program.h"
@@ -12,6 +13,7 @@ struct Race {
     Unordered,
     Lockstep,  ///< Volatile accesses by lanes of one warp. The model allows it.
     Proxy,     ///< They are ordered, but no proxy fence lies between them.
+    Widened,   ///< One is a narrow atomic, and the other touches only the rest of its word.
   };
 
   Cause cause;
@@ -21,6 +23,7 @@ struct Race {
   unsigned earlierLane;
   unsigned laterLane;
   bool isKnownInWarp = false;  ///< The earlier access precedes some other lane of the later one's warp.
+  const KnownFinding* known = nullptr;
 };
 
 /// The races of one launch, and the names by which its records refer to code. Thread-safe.
@@ -44,6 +47,13 @@ class RaceLog {
   Crowds& crowdsOf(const Cell& cell);
   void addIncomplete(std::string_view why) const;
 
+  /// The known race that these two places in the code may have. It is slow.
+  const KnownFinding* candidateFor(const Race& race);
+  bool explains(const KnownFinding& candidate, const Race& race) const;
+
+  /// Equal for sightings at the same two places, in the same order.
+  static Key placesOf(const Race& race);
+  /// Equal for sightings of one finding.
   static Key keyOf(const Race& race);
   void add(const Race& race);
   void count(const Key& key, uint64_t sightings);
@@ -62,6 +72,7 @@ class RaceLog {
   std::mutex mutex_;
   std::vector<std::pair<const emulator::Site*, const emulator::CallPath*>> points_;
   std::map<Key, Finding> findings_;
+  std::map<Key, const KnownFinding*> candidates_;
   std::unordered_map<const Cell*, Crowds> crowds_;
 };
 

@@ -62,6 +62,7 @@ std::string siteView(const Report& report, const Finding& finding, const Finding
 }
 
 std::string badge(const Finding& finding) {
+  if (finding.isKnown()) return fmt::format(R"(<span class="badge clean">known: {}</span>)", escaped(finding.kind));
   return fmt::format(R"(<span class="badge {}">{}{}</span>)", finding.severity == Severity::Error ? "error" : "warning",
                      finding.severity == Severity::Error ? "" : "warning: ", escaped(finding.kind));
 }
@@ -72,6 +73,7 @@ std::string findingView(const Report& report, const Finding& finding, size_t num
                                  number, badge(finding), escaped(finding.message));
   for (const std::string& note : finding.notes) html += element("p", note);
   html += bytesPicture(finding) + orderPicture(finding);
+  if (finding.isKnown()) html += fmt::format(R"(<p class="hint"><b>Reason:</b> {}</p>)", escaped(finding.knownReason));
   if (!finding.hint.empty()) html += fmt::format(R"(<p class="hint"><b>Hint:</b> {}</p>)", escaped(finding.hint));
   html += fmt::format("<details{}><summary>Seen {}</summary><ul>",
                       finding.seenBy.size() > kMostShownOpen ? "" : " open", counted(finding.count, "time"));
@@ -82,11 +84,12 @@ std::string findingView(const Report& report, const Finding& finding, size_t num
 }
 
 std::string findingsView(const Report& report) {
-  if (report.findings.empty()) return {};
+  const std::vector<Finding> findings = report.shown();
+  if (findings.empty()) return {};
   std::string index;
   std::string articles;
   size_t number = 0;
-  for (const Finding& finding : report.findings) {
+  for (const Finding& finding : findings) {
     articles += findingView(report, finding, ++number);
     index += fmt::format(R"(<li>{} <a href="#finding-{}">{}</a> <span>{}</span></li>)", badge(finding), number,
                          escaped(finding.message), escaped(fullPlace(report, mainFrame(finding))));

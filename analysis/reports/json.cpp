@@ -117,6 +117,7 @@ void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Finding&
            {"hint", finding.hint},       {"sites", json::value_from(finding.sites)}};
   write(value, "memory", finding.memory);
   write(value, "seenBy", finding.seenBy);
+  write(value, "reason", finding.knownReason);
 }
 
 Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value) {
@@ -128,6 +129,7 @@ Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value
   read(value, "hint", finding.hint);
   read(value, "sites", finding.sites);
   read(value, "memory", finding.memory);
+  read(value, "reason", finding.knownReason);
   std::vector<Witness> witnesses;
   read(value, "seenBy", witnesses);
   finding.seenBy = {witnesses.begin(), witnesses.end()};
@@ -187,6 +189,7 @@ std::string toJson(const Report& report) {
                       {"leftOut", json::value_from(report.leftOut)},
                       {"incomplete", json::value_from(report.incomplete)},
                       {"findings", json::value_from(report.findings)}};
+  write(root, "known", report.known);
   write(root, "provisional", report.provisional);
   json::array suppressions;
   for (const auto& [rule, hidden] : report.suppressions) {
@@ -228,6 +231,7 @@ Report reportFromJson(std::string_view text) {
   read(value, "leftOut", report.leftOut);
   read(value, "incomplete", report.incomplete);
   read(value, "findings", report.findings);
+  read(value, "known", report.known);
   read(value, "profile", report.measurements.profile);
   read(value, "kernelTimes", report.measurements.kernelTimes);
   read(value, "traces", report.measurements.traces);

@@ -43,7 +43,7 @@ class Cases {
 std::string toJunit(const Report& report) {
   Cases cases;
   size_t failures = 0;
-  for (const Finding& finding : report.findings) {
+  for (const Finding& finding : report.shown()) {
     const StackFrame frame = mainFrame(finding);
     const std::string name = fmt::format("{} in {}(){}", finding.kind,
                                          finding.kernel.empty() ? frame.function : functionName(finding.kernel),

@@ -115,11 +115,13 @@ json::object result(const Report& report, const Finding& finding) {
   }
   std::vector<std::string> lines{finding.message};
   lines.insert(lines.end(), finding.notes.begin(), finding.notes.end());
+  if (finding.isKnown()) lines.push_back("Known: " + finding.knownReason);
   if (!finding.hint.empty()) lines.push_back("Hint: " + finding.hint);
   json::array witnesses;
   for (const Witness& witness : finding.seenBy) witnesses.emplace_back(toText(witness));
+  const char* level = finding.severity == Severity::Error ? "error" : "warning";
   return {{"ruleId", finding.kind},
-          {"level", finding.severity == Severity::Error ? "error" : "warning"},
+          {"level", finding.isKnown() ? "note" : level},
           {"message", message(lines)},
           {"locations", json::array(1, json::value(mainLocation(report, finding)))},
           {"relatedLocations", related},
@@ -154,17 +156,16 @@ std::string toSarif(const Report& report) {
   json::array results;
   std::set<std::string> kinds;
   std::map<std::string, unsigned> twins;
-  std::vector<const Finding*> findings;
-  for (const Finding& finding : report.findings) findings.push_back(&finding);
+  std::vector<Finding> findings = report.shown();
   // Findings on lines that read alike are numbered from the top of their file.
-  std::ranges::stable_sort(findings, {}, [](const Finding* finding) {
-    const StackFrame frame = mainFrame(*finding);
-    return std::pair(frame.file, frame.line);
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+    const StackFrame frame = mainFrame(finding);
+    return std::tuple(finding.isKnown(), frame.file, frame.line);
   });
-  for (const Finding* finding : findings) {
-    if (kinds.insert(finding->kind).second) rules.push_back(rule(finding->kind));
-    const std::string print = fingerprint(report, *finding);
-    results.emplace_back(result(report, *finding)).as_object()["partialFingerprints"] =
+  for (const Finding& finding : findings) {
+    if (kinds.insert(finding.kind).second) rules.push_back(rule(finding.kind));
+    const std::string print = fingerprint(report, finding);
+    results.emplace_back(result(report, finding)).as_object()["partialFingerprints"] =
         json::object{{"cudaemu/v1", fmt::format("{}:{}", print, ++twins[print])}};
   }
   const json::object driver{{"name", "cudaemu"}, {"version", CUDAEMU_VERSION}, {"rules", rules}};

@@ -46,6 +46,12 @@ fs::path relativeTo(const fs::path& root, const std::string& file) {
   return relative.empty() || *relative.begin() == ".." ? path : relative;
 }
 
+void forEachSite(Report& report, auto visit) {
+  for (std::vector<Finding>* findings : {&report.findings, &report.known}) {
+    for (Finding& finding : *findings) std::ranges::for_each(finding.sites, visit);
+  }
+}
+
 }  // namespace
 
 std::string sourceLine(const StackFrame& frame, const Report* report) {
@@ -66,12 +72,10 @@ void quoteSources(Report& report) {
       if (line + n > kContextLines) wanted[file].insert(line + n - kContextLines);
     }
   };
-  for (const Finding& finding : report.findings) {
-    for (const FindingSite& site : finding.sites) {
-      const StackFrame frame = shownFrame(site);
-      want(frame.file, frame.line);
-    }
-  }
+  forEachSite(report, [&](const FindingSite& site) {
+    const StackFrame frame = shownFrame(site);
+    want(frame.file, frame.line);
+  });
   for (const auto& [signature, kernel] : report.measurements.profile) {
     for (const auto& [place, counts] : kernel.lines) want(place.file, place.line);
   }
@@ -105,11 +109,9 @@ void moveSourceRoot(Report& report, const std::string& root) {
     const fs::path relative = relativeTo(before, file);
     return file.starts_with('/') && relative.is_relative() ? (root / relative).string() : file;
   };
-  for (Finding& finding : report.findings) {
-    for (FindingSite& site : finding.sites) {
-      for (StackFrame& frame : site.stack) frame.file = moved(frame.file);
-    }
-  }
+  forEachSite(report, [&](FindingSite& site) {
+    for (StackFrame& frame : site.stack) frame.file = moved(frame.file);
+  });
   for (auto& [signature, kernel] : report.measurements.profile) {
     for (const auto& [place, counts] : std::exchange(kernel.lines, {}))
       kernel.lines[{moved(place.file), place.line}] += counts;

@@ -24,6 +24,7 @@ std::string paint(const TextStyle& style, std::string_view colour, std::string_v
 }
 
 std::string headline(const Finding& finding, const TextStyle& style) {
+  if (finding.isKnown()) return paint(style, kWarning, "known: " + finding.message);
   return finding.severity == Severity::Warning ? paint(style, kWarning, "warning: " + finding.message)
                                                : paint(style, kError, finding.message);
 }
@@ -105,6 +106,7 @@ std::string toText(const Finding& finding, const TextStyle& style) {
   // Ranks share one terminal, so each says which it is.
   if (!finding.seenBy.empty() && (style.report != nullptr || finding.seenBy.begin()->rank))
     lines.push_back(witnesses(finding));
+  if (finding.isKnown()) lines.push_back(paint(style, kHint, "reason: " + finding.knownReason));
   if (!finding.hint.empty()) lines.push_back(paint(style, kHint, "hint: " + finding.hint));
   std::string text = fmt::format("cudaemu: {}\n{}", headline(finding, style), deviceSites(finding, style));
   for (const std::string& line : lines) text += fmt::format("  {}\n", line);
@@ -132,6 +134,7 @@ std::string summarise(const Report& report) {
   if (named != 0) text += named > kMostNamed ? ", and others)" : ")";
   text += ", " + (report.findings.empty() ? "no findings" : counted(report.findings.size(), "finding"));
   if (const size_t suppressed = report.suppressedCount()) text += fmt::format(", {} suppressed", suppressed);
+  if (!report.known.empty()) text += fmt::format(", {} known in libraries (--show-known)", report.known.size());
   return report.incomplete.empty() ? text : text + "; the run is incomplete";
 }
 

@@ -79,6 +79,7 @@ struct Configuration {
   int64_t incompleteExitCode = 69;
   bool haltOnFirst = false;
   bool requireLaunch = false;
+  bool showKnown = false;
   bool quiet = false;
   double progressAfter = 3;
   std::string sourceRoot;

@@ -60,6 +60,7 @@ inline constexpr Key kKeys[] = {  // NOLINT(*-avoid-c-arrays)
     {"report.incompleteExitCode", &Configuration::incompleteExitCode, {}, 0, 255},
     {"report.haltOnFirst", &Configuration::haltOnFirst},
     {"report.requireLaunch", &Configuration::requireLaunch},
+    {"report.showKnown", &Configuration::showKnown},
     {"report.quiet", &Configuration::quiet},
     {"report.progressAfter", &Configuration::progressAfter},
     {"report.sourceRoot", &Configuration::sourceRoot},

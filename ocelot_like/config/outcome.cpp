@@ -24,6 +24,13 @@ std::string lineOf(std::string_view text) { return "cudaemu: " + analysis::print
 
 void say(std::string_view text) { print(lineOf(text)); }
 
+void sayKnown(const Configuration& configuration, const analysis::Report& report) {
+  if (!configuration.showKnown) return;
+  // A stored report has its own quotes of the source.
+  const analysis::TextStyle style{wantsColour(), report.sources.empty() ? nullptr : &report};
+  for (const analysis::Finding& finding : report.known) print(analysis::toText(finding, style));
+}
+
 void sayClosingLines(const analysis::Report& report) {
   for (const auto& [folder, trace] : report.measurements.traces) {
     say(fmt::format("wrote {} with {} to {}", analysis::counted(trace.launches, "launch", "launches"),
@@ -50,6 +57,7 @@ void writeReports(const Configuration& configuration, analysis::Report report) {
     writeFile(configuration.kernelTimesFile, analysis::toJson(report.measurements.kernelTimes));
   if (configuration.reportFiles.empty()) return;
   report.settle();
+  report.showsKnown = configuration.showKnown;
   report.sourceRoot = configuration.sourceRoot.empty() ? analysis::findSourceRoot(report) : configuration.sourceRoot;
   analysis::quoteSources(report);
   writeViews(configuration.reportFiles, report);

@@ -16,6 +16,8 @@ std::string newRunFile(std::string_view folder);
 std::string lineOf(std::string_view text);
 /// One line of ours on stderr.
 void say(std::string_view text);
+/// Prints the known findings, if the user asked for them.
+void sayKnown(const Configuration& configuration, const analysis::Report& report);
 /// Names the traces written and the suppressions that matched nothing, and sums up.
 void sayClosingLines(const analysis::Report& report);
 

@@ -44,6 +44,7 @@ constexpr Option kOptions[] = {  // NOLINT(*-avoid-c-arrays)
     {"error-exitcode", "N", "report.errorExitCode", "exit status after a finding (66)"},
     {"incomplete-exitcode", "N", "report.incompleteExitCode", "exit status of an incomplete run (69)"},
     {"require-launch", nullptr, "report.requireLaunch", "a run with no launch is incomplete"},
+    {"show-known", nullptr, "report.showKnown", "also show the known findings inside libraries, with their reasons"},
     {"quiet", nullptr, "report.quiet", "print no progress and no closing line"},
     {"device", "NAME", "executive.device", "the GPU whose limits are reported and enforced"},
     {"trace", "macsim|macsim-nvbit|accelsim", nullptr, "write a simulator trace; checks are off unless --checks is given"},

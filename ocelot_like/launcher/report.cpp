@@ -55,6 +55,7 @@ int mergeReports(const Arguments& arguments) {
   report.leastThatFails = invocation.valuesOf("fail-on").empty() ? std::min(least, report.leastThatFails) : least;
   if (!invocation.valuesOf("source-root").empty())
     report.sourceRoot = std::filesystem::absolute(configuration.sourceRoot).lexically_normal();
+  report.showsKnown = configuration.showKnown;
   report.apply(config::readSuppressions(configuration));
   if (configuration.requireLaunch && report.launches == 0) report.incomplete.emplace_back(config::kNoLaunch);
 
@@ -70,6 +71,7 @@ int mergeReports(const Arguments& arguments) {
   if (outputs.empty() && ruleFiles.empty()) {
     for (const analysis::Finding& finding : report.findings)
       config::print(analysis::toText(finding, {config::wantsColour(), &report}));
+    config::sayKnown(configuration, report);
     for (const std::string& reason : report.incomplete) config::say("incomplete: " + reason);
   }
   if (!configuration.quiet) config::sayClosingLines(report);

@@ -180,6 +180,7 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   folder.handOver(report);
   config::writeReports(configuration, report);
   if (!orphans.running().empty()) config::SharedReport::leaveOpen(configuration, folder.path(), report);
+  config::sayKnown(configuration, report);
   if (ending.hasStarted) config::sayMeasurements(configuration, report);
   if (!configuration.quiet && ending.hasStarted) config::sayClosingLines(report);
   return config::exitStatus(configuration, report, ending.status);

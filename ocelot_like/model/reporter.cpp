@@ -142,6 +142,7 @@ int Reporter::conclude(int programStatus) {
   int status = 0;
   collector_.inspect([&](const Report& report) {
     const bool isSaved = save(report);
+    if (!hasLauncher()) config::sayKnown(configuration_, report);
     if (!hasLauncher()) config::sayMeasurements(configuration_, report);
     status = config::exitStatus(configuration_, report, programStatus & 0xff);  // To the parent, `exit(256)` is 0.
     if (status == 0 && !isSaved) status = static_cast<int>(configuration_.incompleteExitCode);

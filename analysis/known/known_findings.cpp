@@ -1,0 +1,177 @@
+// Each row is confirmed in the library's source: CUDA 13.0, and CuPy 14.2.
+
+#include "analysis/known/known_findings.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "analysis/races/race_log.h"
+#include "analysis/source/names.h"
+#include "emulator/execution/launch.h"
+
+namespace cudaemu::analysis {
+
+/// A finding must fit every member that is given.
+struct KnownFinding {
+  std::string_view kind{};
+  Race::Cause cause = Race::Cause::Unordered;
+  /// Shell patterns for the signatures of the library's own kernels.
+  std::vector<const char*> kernels{};
+  /// For a library that is inlined in the user's kernel.
+  bool (*code)(const AccessPair&) = nullptr;
+  bool (*race)(const Race&, const emulator::Launch&) = nullptr;
+  bool (*use)(const emulator::UndefinedUse&) = nullptr;
+  std::string_view reason;
+};
+
+namespace {
+
+using emulator::Launch;
+
+bool isInOneWarp(const Race& race, const Launch& /*launch*/) {
+  return race.earlier.block == race.later.block && race.earlier.actor == race.later.actor;
+}
+
+bool areWritesOfOneWarp(const Race& race, const Launch& launch) {
+  const auto stores = [](const Record& record) { return record.traits.writes || record.traits.repeats; };
+  return isInOneWarp(race, launch) && stores(race.earlier) && stores(race.later);
+}
+
+bool overwritesReadOfOwnWarp(const Race& race, const Launch& launch) {
+  return isInOneWarp(race, launch) && !race.earlier.traits.writes;
+}
+
+/// A user's kernel may have one of these plain names, but hardly CuPy's arrays, passed by value, as well.
+bool isCupyPartitionWarp(const Race& race, const Launch& launch) {
+  const std::vector<emulator::Extent>& parameters = launch.kernel().parameters();
+  return isInOneWarp(race, launch) && parameters.size() >= 5 && parameters[0].size >= 24;
+}
+
+bool lacksOnlyWarpSync(const Race& race, const Launch& launch) {
+  return isInOneWarp(race, launch) || race.isKnownInWarp;
+}
+
+/// A block learns where to write only from the blocks before it, once they have loaded their tiles.
+bool overwritesEarlierTile(const Race& race, const Launch& /*launch*/) {
+  return race.earlier.block < race.later.block && !race.earlier.traits.writes && race.later.traits.writes;
+}
+
+/// An iterator may have padding, so only the pointer at its start is compared.
+bool areSameIterator(const Launch& launch, size_t first, size_t second) {
+  const std::vector<emulator::Extent>& all = launch.kernel().parameters();
+  return second < all.size() && all[first].size == all[second].size &&
+         std::memcmp(launch.parameters() + all[first].begin, launch.parameters() + all[second].begin,
+                     std::min<size_t>(all[first].size, sizeof(void*))) == 0;
+}
+
+bool compactsItemsInPlace(const Race& race, const Launch& launch) {
+  return overwritesEarlierTile(race, launch) && areSameIterator(launch, 0, 1);
+}
+
+bool compactsPairsInPlace(const Race& race, const Launch& launch) {
+  return overwritesEarlierTile(race, launch) && areSameIterator(launch, 0, 2) && areSameIterator(launch, 1, 3);
+}
+
+/// An unwritten input keeps its origin in global memory.
+bool comesFromSharedMemory(const emulator::UndefinedUse& use) { return use.origin.place == emulator::Place::Shared; }
+
+const std::vector<KnownFinding>& table() {
+  static const std::vector<KnownFinding> rows{
+      {.kind = "shared-race",
+       .code = useScratchOfTile,
+       .race = lacksOnlyWarpSync,
+       .reason = "In a tile wider than a warp, cooperative groups pass results through shared memory. The lanes of a "
+                 "warp wait for each other there at a shuffle or a vote, which the model does not count."},
+      {.kind = "global-race",
+       .kernels = {"void cub::*::DeviceSelectSweepKernel<*SelectImpl)1>(*"},  // SelectPotentiallyInPlace
+       .race = overwritesEarlierTile,
+       .reason =
+           "CUB selects in place, as for thrust::remove_if. A block overwrites an earlier block's input only after "
+           "that block has loaded it and published its count, though with no fence."},
+      {.kind = "global-race",
+       .kernels = {"void thrust::*::_kernel_agent<thrust::*::__unique::UniqueAgent<*"},
+       .race = compactsItemsInPlace,
+       .reason = "thrust::unique works in place. A block overwrites an earlier block's input only after that block has "
+                 "loaded it and published its count, though with no fence."},
+      {.kind = "global-race",
+       .kernels = {"void cub::*::DeviceUniqueByKeySweepKernel<*"},
+       .race = compactsPairsInPlace,
+       .reason = "thrust::unique_by_key works in place. A block overwrites an earlier block's input only after that "
+                 "block has loaded it and published its count, though with no fence."},
+      {.kind = "shared-race",
+       .kernels = {"void cub::*::DeviceRleSweepKernel<*"},
+       .race = areWritesOfOneWarp,
+       .reason = "In CUB's NonTrivialRuns, lanes store the items that they discard to one spare slot, which nothing "
+                 "reads."},
+      {.kind = "shared-race",
+       .code = clearsMatchMask,
+       .race = overwritesReadOfOwnWarp,
+       .reason = "In CUB's radix ranking by atomics, a lane clears a mask that the others have read. They have used it "
+                 "for a shuffle by then, which the model does not count."},
+      {.kind = "uninitialized-read",
+       .kernels = {"void thrust::*::_kernel_agent<thrust::*::SetOpAgent<*::serial_set_intersection,*"},
+       .use = comesFromSharedMemory,
+       .reason = "thrust::set_intersection goes on comparing past the end of its tile, and emits nothing from there."},
+      {.cause = Race::Cause::Widened,
+       .reason = "libcu++ updates an atomic of one or two bytes by swapping the whole word. The swap leaves the other "
+                 "bytes as it finds them."},
+      {.cause = Race::Cause::Proxy,
+       .code = isCopyOfMemcpyAsync,
+       .reason = "cuda::memcpy_async turns an aligned copy into a bulk copy, and adds no proxy fence. The program has "
+                 "ordered the two accesses, which is all that memcpy_async asks for."},
+      {.kind = "shared-race",
+       .kernels = {"cupy_nonzero_kernel_incomplete_scan"},
+       .race = overwritesReadOfOwnWarp,
+       .reason = "In cupy.nonzero, a lane overwrites a sum that its neighbour has read and shuffled to it. The model "
+                 "does not count the shuffle."},
+      {.kind = "global-race",
+       .kernels = {"partition_kernel", "partition_merge_kernel", "argpartition_kernel", "argpartition_merge_kernel"},
+       .race = isCupyPartitionWarp,
+       .reason = "In cupy.partition and argpartition, the lanes of a warp sort their share with no __syncwarp(). CuPy "
+                 "relies on their running in step, and its caller can change nothing."},
+  };
+  return rows;
+}
+
+bool fitsKernel(const KnownFinding& known, const std::string& signature) {
+  const auto fits = [&](const char* pattern) { return fnmatch(pattern, signature.c_str(), 0) == 0; };
+  return known.kernels.empty() || std::ranges::any_of(known.kernels, fits);
+}
+
+const KnownFinding* findRow(std::string_view kind, const emulator::Kernel& kernel, auto fitsOtherwise) {
+  const std::string signature = demangle(kernel.name());
+  const auto row = std::ranges::find_if(table(), [&](const KnownFinding& known) {
+    return (known.kind.empty() || known.kind == kind) && fitsKernel(known, signature) && fitsOtherwise(known);
+  });
+  return row == table().end() ? nullptr : &*row;
+}
+
+}  // namespace
+
+const KnownFinding* knownRaceAt(const Race& race, const AccessPair& pair) {
+  const char* kind = race.line.allocation == nullptr ? "shared-race" : "global-race";
+  return findRow(kind, pair.launch.kernel(), [&](const KnownFinding& known) {
+    return known.cause == race.cause && (known.code == nullptr || known.code(pair));
+  });
+}
+
+bool explains(const KnownFinding& known, const Race& race, const Launch& launch) {
+  return known.race == nullptr || known.race(race, launch);
+}
+
+bool hasKnownBlockOrder(const emulator::Kernel& kernel) {
+  return findRow("global-race", kernel, [](const KnownFinding& known) { return !known.kernels.empty(); }) != nullptr;
+}
+
+const KnownFinding* knownUseIn(const emulator::Kernel& kernel, const emulator::UndefinedUse& use) {
+  return findRow("uninitialized-read", kernel,
+                 [&](const KnownFinding& known) { return known.use != nullptr && known.use(use); });
+}
+
+uint32_t numberOf(const KnownFinding& known) { return static_cast<uint32_t>(&known - table().data()); }
+
+std::string_view reasonOf(const KnownFinding& known) { return known.reason; }
+
+}  // namespace cudaemu::analysis
