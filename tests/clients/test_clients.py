@@ -1,7 +1,9 @@
-"""Thrust, CUB, CuPy, Numba and tinygrad run unchanged, with every check on. Run these with `./dev clients`."""
+"""NVIDIA's C++ libraries, CuPy, Numba and tinygrad run unchanged, with every check on. Run these with `./dev clients`."""
 
+import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -10,7 +12,8 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(__file__).parent / "programs"
-LAUNCHER = os.environ.get("CUDAEMU", Path(__file__).resolve().parents[2] / "build/bin/cudaemu")
+ROOT = Path(__file__).resolve().parents[2]
+LAUNCHER = os.environ.get("CUDAEMU", ROOT / "build/bin/cudaemu")
 LIBRARIES = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/lib"
 
 
@@ -33,9 +36,67 @@ def lines_of(finding, file):
     return {frame["line"] for site in finding["sites"] for frame in site["stack"] if frame.get("file", "?").endswith(file)}
 
 
-def test_thrust_and_cub(run, tmp_path):
-    subprocess.run([LAUNCHER, "nvcc", "-arch=sm_90", PROGRAMS / "thrust_and_cub.cu", "-o", tmp_path / "app"], check=True)
-    assert run(tmp_path / "app")[0] == 0
+def build(name, *flags):
+    """These programs take minutes to compile, so they are kept in the build folder."""
+    source = PROGRAMS / f"{name}.cu"
+    digest = hashlib.sha256(source.read_bytes() + (PROGRAMS / "sweep.h").read_bytes()).hexdigest()[:12]
+    program = Path(LAUNCHER).resolve().parents[1] / "tests/cache/clients" / f"{name}{''.join(flags)}-{digest}"
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        nvcc = shutil.which("nvcc", path=f"{os.environ['PATH']}:/usr/local/cuda/bin:{ROOT}/.toolkit/nvidia/cu13/bin")
+        architecture = [] if any(flag.startswith("-arch") for flag in flags) else ["-arch=compute_90"]
+        subprocess.run([nvcc, *architecture, "-cudart", "shared", *flags, source, "-o", program], check=True)
+    return program
+
+
+def reasons_of(report):
+    return {known["reason"] for known in report.get("known", [])}
+
+
+@pytest.mark.parametrize(
+    ("name", "known"),
+    [("thrust_algorithms", 4), ("cub_device", 1), ("cub_collectives", 1), ("cooperative_groups", 1), ("libcudacxx", 2)],
+)
+def test_algorithms_are_right_and_clean(run, name, known):
+    status, report = run(build(name, "-lineinfo"))
+    assert (status, len(reasons_of(report))) == (0, known)
+
+
+@pytest.mark.parametrize(("name", "known"), [("cub_collectives", 1), ("cooperative_groups", 1), ("libcudacxx", 2)])
+@pytest.mark.parametrize("flags", [[], ["-G"]], ids=["plain", "debug"])
+def test_inlined_libraries_are_known_in_any_build(run, name, known, flags):
+    status, report = run(build(name, *flags))
+    assert (status, len(reasons_of(report))) == (0, known)
+
+
+def test_a_tile_in_the_users_memory_is_known(run):
+    status, report = run(build("cooperative_groups", "-arch=compute_75"))
+    assert (status, len(reasons_of(report))) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("bug", "kind"),
+    [
+        ("copy-if-onto-itself", "global-race"),
+        ("unique-copy-ahead", "global-race"),
+        ("unique-copy-behind", "global-race"),
+        ("unique-by-key-copy-ahead", "global-race"),
+        ("stencil-in-range", "global-race"),
+        ("predicate-reads-range", "global-race"),
+        ("runs-onto-input", "global-race"),
+        ("unwritten-input", "uninitialized-read"),
+        ("reused-storage", "shared-race"),
+    ],
+)
+def test_a_users_bug_inside_a_library_is_reported(run, bug, kind):
+    status, report = run(build("library_bugs"), bug)
+    assert (status, {finding["kind"] for finding in report["findings"]}) == (66, {kind})
+
+
+@pytest.mark.parametrize("flags", [[], ["-G"]], ids=["plain", "debug"])
+def test_library_kernels_are_known_in_any_build(run, flags):
+    status, report = run(build("library_bugs", *flags), "correct")
+    assert (status, len(reasons_of(report))) == (0, 4)
 
 
 @pytest.mark.parametrize(
@@ -43,6 +104,11 @@ def test_thrust_and_cub(run, tmp_path):
 )
 def test_cupy(run, part):
     assert run(sys.executable, PROGRAMS / "cupy_tour.py", part)[0] == 0
+
+
+def test_cupys_own_races_are_known(run):
+    status, report = run(sys.executable, PROGRAMS / "cupy_tour.py", "selections")
+    assert (status, len(reasons_of(report))) == (0, 2)
 
 
 def test_a_bug_in_a_raw_kernel_is_reported_at_its_line(run):

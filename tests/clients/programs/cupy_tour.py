@@ -58,6 +58,15 @@ def sorting():
     assert_array_equal(cp.sort(cp.asarray(a), axis=1), np.sort(a, axis=1))
 
 
+def selections():
+    values = rng.permutation(80000).astype(np.int32)
+    x = cp.asarray(values)
+    assert_array_equal(cp.nonzero(x % 3 == 0)[0], np.nonzero(values % 3 == 0)[0])
+    assert_array_equal(np.sort(cp.partition(x, 20)[:21].get()), np.arange(21))
+    assert_array_equal(np.sort(values[cp.argpartition(x[:2000], 20)[:21].get()]), np.sort(values[:2000])[:21])
+    assert_array_equal(cp.unique(x[:2000] % 50), np.arange(50))
+
+
 def random():
     for source in cp.random.default_rng(3), cp.random.RandomState(3):
         uniform, normal = source.uniform(size=20000).get(), source.standard_normal(20000).get()
