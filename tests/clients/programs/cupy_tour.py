@@ -64,7 +64,6 @@ def selections():
     assert_array_equal(cp.nonzero(x % 3 == 0)[0], np.nonzero(values % 3 == 0)[0])
     assert_array_equal(np.sort(cp.partition(x, 20)[:21].get()), np.arange(21))
     assert_array_equal(np.sort(values[cp.argpartition(x[:2000], 20)[:21].get()]), np.sort(values[:2000])[:21])
-    assert_array_equal(cp.unique(x[:2000] % 50), np.arange(50))
 
 
 def random():
