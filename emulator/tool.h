@@ -68,7 +68,7 @@ struct Access {
   const Allocation* allocation;  ///< Null unless the place is Global.
   uint64_t base;                 ///< A generic address.
   const uint32_t* offsets;       ///< By lane, from `base`. Meaningless for lanes that take no part.
-  /// What a store writes, if asked for. Plane n holds bytes 4n to 4n + 3 of every lane.
+  /// What a store of up to 16 bytes writes, if asked for. Plane n holds bytes 4n to 4n + 3 of every lane.
   const PerLane<uint32_t>* values;
   Mask lanes;
   uint32_t size;  ///< Bytes per lane.
@@ -78,6 +78,8 @@ struct Access {
   Completion completion = Completion::None;
   uint32_t mbarrier = 0;  ///< A `.shared::cluster` address.
   bool hasMore = false;   ///< Other lanes of the same request follow, unless their addresses are invalid.
+  /// Likewise what a bulk store writes, in immediate delivery. It has one lane, and whole units of 16 bytes.
+  const std::byte* bulkValues = nullptr;
 
   uint64_t address(unsigned lane) const { return base + offsets[lane]; }
 };
@@ -93,7 +95,8 @@ struct Synchronisation {
     ClusterWait,    ///< `lanes` pass `barrier.cluster.wait`.
     // An mbarrier's operations are not accesses. `barrier` is its `.shared::cluster` address.
     MbarrierInit,
-    MbarrierArrive,       ///< `lanes` arrive.
+    MbarrierArrive,       ///< `lanes` arrive, or change its transaction count.
+    MbarrierRelease,      ///< The complete-tx operation of an `st.async` or `red.async` by `lanes`.
     MbarrierArriveAsync,  ///< The earlier `cp.async` of `lanes` arrive.
     MbarrierOpen,         ///< Its phase completed, after the arrival or the access that completed it.
     MbarrierWait,         ///< `lanes` found its latest phase complete.

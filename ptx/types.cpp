@@ -37,6 +37,7 @@ std::optional<Enum> find(const std::array<std::string_view, N>& names, std::stri
 std::optional<Type> typeNamed(std::string_view name) { return find<Type>(kTypeNames, name); }
 std::string_view nameOf(Type type) { return kTypeNames[static_cast<size_t>(type)]; }
 unsigned bitsOf(Type type) { return kTypeFacts[static_cast<size_t>(type)].bits; }
+bool isPacked(Type type) { return nameOf(type).ends_with("x2"); }
 TypeClass classOf(Type type) { return kTypeFacts[static_cast<size_t>(type)].typeClass; }
 
 std::optional<Space> spaceNamed(std::string_view name) {

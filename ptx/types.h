@@ -34,6 +34,8 @@ std::string_view nameOf(Type type);
 unsigned bitsOf(Type type);
 TypeClass classOf(Type type);
 inline unsigned bytesOf(Type type) { return (bitsOf(type) + 7) / 8; }
+/// Whether it is two values of half its size (PTX ISA 5.2.5).
+bool isPacked(Type type);
 inline bool isFloat(Type type) { return classOf(type) == TypeClass::Float; }
 inline bool isSigned(Type type) { return classOf(type) == TypeClass::Signed; }
 

@@ -21,17 +21,11 @@ using ptx::Opcode;
 using ptx::Ordering;
 using Event = Synchronisation::Kind;
 
-/// Operations on split barriers release and acquire unless they say otherwise.
-bool hasImpliedOrdering(const Site& site) {
-  const Opcode opcode = site.instruction->opcode();
-  return !site.mnemonic().ordering && opcode != Opcode::Ld && opcode != Opcode::St && opcode != Opcode::Atom &&
-         opcode != Opcode::Red;
-}
-bool isRelease(const Site& site) { return site.ordering() >= Ordering::Release || hasImpliedOrdering(site); }
-bool isAcquire(const Site& site) {
-  return site.ordering() == Ordering::Acquire || site.ordering() >= Ordering::AcqRel || hasImpliedOrdering(site);
-}
+bool isRelease(const Site& site) { return site.ordering() >= Ordering::Release; }
+bool isAcquire(const Site& site) { return site.ordering() == Ordering::Acquire || site.ordering() >= Ordering::AcqRel; }
 unsigned scopeOf(const Site& site) { return std::min(static_cast<unsigned>(site.scope()), kScopes - 1); }
+bool releasesIn(const Site& site, unsigned scope) { return isRelease(site) && scope <= scopeOf(site); }
+bool acquiresIn(const Site& site, unsigned scope) { return isAcquire(site) && scope <= scopeOf(site); }
 Actor actorOf(unsigned warp, unsigned queue = 0) { return {static_cast<uint8_t>(warp), static_cast<uint8_t>(queue)}; }
 
 }  // namespace
@@ -57,6 +51,7 @@ void Causality::start(const emulator::Block& block, ClusterCausality& cluster) {
   hasClocks_ = false;
   for (WarpState& warp : warps_) {
     warp.floor = warp.lastFence = 0;
+    warp.multiplyCommits.clear();
     warp.groups.clear();
   }
   arrivals_.clear();
@@ -103,7 +98,11 @@ void Causality::update(unsigned warp, Mask lanes, Change change) {
 Mask Causality::knownTo(const Stamp& earlier, unsigned warp, Mask lanes) const {
   Mask known = kAllLanes;
   for (const Group& group : warps_[warp].groups) {
-    if ((group.lanes & lanes) != 0) known &= group.known.lanesAt(earlier.block, earlier.actor, earlier.time);
+    if ((group.lanes & lanes) == 0) continue;
+    Mask own = group.known.lanesAt(earlier.block, earlier.actor, earlier.time);
+    if (own != kAllLanes && facts_.hasWarpgroups && earlier.isLoad && earlier.actor.queue == 0)
+      own |= group.known.lanesAt(earlier.block, actorOf(earlier.actor.warp, kLoads), earlier.time);
+    known &= own;
   }
   return known;
 }
@@ -123,7 +122,7 @@ Clock Causality::past(unsigned warp, Mask lanes) {
 
 /// What a strong write by `lanes` releases to the threads in `scope` (PTX ISA 8.8).
 Clock Causality::released(const Site& site, unsigned warp, Mask lanes, unsigned scope) {
-  if (isRelease(site)) return past(warp, lanes);
+  if (releasesIn(site, scope)) return past(warp, lanes);
   Clock clock;
   for (const Group& group : warps_[warp].groups) {
     const Fence& fence = group.fences[scope];
@@ -140,7 +139,7 @@ void Causality::learn(unsigned warp, Mask lanes, const Clock& clock) {
 
 /// A strong read has observed a write that released `clock` in `scope`.
 void Causality::observe(const Site& site, unsigned warp, Mask lanes, unsigned scope, const Clock& clock) {
-  if (isAcquire(site)) return learn(warp, lanes, clock);
+  if (acquiresIn(site, scope)) return learn(warp, lanes, clock);
   if (!clock.isEmpty()) update(warp, lanes, [&](Knowledge& group) { group.observed[scope].join(clock); });
 }
 
@@ -191,7 +190,7 @@ void Causality::fence(const Site& site, unsigned warp, Mask lanes) {
   const Time time = warps_[warp].lastFence = ++now_;
   const Clock floor = floors(warp);
   update(warp, lanes, [&](Knowledge& group) {
-    for (unsigned scope = 0; isAcquire(site) && scope <= scopeOf(site); ++scope)
+    for (unsigned scope = 0; acquiresIn(site, scope); ++scope)
       group.known.join(std::exchange(group.observed[scope], {}));
     if (!isRelease(site)) return;
     group.known.join(floor);
@@ -204,7 +203,29 @@ Causality::Queue Causality::queueOf(const Site& site) {
   return site.mnemonic().spelling.find(".bulk") != std::string::npos ? kBulkCopies : kCopies;
 }
 
+void Causality::commit(Queue queue, unsigned warp, Mask lanes) {
+  ++now_;
+  if (queue == kMultiplies) return warps_[warp].multiplyCommits.push_back(now_);
+  update(warp, lanes, [&](Knowledge& group) { group.commits[queue].push_back(now_); });
+}
+
+/// A wgmma-group belongs to the warpgroup, so its end is that of each warp's part. The loads that came before a part
+/// are over too, as they may have fed it. The manual promises nothing of earlier stores.
+void Causality::waitForMultiplies(unsigned warp, Mask lanes, unsigned left) {
+  const size_t committed = warps_[warp].multiplyCommits.size();
+  if (committed <= left) return;
+  std::vector<Clock::Mark> marks{{actorOf(warp, kLoads), ++now_, kAllLanes}};
+  for (const unsigned other : LanesOf{emulator::Warpgroups::around(warp)}) {
+    if (other >= warps_.size() || warps_[other].multiplyCommits.empty()) continue;
+    const std::vector<Time>& commits = warps_[other].multiplyCommits;
+    const Time time = commits[std::min(committed - left, commits.size()) - 1];  // One that has exited may have fewer.
+    for (const Queue queue : {kMultiplies, kLoads}) marks.push_back({actorOf(other, queue), time, kAllLanes});
+  }
+  learn(warp, lanes, Clock(block_, 0, std::move(marks)));
+}
+
 void Causality::waitForGroups(Queue queue, unsigned warp, Mask lanes, unsigned left) {
+  if (queue == kMultiplies) return waitForMultiplies(warp, lanes, left);
   update(warp, lanes, [&](Group& group) {
     std::vector<Time>& commits = group.commits[queue];
     if (commits.size() <= left) return;
@@ -219,6 +240,7 @@ void Causality::useMbarrier(const Synchronisation& event) {
   switch (event.kind) {
     case Event::MbarrierInit: barrier = {}; return;
     case Event::MbarrierArrive: return barrier.arrived.join(released(*event.site, warp, event.lanes, 0));
+    case Event::MbarrierRelease: return barrier.arrived.join(past(warp, event.lanes));
     case Event::MbarrierArriveAsync:
       return barrier.arrived.join(Clock(block_, 0, {{actorOf(warp, kCopies), ++now_, event.lanes}}));
     case Event::MbarrierOpen: barrier.completed = barrier.arrived; return;
@@ -239,9 +261,7 @@ void Causality::synchronise(const Synchronisation& event) {
     case Event::ClusterArrive: return cluster_->barrier.arrived.join(released(*event.site, warp, event.lanes, 1));
     case Event::ClusterOpen: return openClusterBarrier();
     case Event::ClusterWait: return learn(warp, event.lanes, cluster_->barrier.completed);
-    case Event::AsyncCommit:
-      ++now_;
-      return update(warp, event.lanes, [&](Knowledge& group) { group.commits[queueOf(*event.site)].push_back(now_); });
+    case Event::AsyncCommit: return commit(queueOf(*event.site), warp, event.lanes);
     case Event::AsyncWait: return waitForGroups(queueOf(*event.site), warp, event.lanes, event.barrier);
     default: return useMbarrier(event);
   }
@@ -264,6 +284,12 @@ void Causality::open(std::vector<Opening>& openings, const Opening& opening) {
   same == openings.end() ? openings.push_back(opening) : same->clock.join(opening.clock);
 }
 
+/// Whether a strong read is morally strong with the chain's last write.
+bool Causality::observes(const Site& site, const ReleaseChain& chain) const {
+  return std::min(scopeOf(site), chain.lastScope) >= scopeWith(chain.lastBlock);
+}
+
+/// The read need only reach the last write. The operation that ends its acquire pattern must reach the releaser.
 void Causality::readChain(const ReleaseChains& chains, uint64_t address, const Access& access, Mask lanes) {
   const Site& site = *access.site;
   if (const auto reads = relaxedReads_.find({access.warp, address}); reads != relaxedReads_.end() && isAcquire(site)) {
@@ -272,28 +298,60 @@ void Causality::readChain(const ReleaseChains& chains, uint64_t address, const A
     }
   }
   const auto chain = chains.byAddress.find(address);
-  for (unsigned scope = narrowestScope_; chain != chains.byAddress.end() && scope <= scopeOf(site); ++scope) {
-    const auto offer = chain->second.find(keyOf(scope));
-    if (offer == chain->second.end()) continue;
+  if (chain == chains.byAddress.end() || !observes(site, chain->second)) return;
+  for (unsigned scope = narrowestScope_; scope < kScopes; ++scope) {
+    const auto offer = chain->second.offers.find(audienceOf(scope));
+    if (offer == chain->second.offers.end()) continue;
     observe(site, access.warp, lanes, scope, offer->second);
-    if (facts_.hasAcquireOperations && !isAcquire(site))
+    if (facts_.hasAcquireOperations && !acquiresIn(site, scope))
       open(relaxedReads_[{access.warp, address}], {lanes, scope, offer->second});
   }
 }
 
+/// A pattern's scope is that of its first operation, whatever the scope of its write.
 void Causality::writeChain(ReleaseChains& chains, uint64_t address, const Access& access, Mask lane) {
   const Site& site = *access.site;
-  if (access.kind == AccessKind::Store) chains.byAddress.erase(address);  // Only atomics pass on what they replace.
-  for (unsigned scope = narrowestScope_; scope <= scopeOf(site); ++scope) {
+  auto chain = chains.byAddress.find(address);
+  // Only an atomic that observes the last write passes on what that offered.
+  if (chain != chains.byAddress.end() && (access.kind == AccessKind::Store || !observes(site, chain->second)))
+    chain->second.offers.clear();
+  for (unsigned scope = narrowestScope_; scope < kScopes; ++scope) {
     Clock clock = released(site, access.warp, lane, scope);
-    if (isRelease(site)) {
+    if (releasesIn(site, scope)) {
       open(releases_[{access.warp, address}], {lane, scope, clock});
     } else if (const auto earlier = releases_.find({access.warp, address}); earlier != releases_.end()) {
       for (const Opening& release : earlier->second) {
         if (release.lanes == lane && release.scope == scope) clock.join(release.clock);
       }
     }
-    if (!clock.isEmpty()) chains.byAddress[address][keyOf(scope)].join(clock);
+    if (clock.isEmpty()) continue;
+    if (chain == chains.byAddress.end()) chain = chains.byAddress.try_emplace(address).first;
+    chain->second.offers[audienceOf(scope)].join(clock);
+  }
+  if (chain == chains.byAddress.end()) return;
+  chain->second.lastBlock = block_;
+  chain->second.lastScope = scopeOf(site);
+}
+
+/// Each scalar of a vector or a packed value is a location of its own (PTX ISA 8.2.4, 8.2.5).
+void Causality::accessChains(const Access& access) {
+  const bool isShared = access.place == emulator::Place::Shared;
+  const ptx::Type type = access.site->mnemonic().types[0];
+  const unsigned scalarSize = ptx::bytesOf(type) / (ptx::isPacked(type) ? 2 : 1);
+  ReleaseChains& chains = isShared ? cluster_->chains : globalChains_;
+  const std::scoped_lock lock(chains.mutex);
+  // Writes take effect lane by lane.
+  for (Mask rest = access.lanes; rest != 0;) {
+    const unsigned lane = emulator::firstLane(rest);
+    const Mask lanes = access.kind == AccessKind::Load ? rest & lanesAt(access.offsets, access.offsets[lane], 0)
+                                                       : emulator::laneBit(lane);
+    const uint64_t first = isShared ? inCluster(access.address(lane)) : access.address(lane);
+    for (uint64_t address = first; address < first + access.size; address += scalarSize) {
+      if (access.kind == AccessKind::Load || access.kind == AccessKind::Atomic)
+        readChain(chains, address, access, lanes);
+      if (access.kind != AccessKind::Load) writeChain(chains, address, access, lanes);
+    }
+    rest &= ~lanes;
   }
 }
 
@@ -302,20 +360,7 @@ Stamp Causality::access(const Access& access) {
   if (access.completion != emulator::Completion::None) {
     stamp.actor = startAsynchronous(access);
   } else if (facts_.releases && access.site->isStrong()) {
-    const bool isShared = access.place == emulator::Place::Shared;
-    ReleaseChains& chains = isShared ? cluster_->chains : globalChains_;
-    const std::scoped_lock lock(chains.mutex);
-    // Writes take effect lane by lane.
-    for (Mask rest = access.lanes; rest != 0;) {
-      const unsigned lane = emulator::firstLane(rest);
-      const Mask lanes = access.kind == AccessKind::Load ? rest & lanesAt(access.offsets, access.offsets[lane], 0)
-                                                         : emulator::laneBit(lane);
-      const uint64_t address = isShared ? inCluster(access.address(lane)) : access.address(lane);
-      if (access.kind == AccessKind::Load || access.kind == AccessKind::Atomic)
-        readChain(chains, address, access, lanes);
-      if (access.kind != AccessKind::Load) writeChain(chains, address, access, lanes);
-      rest &= ~lanes;
-    }
+    accessChains(access);
   }
   return stamp;
 }

@@ -18,14 +18,21 @@ struct Stamp {
   uint32_t block = 0;  ///< Numbered so that those of a cluster are consecutive.
   Time time = 0;
   Actor actor;
+  bool isLoad = false;
 };
 
 /// `.cta`, `.cluster`, and `.gpu` or wider.
 inline constexpr unsigned kScopes = 3;
 
-/// What the release patterns on one location offer to the reads that observe it, by scope and by the block or cluster
-/// that it means.
-using ReleaseChain = std::map<std::pair<unsigned, uint32_t>, Clock>;
+/// What the release patterns on one location offer to the reads that observe its last write (PTX ISA 8.9.2).
+struct ReleaseChain {
+  /// A scope, and the block or cluster that it means.
+  using Audience = std::pair<unsigned, uint32_t>;
+
+  std::map<Audience, Clock> offers;
+  uint32_t lastBlock = 0;  ///< Of the last write.
+  unsigned lastScope = 0;
+};
 
 struct ReleaseChains {
   std::mutex mutex;
@@ -92,13 +99,14 @@ class Causality {
 
     bool operator==(const Fence&) const = default;
   };
-  enum Queue : uint8_t { kCopies = 1, kBulkCopies, kMultiplies, kFirstMbarrier };
+  /// `kLoads` has no accesses of its own. A mark for it stands for the threads' loads, and not their stores.
+  enum Queue : uint8_t { kCopies = 1, kBulkCopies, kMultiplies, kLoads, kFirstMbarrier };
   /// Lanes that know the same.
   struct Knowledge {
     Clock known;
     std::array<Fence, kScopes> fences;
-    std::array<Clock, kScopes> observed;                    ///< By strong reads, for a fence to acquire.
-    std::array<std::vector<Time>, kFirstMbarrier> commits;  ///< By queue: the groups not yet waited for.
+    std::array<Clock, kScopes> observed;                 ///< By strong reads, for a fence to acquire.
+    std::array<std::vector<Time>, kMultiplies> commits;  ///< By queue: the groups not yet waited for.
 
     bool operator==(const Knowledge&) const = default;
   };
@@ -108,7 +116,8 @@ class Causality {
   struct WarpState {
     Time floor = 0;
     Time lastFence = 0;
-    std::vector<Group> groups;  ///< Empty while the floors say all.
+    std::vector<Time> multiplyCommits;  ///< All of them, since the other warps of its warpgroup may be far behind.
+    std::vector<Group> groups;          ///< Empty while the floors say all.
   };
 
   /// A release operation or a relaxed read, with which the same lanes' later operations on its location form a pattern.
@@ -134,14 +143,18 @@ class Causality {
   void meet(const emulator::Warp& warp, Mask lanes);
   void openBarrier(const emulator::Synchronisation& event);
   void fence(const emulator::Site& site, unsigned warp, Mask lanes);
+  void commit(Queue queue, unsigned warp, Mask lanes);
   void waitForGroups(Queue queue, unsigned warp, Mask lanes, unsigned left);
+  void waitForMultiplies(unsigned warp, Mask lanes, unsigned left);
   void useMbarrier(const emulator::Synchronisation& event);
   void openClusterBarrier();
-  ReleaseChain::key_type keyOf(unsigned scope) const {
+  ReleaseChain::Audience audienceOf(unsigned scope) const {
     return {scope, std::array{block_, block_ / clusterSize_, 0U}[scope]};
   }
+  bool observes(const emulator::Site& site, const ReleaseChain& chain) const;
   void readChain(const ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lanes);
   void writeChain(ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lane);
+  void accessChains(const emulator::Access& access);
   Actor startAsynchronous(const emulator::Access& access);
 
   const KernelFacts& facts_;

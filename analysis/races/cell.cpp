@@ -38,7 +38,7 @@ Mask lanesWithin(const Pattern& pattern, LineBytes own, LineBytes bytes) {
 /// Whether all that is morally strong with `later` is so with `earlier` too.
 bool isAsStrong(const Record& earlier, const Record& later) {
   if (!later.traits.isStrong) return true;
-  return earlier.traits.isStrong && earlier.traits.elementSize == later.traits.elementSize &&
+  return earlier.traits.isStrong && (later.traits.elementSizes & ~earlier.traits.elementSizes) == 0 &&
          (earlier.traits.scope == kScopes - 1 ||
           (earlier.block == later.block && earlier.traits.scope >= later.traits.scope));
 }
@@ -53,8 +53,8 @@ void summariseReads(Cell& cell) {
     cell.otherReadsBegin = kLineBytes;
   }
   for (const Record& read : std::span(cell.records.data(), cell.records.size()).last(isNew ? kShortList + 1 : 1)) {
-    if (isStrongEverywhere(read) && cell.strongReadSize == 0) cell.strongReadSize = read.traits.elementSize & 0x7f;
-    if (isStrongEverywhere(read) && read.traits.elementSize == cell.strongReadSize && cell.strongReadSize != 0)
+    if (isStrongEverywhere(read) && cell.strongReadSize == 0) cell.strongReadSize = read.traits.elementSizes & 0x7f;
+    if (isStrongEverywhere(read) && read.traits.elementSizes == cell.strongReadSize && cell.strongReadSize != 0)
       continue;
     cell.otherReadsBegin = std::min(cell.otherReadsBegin, read.begin);
     cell.otherReadsEnd = std::max(cell.otherReadsEnd, read.end);
@@ -65,7 +65,7 @@ void summariseReads(Cell& cell) {
 bool mayRaceWithReads(const Cell& cell, const Record& write) {
   return cell.records.size() - cell.writes <= kShortList ||
          (write.begin < cell.otherReadsEnd && cell.otherReadsBegin < write.end) ||
-         (cell.strongReadSize != 0 && !(isStrongEverywhere(write) && write.traits.elementSize == cell.strongReadSize));
+         (cell.strongReadSize != 0 && !(isStrongEverywhere(write) && write.traits.elementSizes == cell.strongReadSize));
 }
 
 /// The last record of its kind takes its place, as the order within each kind means nothing.
@@ -99,6 +99,28 @@ void dropRepeatedReads(Cell& cell) {
   cell.records.resize(static_cast<size_t>(end - cell.records.data()));
 }
 
+/// Equal asynchronous stores do not replace each other, so they must be kept from piling up. Those of one instruction
+/// share a record. Past that, a store counts as a read: the writes that are there stand for it against other reads.
+bool joinsTwin(Cell& cell, Record& store) {
+  for (Record& twin : std::span(cell.records.data(), cell.writes)) {
+    if (twin.block != store.block || twin.actor != store.actor || twin.time != store.time ||
+        twin.point != store.point || !twin.pattern.isLike(store.pattern) || twin.pattern.stride != 0)
+      continue;
+    twin.pattern.lanes |= store.pattern.lanes;
+    return true;
+  }
+  store.traits.writes = cell.writes < kShortList;
+  return false;
+}
+
+/// A packed value is two scalars (PTX ISA 8.2.5), but it can only be loaded or swapped as one. A tensor's type is in
+/// its map.
+uint8_t elementSizesOf(const ptx::Mnemonic& mnemonic) {
+  if (mnemonic.types.empty()) return 2 | 4 | 8;
+  const unsigned size = ptx::bytesOf(mnemonic.types[0]);
+  return static_cast<uint8_t>(ptx::isPacked(mnemonic.types[0]) ? size | size / 2 : size);
+}
+
 }  // namespace
 
 Traits Traits::of(const emulator::Site& site) {
@@ -114,7 +136,7 @@ Traits Traits::of(const emulator::Site& site) {
   traits.isStrong = true;
   traits.observes = mnemonic.opcode == ptx::Opcode::Ld || mnemonic.opcode == ptx::Opcode::Atom;
   traits.scope = std::min(static_cast<unsigned>(site.scope()), kScopes - 1) & 3;
-  traits.elementSize = mnemonic.types.empty() ? 0 : static_cast<uint8_t>(ptx::bytesOf(mnemonic.types[0]));
+  traits.elementSizes = elementSizesOf(mnemonic);
   return traits;
 }
 
@@ -124,7 +146,7 @@ Record CellChecker::recordOf(const emulator::Access& access, const Stamp& stamp)
   if (facts_.hasNarrowAtomics && record.traits.observes &&
       access.size < ptx::bytesOf(access.site->mnemonic().types[0])) {
     record.traits.isWidened = true;
-    record.traits.elementSize = static_cast<uint8_t>(access.size);
+    record.traits.elementSizes = static_cast<uint8_t>(access.size);
   }
   if (access.path != nullptr) {
     const auto [entry, isNew] = points_.try_emplace({access.site, access.path});
@@ -136,7 +158,7 @@ Record CellChecker::recordOf(const emulator::Access& access, const Stamp& stamp)
 
 /// PTX ISA 8.7, for accesses that overlap. Aligned elements of one size then overlap completely.
 bool CellChecker::areMorallyStrong(const Record& a, const Record& b) const {
-  return a.traits.isStrong && b.traits.isStrong && a.traits.elementSize == b.traits.elementSize &&
+  return a.traits.isStrong && b.traits.isStrong && (a.traits.elementSizes & b.traits.elementSizes) != 0 &&
          std::min(a.traits.scope, b.traits.scope) >= causality_.scopeBetween(a.block, b.block);
 }
 
@@ -185,6 +207,10 @@ void CellChecker::findRace(const Cell& cell, const Record& earlier, Mask suspect
 Mask CellChecker::compare(Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes) {
   const bool replaces = later.traits.writes && isAsStrong(earlier, later);
   if (!later.traits.isAsyncProxy && areOfSameThreads(earlier, later)) return replaces ? later.pattern.lanes : 0;
+  if (later.traits.repeats && (earlier.traits.writes || earlier.traits.repeats)) {
+    return lanesWithin(earlier.pattern, earlier.pattern.bytes(), laterBytes) &
+           causality_.orderedBefore(earlier.stamp(), later.actor.warp, later.pattern.lanes);
+  }
   const bool isStrongPair = areMorallyStrong(earlier, later);
   const bool reliesOnLockstep = isStrongPair && line_.allocation == nullptr && earlier.traits.isVolatile &&
                                 later.traits.isVolatile && earlier.traits.writes != later.traits.writes &&
@@ -338,11 +364,11 @@ void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record
   const LineBytes bytes = record.pattern.bytes();
   const Mask lanes = record.pattern.lanes;
   const bool collides = record.traits.writes && record.pattern.stride == 0 && !std::has_single_bit(lanes);
-  if (collides && !record.traits.isStrong)
+  if (collides && !record.traits.isStrong && !record.traits.repeats)
     report({Race::Cause::Unordered, line, record, record, firstLane(lanes), lastLane(lanes)});
 
-  if (!record.traits.repeats) {
-    if (cell.hasCrowds) checkCrowds(cell, record, bytes);
+  if (record.traits.writes || !record.traits.repeats) {
+    if (cell.hasCrowds && !record.traits.repeats) checkCrowds(cell, record, bytes);
     const bool meetsReads = record.traits.writes && (line.allocation == nullptr || mayRaceWithReads(cell, record));
     size_t firstEmpty = cell.records.size();
     size_t endOfEmpty = 0;
@@ -355,6 +381,7 @@ void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record
     }
     dropEmpty(cell, firstEmpty, endOfEmpty);
   }
+  if (record.traits.repeats && record.traits.writes && joinsTwin(cell, record)) return;
   if (collides && record.traits.observes) record.pattern.lanes = laneBit(lastLane(lanes));
   if (!record.traits.writes && cell.records.size() - cell.writes < kShortList && isRedundantRead(cell, record, bytes))
     return;

@@ -13,14 +13,16 @@ namespace cudaemu::analysis {
 /// What the memory model asks about an access.
 struct Traits {
   bool writes : 1 = false;
-  bool repeats : 1 = false;  ///< A store that changes nothing. It counts as a read.
+  /// A store that changes nothing. It races with no earlier store, and unless it `writes`, it counts as a read.
+  bool repeats : 1 = false;
   bool isStrong : 1 = false;
   bool observes : 1 = false;  ///< A strong load or an `atom`, but not a `red` (PTX ISA 8.11.1).
   bool isVolatile : 1 = false;
   bool isAsyncProxy : 1 = false;
   uint8_t scope : 2 = 0;
   bool isWidened = false;  ///< See `ptx::NarrowAtomic`. The pattern has only the object's bytes.
-  uint8_t elementSize = 0;
+  /// The sizes of the scalars with which it overlaps completely, as a set of powers of two. A packed pair has two.
+  uint8_t elementSizes = 0;
 
   static Traits of(const emulator::Site& site);
   bool operator==(const Traits&) const = default;
@@ -44,7 +46,7 @@ struct Record {
   }
   /// One comparison, since each of the usual two would be a coin toss for the CPU.
   bool mayOverlap(const Record& other) const { return ((begin - other.end) & (other.begin - end)) < 0; }
-  Stamp stamp() const { return {block, time, actor}; }
+  Stamp stamp() const { return {block, time, actor, !traits.writes && !traits.repeats}; }
 };
 
 /// The shadow of one line: the accesses with which a later one could be the first to race.
@@ -57,7 +59,7 @@ struct Cell {
 
   std::atomic<bool> isLocked = false;
   bool hasCrowds : 1 = false;  ///< See `RaceLog::crowdsOf`.
-  // While reads are many, each lies within these bounds, or else is strong for the whole device and of this size.
+  // While reads are many, each lies within these bounds, or else is strong for the whole device and has these sizes.
   uint8_t strongReadSize : 7 = 0;
   uint8_t otherReadsBegin = 0;
   uint8_t otherReadsEnd = 0;
@@ -161,6 +163,14 @@ Mask changingLanes(const emulator::Access& store, Before before) {
   return changing;
 }
 
+/// The record of a store that changes nothing. An asynchronous one still races with reads: a pipeline that refills a
+/// stage too early must not pass because its test data is all ones.
+inline Record asRepeat(Record store) {
+  store.traits.repeats = true;
+  store.traits.writes = store.actor.queue != 0;
+  return store;
+}
+
 /// Calls `visit(line, record)` for each part of an access. The lanes that are not `changing` only repeat a value.
 template <class Visit>
 void forEachRecord(const emulator::Access& access, Record record, Mask changing, Visit visit) {
@@ -171,8 +181,28 @@ void forEachRecord(const emulator::Access& access, Record record, Mask changing,
         visit(line, record);
       });
     }
-    record.traits.writes = false;
-    record.traits.repeats = true;
+    record = asRepeat(record);
+  }
+}
+
+inline constexpr unsigned kBulkUnit = 16;
+
+/// Likewise for a bulk store. `before(offset)` points to the unit that it finds there, or is null if that is unwritten.
+template <class Before, class Visit>
+void forEachBulkRecord(const emulator::Access& store, const Record& record, Before before, Visit visit) {
+  const uint64_t first = store.address(emulator::firstLane(store.lanes));
+  const auto repeatsAt = [&](uint32_t offset) {
+    const std::byte* bytes = before(offset);
+    return bytes != nullptr && std::memcmp(bytes, store.bulkValues + offset, kBulkUnit) == 0;
+  };
+  for (uint32_t begin = 0, end = 0; begin < store.size; begin = end) {
+    const bool repeats = repeatsAt(begin);
+    for (end += kBulkUnit; end < store.size && (first + end) % kLineBytes != 0 && repeatsAt(end) == repeats;)
+      end += kBulkUnit;
+    Record part = repeats ? asRepeat(record) : record;
+    part.pattern = {store.lanes, static_cast<int16_t>((first + begin) % kLineBytes), 0,
+                    static_cast<uint8_t>(end - begin)};
+    visit((first + begin) / kLineBytes, part);
   }
 }
 

@@ -103,8 +103,8 @@ NodePtr merge(const NodePtr& a, const NodePtr& b) {
 
 }  // namespace
 
-Clock::Clock(uint32_t block, Time floor, std::initializer_list<Mark> marks) {
-  Node leaf{.prefix = block, .floor = floor, .marks = marks};
+Clock::Clock(uint32_t block, Time floor, std::vector<Mark> marks) {
+  Node leaf{.prefix = block, .floor = floor, .marks = std::move(marks)};
   std::ranges::sort(leaf.marks, comesFirst);
   simplify(leaf.marks, floor);
   root_ = make(std::move(leaf));

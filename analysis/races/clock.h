@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <span>
+#include <vector>
 
 #include "emulator/lanes.h"
 
@@ -37,7 +37,7 @@ class Clock {
 
   Clock() = default;
   /// `marks`, and all that the block's threads did before `floor`.
-  Clock(uint32_t block, Time floor, std::initializer_list<Mark> marks);
+  Clock(uint32_t block, Time floor, std::vector<Mark> marks);
 
   void join(const Clock& other);
   /// The lanes whose accesses at `time` it includes.

@@ -32,11 +32,18 @@ Mask lanesThatDiffer(const std::byte* bytes, const Access& store) {
   return ~lanesAt(differences.data(), 0, 0);
 }
 
+/// What a store finds at an address, or null if all of it is unwritten.
+const std::byte* definedBytes(const Allocation& allocation, uint64_t address, unsigned size) {
+  const uint64_t offset = address - allocation.base;
+  const bool isDefined = allocation.unwritten.load(std::memory_order_relaxed) == 0;
+  return isDefined || allocation.written->read(offset, size) != 0 ? allocation.bytes + offset : nullptr;
+}
+
 /// Takes a full warp of consecutive elements at once where it can, or else goes lane by lane.
 Mask changingLanesOf(const Access& store) {
   const Allocation& allocation = *store.allocation;
-  bool isDefined = allocation.unwritten.load(std::memory_order_relaxed) == 0;
   if (isDense(store.offsets, store.lanes, store.size)) {
+    bool isDefined = allocation.unwritten.load(std::memory_order_relaxed) == 0;
     const uint64_t offset = store.address(0) - allocation.base;
     const uint64_t end = offset + uint64_t{store.size} * emulator::kWarpSize;
     if (!isDefined && allocation.written->find(offset, end, true) == end) return store.lanes;
@@ -51,10 +58,7 @@ Mask changingLanesOf(const Access& store) {
       default: break;
     }
   }
-  return changingLanes(store, [&](unsigned lane) {
-    const uint64_t offset = store.address(lane) - allocation.base;
-    return isDefined || allocation.written->read(offset, store.size) != 0 ? allocation.bytes + offset : nullptr;
-  });
+  return changingLanes(store, [&](unsigned lane) { return definedBytes(allocation, store.address(lane), store.size); });
 }
 
 }  // namespace
@@ -196,10 +200,14 @@ void GlobalChecker::checkAndLock(const Access& access) {
   const auto check = [&](uint64_t line, const Record& part) {
     checker_.check(shadow.cell(line), {line, access.allocation}, part);
   };
+  if (access.bulkValues != nullptr) {
+    const uint64_t first = access.address(emulator::firstLane(access.lanes));
+    const auto before = [&](uint32_t offset) { return definedBytes(*access.allocation, first + offset, kBulkUnit); };
+    return forEachBulkRecord(access, record, before, check);
+  }
   const Mask changing = access.values != nullptr && !isStrong ? changingLanesOf(access) : access.lanes;
   if (changing != 0 && changing != access.lanes) return forEachRecord(access, record, changing, check);
-  record.traits.repeats = changing == 0;
-  record.traits.writes = writes && changing != 0;
+  if (changing == 0) record = asRepeat(record);
   for (const auto& [line, pattern] : patterns_) {
     record.pattern = pattern;
     check(line, record);

@@ -119,6 +119,7 @@ void KernelFacts::note(const Instruction& instruction) {
                   std::ranges::count(mnemonic.spaces, Space::SharedCluster) != 0;
   isAsynchronous |= familyOf(instruction) == Family::Async || opcode == Opcode::WgmmaMmaAsync;
   hasNarrowAtomics |= ptx::tagsNarrowAtomic(instruction);
+  hasWarpgroups |= opcode == Opcode::WgmmaMmaAsync;
   hasPartialBarriers |= isMbarrier || (isBlockBarrier(instruction) && isCounted(instruction));
   if (mayTouchShared(instruction)) {
     hasOnlyWeakShared &=

@@ -15,6 +15,7 @@ struct KernelFacts {
   bool hasAcquireOperations = false;
   bool usesClusters = false;
   bool isAsynchronous = false;
+  bool hasWarpgroups = false;
   bool hasNarrowAtomics = false;
   bool hasKnownBlockOrder = false;  ///< A library orders its blocks in a way that the model does not count.
   bool hasPartialBarriers = false;  ///< Counted barriers and mbarriers.
@@ -24,7 +25,7 @@ struct KernelFacts {
 
   bool ordersBlocks() const { return releases || usesClusters || hasKnownBlockOrder; }
   /// Otherwise only barriers of the whole block order one warp after another.
-  bool ordersWarps() const { return ordersBlocks() || hasPartialBarriers; }
+  bool ordersWarps() const { return ordersBlocks() || hasPartialBarriers || hasWarpgroups; }
 
  private:
   void note(const ptx::Instruction& instruction);

@@ -300,7 +300,7 @@ emulator::Subscription RaceDetector::subscribe(const emulator::Kernel& kernel, c
   if ((space == Space::Shared || space == Space::SharedCluster || space == Space::Generic) &&
       (options_.shared || orders) && !notes->facts.isHarmlessInShared[site.id])
     wanted[Place::Shared] = isWeakLoad || (isWeak && notes->logsSharedStores) ? Delivery::Logged : Delivery::Immediate;
-  wanted.values = options_.ignoreIrrelevantWrites && instruction.opcode() == ptx::Opcode::St && !site.isStrong() &&
+  wanted.values = options_.ignoreIrrelevantWrites && instruction.hasEffect(ptx::kWrites) && !site.isStrong() &&
                   wanted.accesses != emulator::Subscription{}.accesses;
   return wanted;
 }

@@ -37,7 +37,7 @@ Advice adviceOn(const Race& race, std::string_view between) {
             "wait for it first; if another thread started it, that thread must wait and then reach a barrier"};
   }
   if (earlier.traits.isStrong && later.traits.isStrong) {
-    if (earlier.traits.elementSize != later.traits.elementSize)
+    if ((earlier.traits.elementSizes & later.traits.elementSizes) == 0)
       return {"Both are atomic or volatile, but their sizes differ.", "use one size for all atomic accesses there"};
     return {"Both are atomic, but the scope of one does not include the other's thread.",
             "widen the scope: atomicAdd() for atomicAdd_block(), or cuda::thread_scope_device"};

@@ -69,22 +69,27 @@ void SharedShadow::check(const emulator::Block& block, const Access& access, con
   const uint64_t named = (access.base - emulator::kSharedWindow) >> emulator::kClusterRankShift;
   const size_t rank = named == 0 ? block.rank : named - 1;
   const size_t first = rank * bytesPerBlock_;
-  Mask changing = access.lanes;
-  if (access.values != nullptr && !record.traits.isStrong) {
-    const std::byte* bytes = mirror_.empty() ? block.cluster.blocks()[rank].shared() : &mirror_[first];
-    changing = changingLanes(access, [&](unsigned lane) {
-      const size_t at = originOf(access) + access.offsets[lane];
-      return std::ranges::all_of(std::span(&isWritten_[first + at], access.size), std::identity{}) ? bytes + at
-                                                                                                   : nullptr;
-    });
-  }
-  if (record.traits.writes) noteStore(access, first);
-  forEachRecord(access, record, changing, [&](uint64_t line, const Record& part) {
+  const auto before = [&](unsigned lane, uint32_t offset, uint32_t size) -> const std::byte* {
+    const size_t at = originOf(access) + access.offsets[lane] + offset;
+    if (std::memchr(&isWritten_[first + at], 0, size) != nullptr) return nullptr;
+    return mirror_.empty() ? block.cluster.blocks()[rank].shared() + at : &mirror_[first + at];
+  };
+  const auto checkPart = [&](uint64_t line, const Record& part) {
     Cell& cell = cells_[first / kLineBytes + line % (emulator::kSharedLimit / kLineBytes)];
     if (cell.epoch != epoch_) cell.clear();
     cell.epoch = epoch_;
     checker.check(cell, {line, nullptr}, part);
-  });
+  };
+  if (access.bulkValues != nullptr) {
+    const unsigned lane = emulator::firstLane(access.lanes);
+    forEachBulkRecord(access, record, [&](uint32_t offset) { return before(lane, offset, kBulkUnit); }, checkPart);
+  } else if (access.values != nullptr && !record.traits.isStrong) {
+    const Mask changing = changingLanes(access, [&](unsigned lane) { return before(lane, 0, access.size); });
+    forEachRecord(access, record, changing, checkPart);
+  } else {
+    forEachRecord(access, record, access.lanes, checkPart);
+  }
+  if (record.traits.writes) noteStore(access, first);
 }
 
 /// Whether each lane's granules have no other owner. With `Claims`, they become the lane's.

@@ -30,8 +30,10 @@ Wait waitOf(const Warp& warp, const Split& split) {
     wait.what = fmt::format("waits for lanes {:#010x}", missing);
   } else if (split.state == Split::State::Arriving) {
     wait.what = fmt::format("waits for its warp at barrier {}", split.key);
-  } else if (split.state == Split::State::Barrier && split.key == emulator::Cluster::kBarrier) {
+  } else if (split.state == Split::State::Barrier && split.key == emulator::Block::kClusterBarrier) {
     wait.what = "waits for its cluster";
+  } else if (split.state == Split::State::Barrier && split.key == emulator::Block::kWarpgroupBarrier) {
+    wait.what = "waits for the other warps of its warpgroup to commit";
   } else if (split.state == Split::State::Barrier) {
     const emulator::Block::Barrier& barrier = warp.block.barrier(split.key);
     const unsigned needed =

@@ -15,7 +15,7 @@ void decodeTensorMapUpdate(Decoder& decoder);
 /// `mbarrier` and `cp.async.mbarrier.arrive`.
 void decodeMbarrier(Decoder& decoder);
 
-/// Emits a commit, or a wait for all but `pending` groups. Nothing is ever outstanding, so they matter only to tools.
+/// Emits the op that tells tools of a commit, or of a wait for all but `pending` groups.
 void emitGroupEvent(Decoder& decoder, Synchronisation::Kind event, uint64_t pending = 0);
 
 /// The complete-tx operation on the mbarrier at a generic address. Returns whether the launch goes on.

@@ -94,9 +94,9 @@ struct RemoteStore {
           bytes += elementBytes;
         }
       };
-      if (!store.make(warp, lane, addressIn(warp, to, lane), write) ||
-          !completeTransaction(warp, *op.site, lane, signal, size))
-        return false;
+      if (!store.make(warp, lane, addressIn(warp, to, lane), write)) return false;
+      announce(warp, *op.site, Event::MbarrierRelease, laneBit(lane), static_cast<uint32_t>(signal));
+      if (!completeTransaction(warp, *op.site, lane, signal, size)) return false;
     }
     return true;
   }
@@ -107,10 +107,12 @@ void decodeRemoteStore(Decoder& d) {
   d.takeOrdering();
   d.elements(1, d.takeVectorSize());
   const ptx::Space space = d.takeSpace();
-  if (ptx::bitsOf(d.type()) != 32 && ptx::bitsOf(d.type()) != 64) Decoder::unsupported("its type is not modelled");
+  if (ptx::bitsOf(d.type()) < 32) Decoder::unsupported("its type is not modelled");
+  std::vector<Slot> values = sourcesOf(d, d.operand(1), d.type());
+  if (d.type() == Type::B128) values.push_back(values[0].highHalf());
   emitDetailed(
-      d, RemoteStore{d.address(d.operand(0), space), d.address(d.operand(2), space),
-                     sourcesOf(d, d.operand(1), d.type()), ptx::bytesOf(d.type()),
+      d, RemoteStore{d.address(d.operand(0), space), d.address(d.operand(2), space), std::move(values),
+                     std::min(ptx::bytesOf(d.type()), 8U),
                      d.opcode() == Opcode::RedAsync ? std::optional(takeCombination(d, d.type())) : std::nullopt});
 }
 

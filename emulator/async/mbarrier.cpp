@@ -154,7 +154,7 @@ struct Update {
   int64_t transactionSign = 1;
   bool drops = false;
   bool mayComplete = true;
-  std::optional<Event> event{};
+  Event event = Event::MbarrierArrive;
 
   bool run(const Op& op, Warp& warp) const {
     const PerLane<uint64_t> addresses = addressesIn(warp, address);
@@ -173,7 +173,7 @@ struct Update {
             use.apply({transactionSign * wordIn(warp, transactions, lane), drops ? count : 0, count, mayComplete});
         if (completes) break;
       }
-      if (event && use.get() != nullptr) announce(warp, *op.site, *event, served, static_cast<uint32_t>(at));
+      if (use.get() != nullptr) announce(warp, *op.site, event, served, static_cast<uint32_t>(at));
       if (completes) use.open();
       rest &= ~served;
     }
@@ -229,8 +229,7 @@ void decodeArrive(Decoder& d) {
                          .transactions = expects ? count : d.constant(0, Width::Word),
                          .arrivals = expects ? one : count,
                          .drops = d.opcode() == Opcode::MbarrierArriveDrop,
-                         .mayComplete = !d.take("noComplete"),
-                         .event = Event::MbarrierArrive});
+                         .mayComplete = !d.take("noComplete")});
 }
 
 }  // namespace

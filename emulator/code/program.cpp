@@ -8,7 +8,9 @@ ptx::Ordering Site::ordering() const {
   if (mnemonic().ordering) return *mnemonic().ordering;
   switch (mnemonic().opcode) {
     case Opcode::Atom:
-    case Opcode::Red: return ptx::Ordering::Relaxed;
+    case Opcode::Red:
+    case Opcode::MbarrierExpectTx:
+    case Opcode::MbarrierCompleteTx: return ptx::Ordering::Relaxed;
     case Opcode::Fence: return ptx::Ordering::AcqRel;
     case Opcode::Membar: return ptx::Ordering::Sc;
     case Opcode::BarrierClusterArrive:

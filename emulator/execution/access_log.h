@@ -24,6 +24,7 @@ class AccessLog {
   /// Copies the access, with its offsets and its `valuePlanes` planes of values.
   void append(const Access& access, size_t valuePlanes, bool keepsOffsets) {
     Access& record = records_.emplace_back(access);
+    record.bulkValues = nullptr;
     if (!keepsOffsets) {
       std::memcpy(&planes_[planesUsed_], access.offsets, sizeof planes_[0]);
       record.offsets = planes_[planesUsed_++].data();

@@ -49,6 +49,7 @@ void Block::start(Dim3 position) {
   }
   if (launch.program().tracksDefinedness) UndefinedValues::start(*this);
   for (const unsigned id : LanesOf{std::exchange(barriersInUse_, 0)}) barriers_[id] = {};
+  warpgroups.clear();
   if (launch.device().machine.seed != 0)
     firstWarp_ = static_cast<unsigned>(launch.shuffle(launch.config().grid.linear(position)) % warps_.size());
   tell(static_cast<Watchers>(observed_), [&](BlockObserver& observer) { observer.onStart(*this); });
@@ -110,6 +111,7 @@ void Block::arrive(Warp& warp, const BarrierRequest& request) {
 
 void Block::retire(Warp& warp) {
   liveWarps_ &= ~laneBit(warp.index);
+  if (warpgroups.hasWaiters()) warpgroups.wake(warp);
   for (const unsigned id : LanesOf{barriersInUse_}) {
     if (barriers_[id].arrivals != 0) openIfComplete(id);
   }
@@ -138,7 +140,7 @@ void Block::announceOpening(unsigned id, uint32_t released, bool wholeBlock) {
 }
 
 bool Block::retireUnstarted(uint32_t chosen) {
-  if (barriersInUse_ != 0 || launch.config().hasExplicitCluster) return false;
+  if (barriersInUse_ != 0 || warpgroups.hasWaiters() || launch.config().hasExplicitCluster) return false;
   liveWarps_ &= ~chosen;
   return true;
 }

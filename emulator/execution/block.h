@@ -5,6 +5,7 @@
 #include "emulator/execution/access_log.h"
 #include "emulator/execution/engine.h"
 #include "emulator/execution/warp.h"
+#include "emulator/execution/warpgroups.h"
 #include "emulator/memory/written_bytes.h"
 
 namespace cudaemu::emulator {
@@ -23,6 +24,9 @@ enum class Outcome : uint8_t {
 class Block {
  public:
   static constexpr unsigned kBarriers = 16;
+  // The `Split::key` of lanes that wait at `barrier.cluster`, and at `wgmma.wait_group`.
+  static constexpr unsigned kClusterBarrier = kBarriers;
+  static constexpr unsigned kWarpgroupBarrier = kBarriers + 1;
 
   struct Barrier {
     uint32_t arrived = 0;  ///< Bit n stands for warp n.
@@ -99,6 +103,7 @@ class Block {
   /// The bytes of shared variables that `writtenShared` lacks. Always 0 unless the program tracks definedness.
   int64_t unwrittenShared = 0;
   WrittenBytes writtenShared;
+  Warpgroups warpgroups;
   std::vector<Tally> tallies;  ///< Summed over all the blocks that have run in this place.
 
  private:

@@ -38,7 +38,7 @@ void Cluster::openIfComplete() {
   noteProgress();
   for (Block& block : blocks_) {
     block.drainLog(false);
-    for (Warp& warp : block.warps()) warp.release(kBarrier);
+    for (Warp& warp : block.warps()) warp.release(Block::kClusterBarrier);
   }
   const auto live = std::ranges::find_if(blocks_, &Block::liveWarps);
   if (live != blocks_.end())

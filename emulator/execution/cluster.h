@@ -24,8 +24,6 @@ class Cluster {
   uint64_t number() const { return number_; }
   std::deque<Block>& blocks() { return blocks_; }
 
-  /// The `Split::key` of lanes that wait at `barrier.cluster`. It is none of a block's barriers.
-  static constexpr unsigned kBarrier = Block::kBarriers;
   /// The warp's active lanes reach `barrier.cluster.arrive`.
   void arrive(Warp& warp);
   /// The warp's lanes that have arrived, in a phase that is not complete yet.

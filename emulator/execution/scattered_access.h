@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstring>
+#include <vector>
+
 #include "emulator/execution/region.h"
 
 // Checked and observed accesses of any size to global or shared memory, for instructions that move more than a
@@ -13,7 +16,7 @@ struct ScatteredAccess {
   uint32_t mbarrier = 0;
 
   /// Calls `move(lane, bytes)` for each of `lanes` whose generic address is valid, and reports the others. Returns
-  /// whether the launch goes on.
+  /// whether the launch goes on. A store's `move` may be called on a copy first, to learn what it writes.
   template <class Move>
   bool make(Warp& warp, Mask lanes, const uint64_t* addresses, Move move) const {
     for (Mask rest = lanes; rest != 0;) {
@@ -42,14 +45,7 @@ struct ScatteredAccess {
       for (const unsigned lane : LanesOf{anyFault == 0 ? 0 : rest})
         valid &= faults[lane] == 0 ? kAllLanes : ~laneBit(lane);
       rest &= ~valid;
-      std::byte* bytes = region.bytes + (origin - region.base);
-      perform(warp, region, origin, offsets.data(), valid, rest != 0, [&] {
-        if (valid == kAllLanes) {
-          for (unsigned lane = 0; lane < kWarpSize; ++lane) move(lane, bytes + offsets[lane]);
-        } else {
-          for (const unsigned lane : LanesOf{valid}) move(lane, bytes + offsets[lane]);
-        }
-      });
+      perform(warp, region, origin, offsets.data(), valid, rest != 0, move);
     }
     return true;
   }
@@ -61,7 +57,7 @@ struct ScatteredAccess {
     const Region region = findRegion(warp, address);
     if (!isValid(region, address)) return reportBadAccess(warp, shape, lane, address);
     perform(warp, region, address, kNoOffsets.data(), laneBit(lane), false,
-            [&] { move(region.locate(address, lane)); });
+            [&](unsigned /*lane*/, std::byte* bytes) { move(bytes); });
     return true;
   }
 
@@ -74,13 +70,48 @@ struct ScatteredAccess {
   template <class Move>
   void perform(Warp& warp, const Region& region, uint64_t origin, const uint32_t* offsets, Mask lanes, bool hasMore,
                Move move) const {
-    if (!shape.site->watchesAccesses) return move();
+    std::byte* const bytes = region.bytes + (origin - region.base);
+    const auto moveAll = [&] {
+      if (lanes == kAllLanes) {
+        for (unsigned lane = 0; lane < kWarpSize; ++lane) move(lane, bytes + offsets[lane]);
+      } else {
+        for (const unsigned lane : LanesOf{lanes}) move(lane, bytes + offsets[lane]);
+      }
+    };
+    if (!shape.site->watchesAccesses) return moveAll();
     // The thread's own earlier loads must not seem to come after an asynchronous store.
     if (completion != Completion::None && shape.kind != AccessKind::Load) warp.block.drainLog(false);
-    deliver(warp,
-            {shape.site, warp.frame().path, region.allocation, origin, offsets, nullptr, lanes, shape.size,
-             static_cast<uint16_t>(warp.index), region.place, shape.kind, completion, mbarrier, hasMore},
-            move);
+    Access access{shape.site,
+                  warp.frame().path,
+                  region.allocation,
+                  origin,
+                  offsets,
+                  nullptr,
+                  lanes,
+                  shape.size,
+                  static_cast<uint16_t>(warp.index),
+                  region.place,
+                  shape.kind,
+                  completion,
+                  mbarrier,
+                  hasMore};
+    std::array<PerLane<uint32_t>, 4> values;
+    std::vector<std::byte> bulkValues;
+    const bool wantsValues = shape.kind == AccessKind::Store && shape.site->wantsValues;
+    if (wantsValues && shape.size <= 4 * values.size()) {
+      for (const unsigned lane : LanesOf{lanes}) {
+        std::array<uint32_t, 4> words{};
+        move(lane, reinterpret_cast<std::byte*>(words.data()));
+        for (size_t n = 0; n < words.size(); ++n) values[n][lane] = words[n];
+      }
+      access.values = values.data();
+    } else if (wantsValues && completion != Completion::None) {
+      bulkValues.resize(shape.size);
+      if (region.place == Place::Shared) std::memcpy(bulkValues.data(), bytes, shape.size);  // A tile may have gaps.
+      move(firstLane(lanes), bulkValues.data());
+      access.bulkValues = bulkValues.data();
+    }
+    deliver(warp, access, moveAll);
   }
 };
 

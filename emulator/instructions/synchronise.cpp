@@ -90,7 +90,7 @@ const Op* arriveInCluster(const Op& op, Warp& warp) {
 }
 
 const Op* waitForCluster(const Op& op, Warp& warp) {
-  return (warp.block.cluster.arrived(warp) & warp.active) == 0 ? op.next() : warp.park(op, Cluster::kBarrier);
+  return (warp.block.cluster.arrived(warp) & warp.active) == 0 ? op.next() : warp.park(op, Block::kClusterBarrier);
 }
 
 const Op* passClusterBarrier(const Op& op, Warp& warp) {

@@ -1,5 +1,4 @@
-// `wgmma` (PTX ISA 9.7.15). Each warp of the group computes its own 16 rows, at once, and needs nothing from the
-// others.
+// `wgmma` (PTX ISA 9.7.15). Each warp of the group computes its own 16 rows, at once. Only a wait involves the others.
 
 #include "emulator/async/async.h"
 #include "emulator/async/tensor_map.h"
@@ -137,12 +136,29 @@ void decodeProduct(Decoder& d) {
   emitDetailed(d, std::move(product));
 }
 
+void decodeCommit(Decoder& d) {
+  emitGroupEvent(d, Synchronisation::Kind::AsyncCommit);
+  d.emit([](const Op& op, Warp& warp) {
+    warp.block.warpgroups.commit(warp);
+    return op.next();
+  });
+}
+
+void decodeWait(Decoder& d) {
+  const uint64_t pending = d.integer(0);
+  Op& wait = d.emit([](const Op& op, Warp& warp) {
+    return warp.block.warpgroups.await(warp, op.flags) ? op.next() : warp.park(op, Block::kWarpgroupBarrier);
+  });
+  wait.flags = pending;
+  emitGroupEvent(d, Synchronisation::Kind::AsyncWait, pending);
+}
+
 }  // namespace
 
 void decodeWgmma(Decoder& d) {
   if (d.opcode() == Opcode::WgmmaMmaAsync) decodeProduct(d);
-  if (d.opcode() == Opcode::WgmmaCommitGroup) emitGroupEvent(d, Synchronisation::Kind::AsyncCommit);
-  if (d.opcode() == Opcode::WgmmaWaitGroup) emitGroupEvent(d, Synchronisation::Kind::AsyncWait, d.integer(0));
+  if (d.opcode() == Opcode::WgmmaCommitGroup) decodeCommit(d);
+  if (d.opcode() == Opcode::WgmmaWaitGroup) decodeWait(d);
 }
 
 }  // namespace cudaemu::emulator

@@ -39,7 +39,6 @@ Treatment treatmentOf(const Site& site, std::span<const Op> ops) {
     case Opcode::WgmmaCommitGroup:
     case Opcode::WgmmaFence:
     case Opcode::WgmmaMmaAsync:
-    case Opcode::WgmmaWaitGroup:
     case Opcode::WmmaLoad:
     case Opcode::WmmaMma:
     case Opcode::WmmaStore: return Treatment::Converged;

@@ -3,75 +3,13 @@
 #include <fmt/core.h>
 
 #include "analysis/launch_filter.h"
-#include "analysis/memory/init_checker.h"
-#include "analysis/memory/memory_checker.h"
-#include "analysis/races/race_detector.h"
-#include "analysis/streams/stream_race_detector.h"
-#include "analysis/sync/sync_checker.h"
-#include "emulator/scheduling/transfers.h"
+#include "tests/analysis/checked.h"
 #include "tests/support/catch.h"
-#include "tests/support/test_device.h"
 
 namespace cudaemu::tests {
 namespace {
 
 using emulator::OperationPtr;
-
-/// A device with every check on. A kernel's first argument is unwritten, and its second is zeroed.
-struct Checked {
-  /// The kinds found so far, parted by spaces.
-  std::string found() const {
-    std::string kinds;
-    for (const analysis::Finding& finding : collector.report().findings)
-      kinds += (kinds.empty() ? "" : " ") + finding.kind;
-    return kinds + (collector.report().incomplete.empty() ? "" : " incomplete");
-  }
-
-  emulator::Strided side(uint64_t address) {
-    emulator::Allocation* allocation = device.memory.holding(address);
-    return {allocation->bytesAt(address), allocation};
-  }
-
-  OperationPtr submit(OperationPtr operation, const OperationPtr& after) {
-    device.scheduler.submit(operation, {&after, 1});
-    device.scheduler.waitQuietly(*operation);
-    return operation;
-  }
-
-  OperationPtr fill(uint64_t address, uint64_t bytes, const OperationPtr& after = nullptr) {
-    return submit(
-        std::make_shared<emulator::Fill>(emulator::HostStack{}, device.device, side(address), emulator::Box{bytes}, 0),
-        after);
-  }
-
-  OperationPtr allocateInOrder(uint64_t address) {
-    return submit(std::make_shared<emulator::LifetimeEdge>(emulator::Operation::Kind::Allocate, emulator::HostStack{},
-                                                           *device.memory.holding(address)),
-                  nullptr);
-  }
-
-  std::string run(std::string_view body, emulator::Dim3 grid = {}, std::string_view functions = {}) {
-    device.scheduler.wait(*fill(zeroed, kBytes));
-    device.run(kernelWith(body, fmt::format(".shared .align 16 .b8 data[512]; .shared .b64 ready; {}", functions)),
-               {.grid = grid, .block = {64}, .arguments = {unwritten, zeroed}});
-    return found();
-  }
-
-  static constexpr uint64_t kBytes = 1 << 18;
-  analysis::Collector collector;
-  analysis::MemoryChecker memory{collector, {}};
-  analysis::SyncChecker sync{collector, false};
-  analysis::StreamRaceDetector streams{collector, {}};
-  analysis::RaceDetector races{collector, {.streams = &streams}};
-  analysis::InitChecker init{collector, {}};
-  TestDevice device{{.tools = {&memory, &sync, &streams, &races, &init}, .workers = 2}};
-  uint64_t unwritten = device.allocate(kBytes);
-  uint64_t zeroed = device.allocate(kBytes);
-};
-
-std::string findingsOf(std::string_view body, emulator::Dim3 grid = {}, std::string_view functions = {}) {
-  return Checked().run(body, grid, functions);
-}
 
 TEST_CASE("stores of one value do not race, but what was there before the block is no value") {
   CHECK(findingsOf("st.shared.u32 [data], 7; st.global.u32 [%rd1], 7;", {64}).empty());

@@ -100,6 +100,14 @@ class Generator {
     return fmt::format("atom{}.{}.add.u{} {}, [%rd3], 1;", strength, space_, bits, value);
   }
 
+  /// The threads for which `guard` holds repeat `read` until it gives `value`.
+  std::string pollUntil(const char* guard, const std::string& read, unsigned value) {
+    return fmt::format(
+        "@!{1} bra done{0}; poll{0}: {2} setp.eq.u32 %p3, %r5, {3}; @%p3 bra done{0}; "
+        "nanosleep.u32 1; bra poll{0}; done{0}:",
+        loops_++, guard, read, value);
+  }
+
   void handOver(unsigned turn, unsigned from, unsigned to) {
     const unsigned means = below(8);
     if (means < 2) {
@@ -121,19 +129,28 @@ class Generator {
                              fmt::format("@%p1 atom.{}.exch.b32 %r5, {}, 1;", release, flag),
                              fmt::format("@%p1 red.{}.add.u32 {}, 1;", release, flag)};
     lines_.push_back(signals[below(3)]);
+    unsigned awaited = 1;
+    // A third thread passes the flag on, with an atomic whose scope may be wider or narrower than either end's.
+    if (const unsigned third = oneOf({from, to}) / kThreads * kThreads + below(kThreads);
+        below(2) == 0 && third != from && third != to) {
+      const std::string strength = fmt::format("relaxed.{}.global", scope());
+      lines_.push_back(fmt::format("setp.eq.u32 %p4, %r1, {};", third) +
+                       pollUntil("%p4", fmt::format("ld.{}.u32 %r5, {};", strength, flag), 1));
+      lines_.push_back(fmt::format("@%p4 atom.{}.add.u32 %r5, {}, 1;", strength, flag));
+      awaited = 2;
+    }
     const std::string acquire = fmt::format("{}.{}.global", fencesLast ? "relaxed" : "acquire", scope());
-    const std::string poll = below(2) == 0 ? fmt::format("ld.{}.u32 %r5, {};", acquire, flag)
-                                           : fmt::format("atom.{}.or.b32 %r5, {}, 0;", acquire, flag);
-    lines_.push_back(
-        fmt::format("@!%p2 bra done{0}; poll{0}: {1} setp.ne.u32 %p3, %r5, 0; @%p3 bra done{0}; "
-                    "nanosleep.u32 1; bra poll{0}; done{0}:",
-                    turn, poll));
+    lines_.push_back(pollUntil("%p2",
+                               below(2) == 0 ? fmt::format("ld.{}.u32 %r5, {};", acquire, flag)
+                                             : fmt::format("atom.{}.or.b32 %r5, {}, 0;", acquire, flag),
+                               awaited));
     if (fencesLast) lines_.push_back(fmt::format("@%p2 fence.{}.{};", oneOf({"sc", "acq_rel"}), scope()));
   }
 
   std::mt19937 random_;
   std::string space_;
   std::vector<std::string> lines_;
+  unsigned loops_ = 0;
 };
 
 /// Runs both detectors on one launch, and returns whether it races.

@@ -36,6 +36,7 @@ class ReferenceModel : public emulator::Tool {
   using Kind = emulator::Synchronisation::Kind;
   using Id = size_t;
   static constexpr Id kNone = SIZE_MAX;
+  static constexpr size_t kMultiplies = 2;  ///< A wgmma-group holds the loads before it too.
 
   /// Copies share their bits.
   class EventSet {
@@ -228,7 +229,7 @@ class ReferenceModel : public emulator::Tool {
 
   static size_t queueOf(const emulator::Site& site) {
     const std::string& spelling = site.mnemonic().spelling;
-    return spelling.starts_with("wgmma") ? 2 : spelling.find(".bulk") != std::string::npos ? 1 : 0;
+    return spelling.starts_with("wgmma") ? kMultiplies : spelling.find(".bulk") != std::string::npos ? 1 : 0;
   }
 
   void onAccess(const emulator::Warp& warp, const emulator::Access& made) {
@@ -237,9 +238,11 @@ class ReferenceModel : public emulator::Tool {
     const size_t queue = queueOf(*made.site);
     for (const unsigned lane : emulator::LanesOf{made.lanes}) {
       Thread& thread = threadOf(warp.block, warp.index, lane);
-      if (made.completion == emulator::Completion::Mbarrier) {
+      if (made.completion == emulator::Completion::None) {
+        if (made.kind == AccessKind::Load) thread.uncommitted[kMultiplies].push_back(events_.size());
+      } else if (made.completion == emulator::Completion::Mbarrier) {
         mbarriers_[locate(warp.block, made.mbarrier)].arrived.add(events_.size());
-      } else if (made.completion != emulator::Completion::None) {
+      } else {
         thread.uncommitted[queue].push_back(events_.size());
         if (queue == 0) thread.copies.push_back(events_.size());
       }
@@ -287,6 +290,7 @@ class ReferenceModel : public emulator::Tool {
       case Kind::ClusterWait: return thread.before.join(clusterBarriers_[block.cluster.number()].completed);
       case Kind::MbarrierInit: mbarrier() = {}; return;
       case Kind::MbarrierArrive: return arrive(mbarrier(), thread, *event.site);
+      case Kind::MbarrierRelease: return addPast(mbarrier().arrived, thread);
       case Kind::MbarrierArriveAsync:
         for (const Id id : thread.copies) mbarrier().arrived.add(id);
         return;
@@ -299,6 +303,26 @@ class ReferenceModel : public emulator::Tool {
           for (const Id id : groups.front()) thread.before.add(id);
         }
     }
+  }
+
+  /// A wgmma-group is made of the same group of every thread in the warpgroup.
+  void waitForMultiplies(const emulator::Block& block, unsigned warp, size_t left) {
+    const size_t committed = threadOf(block, warp, 0).groups[kMultiplies].size();
+    if (committed <= left) return;
+    EventSet complete;
+    for (unsigned index = warp / 4 * 128; index < warp / 4 * 128 + 128; ++index) {
+      const Thread& member = threadOf(block, index / 32, index % 32);
+      const size_t count = index / 32 == warp ? committed : committed - left;
+      for (size_t n = 0; n < std::min(count, member.groups[kMultiplies].size()); ++n) {
+        for (const Id id : member.groups[kMultiplies][n]) {
+          if (n < committed - left || !events_[id].isAsynchronous) complete.add(id);
+        }
+      }
+      for (const Id id : member.uncommitted[kMultiplies]) {
+        if (index / 32 == warp && !events_[id].isAsynchronous) complete.add(id);
+      }
+    }
+    for (unsigned lane = 0; lane < 32; ++lane) threadOf(block, warp, lane).before.join(complete);
   }
 
   /// `lanesOf(warp)` meet, and learn `joined` too.
@@ -336,6 +360,8 @@ class ReferenceModel : public emulator::Tool {
         }
       }
       barrier.completed = barrier.arrived;
+    } else if (event.kind == Kind::AsyncWait && queueOf(*event.site) == kMultiplies) {
+      waitForMultiplies(block, event.warp->index, event.barrier);
     } else if (event.kind == Kind::MbarrierOpen) {
       Barrier& barrier = mbarriers_[locate(block, event.barrier)];
       barrier.completed = barrier.arrived;
