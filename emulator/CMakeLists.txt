@@ -10,7 +10,7 @@ set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
 if(NOT CUDAEMU_SANITIZE)
   set(optimisation $<$<NOT:$<CONFIG:Debug>>:-O3>)
 endif()
-file(GLOB instructions CONFIGURE_DEPENDS instructions/*.cpp)
+file(GLOB instructions CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} instructions/*.cpp)
 
 # instructions/ is compiled once for each SIMD build. Each build becomes one object with one global symbol, or the
 # linker could give the rest of the program an AVX-512 copy of some inline function.
@@ -22,6 +22,7 @@ foreach(build IN LISTS builds)
   set(objects cudaemu_instructions_${build})
   set(entry cudaemu_instruction_set_${build})
   add_library(${objects} OBJECT ${instructions})
+  cudaemu_compile_by_folder(${objects})
   target_include_directories(${objects} PRIVATE $<TARGET_PROPERTY:cudaemu_emulator,INCLUDE_DIRECTORIES>)
   target_compile_definitions(${objects} PRIVATE CUDAEMU_INSTRUCTION_SET=${entry})
   # With -fipa-ra, GCC 12 leaves out vzeroupper after a call to a local function, and the next SSE instruction stalls.

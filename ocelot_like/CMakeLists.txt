@@ -3,8 +3,12 @@ cudaemu_add_layer(ocelot_like EXCEPT launcher runtime driver cublas interposed)
 target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis)
 target_include_directories(cudaemu_ocelot_like SYSTEM PUBLIC ${CUDAEMU_TOOLKIT_INCLUDE})
 
-file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp driver/*.cpp cublas/*.cpp interposed/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} runtime/*.cpp driver/*.cpp cublas/*.cpp interposed/*.cpp)
 add_library(cudaemu SHARED ${sources})
+cudaemu_compile_by_folder(cudaemu)
+# These define NVIDIA's names without NVIDIA's headers.
+set_source_files_properties(runtime/entry_points.cpp driver/entry_points.cpp cublas/entry_points.cpp
+                            interposed/closed.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cudaemu PRIVATE cudaemu_ocelot_like)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
 target_link_options(cudaemu PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,-z,nodelete,-z,defs,--as-needed)
@@ -28,8 +32,9 @@ endforeach()
 
 configure_file(testing/pytest_cudaemu.py ${standIns}/python/pytest_cudaemu.py COPYONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS launcher/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} launcher/*.cpp)
 add_executable(cudaemu_launcher ${sources})
+cudaemu_compile_by_folder(cudaemu_launcher)
 target_link_libraries(cudaemu_launcher PRIVATE cudaemu_ocelot_like Boost::program_options)
 target_compile_definitions(cudaemu_launcher PRIVATE CUDAEMU_VERSION="${PROJECT_VERSION}" CUDAEMU_NVCC="${CUDAEMU_NVCC}")
 target_link_options(cudaemu_launcher PRIVATE LINKER:--as-needed)

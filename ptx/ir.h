@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,8 @@ struct Operand {
   static Operand ofLabel(uint32_t label) { return {.kind = Kind::Label, .index = label}; }
 
   bool is(Kind other) const { return kind == other; }
+  /// The elements of a vector or a pair, or else the operand itself.
+  std::span<const Operand> members() const { return is(Kind::Vector) || is(Kind::Pair) ? std::span(elements) : std::span(this, 1); }
   bool isImmediate() const { return is(Kind::Integer) || is(Kind::Float32) || is(Kind::Float64); }
   SpecialRegister special() const { return {static_cast<SpecialKind>(index), static_cast<unsigned>(value)}; }
   bool operator==(const Operand&) const = default;

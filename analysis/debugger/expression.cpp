@@ -12,10 +12,9 @@
 namespace cudaemu::analysis::debugger {
 namespace {
 
-using Kind = Expression::Kind;
 
 constexpr size_t kMostTokens = 1000;
-constexpr unsigned kDeepest = 100;
+constexpr unsigned kDeepestNesting = 100;
 
 /// From the loosest to the tightest.
 constexpr std::array<std::string_view, 11> kBinaryOperators{
@@ -30,14 +29,14 @@ bool isAmong(std::string_view token, std::string_view list) {
 bool isDigit(char c) { return c >= '0' && c <= '9'; }
 bool isLetter(char c) { return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || c == '$'; }
 bool isName(std::string_view token) { return !token.empty() && isLetter(token[0]); }
-bool isNumber(std::string_view text) {
+bool startsNumber(std::string_view text) {
   return !text.empty() && (isDigit(text[0]) || (text.size() > 1 && text[0] == '.' && isDigit(text[1])));
 }
 
 size_t tokenLength(std::string_view text) {
   size_t end = 1;
   const auto at = [&](size_t n) { return n < text.size() ? text[n] : '\0'; };
-  if (isNumber(text)) {
+  if (startsNumber(text)) {
     const auto isSign = [&] {
       return (at(end) == '+' || at(end) == '-') && (at(end - 1) | 0x20) == 'e' && (at(1) | 0x20) != 'x';
     };
@@ -62,8 +61,8 @@ Expression realLiteral(std::string_view token) {
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
   if (error != std::errc{} || end != digits.data() + digits.size())
     throw Error(fmt::format("{} is not a valid number", token));
-  if (isSingle) return {Kind::Literal, "float", {}, std::bit_cast<uint32_t>(static_cast<float>(value))};
-  return {Kind::Literal, "double", {}, std::bit_cast<uint64_t>(value)};
+  if (isSingle) return {Expression::Kind::Literal, "float", {}, std::bit_cast<uint32_t>(static_cast<float>(value))};
+  return {Expression::Kind::Literal, "double", {}, std::bit_cast<uint64_t>(value)};
 }
 
 Expression numberLiteral(std::string_view token) {
@@ -81,7 +80,7 @@ Expression numberLiteral(std::string_view token) {
   const bool isLong = suffix.find_first_of("lL") != std::string_view::npos ||
                       value > (saysUnsigned || base != 10 ? UINT32_MAX : INT32_MAX);
   const bool isUnsigned = saysUnsigned || value > (isLong ? INT64_MAX : INT32_MAX);
-  return {Kind::Literal, fmt::format("{}{}", isUnsigned ? "unsigned " : "", isLong ? "long" : "int"), {}, value};
+  return {Expression::Kind::Literal, fmt::format("{}{}", isUnsigned ? "unsigned " : "", isLong ? "long" : "int"), {}, value};
 }
 
 Expression characterLiteral(std::string_view token) {
@@ -89,11 +88,11 @@ Expression characterLiteral(std::string_view token) {
   if (token.size() < 3 || token.back() != '\'') throw Error("a character needs its closing quote");
   const size_t escape = isEscaped ? std::string_view("0tnr").find(token[2]) : std::string_view::npos;
   const char value = escape == std::string_view::npos ? token[token.size() - 2] : "\0\t\n\r"[escape];
-  return {Kind::Literal, "char", {}, static_cast<uint8_t>(value)};
+  return {Expression::Kind::Literal, "char", {}, static_cast<uint8_t>(value)};
 }
 
 template <class... Operands>
-Expression node(Kind kind, std::string_view text, Operands... operands) {
+Expression node(Expression::Kind kind, std::string_view text, Operands... operands) {
   Expression result{kind, std::string(text)};
   (result.operands.push_back(std::move(operands)), ...);
   return result;
@@ -121,7 +120,7 @@ class Parser {
   class Deeper {
    public:
     explicit Deeper(unsigned& depth) : depth_(depth) {
-      if (++depth > 2 * kDeepest) throw Error(fmt::format("an expression may nest at most {} deep", kDeepest));
+      if (++depth > 2 * kDeepestNesting) throw Error(fmt::format("an expression may nest at most {} deep", kDeepestNesting));
     }
     Deeper(const Deeper&) = delete;
     Deeper& operator=(const Deeper&) = delete;
@@ -152,11 +151,11 @@ class Parser {
     if (accept("?")) {
       Expression chosen = parseAssignment();
       expect(":");
-      return node(Kind::Conditional, "", std::move(left), std::move(chosen), parseAssignment());
+      return node(Expression::Kind::Conditional, "", std::move(left), std::move(chosen), parseAssignment());
     }
     if (!isAmong(peek(), kAssignments)) return left;
     const std::string_view sign = take();
-    return node(Kind::Assignment, sign.substr(0, sign.size() - 1), std::move(left), parseAssignment());
+    return node(Expression::Kind::Assignment, sign.substr(0, sign.size() - 1), std::move(left), parseAssignment());
   }
 
   Expression parseBinary(size_t loosest) {
@@ -166,7 +165,7 @@ class Parser {
       while (level < kBinaryOperators.size() && !isAmong(peek(), kBinaryOperators[level])) ++level;
       if (level == kBinaryOperators.size()) return left;
       const std::string_view sign = take();
-      left = node(Kind::Binary, sign, std::move(left), parseBinary(level + 1));
+      left = node(Expression::Kind::Binary, sign, std::move(left), parseBinary(level + 1));
     }
   }
 
@@ -178,14 +177,14 @@ class Parser {
     size_t end = at + 1;
     while (peek(end) == "*") ++end;
     if (peek(end) != ")") return false;
-    return end > at + 1 || isName(peek(end + 1)) || isNumber(peek(end + 1)) || peek(end + 1) == "(";
+    return end > at + 1 || isName(peek(end + 1)) || startsNumber(peek(end + 1)) || peek(end + 1) == "(";
   }
 
   Expression parseType() {
-    Expression type{Kind::Type};
+    Expression type{Expression::Kind::Type};
     for (;;) {
       if (accept("@")) {
-        type.operands = {node(Kind::Name, expectName())};
+        type.operands = {node(Expression::Kind::Name, expectName())};
       } else if (accept("*")) {
         ++type.bits;
       } else if (isAmong(peek(), " const volatile struct enum ")) {
@@ -203,24 +202,24 @@ class Parser {
     const Deeper deeper(depth_);
     if (isAmong(peek(), " - + ! ~ * & ")) {
       const std::string_view sign = take();
-      return node(Kind::Unary, sign, parseUnary());
+      return node(Expression::Kind::Unary, sign, parseUnary());
     }
     const bool isSize = accept("sizeof");
-    if (peek() != "(" || !startsType(1)) return isSize ? node(Kind::Sizeof, "", parseUnary()) : parsePostfix();
+    if (peek() != "(" || !startsType(1)) return isSize ? node(Expression::Kind::Sizeof, "", parseUnary()) : parsePostfix();
     take();
     Expression type = parseType();
     expect(")");
-    return isSize ? node(Kind::Sizeof, "", std::move(type)) : node(Kind::Cast, "", std::move(type), parseUnary());
+    return isSize ? node(Expression::Kind::Sizeof, "", std::move(type)) : node(Expression::Kind::Cast, "", std::move(type), parseUnary());
   }
 
   Expression parsePostfix() {
     Expression value = parsePrimary();
     for (;;) {
       if (accept("[")) {
-        value = node(Kind::Binary, "[", std::move(value), parseAssignment());
+        value = node(Expression::Kind::Binary, "[", std::move(value), parseAssignment());
         expect("]");
       } else if (accept(".") || accept("->")) {
-        value = node(Kind::Member, expectName(), std::move(value));
+        value = node(Expression::Kind::Member, expectName(), std::move(value));
       } else if (peek() == "(") {
         throw Error("the debugger does not call functions");
       } else {
@@ -235,11 +234,11 @@ class Parser {
       expect(")");
       return inner;
     }
-    if (accept("%")) return node(Kind::Name, fmt::format("${}", expectName()));
-    if (isAmong(peek(), " true false ")) return {Kind::Literal, "bool", {}, take() == "true" ? 1U : 0U};
-    if (accept("nullptr") || accept("NULL")) return {Kind::Literal, "long"};
-    if (isName(peek())) return node(Kind::Name, take());
-    if (isNumber(peek())) return numberLiteral(take());
+    if (accept("%")) return node(Expression::Kind::Name, fmt::format("${}", expectName()));
+    if (isAmong(peek(), " true false ")) return {Expression::Kind::Literal, "bool", {}, take() == "true" ? 1U : 0U};
+    if (accept("nullptr") || accept("NULL")) return {Expression::Kind::Literal, "long"};
+    if (isName(peek())) return node(Expression::Kind::Name, take());
+    if (startsNumber(peek())) return numberLiteral(take());
     if (!peek().starts_with('\'')) fail("a value");
     return characterLiteral(take());
   }

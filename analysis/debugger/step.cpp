@@ -5,16 +5,15 @@
 
 namespace cudaemu::analysis::debugger {
 
-using Kind = Resume::Kind;
 
 Step::Step(const Resume& resume, const Stop& from)
     : kind(resume.kind), count(resume.count), block(resume.block), thread(resume.thread) {
   const Thread focus = from.focus();
-  const bool isOfFrame = kind == Kind::Next || kind == Kind::Finish;
+  const bool isOfFrame = kind == Resume::Kind::Next || kind == Resume::Kind::Finish;
   start_ = focus.stack;
   start_.resize(isOfFrame ? focus.selected + 1 : start_.size() - from.hidden, start_[0]);
   startDepth_ = start_.back().frame->depth;
-  if (kind == Kind::Fetch) {
+  if (kind == Resume::Kind::Fetch) {
     isInSameBlock_ = block == focus.warp.block.index();
     return;
   }
@@ -24,7 +23,7 @@ Step::Step(const Resume& resume, const Stop& from)
 }
 
 bool Step::mayEndIn(const emulator::Frame& frame) const {
-  return frame.depth <= startDepth_ || (kind != Kind::Next && kind != Kind::Finish && kind != Kind::NextInstruction);
+  return frame.depth <= startDepth_ || (kind != Resume::Kind::Next && kind != Resume::Kind::Finish && kind != Resume::Kind::NextInstruction);
 }
 
 /// At the same instruction, or just past it if the thread goes another way, or where it would wait for the others.
@@ -40,13 +39,13 @@ std::optional<size_t> Step::endsFetch(const std::vector<Level>& now) const {
 
 std::optional<size_t> Step::endsAt(Thread& stepped) {
   const std::vector<Level>& now = stepped.stack;
-  if (kind == Kind::Fetch) return endsFetch(now);
+  if (kind == Resume::Kind::Fetch) return endsFetch(now);
   if (isByInstruction()) return 0;
 
   size_t common = 0;
   while (common < std::min(now.size(), start_.size()) && now[common].isSameCall(start_[common])) ++common;
   const Level& inner = now.back();
-  if (kind == Kind::Finish && common == now.size() && common == start_.size() &&
+  if (kind == Resume::Kind::Finish && common == now.size() && common == start_.size() &&
       inner.site->instruction->opcode() == ptx::Opcode::Ret)
     result = stepped.result();
   if (!inner.map->isStatement(inner.position)) return std::nullopt;
@@ -55,12 +54,12 @@ std::optional<size_t> Step::endsAt(Thread& stepped) {
   const size_t visible = start_.back().place->isSystem ? now.size() : ownLevels(now);
   const bool hasReturned = common < start_.size();
   if (hasReturned && now[visible - 1].frame != inner.frame) return std::nullopt;
-  if (hasReturned) return now.size() - std::min(visible, kind == Kind::Step && visible > common ? common + 1 : common);
-  if (kind == Kind::Finish) return std::nullopt;
+  if (hasReturned) return now.size() - std::min(visible, kind == Resume::Kind::Step && visible > common ? common + 1 : common);
+  if (kind == Resume::Kind::Finish) return std::nullopt;
   const Place& before = *start_.back().place;
   const Place& after = *now[common - 1].place;
   if (after.line != before.line || after.file != before.file) return now.size() - common;
-  if (kind != Kind::Step || visible <= common || now[visible - 1].frame != inner.frame) return std::nullopt;
+  if (kind != Resume::Kind::Step || visible <= common || now[visible - 1].frame != inner.frame) return std::nullopt;
   size_t entered = common;
   while (now[entered].frame != inner.frame || now[entered].place->isSystem) ++entered;
   return now.size() - entered - 1;

@@ -13,7 +13,7 @@ namespace {
 using Kind = Type::Kind;
 
 constexpr unsigned kMostScalars = 256;
-constexpr unsigned kDeepest = 20;
+constexpr unsigned kDeepestValue = 20;
 constexpr uint64_t kFewestRepeats = 10;
 
 std::string escaped(char c, char quote) {
@@ -28,7 +28,7 @@ class Printer {
 
   std::string print(const Value& value, unsigned depth) {
     if (value.absence != nullptr) return fmt::format("<{}>", value.absence);
-    if (depth == kDeepest) return spend("{...}");
+    if (depth == kDeepestValue) return spend("{...}");
     try {
       const Type& type = value.type->bare();
       switch (type.kind) {

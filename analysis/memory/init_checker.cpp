@@ -65,9 +65,9 @@ Finding describeUse(const Warp& warp, const UndefinedUse& use) {
   return finding;
 }
 
-class Observer : public emulator::LaunchObserver {
+class InitObserver : public emulator::LaunchObserver {
  public:
-  Observer(Collector& collector, InitChecker::Options options, std::atomic<bool>& wasCutShort)
+  InitObserver(Collector& collector, InitChecker::Options options, std::atomic<bool>& wasCutShort)
       : options_(options), wasCutShort_(wasCutShort), findings_(collector, options.immediate) {}
 
   void onUndefinedUse(const Warp& warp, const UndefinedUse& use) override {
@@ -207,7 +207,7 @@ void markDestination(const emulator::Transfer& transfer, const emulator::Strided
 
 std::unique_ptr<emulator::LaunchObserver> InitChecker::observe(const emulator::Launch& launch) {
   if (!launch.mustStop()) wasCutShort_ = false;
-  return std::make_unique<Observer>(collector_, options_, wasCutShort_);
+  return std::make_unique<InitObserver>(collector_, options_, wasCutShort_);
 }
 
 emulator::Subscription InitChecker::subscribe(const emulator::Kernel& /*kernel*/, const emulator::Site& site) {

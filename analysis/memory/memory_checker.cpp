@@ -167,9 +167,9 @@ class Explainer {
   const Fault& fault_;
 };
 
-class Observer : public emulator::LaunchObserver {
+class FaultObserver : public emulator::LaunchObserver {
  public:
-  Observer(Collector& collector, MemoryChecker::Options options)
+  FaultObserver(Collector& collector, MemoryChecker::Options options)
       : collector_(collector), nearMisses_(options.nearMisses), findings_(collector, options.immediate) {}
 
   void onFault(const Warp& warp, const Fault& fault) override {
@@ -195,7 +195,7 @@ class Observer : public emulator::LaunchObserver {
 }  // namespace
 
 std::unique_ptr<emulator::LaunchObserver> MemoryChecker::observe(const Launch& /*launch*/) {
-  return std::make_unique<Observer>(collector_, options_);
+  return std::make_unique<FaultObserver>(collector_, options_);
 }
 
 }  // namespace cudaemu::analysis

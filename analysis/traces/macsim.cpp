@@ -15,7 +15,7 @@ namespace {
 using emulator::kWarpSize;
 using emulator::LanesOf;
 
-constexpr int kVersion = 14;
+constexpr int kMacsimVersion = 14;
 constexpr uint64_t kMostBlocks = 1 << 16;
 constexpr unsigned kMostResidentWarps = 64;
 constexpr uint64_t kLineBytes = 128;
@@ -63,7 +63,7 @@ class MacsimLaunch final : public LaunchWriter {
     }
     const unsigned blocksPerCore = std::clamp(shape.residentBlocks, 1U, kMostResidentWarps / shape.warpsPerBlock);
     appendToFile(stem_ + "_info.txt", info);
-    appendToFile(stem_ + ".txt", fmt::format("{}\n{}\n{}\n{}\n{}", layout.name, kVersion, blocksPerCore,
+    appendToFile(stem_ + ".txt", fmt::format("{}\n{}\n{}\n{}\n{}", layout.name, kMacsimVersion, blocksPerCore,
                                              blocks * shape.warpsPerBlock, warps));
     return fmt::format("./{}\n", listed_);
   }
@@ -187,7 +187,7 @@ class MacsimFormat final : public Format {
   MacsimFormat(const MacsimLayout& layout, std::string stem) : layout_(layout), stem_(std::move(stem)) {
     name = &layout == &kNvbit ? "macsim-nvbit" : "macsim";
     listFile = "kernel_config.txt";
-    listHeader = fmt::format("{}\n{}\n-1\n", layout.name, kVersion);
+    listHeader = fmt::format("{}\n{}\n-1\n", layout.name, kMacsimVersion);
     mostBlocks = kMostBlocks;
   }
 

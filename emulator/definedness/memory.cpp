@@ -15,10 +15,6 @@ namespace {
 using ptx::Opcode;
 using ptx::Operand;
 
-std::span<const Operand> membersOf(const Operand& operand) {
-  return operand.is(Operand::Kind::Vector) ? std::span(operand.elements) : std::span(&operand, 1);
-}
-
 uint64_t bitsOfBytes(uint64_t bytes) {
   uint64_t bits = 0;
   for (unsigned n = 0; n < 8; ++n) bits |= (bytes >> n & 1) * 0xff << 8 * n;
@@ -227,7 +223,7 @@ void UndefinedValues::load(const Access& access, const Memory& memory, unsigned 
   const ptx::Type type = site.mnemonic().types[0];
   const uint64_t within = access.address(lane) % ptx::bytesOf(type);  // Only a narrow atomic lies inside its word.
   uint32_t at = 0;
-  for (const Operand& element : membersOf(site.instruction->operands[0])) {
+  for (const Operand& element : site.instruction->operands[0].members()) {
     if (const uint64_t own = unwritten >> at & lowBitsOf(ptx::bytesOf(type)); own != 0) {
       set(element, lane,
           {extendUndefined(bitsOfBytes(own << within), type),
@@ -241,7 +237,7 @@ void UndefinedValues::store(const Access& access, Memory& memory, unsigned lane)
   const uint32_t size = ptx::bytesOf(access.site->mnemonic().types[0]);
   uint64_t unwritten = 0;
   uint32_t at = 0;
-  for (const Operand& element : membersOf(access.site->instruction->operands[1])) {
+  for (const Operand& element : access.site->instruction->operands[1].members()) {
     const Undefined value = get(element, lane);
     const uint64_t own = bytesOfBits(value.bits) & lowBitsOf(size);
     if (own != 0 && value.origin.isComputed && access.place == Place::Global) {

@@ -22,10 +22,6 @@ using Use = UndefinedUse::Kind;
 /// Among the parameter words: what each lane brought to a shuffle.
 constexpr uint32_t kOffered = UINT32_MAX;
 
-std::span<const Operand> membersOf(const Operand& operand) {
-  return operand.is(Kind::Vector) || operand.is(Kind::Pair) ? std::span(operand.elements) : std::span(&operand, 1);
-}
-
 void merge(Undefined& into, const Undefined& part, uint64_t bits) {
   if (bits == 0) return;
   const bool isComputed = (into.bits != 0 && into.origin.isComputed) || part.origin.isComputed;
@@ -108,7 +104,7 @@ void UndefinedValues::dropDead(const Site& site) {
 }
 
 void UndefinedValues::compute(const ptx::Instruction& instruction, Mask lanes) {
-  const std::span<const Operand> results = membersOf(instruction.operands[0]);
+  const std::span<const Operand> results = instruction.operands[0].members();
   const std::span<const Operand> sources = std::span(instruction.operands).subspan(1);
   const ptx::Mnemonic& mnemonic = *instruction.mnemonic;
   const unsigned width = mnemonic.types.empty() ? 64 : std::min(64U, ptx::bitsOf(mnemonic.types[0]));
@@ -116,7 +112,7 @@ void UndefinedValues::compute(const ptx::Instruction& instruction, Mask lanes) {
     std::array<KnownBits, 4> known{};
     Undefined all;
     for (size_t n = 0; n < sources.size(); ++n) {
-      const std::span<const Operand> parts = membersOf(sources[n]);
+      const std::span<const Operand> parts = sources[n].members();
       for (size_t part = 0; part < parts.size(); ++part) {
         const Undefined own = get(parts[part], lane);
         if (n < known.size()) known[n].undefined |= own.bits << part * (width / parts.size());
@@ -144,7 +140,7 @@ void UndefinedValues::moveParameter(const Site& site, Mask lanes) {
   const uint32_t size = std::min(8U, ptx::bytesOf(type));
   uint32_t at = warp_.frame().base + static_cast<uint32_t>(site.routine->addresses[address.elements[0].index]) +
                 static_cast<uint32_t>(address.value);
-  for (const Operand& element : membersOf(site.instruction->operands[loads ? 0 : 1])) {
+  for (const Operand& element : site.instruction->operands[loads ? 0 : 1].members()) {
     for (const unsigned lane : LanesOf{lanes}) {
       Undefined value = loads ? Undefined{} : get(element, lane);
       for (uint32_t done = 0; done < size; done += 4) {
@@ -215,7 +211,7 @@ UndefinedOrigin UndefinedValues::originHere(const Site& site, unsigned lane) con
 
 void UndefinedValues::shuffle(const Site& site, const PerLane<uint32_t>& sources) {
   const Key offered{nullptr, kOffered};
-  const Operand& result = membersOf(site.instruction->operands[0])[0];
+  const Operand& result = site.instruction->operands[0].members()[0];
   for (const unsigned lane : LanesOf{warp_.active}) {
     const unsigned source = sources[lane] / 4;
     if (source == lane || hasLane(warp_.members[lane] & warp_.alive(), source)) {

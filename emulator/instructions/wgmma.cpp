@@ -108,7 +108,7 @@ struct GroupProduct {
   }
 };
 
-void decodeProduct(Decoder& d) {
+void decodeGroupProduct(Decoder& d) {
   const bool isSparse = d.take("sp");
   const MatrixShape shape = takeShape(d);
   GroupProduct product{takeMultiplication(d, d.type(1), d.type(2), d.type(0), d.type(0), shape.k)};
@@ -136,7 +136,7 @@ void decodeProduct(Decoder& d) {
   emitDetailed(d, std::move(product));
 }
 
-void decodeCommit(Decoder& d) {
+void decodeGroupCommit(Decoder& d) {
   emitGroupEvent(d, Synchronisation::Kind::AsyncCommit);
   d.emit([](const Op& op, Warp& warp) {
     warp.block.warpgroups.commit(warp);
@@ -144,7 +144,7 @@ void decodeCommit(Decoder& d) {
   });
 }
 
-void decodeWait(Decoder& d) {
+void decodeGroupWait(Decoder& d) {
   const uint64_t pending = d.integer(0);
   Op& wait = d.emit([](const Op& op, Warp& warp) {
     return warp.block.warpgroups.await(warp, op.flags) ? op.next() : warp.park(op, Block::kWarpgroupBarrier);
@@ -156,9 +156,9 @@ void decodeWait(Decoder& d) {
 }  // namespace
 
 void decodeWgmma(Decoder& d) {
-  if (d.opcode() == Opcode::WgmmaMmaAsync) decodeProduct(d);
-  if (d.opcode() == Opcode::WgmmaCommitGroup) decodeCommit(d);
-  if (d.opcode() == Opcode::WgmmaWaitGroup) decodeWait(d);
+  if (d.opcode() == Opcode::WgmmaMmaAsync) decodeGroupProduct(d);
+  if (d.opcode() == Opcode::WgmmaCommitGroup) decodeGroupCommit(d);
+  if (d.opcode() == Opcode::WgmmaWaitGroup) decodeGroupWait(d);
 }
 
 }  // namespace cudaemu::emulator

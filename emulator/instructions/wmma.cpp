@@ -83,7 +83,7 @@ struct FragmentMove {
   }
 };
 
-void decodeMove(Decoder& d) {
+void decodeFragmentMove(Decoder& d) {
   enum Part : uint8_t { A, B, Accumulator };
   const bool loads = d.opcode() == Opcode::WmmaLoad;
   const unsigned part = std::min<unsigned>(d.requireOneOf({"a", "b", "c", "d"}), Accumulator);
@@ -128,7 +128,7 @@ std::vector<Slot> slice(const std::vector<Slot>& slots, size_t tile, size_t coun
   return {part.begin(), part.end()};
 }
 
-void decodeProduct(Decoder& d) {
+void decodeFragmentProduct(Decoder& d) {
   d.requireOneOf({"row", "col"});
   d.requireOneOf({"row", "col"});
   const MatrixShape shape = takeShape(d);
@@ -157,6 +157,6 @@ void decodeProduct(Decoder& d) {
 
 }  // namespace
 
-void decodeWmma(Decoder& d) { d.opcode() == Opcode::WmmaMma ? decodeProduct(d) : decodeMove(d); }
+void decodeWmma(Decoder& d) { d.opcode() == Opcode::WmmaMma ? decodeFragmentProduct(d) : decodeFragmentMove(d); }
 
 }  // namespace cudaemu::emulator

@@ -25,6 +25,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr unsigned kSeats = 512;
 
+}  // namespace
+
 struct Label {
   void set(std::string_view text) { letters[text.copy(letters.data(), letters.size() - 1)] = 0; }
   std::string get() const { return {letters.begin(), std::ranges::find(letters, 0)}; }
@@ -46,6 +48,8 @@ struct Seat {
   Label process;
   Label activity;  ///< Only ever shown, so a torn one does no harm.
 };
+
+namespace {
 
 flock lockOn(unsigned seat) {
   return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = seat, .l_len = 1, .l_pid = 0};

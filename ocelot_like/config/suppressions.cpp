@@ -18,7 +18,7 @@ namespace {
 namespace json = boost::json;
 using analysis::Suppression;
 
-constexpr size_t kLargestFile = 16 << 20;
+constexpr size_t kLargestSuppressions = 16 << 20;
 
 Suppression readRule(const json::value& entry) {
   if (!entry.is_object()) throw Error("it must be an object, not " + json::serialize(entry));
@@ -59,7 +59,7 @@ std::string generalised(std::string text, const std::string& root) {
 std::vector<Suppression> readSuppressions(const Configuration& configuration) {
   std::vector<Suppression> rules;
   for (const std::string& path : configuration.suppressions) {
-    const json::value document = parseDocument(readFile(path, kLargestFile), Dialect::Json, path);
+    const json::value document = parseDocument(readFile(path, kLargestSuppressions), Dialect::Json, path);
     const json::object* members = document.if_object();
     const json::value* version = members == nullptr ? nullptr : members->if_contains("version");
     const json::value* list = members == nullptr ? nullptr : members->if_contains("suppressions");

@@ -161,7 +161,7 @@ void gels(Call& c) {
   });
 }
 
-constexpr std::array kFamilies{
+constexpr std::array kExtensions{
     Family{"geam", geam, "transa transb m n alpha A lda beta B ldb C ldc"},
     Family{"dgmm", dgmm, "side m n A lda x incx C ldc"},
     Family{"tpttr", pack, "uplo n AP A lda"},
@@ -176,6 +176,6 @@ constexpr std::array kFamilies{
 
 }  // namespace
 
-std::span<const Family> extensionFamilies() { return kFamilies; }
+std::span<const Family> extensionFamilies() { return kExtensions; }
 
 }  // namespace cudaemu::cublas

@@ -21,7 +21,7 @@ constinit struct {
   int (*createOnHost)(void**, int);
   int (*destroy)(void*);
   int (*setStream)(void*, cudaStream_t);
-} theirs{};
+} curand{};
 
 /// Of the generators that stand for the device's.
 using Streams = std::map<void*, cudaStream_t>;
@@ -39,17 +39,17 @@ int keepStream(void* generator, cudaStream_t stream) {
 }
 
 int create(void** generator, int type) {
-  const int result = theirs.createOnHost(generator, type);
+  const int result = curand.createOnHost(generator, type);
   return result != 0 ? result : keepStream(*generator, nullptr);
 }
 
 int destroy(void* generator) {
   if (const std::scoped_lock lock(modelMutex()); generator != nullptr) immortal<Streams>().erase(generator);
-  return theirs.destroy(generator);
+  return curand.destroy(generator);
 }
 
 int setStream(void* generator, cudaStream_t stream) {
-  return (streamOf(generator) ? keepStream : theirs.setStream)(generator, stream);
+  return (streamOf(generator) ? keepStream : curand.setStream)(generator, stream);
 }
 
 /// Has `generate` fill a buffer, and copies that.
@@ -82,10 +82,10 @@ void wrapGenerator(Export& function, const char* wanted) {
 }  // namespace
 
 void wrapCurand(Export& function) {
-  function.take("curandCreateGenerator", theirs.create, create);
-  function.take("curandCreateGeneratorHost", theirs.createOnHost);
-  function.take("curandDestroyGenerator", theirs.destroy, destroy);
-  function.take("curandSetStream", theirs.setStream, setStream);
+  function.take("curandCreateGenerator", curand.create, create);
+  function.take("curandCreateGeneratorHost", curand.createOnHost);
+  function.take("curandDestroyGenerator", curand.destroy, destroy);
+  function.take("curandSetStream", curand.setStream, setStream);
   wrapGenerator<0, 4>(function, "curandGenerate");
   wrapGenerator<0, 8>(function, "curandGenerateLongLong");
   wrapGenerator<1, 4>(function, "curandGenerateUniform");

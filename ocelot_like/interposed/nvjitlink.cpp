@@ -31,7 +31,7 @@ constinit struct {
   int (*ptx)(void*, char*);
   int (*errorsSize)(void*, size_t*);
   int (*errors)(void*, char*);
-} theirs{};
+} nvJitLink{};
 
 struct Link {
   std::array<char, 1024> errors{};
@@ -54,10 +54,10 @@ int create(void** handle, uint32_t count, const char* const* options) {
   const auto has = [&](std::string_view wanted) {
     return std::ranges::any_of(all, [&](const char* option) { return option != nullptr && option == wanted; });
   };
-  if (all.empty() || has("-ptx")) return theirs.create(handle, count, options);
+  if (all.empty() || has("-ptx")) return nvJitLink.create(handle, count, options);
   if (has("-lto")) all.push_back("-ptx");
   if (!has("-g") && !has("-lineinfo")) all.push_back("-lineinfo");
-  const int result = theirs.create(handle, static_cast<uint32_t>(all.size()), all.data());
+  const int result = nvJitLink.create(handle, static_cast<uint32_t>(all.size()), all.data());
   const std::scoped_lock lock(modelMutex());
   if (result == 0) immortal<Links>()[*handle].optimises = has("-lto");
   return result;
@@ -65,12 +65,12 @@ int create(void** handle, uint32_t count, const char* const* options) {
 
 int destroy(void** handle) {
   if (const std::scoped_lock lock(modelMutex()); handle != nullptr) immortal<Links>().erase(*handle);
-  return theirs.destroy(handle);
+  return nvJitLink.destroy(handle);
 }
 
 int addData(void* handle, int type, const void* data, size_t size, const char* name) {
   Link* link = linkOf(handle);
-  if (link == nullptr || data == nullptr) return theirs.addData(handle, type, data, size, name);
+  if (link == nullptr || data == nullptr) return nvJitLink.addData(handle, type, data, size, name);
   const std::string_view image(static_cast<const char*>(data), size);
   bool isTheirs = type == kLtoInput;
   const cudaError_t error = runtime::callQuietly("nvJitLinkAddData", [&] {
@@ -79,27 +79,27 @@ int addData(void* handle, int type, const void* data, size_t size, const char* n
   });
   if (!isTheirs) return error == cudaSuccess ? 0 : kInvalidInput;
   link->hasLtoInput = true;
-  return theirs.addData(handle, type, data, size, name);
+  return nvJitLink.addData(handle, type, data, size, name);
 }
 
 int addFile(void* handle, int type, const char* path) {
   std::string image;
   if (linkOf(handle) == nullptr ||
       runtime::callQuietly("nvJitLinkAddFile", [&] { image = readImage(path); }) != cudaSuccess)
-    return theirs.addFile(handle, type, path);
+    return nvJitLink.addFile(handle, type, path);
   return addData(handle, type, image.data(), image.size(), path);
 }
 
 int complete(void* handle) {
   Link* link = linkOf(handle);
-  if (link == nullptr) return theirs.complete(handle);
+  if (link == nullptr) return nvJitLink.complete(handle);
   size_t size = 0;
   if (link->hasLtoInput) {
-    if (const int result = theirs.complete(handle); result != 0) return result;
-    theirs.ptxSize(handle, &size);
+    if (const int result = nvJitLink.complete(handle); result != 0) return result;
+    nvJitLink.ptxSize(handle, &size);
   }
   std::string optimised(size, 0);
-  if (size != 0) theirs.ptx(handle, optimised.data());
+  if (size != 0) nvJitLink.ptx(handle, optimised.data());
   const cudaError_t error = runtime::callQuietly("nvJitLinkComplete", [&] {
     if (size != 0) link->linker.add(optimised);
     link->result = link->linker.complete();
@@ -127,21 +127,21 @@ int giveText(std::string_view text, int (*otherwise)(void*, char*), void* handle
 void wrapJitLink(Export& function) {
   // Each function has a second name for each toolkit that the library serves, such as `__nvJitLinkCreate_13_0`.
   if (function.name.starts_with("__")) function.name = function.name.substr(2, function.name.find('_', 2) - 2);
-  function.take("nvJitLinkCreate", theirs.create, create);
-  function.take("nvJitLinkDestroy", theirs.destroy, destroy);
-  function.take("nvJitLinkAddData", theirs.addData, addData);
-  function.take("nvJitLinkAddFile", theirs.addFile, addFile);
-  function.take("nvJitLinkComplete", theirs.complete, complete);
-  function.take("nvJitLinkGetLinkedPtxSize", theirs.ptxSize);
-  function.take("nvJitLinkGetLinkedPtx", theirs.ptx);
-  function.take("nvJitLinkGetLinkedCubinSize", theirs.cubinSize,
-                [](void* handle, size_t* size) { return giveSize(resultOf(handle), theirs.cubinSize, handle, size); });
-  function.take("nvJitLinkGetLinkedCubin", theirs.cubin,
-                [](void* handle, char* to) { return giveText(resultOf(handle), theirs.cubin, handle, to); });
-  function.take("nvJitLinkGetErrorLogSize", theirs.errorsSize,
-                [](void* handle, size_t* size) { return giveSize(errorsOf(handle), theirs.errorsSize, handle, size); });
-  function.take("nvJitLinkGetErrorLog", theirs.errors,
-                [](void* handle, char* to) { return giveText(errorsOf(handle), theirs.errors, handle, to); });
+  function.take("nvJitLinkCreate", nvJitLink.create, create);
+  function.take("nvJitLinkDestroy", nvJitLink.destroy, destroy);
+  function.take("nvJitLinkAddData", nvJitLink.addData, addData);
+  function.take("nvJitLinkAddFile", nvJitLink.addFile, addFile);
+  function.take("nvJitLinkComplete", nvJitLink.complete, complete);
+  function.take("nvJitLinkGetLinkedPtxSize", nvJitLink.ptxSize);
+  function.take("nvJitLinkGetLinkedPtx", nvJitLink.ptx);
+  function.take("nvJitLinkGetLinkedCubinSize", nvJitLink.cubinSize,
+                [](void* handle, size_t* size) { return giveSize(resultOf(handle), nvJitLink.cubinSize, handle, size); });
+  function.take("nvJitLinkGetLinkedCubin", nvJitLink.cubin,
+                [](void* handle, char* to) { return giveText(resultOf(handle), nvJitLink.cubin, handle, to); });
+  function.take("nvJitLinkGetErrorLogSize", nvJitLink.errorsSize,
+                [](void* handle, size_t* size) { return giveSize(errorsOf(handle), nvJitLink.errorsSize, handle, size); });
+  function.take("nvJitLinkGetErrorLog", nvJitLink.errors,
+                [](void* handle, char* to) { return giveText(errorsOf(handle), nvJitLink.errors, handle, to); });
 }
 
 }  // namespace cudaemu::interposed

@@ -15,39 +15,39 @@ constinit struct {
   int (*cubin)(void*, char*);
   int (*ptxSize)(void*, size_t*);
   int (*ptx)(void*, char*);
-} theirs{};
+} nvrtc{};
 
 int compile(void* program, int count, const char* const* options) {
-  if (count < 0 || (count > 0 && options == nullptr)) return theirs.compile(program, count, options);
+  if (count < 0 || (count > 0 && options == nullptr)) return nvrtc.compile(program, count, options);
   std::vector<const char*> all(options, options + count);
   const auto givesLines = [](const char* option) {
     const std::string_view text = option == nullptr ? "" : option;
     return text == "-G" || text == "--device-debug" || text == "-lineinfo" || text == "--generate-line-info";
   };
   if (std::ranges::none_of(all, givesLines)) all.push_back("-lineinfo");
-  return theirs.compile(program, static_cast<int>(all.size()), all.data());
+  return nvrtc.compile(program, static_cast<int>(all.size()), all.data());
 }
 
 /// There is none for a virtual architecture.
 bool hasCubin(void* program) {
   size_t size = 0;
-  return theirs.cubinSize(program, &size) == 0 && size != 0;
+  return nvrtc.cubinSize(program, &size) == 0 && size != 0;
 }
 
 int cubinSize(void* program, size_t* size) {
-  return (hasCubin(program) ? theirs.ptxSize : theirs.cubinSize)(program, size);
+  return (hasCubin(program) ? nvrtc.ptxSize : nvrtc.cubinSize)(program, size);
 }
 
-int cubin(void* program, char* image) { return (hasCubin(program) ? theirs.ptx : theirs.cubin)(program, image); }
+int cubin(void* program, char* image) { return (hasCubin(program) ? nvrtc.ptx : nvrtc.cubin)(program, image); }
 
 }  // namespace
 
 void wrapNvrtc(Export& function) {
-  function.take("nvrtcCompileProgram", theirs.compile, compile);
-  function.take("nvrtcGetCUBINSize", theirs.cubinSize, cubinSize);
-  function.take("nvrtcGetCUBIN", theirs.cubin, cubin);
-  function.take("nvrtcGetPTXSize", theirs.ptxSize);
-  function.take("nvrtcGetPTX", theirs.ptx);
+  function.take("nvrtcCompileProgram", nvrtc.compile, compile);
+  function.take("nvrtcGetCUBINSize", nvrtc.cubinSize, cubinSize);
+  function.take("nvrtcGetCUBIN", nvrtc.cubin, cubin);
+  function.take("nvrtcGetPTXSize", nvrtc.ptxSize);
+  function.take("nvrtcGetPTX", nvrtc.ptx);
 }
 
 }  // namespace cudaemu::interposed
