@@ -1,16 +1,26 @@
-# config/ serves the launcher and the library alike. model/ is the device model behind every API.
-cudaemu_add_layer(ocelot_like EXCEPT launcher runtime driver cublas interposed)
+# The folders up to device/ are a static library, which the launcher and the tests use too. api/, libraries/ and
+# preload/ define what libcudaemu.so exports.
+cudaemu_add_layer(ocelot_like EXCEPT api libraries preload launcher)
+# The launcher needs the first without the rest of the device model, and a test replaces the second.
+set_source_files_properties(device/gpu.cpp process/tools.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis)
 target_include_directories(cudaemu_ocelot_like SYSTEM PUBLIC ${CUDAEMU_TOOLKIT_INCLUDE})
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} runtime/*.cpp driver/*.cpp cublas/*.cpp interposed/*.cpp)
+# The names of NVIDIA's libraries that libcudaemu.so stands in for, beside the runtime and the driver.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS loader/libraries.def)
+file(STRINGS loader/libraries.def replaced REGEX "^REPLACED")
+list(TRANSFORM replaced REPLACE ".*\"(.*)\".*" "\\1")
+list(JOIN replaced " {};\n" versionNodes)
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+configure_file(preload/exports.map.in ${exports} @ONLY)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} api/*.cpp libraries/*.cpp preload/*.cpp)
 add_library(cudaemu SHARED ${sources})
 cudaemu_compile_by_folder(cudaemu)
-# These define NVIDIA's names without NVIDIA's headers.
-set_source_files_properties(runtime/entry_points.cpp driver/entry_points.cpp cublas/entry_points.cpp
-                            interposed/closed.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These must see NVIDIA's names undeclared, or declared in a way of their own.
+list(FILTER sources INCLUDE REGEX "/entry_points.cpp|driver/thunks.cpp")
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cudaemu PRIVATE cudaemu_ocelot_like)
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
 target_link_options(cudaemu PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,-z,nodelete,-z,defs,--as-needed)
 # Our own calls must reach whichever allocator comes first in the process, which may not be our wrappers.
 foreach(name malloc calloc realloc free aligned_alloc posix_memalign)
@@ -19,14 +29,13 @@ endforeach()
 set_target_properties(cudaemu PROPERTIES LINK_DEPENDS ${exports})
 
 if(CUDAEMU_SANITIZE) # The sanitizer allocates while it starts.
-  set_source_files_properties(runtime/heap.cpp model/host_memory.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+  set_source_files_properties(preload/heap.cpp process/host_memory.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 
 # `cudaemu run` puts this folder on the library path of programs, in place of NVIDIA's libraries.
 set(standIns ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 file(MAKE_DIRECTORY ${standIns})
-foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so libcublas.so.12 libcublas.so.13
-             libcublasLt.so.12 libcublasLt.so.13)
+foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so ${replaced})
   file(CREATE_LINK ../libcudaemu.so ${standIns}/${name} SYMBOLIC)
 endforeach()
 

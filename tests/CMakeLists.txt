@@ -9,7 +9,7 @@ target_compile_options(unit_tests PRIVATE -O0) # The tests' own code needs no sp
 target_compile_definitions(unit_tests PRIVATE CUDAEMU_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-# The runtime again, with the tools of analysis/removals.cpp in place of those of ocelot_like/model/tools.cpp.
+# The runtime again, with the tools of analysis/removals.cpp in place of those of ocelot_like/process/tools.cpp.
 add_library(removals SHARED analysis/removals.cpp $<TARGET_OBJECTS:cudaemu>)
 target_include_directories(removals PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(removals PRIVATE cudaemu_ocelot_like)

@@ -12,7 +12,7 @@
 #include "analysis/debugger/error.h"
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/system.h"
-#include "ocelot_like/model/debug_channel.h"
+#include "ocelot_like/run/debug_channel.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -51,7 +51,7 @@ Arguments takeRedirections(const std::string& text) {
   return others;
 }
 
-int runOnce(Session& session, const model::DebugChannel& channel, const config::Configuration& configuration,
+int runOnce(Session& session, const run::DebugChannel& channel, const config::Configuration& configuration,
             Arguments command) {
   // A script is the debugger's, so the program must not read it.
   session.console.isTerminal() ? void(dup2(channel.input, STDIN_FILENO))
@@ -81,7 +81,7 @@ int debug(const Arguments& arguments) {
   if (command[0] = findProgram(command[0]); access(command[0].c_str(), X_OK) != 0)
     throw config::Error(fmt::format("cannot run {}: {}", command[0], std::strerror(errno)));
   if (command[0].find('/') == std::string::npos) command[0].insert(0, "./");
-  const model::DebugChannel channel = model::DebugChannel::open();
+  const run::DebugChannel channel = run::DebugChannel::open();
   Session session(channel.sessionOptions(libraryFolder(), command[0]));
   if (session.console.isTerminal()) session.say("Set breakpoints, then use run; help lists the commands.");
 

@@ -8,10 +8,10 @@
 #include <set>
 
 #include "analysis/findings/text.h"
+#include "ocelot_like/device/gpu.h"
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/system.h"
-#include "ocelot_like/model/elf_file.h"
-#include "ocelot_like/model/gpu.h"
+#include "ocelot_like/loader/elf_file.h"
 #include "ptx/error.h"
 #include "ptx/parser/parser.h"
 
@@ -49,7 +49,7 @@ struct DeviceCode {
 
   void addPtx(const std::string& text, const ptx::FatbinEntry* cubin) {
     const ptx::Target target = ptx::Target::of(ptx::parseHeader(text).targets);
-    if (std::string why = model::whyNotLoadable(target, architecture); !why.empty())
+    if (std::string why = loader::whyNotLoadable(target, architecture); !why.empty())
       return void(refusals.insert(std::move(why)));
     const ptx::Module module = ptx::parse(text);
     const auto count = static_cast<size_t>(
@@ -66,7 +66,7 @@ struct DeviceCode {
   void add(std::span<const std::byte> bytes) {
     while (!bytes.empty()) {
       const std::vector<ptx::FatbinEntry> entries = ptx::readFatbin(bytes);
-      const std::vector<std::string> texts = model::ptxIn(entries, architecture);
+      const std::vector<std::string> texts = loader::ptxIn(entries, architecture);
       if (texts.empty() && !entries.empty()) ++fatbinsWithoutPtx;
       for (const std::string& text : texts)
         addPtx(text, ptx::choose(entries, ptx::FatbinEntry::Kind::Cubin, architecture));
@@ -90,14 +90,14 @@ void checkInstallation(Checklist& list) {
 }
 
 void checkProgram(Checklist& list, const std::string& path, unsigned architecture) {
-  const model::ElfFile file(path.c_str());
+  const loader::ElfFile file(path.c_str());
   if (!file.isValid()) throw config::Error(fmt::format("{} cannot be read as a 64-bit ELF program or library", path));
   list.need(!file.sections(".dynamic").empty(), "it is linked dynamically",
             "it is linked statically; build it without -static");
   list.need(!file.hidesRuntime(), "its calls can be redirected",
             "it holds NVIDIA's runtime without symbols; do not strip it, or build it with -cudart shared");
   for (const std::string_view name : file.libraries()) {
-    if (model::isClosedLibrary(name))
+    if (loader::isClosedLibrary(name))
       list.need(false, "", fmt::format("it needs {}, a closed library of NVIDIA's whose calls cannot run here", name));
   }
   // Under -rdc the first section holds the files' PTX, and the second the machine code linked from it.
@@ -133,7 +133,7 @@ int doctor(const Arguments& arguments) {
   const auto [loaded, programs, given] = parseOptions(arguments);
   if (programs.size() > 1) throw config::Error("doctor takes one program");
   Checklist list;
-  const model::Gpu device(loaded.configuration.device, 0, 0);
+  const device::Gpu device(loaded.configuration.device, 0, 0);
   programs.empty() ? checkInstallation(list) : checkProgram(list, programs[0], device.architecture());
   return list.isHealthy() ? 0 : static_cast<int>(loaded.configuration.incompleteExitCode);
 }

@@ -8,15 +8,15 @@
 #include <thread>
 
 #include "analysis/findings/text.h"
-#include "ocelot_like/config/outcome.h"
-#include "ocelot_like/config/process_status.h"
-#include "ocelot_like/model/elf_file.h"
+#include "ocelot_like/loader/elf_file.h"
+#include "ocelot_like/run/outcome.h"
+#include "ocelot_like/run/process_status.h"
 
 namespace cudaemu::launcher {
 namespace {
 
 using namespace std::chrono_literals;
-using config::ProcessStatus;
+using run::ProcessStatus;
 
 /// For whatever is left running, and then for what may yet use CUDA.
 constexpr auto kShortWait = 2s;
@@ -30,13 +30,13 @@ bool await(std::chrono::milliseconds patience, const std::function<bool()>& cond
 }
 
 /// Those that have called CUDA, and those whose program has device code.
-size_t countCudaProcesses(const config::Roster& roster, const Orphans& orphans) {
-  const std::vector<pid_t> members = roster.members();
+size_t countCudaProcesses(const run::ProcessTable& table, const Orphans& orphans) {
+  const std::vector<pid_t> members = table.members();
   std::set<pid_t> found(members.begin(), members.end());
   for (std::vector<pid_t> open = orphans.running(); !open.empty();) {
     const pid_t process = open.back();
     open.pop_back();
-    if (model::ElfFile(fmt::format("/proc/{}/exe", process).c_str()).hasDeviceCode()) found.insert(process);
+    if (loader::ElfFile(fmt::format("/proc/{}/exe", process).c_str()).hasDeviceCode()) found.insert(process);
     std::ranges::copy(ProcessStatus::of(process).children(), std::back_inserter(open));
   }
   return found.size();
@@ -44,15 +44,15 @@ size_t countCudaProcesses(const config::Roster& roster, const Orphans& orphans) 
 
 /// No one can know whether a process will ever use CUDA. One that only waits for input, as a server does, is taken not
 /// to. Gives the signal that cut the wait short, or 0.
-int awaitLeftovers(const config::Roster& roster, const Orphans& orphans) {
+int awaitLeftovers(const run::ProcessTable& table, const Orphans& orphans) {
   int signal = 0;
   const auto isInterrupted = [&] { return (signal = takeInterruption()) != 0; };
   const auto goesOn = [](pid_t process) { return ProcessStatus::of(process).goesOnByItself(); };
-  if (await(kShortWait, [&] { return isInterrupted() || (orphans.running().empty() && roster.members().empty()); }))
+  if (await(kShortWait, [&] { return isInterrupted() || (orphans.running().empty() && table.members().empty()); }))
     return signal;
   int restingLooks = 0;  // One look may fall between a script's commands.
   await(kLongWait, [&] {
-    const bool rests = std::ranges::none_of(orphans.running(), goesOn) && countCudaProcesses(roster, orphans) == 0;
+    const bool rests = std::ranges::none_of(orphans.running(), goesOn) && countCudaProcesses(table, orphans) == 0;
     restingLooks = rests ? restingLooks + 1 : 0;
     return isInterrupted() || restingLooks == 5;
   });
@@ -62,28 +62,28 @@ int awaitLeftovers(const config::Roster& roster, const Orphans& orphans) {
 }  // namespace
 
 std::vector<std::string> settleEnding(const config::Configuration& configuration, const Ending& ending,
-                                      const config::Roster& roster, const Orphans& orphans) {
+                                      const run::ProcessTable& table, const Orphans& orphans) {
   int signal = ending.signal != 0 ? ending.signal : ending.interruption;
   // At the debugger's prompt, an interrupt only stops the kernel.
   if (configuration.debug && ending.signal == 0 && signal == SIGINT) signal = 0;
-  if (signal == 0) signal = awaitLeftovers(roster, orphans);
+  if (signal == 0) signal = awaitLeftovers(table, orphans);
   if (signal != 0) {
-    await(2 * config::kPulse, [&] { return roster.members().empty(); });
-    for (const pid_t process : roster.members()) kill(process, SIGKILL);
-    await(kShortWait, [&] { return roster.members().empty(); });
+    await(2 * run::kPollInterval, [&] { return table.members().empty(); });
+    for (const pid_t process : table.members()) kill(process, SIGKILL);
+    await(kShortWait, [&] { return table.members().empty(); });
     return {fmt::format("{}: the program was {} by signal {} ({})", analysis::kUnfinished,
                         ending.signal != 0 ? "ended" : "interrupted", signal, strsignal(signal))};
   }
-  const size_t left = countCudaProcesses(roster, orphans);
+  const size_t left = countCudaProcesses(table, orphans);
   // The debugger says so itself when it ends a launch.
-  std::vector<std::string> reasons = configuration.debug ? std::vector<std::string>{} : roster.losses();
+  std::vector<std::string> reasons = configuration.debug ? std::vector<std::string>{} : table.losses();
   if (left != 0) {
     reasons.push_back(
         fmt::format("the program ended before {} that it started, whose later findings are lost; wait for them",
                     analysis::counted(left, "CUDA process", "CUDA processes")));
   } else if (const size_t others = orphans.running().size(); others != 0 && !configuration.quiet) {
-    config::say(fmt::format("note: the program left {} running, whose later findings cannot change the exit status",
-                            analysis::counted(others, "process", "processes")));
+    run::say(fmt::format("note: the program left {} running, whose later findings cannot change the exit status",
+                         analysis::counted(others, "process", "processes")));
   }
   return reasons;
 }

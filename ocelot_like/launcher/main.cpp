@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "ocelot_like/config/outcome.h"
-#include "ocelot_like/config/stale_reports.h"
 #include "ocelot_like/launcher/options.h"
+#include "ocelot_like/run/outcome.h"
+#include "ocelot_like/run/stale_reports.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -61,7 +61,7 @@ int dispatch(const Arguments& words) {
     return command->perform(arguments);
   } catch (const std::exception& error) {
     if (command->reportsOn)
-      config::replaceStaleReports(reportsAskedFor(arguments, *command->reportsOn), error.what(), start);
+      run::replaceStaleReports(reportsAskedFor(arguments, *command->reportsOn), error.what(), start);
     throw;
   }
 }
@@ -73,7 +73,7 @@ int main(int argc, char** argv) {
   try {
     return cudaemu::launcher::dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    cudaemu::config::say(error.what());
+    cudaemu::run::say(error.what());
     return cudaemu::config::kBadUsageStatus;
   }
 }

@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
-#include "ocelot_like/config/environment.h"
-#include "ocelot_like/config/outcome.h"
 #include "ocelot_like/launcher/system.h"
+#include "ocelot_like/run/environment.h"
+#include "ocelot_like/run/outcome.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -63,7 +63,7 @@ class Rewriter {
         if (std::isdigit(static_cast<uint8_t>(value[at + number.size()])) != 0) continue;
         value.replace(at, number.size(), fmt::format("_{}", oldest_));
         if (!std::exchange(hasRaised_, true))
-          config::say(fmt::format("note: this nvcc has dropped sm_{}, so it builds for sm_{}", old, oldest_));
+          run::say(fmt::format("note: this nvcc has dropped sm_{}, so it builds for sm_{}", old, oldest_));
       }
     }
     return value;
@@ -111,7 +111,7 @@ int oldestTargetOf(const std::string& nvcc) {
 }  // namespace
 
 int compile(const Arguments& arguments) {
-  setenv(config::kNvccWrapperVariable, "", 1);
+  setenv(run::kNvccWrapperVariable, "", 1);
   const std::string nvcc = findNvcc();
   if (nvcc.find('/') != std::string::npos && !std::filesystem::exists(nvcc))
     throw config::Error(fmt::format("there is no {}; put nvcc on the path, or name it in $CUDAEMU_NVCC", nvcc));

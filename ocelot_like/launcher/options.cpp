@@ -10,10 +10,10 @@
 #include <utility>
 
 #include "analysis/findings/text.h"
-#include "ocelot_like/config/environment.h"
-#include "ocelot_like/config/outcome.h"
-#include "ocelot_like/config/outputs.h"
-#include "ocelot_like/config/stale_reports.h"
+#include "ocelot_like/run/environment.h"
+#include "ocelot_like/run/outcome.h"
+#include "ocelot_like/run/outputs.h"
+#include "ocelot_like/run/stale_reports.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -94,7 +94,7 @@ void applyChecks(config::Configuration& configuration, const std::string& list) 
 }
 
 void applyTrace(config::Configuration& configuration, const std::string& name) {
-  for (const auto& [format, field] : config::kTraceFormats) {
+  for (const auto& [format, field] : run::kTraceFormats) {
     if (format != name) continue;
     (configuration.*field).enabled = true;
     return;
@@ -108,7 +108,7 @@ void apply(config::Configuration& configuration, const std::string& name, const 
   if (name == "suppressions") return configuration.suppressions.push_back(value);
   if (name == "trace") return applyTrace(configuration, value);
   if (name == "trace-dir") {
-    for (const auto& [format, field] : config::kTraceFormats) (configuration.*field).folder = value;
+    for (const auto& [format, field] : run::kTraceFormats) (configuration.*field).folder = value;
     return;
   }
   if (name == "set") {
@@ -126,9 +126,9 @@ void apply(config::Configuration& configuration, const std::string& name, const 
 
 /// A launcher under another starts from the outer one's settings, less those about the run as a whole.
 config::Loaded loadConfiguration(const std::string& path) {
-  const char* inherited = std::getenv(config::kSettingsVariable);
+  const char* inherited = std::getenv(run::kSettingsVariable);
   if (inherited == nullptr || !path.empty()) return config::load(path);
-  config::Loaded loaded{config::fromSettings(inherited, config::kSettingsVariable)};
+  config::Loaded loaded{config::fromSettings(inherited, run::kSettingsVariable)};
   loaded.configuration.reportFiles.clear();
   loaded.configuration.requireLaunch = false;
   return loaded;
@@ -188,7 +188,7 @@ Invocation parseOptions(const Arguments& arguments, Operands operands) {
     throw config::Error("--write-suppressions is for `cudaemu report`; run with --report FILE.json first");
   const Arguments files = invocation.valuesOf("config");
   invocation.loaded = loadConfiguration(files.empty() ? "" : files.back());
-  for (const std::string& note : invocation.loaded.notes) config::say(note);
+  for (const std::string& note : invocation.loaded.notes) run::say(note);
   if (!invocation.valuesOf("trace").empty()) applyChecks(invocation.loaded.configuration, "none");
   for (const auto& [name, value] : invocation.given) apply(invocation.loaded.configuration, name, value);
   return invocation;
@@ -215,10 +215,10 @@ Arguments reportsAskedFor(const Arguments& arguments, Operands operands) {
     return names;
   }
   for (const std::string& setting : valuesOf("--set"))
-    std::ranges::copy(config::reportsNamedIn(setting), std::back_inserter(names));
+    std::ranges::copy(run::reportsNamedIn(setting), std::back_inserter(names));
   const Arguments files = valuesOf("--config");
-  if (!files.empty() || std::getenv(config::kSettingsVariable) == nullptr)
-    std::ranges::copy(config::configuredReports(files.empty() ? "" : files.back()), std::back_inserter(names));
+  if (!files.empty() || std::getenv(run::kSettingsVariable) == nullptr)
+    std::ranges::copy(run::configuredReports(files.empty() ? "" : files.back()), std::back_inserter(names));
   return names;
 }
 
@@ -227,7 +227,7 @@ std::string describeOptions() { return (std::ostringstream() << description()).s
 int showConfiguration(const Arguments& arguments) {
   const auto [loaded, command, given] = parseOptions(arguments);
   if (!command.empty()) throw config::Error(fmt::format("config takes only options, not '{}'", command[0]));
-  const char* otherwise = std::getenv(config::kSettingsVariable) == nullptr ? "the defaults" : "the outer launcher";
+  const char* otherwise = std::getenv(run::kSettingsVariable) == nullptr ? "the defaults" : "the outer launcher";
   fmt::print("// From {}{}.\n{}",
              loaded.path.empty() ? otherwise : analysis::printable(std::filesystem::absolute(loaded.path).string()),
              arguments.empty() ? "" : " and the options", toJson(loaded.configuration));

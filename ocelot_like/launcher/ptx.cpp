@@ -9,7 +9,7 @@
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/launcher/commands.h"
-#include "ocelot_like/model/elf_file.h"
+#include "ocelot_like/loader/elf_file.h"
 #include "ptx/cfg.h"
 #include "ptx/error.h"
 #include "ptx/parser/parser.h"
@@ -56,7 +56,7 @@ int showPtx(const Arguments& arguments) {
   if (files.size() != 1 || files[0].starts_with("--"))
     throw config::Error("usage: cudaemu ptx [--kernels | --cfg] FILE");
   try {
-    const std::vector<std::string> texts = model::ptxInFile(config::readFile(files[0]));
+    const std::vector<std::string> texts = loader::ptxInFile(config::readFile(files[0]));
     for (const std::string& text : texts) show(ptx::parse(text));
     if (!texts.empty()) return 0;
   } catch (const ptx::SyntaxError& error) {

@@ -9,10 +9,10 @@
 #include "analysis/reports/sources.h"
 #include "analysis/reports/text.h"
 #include "ocelot_like/config/files.h"
-#include "ocelot_like/config/outcome.h"
 #include "ocelot_like/config/suppressions.h"
-#include "ocelot_like/config/terminal.h"
 #include "ocelot_like/launcher/options.h"
+#include "ocelot_like/run/outcome.h"
+#include "ocelot_like/run/terminal.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -51,31 +51,31 @@ int mergeReports(const Arguments& arguments) {
   const config::Configuration& configuration = invocation.loaded.configuration;
   if (invocation.command.empty()) throw config::Error("there is no report to read; see cudaemu --help");
   analysis::Report report = readAll(invocation.command);
-  const analysis::Severity least = config::leastThatFails(configuration);
+  const analysis::Severity least = run::leastThatFails(configuration);
   report.leastThatFails = invocation.valuesOf("fail-on").empty() ? std::min(least, report.leastThatFails) : least;
   if (!invocation.valuesOf("source-root").empty())
     report.sourceRoot = std::filesystem::absolute(configuration.sourceRoot).lexically_normal();
   report.showsKnown = configuration.showKnown;
   report.apply(config::readSuppressions(configuration));
-  if (configuration.requireLaunch && report.launches == 0) report.incomplete.emplace_back(config::kNoLaunch);
+  if (configuration.requireLaunch && report.launches == 0) report.incomplete.emplace_back(run::kNoLaunch);
 
   // Not the configuration's `report.files`, which are likely to be the inputs.
   const Arguments outputs = invocation.valuesOf("report");
-  config::writeViews(outputs, report);
+  run::writeViews(outputs, report);
   const Arguments ruleFiles = invocation.valuesOf("write-suppressions");
   for (const std::string& path : ruleFiles) {
     const std::vector<analysis::Suppression> rules = config::suppressionsFor(report);
     config::writeFile(path, analysis::toJson(rules));
-    config::say(fmt::format("wrote {} to {}", analysis::counted(rules.size(), "suppression"), path));
+    run::say(fmt::format("wrote {} to {}", analysis::counted(rules.size(), "suppression"), path));
   }
   if (outputs.empty() && ruleFiles.empty()) {
     for (const analysis::Finding& finding : report.findings)
-      config::print(analysis::toText(finding, {config::wantsColour(), &report}));
-    config::sayKnown(configuration, report);
-    for (const std::string& reason : report.incomplete) config::say("incomplete: " + reason);
+      run::print(analysis::toText(finding, {run::wantsColour(), &report}));
+    run::sayKnown(configuration, report);
+    for (const std::string& reason : report.incomplete) run::say("incomplete: " + reason);
   }
-  if (!configuration.quiet) config::sayClosingLines(report);
-  return ruleFiles.empty() ? config::exitStatus(configuration, report, 0) : 0;
+  if (!configuration.quiet) run::sayClosingLines(report);
+  return ruleFiles.empty() ? run::exitStatus(configuration, report, 0) : 0;
 }
 
 }  // namespace cudaemu::launcher

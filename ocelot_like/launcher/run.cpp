@@ -10,17 +10,17 @@
 
 #include "analysis/findings/text.h"
 #include "analysis/reports/text.h"
-#include "ocelot_like/config/environment.h"
-#include "ocelot_like/config/outcome.h"
-#include "ocelot_like/config/outputs.h"
-#include "ocelot_like/config/roster.h"
-#include "ocelot_like/config/shared_report.h"
 #include "ocelot_like/config/suppressions.h"
 #include "ocelot_like/launcher/ending.h"
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/run_folder.h"
 #include "ocelot_like/launcher/system.h"
-#include "ocelot_like/model/elf_file.h"
+#include "ocelot_like/loader/elf_file.h"
+#include "ocelot_like/run/environment.h"
+#include "ocelot_like/run/outcome.h"
+#include "ocelot_like/run/outputs.h"
+#include "ocelot_like/run/process_table.h"
+#include "ocelot_like/run/shared_report.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -79,19 +79,19 @@ Arguments withPytestPlugin(Arguments command) {
 /// While the program runs: shows progress, and keeps the findings so far in the reports, lest the launcher be killed.
 class Watch {
  public:
-  Watch(const config::Configuration& configuration, const RunFolder& folder, config::Roster* roster)
+  Watch(const config::Configuration& configuration, const RunFolder& folder, run::ProcessTable* table)
       : configuration_(configuration),
         folder_(folder),
-        roster_(roster),
-        line_(configuration, config::ProgressLine::Audience::LogsToo) {}
+        table_(table),
+        line_(configuration, run::ProgressLine::Audience::LogsToo) {}
 
   void look() {
     if (!configuration_.reportFiles.empty() || line_.isEnabled()) catchUp();
-    if (roster_ == nullptr) return;
-    config::Progress progress = roster_->progress();
+    if (table_ == nullptr) return;
+    run::Progress progress = table_->progress();
     progress.findings = findings_;
     line_.show(progress);
-    if (line_.isDrawn()) roster_->noteProgressLine();
+    if (line_.isDrawn()) table_->noteProgressLine();
   }
   void end() { line_.erase(); }
 
@@ -106,7 +106,7 @@ class Watch {
       report.incomplete.emplace_back(analysis::kUnfinished);
       findings_ = report.findings.size();
       const size_t entries = findings_ + report.incomplete.size();
-      if (std::exchange(entries_, entries) != entries) config::writeReports(configuration_, std::move(report));
+      if (std::exchange(entries_, entries) != entries) run::writeReports(configuration_, std::move(report));
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): files come and go; the last merge has the say.
     }
     next_ = start + 20 * (Clock::now() - start);
@@ -114,8 +114,8 @@ class Watch {
 
   const config::Configuration& configuration_;
   const RunFolder& folder_;
-  config::Roster* roster_;
-  config::ProgressLine line_;
+  run::ProcessTable* table_;
+  run::ProgressLine line_;
   Clock::time_point next_;
   size_t findings_ = 0;
   size_t entries_ = 1;
@@ -124,66 +124,65 @@ class Watch {
 /// A test driver hides what its children print, and several children may print the same.
 void recapitulate(const Report& report) {
   std::string text;
-  for (const analysis::Finding& finding : report.findings)
-    text += analysis::toBriefText(finding, {config::wantsColour()});
+  for (const analysis::Finding& finding : report.findings) text += analysis::toBriefText(finding, {run::wantsColour()});
   for (const std::string& reason : report.incomplete) text += "  incomplete: " + analysis::printable(reason) + '\n';
-  if (!text.empty()) config::print("cudaemu: from all processes:\n" + text);
+  if (!text.empty()) run::print("cudaemu: from all processes:\n" + text);
 }
 
 }  // namespace
 
 int supervise(config::Configuration configuration, const Arguments& command) {
   if (command.empty()) throw config::Error("there is no program to run; see cudaemu --help");
-  config::prepareOutputs(configuration);
-  config::SharedReport::reset(configuration);
-  config::writeReports(configuration, {.incomplete = {analysis::kUnfinished}});
+  run::prepareOutputs(configuration);
+  run::SharedReport::reset(configuration);
+  run::writeReports(configuration, {.incomplete = {analysis::kUnfinished}});
   const std::vector<analysis::Suppression> suppressions = config::readSuppressions(configuration);
 
   const RunFolder folder;
   const fs::path libraries = loadableLibraryFolder(folder);
-  const auto roster =
-      folder.isNested() ? config::Roster::visit(folder.path()) : config::Roster::create(folder.rosterPath());
+  const auto table = folder.isNested() ? run::ProcessTable::visit(folder.path())
+                                       : run::ProcessTable::create(folder.processTablePath());
   Environment environment;
-  environment.set(config::kSettingsVariable, toSettings(configuration));
-  environment.set(config::kRunFolderVariable, folder.path());
-  if (!folder.isNested()) environment.set(config::kRosterVariable, folder.rosterPath());
-  environment.set(config::kLibrariesVariable, libraries);
-  for (const config::Variable& path : config::searchPaths(libraries)) environment.prepend(path.name, path.value);
-  Watch watch(configuration, folder, folder.isNested() ? nullptr : roster.get());
+  environment.set(run::kSettingsVariable, toSettings(configuration));
+  environment.set(run::kRunFolderVariable, folder.path());
+  if (!folder.isNested()) environment.set(run::kProcessTableVariable, folder.processTablePath());
+  environment.set(run::kLibrariesVariable, libraries);
+  for (const run::Variable& path : run::searchPaths(libraries)) environment.prepend(path.name, path.value);
+  Watch watch(configuration, folder, folder.isNested() ? nullptr : table.get());
   const Orphans orphans;
-  const bool isStatic = model::ElfFile(findProgram(command[0]).c_str()).isStaticCudaProgram();
+  const bool isStatic = loader::ElfFile(findProgram(command[0]).c_str()).isStaticCudaProgram();
   const Ending ending = isStatic ? Ending{0, 0} : spawnAndWait(withPytestPlugin(command), [&] { watch.look(); });
   watch.end();
-  std::vector<std::string> troubles = settleEnding(configuration, ending, *roster, orphans);
+  std::vector<std::string> troubles = settleEnding(configuration, ending, *table, orphans);
   if (!folder.isIntact()) {
     troubles.push_back(
         fmt::format("{}: the program removed {}, where its findings were kept", analysis::kUnfinished, folder.path()));
   }
 
   Report report = folder.merged();
-  report.leastThatFails = config::leastThatFails(configuration);
+  report.leastThatFails = run::leastThatFails(configuration);
   for (const analysis::Suppression& rule : suppressions) report.suppressions[rule];
   const size_t told = report.findings.size();
   report.settle();
   for (const analysis::Finding& finding : std::span(report.findings).subspan(told))
-    config::print(analysis::toText(finding, {config::wantsColour()}));
+    run::print(analysis::toText(finding, {run::wantsColour()}));
   if (!configuration.quiet && !folder.holdsOnly(ending.process)) recapitulate(report);
   if (isStatic) troubles.push_back(command[0] + " is linked statically, so it was not run; build it without -static");
-  if (report.launches == 0 && configuration.requireLaunch) troubles.emplace_back(config::kNoLaunch);
+  if (report.launches == 0 && configuration.requireLaunch) troubles.emplace_back(run::kNoLaunch);
   for (const std::string& reason : troubles) {
     if (std::ranges::count(report.incomplete, reason) == 0 && !report.suppress(reason, {}))
-      config::say("incomplete: " + report.incomplete.emplace_back(reason));
+      run::say("incomplete: " + report.incomplete.emplace_back(reason));
   }
   if (!ending.hasStarted)
     report.incomplete.push_back(fmt::format("{}: the program could not be started", analysis::kUnfinished));
 
   folder.handOver(report);
-  config::writeReports(configuration, report);
-  if (!orphans.running().empty()) config::SharedReport::leaveOpen(configuration, folder.path(), report);
-  config::sayKnown(configuration, report);
-  if (ending.hasStarted) config::sayMeasurements(configuration, report);
-  if (!configuration.quiet && ending.hasStarted) config::sayClosingLines(report);
-  return config::exitStatus(configuration, report, ending.status);
+  run::writeReports(configuration, report);
+  if (!orphans.running().empty()) run::SharedReport::leaveOpen(configuration, folder.path(), report);
+  run::sayKnown(configuration, report);
+  if (ending.hasStarted) run::sayMeasurements(configuration, report);
+  if (!configuration.quiet && ending.hasStarted) run::sayClosingLines(report);
+  return run::exitStatus(configuration, report, ending.status);
 }
 
 int run(const Arguments& arguments) {
@@ -195,7 +194,7 @@ int run(const Arguments& arguments) {
 int build(const Arguments& arguments) {
   auto [loaded, command, given] = parseOptions(arguments);
   loaded.configuration.quiet = true;
-  setenv(config::kNvccWrapperVariable, launcherPath().c_str(), 1);
+  setenv(run::kNvccWrapperVariable, launcherPath().c_str(), 1);
   const char* path = std::getenv("PATH");
   setenv("PATH", fmt::format("{}:{}", path == nullptr ? "" : path, fs::path(findNvcc()).parent_path().string()).c_str(),
          1);

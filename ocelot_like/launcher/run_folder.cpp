@@ -7,9 +7,9 @@
 #include <filesystem>
 
 #include "analysis/reports/json.h"
-#include "ocelot_like/config/environment.h"
 #include "ocelot_like/config/files.h"
-#include "ocelot_like/config/outcome.h"
+#include "ocelot_like/run/environment.h"
+#include "ocelot_like/run/outcome.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -41,7 +41,7 @@ std::vector<fs::path> homes() {
 
 RunFolder::RunFolder() {
   std::error_code ignored;
-  if (const char* outer = std::getenv(config::kRunFolderVariable); outer != nullptr && fs::is_directory(outer, ignored))
+  if (const char* outer = std::getenv(run::kRunFolderVariable); outer != nullptr && fs::is_directory(outer, ignored))
     outer_ = outer;
   for (const fs::path& home : isNested() ? std::vector<fs::path>{outer_} : homes()) {
     path_ = home / "cudaemu-XXXXXX";
@@ -57,7 +57,7 @@ RunFolder::~RunFolder() {
 
 bool RunFolder::isIntact() const {
   std::error_code ignored;
-  return fs::exists(isNested() ? path_ : rosterPath(), ignored);
+  return fs::exists(isNested() ? path_ : processTablePath(), ignored);
 }
 
 analysis::Report RunFolder::merged() const {
@@ -74,7 +74,7 @@ bool RunFolder::holdsOnly(pid_t process) const {
 }
 
 void RunFolder::handOver(const analysis::Report& report) const {
-  if (isNested()) config::writeFile(config::newRunFile(outer_), analysis::toJson(report));
+  if (isNested()) config::writeFile(run::newRunFile(outer_), analysis::toJson(report));
 }
 
 }  // namespace cudaemu::launcher

@@ -15,7 +15,7 @@ class RunFolder {
 
   const std::string& path() const { return path_; }
   /// Only the outermost has one.
-  std::string rosterPath() const { return path_ + "/roster"; }
+  std::string processTablePath() const { return path_ + "/processes"; }
   bool isNested() const { return !outer_.empty(); }
   /// False if the program has removed it, or what it held.
   bool isIntact() const;

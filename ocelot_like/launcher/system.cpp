@@ -13,10 +13,10 @@
 #include <cstring>
 #include <sstream>
 
-#include "ocelot_like/config/environment.h"
-#include "ocelot_like/config/outcome.h"
-#include "ocelot_like/config/process_status.h"
-#include "ocelot_like/config/roster.h"
+#include "ocelot_like/run/environment.h"
+#include "ocelot_like/run/outcome.h"
+#include "ocelot_like/run/process_status.h"
+#include "ocelot_like/run/process_table.h"
 
 namespace cudaemu::launcher {
 namespace {
@@ -28,7 +28,7 @@ std::vector<char*> wordsOf(Arguments& command) {
   return words;
 }
 
-std::vector<pid_t> children() { return config::ProcessStatus{.id = getpid()}.children(); }
+std::vector<pid_t> children() { return run::ProcessStatus{.id = getpid()}.children(); }
 
 sigset_t interruptions() {
   sigset_t all;
@@ -62,7 +62,7 @@ std::string findProgram(const std::string& name) {
 }
 
 std::string findNvcc() {
-  if (const char* named = std::getenv(config::kNvccVariable)) return named;
+  if (const char* named = std::getenv(run::kNvccVariable)) return named;
   if (std::string found = findProgram("nvcc"); found != "nvcc") return found;
   const bool isInBuildFolder = exists(libraryFolder().parent_path() / "cmake_install.cmake");
   return isInBuildFolder ? CUDAEMU_NVCC : "/usr/local/cuda/bin/nvcc";
@@ -86,21 +86,21 @@ Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile) {
   if (error != 0) {
     const bool isHere =
         error == ENOENT && command[0].find('/') == std::string::npos && access(command[0].c_str(), F_OK) == 0;
-    config::say(
+    run::say(
         fmt::format("cannot run {}: {}{}", command[0], std::strerror(error), isHere ? "; try ./" + command[0] : ""));
     return {error == ENOENT ? 127 : 126, 0, false};
   }
 
   int status = 0;
   int interruption = 0;
-  auto due = std::chrono::steady_clock::now() + config::kPulse;
+  auto due = std::chrono::steady_clock::now() + run::kPollInterval;
   for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) != child && ended >= 0;) {
     if (ended != 0) continue;  // An orphan.
-    const timespec patience{0, std::chrono::nanoseconds(config::kPulse).count()};
+    const timespec patience{0, std::chrono::nanoseconds(run::kPollInterval).count()};
     siginfo_t sent;
     const int signal = sigtimedwait(&awaited, &sent, &patience);
     if (const auto now = std::chrono::steady_clock::now(); now >= due && meanwhile) {
-      due = now + config::kPulse;
+      due = now + run::kPollInterval;
       meanwhile();
     }
     if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;

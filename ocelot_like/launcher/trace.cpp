@@ -8,8 +8,8 @@
 
 #include "analysis/findings/text.h"
 #include "analysis/traces/reader.h"
-#include "ocelot_like/config/outcome.h"
 #include "ocelot_like/launcher/commands.h"
+#include "ocelot_like/run/outcome.h"
 
 namespace cudaemu::launcher {
 namespace {

@@ -10,7 +10,7 @@
 #include "emulator/code/image.h"
 #include "emulator/memory/address_space.h"
 #include "emulator/scheduling/scheduler.h"
-#include "ocelot_like/model/tools.h"
+#include "ocelot_like/process/tools.h"
 #include "ptx/parser/parser.h"
 #include "tests/analysis/reference_model.h"
 
@@ -184,16 +184,15 @@ struct Director : emulator::Tool {
 }  // namespace
 }  // namespace cudaemu::tests
 
-namespace cudaemu::model {
+namespace cudaemu::process {
 
 std::vector<std::unique_ptr<emulator::Tool>> makeTools(const config::Configuration& /*configuration*/,
                                                        const std::atomic<bool>& /*isMeasuring*/,
+                                                       const std::atomic<bool>& /*hasConcurrency*/,
                                                        analysis::Collector& /*collector*/) {
   std::vector<std::unique_ptr<emulator::Tool>> tools;
   tools.push_back(std::make_unique<tests::Director>());
   return tools;
 }
 
-void noteConcurrency() {}
-
-}  // namespace cudaemu::model
+}  // namespace cudaemu::process

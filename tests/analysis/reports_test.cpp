@@ -8,7 +8,7 @@
 
 #include "analysis/findings/collector.h"
 #include "analysis/findings/text.h"
-#include "ocelot_like/config/cores.h"
+#include "ocelot_like/run/cores.h"
 #include "tests/support/catch.h"
 
 namespace cudaemu::tests {
@@ -56,7 +56,7 @@ std::optional<unsigned> coresWith(const std::map<std::string, std::string>& file
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name) << contents;
   }
-  const std::optional<unsigned> cores = config::cgroupCores(root);
+  const std::optional<unsigned> cores = run::cgroupCores(root);
   std::filesystem::remove_all(root);
   return cores;
 }

@@ -1,5 +1,5 @@
 # Only the readers are built for the fuzzer, as the whole of their layers would take ten times as long.
-set(readers analysis/json_text analysis/source/names ocelot_like/model/elf_file tests/fuzz/targets)
+set(readers analysis/json_text analysis/source/names ocelot_like/loader/elf_file tests/fuzz/targets)
 foreach(name dwarf error evaluate expression types value_text)
   list(APPEND readers analysis/debugger/${name})
 endforeach()

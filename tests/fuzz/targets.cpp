@@ -12,7 +12,7 @@
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/document.h"
 #include "ocelot_like/config/files.h"
-#include "ocelot_like/model/elf_file.h"
+#include "ocelot_like/loader/elf_file.h"
 #include "ptx/error.h"
 #include "ptx/link.h"
 #include "ptx/parser/parser.h"
@@ -72,20 +72,20 @@ bool readFatbin(std::string_view input) try {
   const std::vector<ptx::FatbinEntry> entries = ptx::readFatbin(std::as_bytes(std::span(input)));
   require(ptx::fatbinSize(input.data()) <= input.size(), "a fatbin ends within its bytes");
   for (const ptx::FatbinEntry& entry : entries) entry.unpack();
-  model::ptxIn(entries, 75);
-  return !model::ptxInFile(std::string(input)).empty();
+  loader::ptxIn(entries, 75);
+  return !loader::ptxInFile(std::string(input)).empty();
 } catch (const ptx::Error&) {
   return false;
 }
 
 bool readElf(std::string_view input) try {
-  const model::ElfFile file{std::span(input)};
+  const loader::ElfFile file{std::span(input)};
   std::string names;
   for (const std::string_view library : file.libraries()) names += library;
   file.forEachFunction(SHT_SYMTAB, [&](std::string_view name, const Elf64_Sym&) { names = name; });
   file.hidesRuntime();
-  model::ptxInCubin(input);
-  model::ptxInFile(std::string(input));
+  loader::ptxInCubin(input);
+  loader::ptxInFile(std::string(input));
   return true;
 } catch (const ptx::Error&) {
   return false;

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-APIS = {"Runtime": "runtime", "Driver": "driver", "cuBLAS": "cublas"}
+APIS = {"Runtime": "api/runtime", "Driver": "api/driver", "cuBLAS": "libraries/cublas"}
 # These fail too, but programs do without them, so the run stays complete.
 REFUSED = {"cuGetExportTable", "cudaGetExportTable"}
 HEAD = """# Entry points
@@ -30,12 +30,12 @@ def page(library):
     for title, folder in APIS.items():
         works = {}
         for kind, name, *_ in rows_of(folder):
-            if kind != "PER_THREAD" and not name.startswith("__"):
-                works[re.sub(r"(_v\d)?(_64)?$", "", name)] = kind != "X" or (folder != "cublas" and name in defined)
+            if not name.endswith(("_ptsz", "_ptds")) and not name.startswith("__"):
+                works[re.sub(r"(_v\d)?(_64)?$", "", name)] = kind != "X" or name in defined
         text += f"\n## {title}\n\n| Family | Works | Not supported |\n|---|---|---|\n"
         for family, group in groupby(
             sorted(works),
-            key=lambda name: re.match(r"[a-z]+(Lt|Xt|[A-Z])" if folder == "cublas" else r"[a-z]+[A-Z]+[a-z]*", name)[0],
+            key=lambda name: re.match(r"[a-z]+(Lt|Xt|[A-Z])" if title == "cuBLAS" else r"[a-z]+[A-Z]+[a-z]*", name)[0],
         ):
             names = list(group)
             cells = (", ".join(name for name in names if works[name] == wanted) for wanted in (True, False))

@@ -1,0 +1,158 @@
+// The calls of virtual memory management.
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "emulator/memory/address_space.h"
+#include "ocelot_like/api/driver/api.h"
+#include "ocelot_like/device/memory.h"
+#include "ocelot_like/device/state.h"
+#include "ocelot_like/device/virtual_memory.h"
+
+using namespace cudaemu::device;
+using namespace cudaemu::driver;
+
+namespace {
+
+Reservation& reservationAt(uint64_t address, uint64_t size) {
+  const auto found = state().reservations.lower_bound(address);
+  require(found != state().reservations.end() && size != 0 && (address | size) % kVirtualPageBytes == 0);
+  const uint64_t whole = found->second->pages.size() * kVirtualPageBytes;
+  require(size <= whole && address - found->first <= whole - size);
+  return *found->second;
+}
+
+VirtualPage& pageAt(uint64_t address) {
+  address -= address % kVirtualPageBytes;
+  VirtualPage& page = reservationAt(address, kVirtualPageBytes).pagesAt(address, kVirtualPageBytes)[0];
+  require(page.physical != nullptr);
+  return page;
+}
+
+std::byte* mapNothing(void* where, uint64_t size) {
+  void* pages = mmap(where, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (where == nullptr ? 0 : MAP_FIXED), -1, 0);
+  require(pages != MAP_FAILED, cudaErrorMemoryAllocation);
+  return static_cast<std::byte*>(pages);
+}
+
+/// Running kernels hold the records of the allocations that are about to change.
+void awaitAllWork() {
+  for (size_t n = 0; n < Context::all().size(); ++n) waitQuietlyFor(Context::all()[n]->join());
+}
+
+bool isMapped(const VirtualPage& page) { return page.physical != nullptr; }
+
+std::shared_ptr<PhysicalMemory> physicalOf(CUmemGenericAllocationHandle handle) {
+  return find<PhysicalMemory>(reinterpret_cast<void*>(handle), cudaErrorInvalidValue);
+}
+
+}  // namespace
+
+CUresult cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllocationProp* prop,
+                                       CUmemAllocationGranularity_flags /*option*/) {
+  return call([&] {
+    require(prop != nullptr);
+    at(granularity) = kVirtualPageBytes;
+  });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* prop,
+                     unsigned long long flags) {
+  return call([&] {
+    require(handle != nullptr && size != 0 && size % kVirtualPageBytes == 0 && flags == 0 &&
+            at(prop).type == CU_MEM_ALLOCATION_TYPE_PINNED);
+    if (prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+      giveUp("cuMemCreate is asked for host memory, which is not supported");
+    requireDevice(prop->location.id);
+    require(size <= freeDeviceBytes(prop->location.id), cudaErrorMemoryAllocation);
+    *handle = std::make_shared<PhysicalMemory>(size, *prop)->retain();
+  });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return call([&] {
+    const auto physical = physicalOf(handle);
+    require(physical->references != 0);
+    if (--physical->references == 0) physical->disown();
+  });
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* addr) {
+  return call([&] { at(handle) = pageAt(reinterpret_cast<uint64_t>(addr)).physical->retain(); });
+}
+
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* prop, CUmemGenericAllocationHandle handle) {
+  return call([&] { at(prop) = physicalOf(handle)->properties; });
+}
+
+/// `addr` is only a hint.
+CUresult cuMemAddressReserve(CUdeviceptr* ptr, size_t size, size_t alignment, CUdeviceptr /*addr*/,
+                             unsigned long long flags) {
+  return call([&] {
+    require(ptr != nullptr && size != 0 && size % kVirtualPageBytes == 0 && std::popcount(alignment) <= 1 &&
+            flags == 0);
+    const uint64_t base = machine().memory.reserve(size, std::max(alignment, kVirtualPageBytes));
+    require(base != 0, cudaErrorMemoryAllocation);
+    state().reservations.emplace(
+        base, std::make_shared<Reservation>(Reservation{base, mapNothing(nullptr, size + kVirtualPageBytes),
+                                                        std::vector<VirtualPage>(size / kVirtualPageBytes)}));
+    *ptr = base;
+  });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size) {
+  return call([&] {
+    const Reservation& reservation = reservationAt(ptr, size);
+    require(size == reservation.pages.size() * kVirtualPageBytes && std::ranges::none_of(reservation.pages, isMapped));
+    munmap(reservation.mirror, size + kVirtualPageBytes);
+    state().reservations.erase(ptr);
+  });
+}
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags) {
+  return call([&] {
+    Reservation& reservation = reservationAt(ptr, size);
+    const auto physical = physicalOf(handle);
+    require(offset == 0 && flags == 0 && size <= physical->size &&
+            std::ranges::none_of(reservation.pagesAt(ptr, size), isMapped));
+    require(mremap(physical->pages, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, reservation.mirrorOf(ptr)) != MAP_FAILED,
+            cudaErrorMemoryAllocation);
+    std::ranges::fill(reservation.pagesAt(ptr, size), VirtualPage{physical, {}});
+  });
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
+  return call([&] {
+    awaitAllWork();
+    Reservation& reservation = reservationAt(ptr, size);
+    std::ranges::fill(reservation.pagesAt(ptr, size), VirtualPage{});
+    reservation.update();
+    mapNothing(reservation.mirrorOf(ptr), size);
+  });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc* desc, size_t count) {
+  return call([&] {
+    awaitAllWork();
+    Reservation& reservation = reservationAt(ptr, size);
+    require(count != 0 && std::ranges::all_of(reservation.pagesAt(ptr, size), isMapped));
+    for (const CUmemAccessDesc& each : listOf(desc, count)) requireDevice(each.location.id);
+    for (VirtualPage& page : reservation.pagesAt(ptr, size)) {
+      for (const CUmemAccessDesc& each : listOf(desc, count)) page.access[each.location.id] = each.flags;
+      std::erase_if(page.access, [](const auto& entry) { return entry.second == CU_MEM_ACCESS_FLAGS_PROT_NONE; });
+    }
+    reservation.update();
+  });
+}
+
+CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location, CUdeviceptr ptr) {
+  return call([&] {
+    const auto& access = pageAt(ptr).access;
+    const auto found = access.find(at(location).id);
+    at(flags) = found == access.end() ? CU_MEM_ACCESS_FLAGS_PROT_NONE : found->second;
+  });
+}

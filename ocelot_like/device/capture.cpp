@@ -1,0 +1,94 @@
+#include "ocelot_like/device/capture.h"
+
+#include <algorithm>
+
+#include "ocelot_like/device/state.h"
+#include "ocelot_like/device/thread_state.h"
+
+namespace cudaemu::device {
+namespace {
+
+/// Whether all captured work leads to the stream that began the capture.
+bool isJoined(const Capture& capture) {
+  std::vector<Node*> unvisited = capture.graph->nodesOf(capture.streams[0]->capturedNodes);
+  std::set<const Node*> reached;
+  while (!unvisited.empty()) {
+    const Node* node = unvisited.back();
+    unvisited.pop_back();
+    if (!reached.insert(node).second) continue;
+    for (const Edge& edge : node->dependencies) unvisited.push_back(edge.from);
+  }
+  return std::ranges::all_of(capture.streams, [&](const auto& stream) {
+    return std::ranges::all_of(capture.graph->nodesOf(stream->capturedNodes),
+                               [&](const Node* node) { return reached.contains(node); });
+  });
+}
+
+}  // namespace
+
+void Capture::begin(Stream& stream, std::shared_ptr<Graph> graph, NodeHandles dependencies,
+                    cudaStreamCaptureMode mode) {
+  require(mode >= cudaStreamCaptureModeGlobal && mode <= cudaStreamCaptureModeRelaxed);
+  require(stream.kind != Stream::Kind::Legacy, cudaErrorStreamCaptureUnsupported);
+  require(!stream.capture, cudaErrorIllegalState);
+  graph->nodesOf(dependencies);
+  stream.capture = std::make_shared<Capture>();
+  stream.capturedNodes = std::move(dependencies);
+  Capture& capture = *stream.capture;
+  capture.graph = std::move(graph);
+  capture.streams = {share(stream)};
+  capture.mode = mode;
+  capture.thread = &thisThread();
+  capture.id = ++state().capturesBegun;
+  state().openCaptures.push_back(&capture);
+}
+
+std::shared_ptr<Graph> Capture::end(Stream& stream) {
+  const std::shared_ptr<Capture> capture = stream.capture;
+  require(capture != nullptr, cudaErrorIllegalState);
+  if (capture->streams[0].get() != &stream) capture->invalidate(cudaErrorStreamCaptureUnmatched);
+  require(capture->mode == cudaStreamCaptureModeRelaxed || capture->thread == &thisThread(),
+          cudaErrorStreamCaptureWrongThread);
+  for (const auto& member : capture->streams) member->capture.reset();
+  std::erase(state().openCaptures, capture.get());
+  capture->requireValid();
+  require(isJoined(*capture), cudaErrorStreamCaptureUnjoined);
+  return capture->graph;
+}
+
+void Capture::requireNoneForbids() {
+  const ThreadState& thread = thisThread();
+  if (thread.captureMode == cudaStreamCaptureModeRelaxed) return;
+  for (Capture* capture : state().openCaptures) {
+    const bool forbids = capture->thread == &thread ? capture->mode != cudaStreamCaptureModeRelaxed
+                                                    : capture->mode == cudaStreamCaptureModeGlobal &&
+                                                          thread.captureMode == cudaStreamCaptureModeGlobal;
+    if (forbids) capture->invalidate(cudaErrorStreamCaptureUnsupported);
+  }
+}
+
+void Capture::append(Stream& stream, Work work, const emulator::HostStack& site) {
+  requireValid();
+  stream.capturedNodes = {graph->add(std::move(work), site, stream.context, stream.capturedNodes).handle()};
+}
+
+void Capture::join(Stream& stream, const NodeHandles& nodes) {
+  requireValid();
+  if (stream.kind == Stream::Kind::Legacy) invalidate(cudaErrorStreamCaptureImplicit);
+  if (!stream.capture) {
+    stream.capture = shared_from_this();
+    stream.capturedNodes.clear();
+    streams.push_back(share(stream));
+  }
+  if (stream.capture.get() != this) stream.capture->invalidate(cudaErrorStreamCaptureMerge);
+  for (cudaGraphNode_t node : nodes) {
+    if (std::ranges::count(stream.capturedNodes, node) == 0) stream.capturedNodes.push_back(node);
+  }
+}
+
+void Capture::invalidate(cudaError_t error) {
+  isInvalidated = true;
+  fail(error);
+}
+
+}  // namespace cudaemu::device

@@ -1,0 +1,277 @@
+#include "ocelot_like/device/graph.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "emulator/builtins/builtins.h"
+#include "emulator/scheduling/scheduler.h"
+#include "ocelot_like/device/deferred_work.h"
+#include "ocelot_like/device/kernels.h"
+#include "ocelot_like/device/memory.h"
+#include "ocelot_like/device/state.h"
+#include "ocelot_like/device/stream.h"
+
+namespace cudaemu::device {
+namespace {
+
+using emulator::OperationPtr;
+
+std::span<std::shared_ptr<Graph>> graphsIn(Work& work) {
+  if (auto* child = std::get_if<ChildWork>(&work)) return {&child->graph, 1};
+  if (auto* conditional = std::get_if<ConditionalWork>(&work)) return conditional->bodies;
+  return {};
+}
+
+void setConditional(emulator::BuiltinCall& call) {
+  const std::scoped_lock lock(state().mutex);
+  for (const unsigned lane : emulator::LanesOf{call.lanes}) {
+    const auto condition = tryFind<Condition>(call.argument<void*>(0, lane));
+    if (!condition) {
+      call.warp.report({.kind = emulator::FaultKind::Trap,
+                        .site = call.op.site,
+                        .lanes = emulator::laneBit(lane),
+                        .detail = "cudaGraphSetConditional is given a handle that does not exist"});
+      return;
+    }
+    condition->value = call.argument<unsigned>(1, lane);
+  }
+}
+
+/// Whether `source` can lend its parameters to `target`. Nodes correspond by the order of their making.
+cudaGraphExecUpdateResultInfo compare(const Graph& target, const Graph& source) {
+  if (target.nodes.size() != source.nodes.size()) return {cudaGraphExecUpdateErrorTopologyChanged, nullptr, nullptr};
+  std::unordered_map<const Node*, const Node*> twins;
+  for (size_t n = 0; n < source.nodes.size(); ++n) twins[source.nodes[n].get()] = target.nodes[n].get();
+  for (size_t n = 0; n < source.nodes.size(); ++n) {
+    Node& ours = *target.nodes[n];
+    Node& theirs = *source.nodes[n];
+    if (ours.type() != theirs.type()) return {cudaGraphExecUpdateErrorNodeTypeChanged, theirs.handle(), nullptr};
+    const auto same = [&](const Edge& a, const Edge& b) { return a.from == twins[b.from]; };
+    if (!std::ranges::equal(ours.dependencies, theirs.dependencies, same) ||
+        graphsIn(ours.work).size() != graphsIn(theirs.work).size())
+      return {cudaGraphExecUpdateErrorTopologyChanged, theirs.handle(), nullptr};
+    for (size_t k = 0; k < graphsIn(ours.work).size(); ++k) {
+      const auto inner = compare(*graphsIn(ours.work)[k], *graphsIn(theirs.work)[k]);
+      if (inner.result != cudaGraphExecUpdateSuccess) return inner;
+    }
+  }
+  return {};
+}
+
+/// The program goes on naming nodes by their handles in the graph that was instantiated.
+void inheritIdentities(const Graph& fresh, const Graph& old) {
+  std::vector<Node*> before;
+  old.forEachNode([&](Node& node) { before.push_back(&node); });
+  auto twin = before.begin();
+  fresh.forEachNode([&](Node& node) {
+    node.original = (*twin)->original;
+    node.isEnabled = (*twin++)->isEnabled;
+  });
+}
+
+}  // namespace
+
+cudaGraphNodeType Node::type() const {
+  static constexpr std::array<cudaGraphNodeType, std::variant_size_v<Work>> kTypes{
+      cudaGraphNodeTypeEmpty,       cudaGraphNodeTypeKernel,   cudaGraphNodeTypeMemcpy,  cudaGraphNodeTypeMemset,
+      cudaGraphNodeTypeHost,        cudaGraphNodeTypeKernel,   cudaGraphNodeTypeGraph,   cudaGraphNodeTypeWaitEvent,
+      cudaGraphNodeTypeEventRecord, cudaGraphNodeTypeMemAlloc, cudaGraphNodeTypeMemFree, cudaGraphNodeTypeConditional};
+  return kTypes[work.index()];
+}
+
+void Node::replace(Work fresh) {
+  require(work.index() == fresh.index());
+  if (auto* kernel = std::get_if<KernelWork>(&fresh))
+    setAttributes(*kernel, std::get<KernelWork>(work).shape.attributes);
+  for (const auto& inner : graphsIn(fresh)) inner->isEmbedded = true;
+  work = std::move(fresh);
+}
+
+UserObject::~UserObject() {
+  std::vector<OperationPtr> running;
+  for (Context* context : Context::all()) running.push_back(context->join());
+  machine().scheduler.submit(
+      std::make_shared<emulator::Callback>(emulator::Operation::Kind::HostFunction, emulator::HostStack{},
+                                           [destroy = destroy_, pointer = pointer_] { destroy(pointer); }),
+      running);
+}
+
+Node& Graph::add(Work work, const emulator::HostStack& site, Context& context,
+                 std::span<const cudaGraphNode_t> dependencies) {
+  const auto node = std::make_shared<Node>(*this, std::move(work), site, context);
+  for (Node* from : nodesOf(dependencies)) connect(*from, *node);
+  for (const auto& inner : graphsIn(node->work)) inner->isEmbedded = true;
+  return *nodes.emplace_back(node);
+}
+
+void Graph::connect(Node& from, Node& to, cudaGraphEdgeData data) {
+  require(&from.graph == this && &to.graph == this && &from != &to &&
+          std::ranges::count(to.dependencies, &from, &Edge::from) == 0);
+  to.dependencies.push_back({&from, data});
+}
+
+void Graph::disconnect(const Node& from, Node& to) {
+  require(&to.graph == this &&
+          std::erase_if(to.dependencies, [&](const Edge& edge) { return edge.from == &from; }) != 0);
+}
+
+void Graph::remove(Node& node) {
+  for (const auto& other : nodes)
+    std::erase_if(other->dependencies, [&](const Edge& edge) { return edge.from == &node; });
+  std::erase(nodes, share(node));
+}
+
+std::vector<Node*> Graph::nodesOf(std::span<const cudaGraphNode_t> handles) const {
+  std::vector<Node*> found;
+  for (cudaGraphNode_t handle : handles)
+    require(&found.emplace_back(device::find<Node>(handle, cudaErrorInvalidValue).get())->graph == this);
+  return found;
+}
+
+Node* Graph::copyOf(const void* original) const {
+  Node* found = nullptr;
+  forEachNode([&](Node& node) {
+    if (node.original == original && original != nullptr) found = &node;
+  });
+  return found;
+}
+
+std::shared_ptr<Graph> Graph::copy() const {
+  auto clone = std::make_shared<Graph>();
+  clone->conditions = conditions;
+  clone->userObjects = userObjects;
+  std::unordered_map<const Node*, Node*> twins;
+  for (const auto& node : nodes) {
+    Work work = node->work;
+    for (std::shared_ptr<Graph>& inner : graphsIn(work)) inner = inner->copy();
+    Node& twin = clone->add(std::move(work), node->site, node->context, {});
+    twin.original = node->handle();
+    twin.isEnabled = node->isEnabled;
+    twins[node.get()] = &twin;
+  }
+  for (const auto& node : nodes) {
+    for (const Edge& edge : node->dependencies)
+      twins[node.get()]->dependencies.push_back({twins[edge.from], edge.data});
+  }
+  return clone;
+}
+
+void Graph::forEachNode(const std::function<void(Node&)>& visit) const {
+  for (const auto& node : nodes) {
+    visit(*node);
+    for (const auto& inner : graphsIn(node->work)) inner->forEachNode(visit);
+  }
+}
+
+bool Graph::isUnique() const {
+  bool found = false;
+  forEachNode([&](const Node& node) { found = found || node.type() >= cudaGraphNodeTypeMemAlloc; });
+  return found;
+}
+
+std::vector<Node*> Graph::sorted() const {
+  struct Progress {
+    size_t placedDependencies = 0;
+    std::vector<Node*> dependents;
+  };
+  std::unordered_map<const Node*, Progress> progress;
+  std::vector<Node*> order;
+  for (const auto& node : nodes) {
+    if (node->dependencies.empty()) order.push_back(node.get());
+    for (const Edge& edge : node->dependencies) progress[edge.from].dependents.push_back(node.get());
+  }
+  for (size_t n = 0; n < order.size(); ++n) {
+    for (Node* next : progress[order[n]].dependents) {
+      if (++progress[next].placedDependencies == next->dependencies.size()) order.push_back(next);
+    }
+  }
+  require(order.size() == nodes.size());
+  return order;
+}
+
+OperationPtr Graph::submit(const Placement& placement) const {
+  state().hasConcurrency = true;
+  const OperationPtr start = submitMarker(placement.predecessors, placement.stream);
+  std::unordered_map<const Node*, OperationPtr> ends;
+  std::vector<OperationPtr> all{start};
+  for (const Node* node : sorted()) {
+    Placement own{node->context, placement.stream, {}};
+    for (const Edge& edge : node->dependencies) own.predecessors.push_back(ends[edge.from]);
+    if (own.predecessors.empty()) own.predecessors.push_back(start);
+    all.push_back(ends[node] = node->isEnabled ? device::submit(node->work, node->site, std::move(own))
+                                               : submitMarker(own.predecessors, own.stream));
+  }
+  return submitMarker(all, placement.stream);
+}
+
+OperationPtr submitConditional(const ConditionalWork& work, const emulator::HostStack& site,
+                               const Placement& placement) {
+  ConditionalWork launched = work;  // What the program changes from now on is for later launches.
+  for (std::shared_ptr<Graph>& body : launched.bodies) body = body->copy();
+  auto next = [launched = std::move(launched), &context = placement.context, stream = placement.stream,
+               hasRun = false](const OperationPtr& latest) mutable -> OperationPtr {
+    const unsigned value = launched.condition->value;
+    const size_t chosen = launched.type == cudaGraphCondTypeSwitch ? value : value == 0 ? 1 : 0;
+    const bool isOver = std::exchange(hasRun, true) && launched.type != cudaGraphCondTypeWhile;
+    if (isOver || chosen >= launched.bodies.size() || context.stickyError() != cudaSuccess) return nullptr;
+    return launched.bodies[chosen]->submit({context, stream, {latest}});
+  };
+  return submitDeferred(placement, site, std::move(next));
+}
+
+void addGraphBuiltins(emulator::Machine& machine) { machine.builtins["cudaGraphSetConditional"] = setConditional; }
+
+Executable::Executable(Graph& source, unsigned long long instantiationFlags)
+    : flags(instantiationFlags), graph_(source.copy()) {
+  require(source.instance.expired() || !source.isUnique(), cudaErrorNotSupported);
+  graph_->sorted();
+  graph_->forEachNode([](Node& node) {
+    for (const auto& inner : graphsIn(node.work)) inner->sorted();
+  });
+}
+
+void Executable::launch(cudaStream_t stream) {
+  const std::shared_ptr<Graph> graph = graph_;
+  const std::shared_ptr<Stream> queue = Stream::of(stream);
+  std::vector<std::shared_ptr<Condition>> conditions;
+  graph->forEachNode([&](const Node& node) {
+    if (const auto* work = std::get_if<AllocationWork>(&node.work))
+      require(!work->memory->isOutstanding() || (flags & cudaGraphInstantiateFlagAutoFreeOnLaunch) != 0);
+    if (const auto* work = std::get_if<ConditionalWork>(&node.work)) conditions.push_back(work->condition);
+  });
+  if (queue->capture && !graph->isUnique()) return void(queue->enqueue(ChildWork{graph->copy()}));
+  const auto resetConditions = [conditions](const OperationPtr& /*latest*/) {
+    for (const auto& condition : conditions) condition->value = condition->valueAtLaunch.value_or(condition->value);
+    return OperationPtr();
+  };
+  lastRun_ = queue->enqueueDirectly([&](Placement placement) {
+    if (lastRun_) placement.predecessors.push_back(lastRun_);
+    if (!conditions.empty()) placement.predecessors = {submitDeferred(placement, caller(), resetConditions)};
+    return graph->submit(placement);
+  });
+}
+
+cudaGraphExecUpdateResultInfo Executable::update(const Graph& source) {
+  const cudaGraphExecUpdateResultInfo outcome = compare(*graph_, source);
+  if (outcome.result != cudaGraphExecUpdateSuccess) return outcome;
+  std::shared_ptr<Graph> fresh = source.copy();
+  inheritIdentities(*fresh, *graph_);
+  graph_ = std::move(fresh);
+  return outcome;
+}
+
+Node& Executable::nodeFor(cudaGraphNode_t original) const { return at(graph_->copyOf(original)); }
+
+void Executable::replace(cudaGraphNode_t original, Work work) const {
+  Node& node = nodeFor(original);
+  require(node.work.index() == work.index());
+  if (const auto* child = std::get_if<ChildWork>(&work)) {
+    const Graph& old = *std::get<ChildWork>(node.work).graph;
+    require(compare(old, *child->graph).result == cudaGraphExecUpdateSuccess);
+    inheritIdentities(*child->graph, old);
+  }
+  node.replace(std::move(work));
+}
+
+}  // namespace cudaemu::device

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "ocelot_like/device/work.h"
+
+namespace cudaemu::device {
+
+struct Node;
+
+struct Edge {
+  Node* from;
+  cudaGraphEdgeData data{};  ///< Kept for the program. Every edge waits for all of `from`, which any port allows.
+};
+
+struct Node : Object {
+  Node(Graph& owner, Work what, const emulator::HostStack& from, Context& where)
+      : graph(owner), work(std::move(what)), site(from), context(where) {}
+
+  cudaGraphNodeType type() const;
+  /// Fails unless the new work is of the same kind. A kernel keeps its attributes.
+  void replace(Work fresh);
+
+  Graph& graph;
+  Work work;
+  emulator::HostStack site;
+  Context& context;
+  std::vector<Edge> dependencies;
+  const void* original = nullptr;  ///< In a copy, the handle of the node that it was made from.
+  bool isEnabled = true;
+  std::vector<void*> lentPointers;  ///< An array that a query handed to the program.
+};
+
+/// What kernels set, to steer a conditional node.
+struct Condition : Object {
+  unsigned value = 0;
+  std::optional<unsigned> valueAtLaunch;
+};
+
+/// The program's own resource, which lives as long as a graph or the program refers to it.
+struct UserObject : Object {
+  UserObject(cudaHostFn_t destructor, void* pointer) : destroy_(destructor), pointer_(pointer) {}
+  ~UserObject() override;
+
+  uint64_t programReferences = 0;
+
+ private:
+  cudaHostFn_t destroy_;
+  void* pointer_;
+};
+
+class Graph : public Object {
+ public:
+  Node& add(Work work, const emulator::HostStack& site, Context& context,
+            std::span<const cudaGraphNode_t> dependencies);
+  void connect(Node& from, Node& to, cudaGraphEdgeData data = {});
+  void disconnect(const Node& from, Node& to);
+  void remove(Node& node);
+  /// Fails unless each handle names one of this graph's nodes.
+  std::vector<Node*> nodesOf(std::span<const cudaGraphNode_t> handles) const;
+  /// In a copy, the node made from `original`, in child graphs too. Null if there is none.
+  Node* copyOf(const void* original) const;
+
+  /// A deep copy.
+  std::shared_ptr<Graph> copy() const;
+  /// Visits the nodes of child graphs and conditional bodies too.
+  void forEachNode(const std::function<void(Node&)>& visit) const;
+  /// Memory nodes and conditional nodes cannot be duplicated.
+  bool isUnique() const;
+  /// Each node after those that it depends on. Fails if there is a cycle.
+  std::vector<Node*> sorted() const;
+  /// Gives a marker that follows the whole graph.
+  emulator::OperationPtr submit(const Placement& placement) const;
+
+  std::vector<std::shared_ptr<Node>> nodes;  ///< In the order of their making.
+  std::vector<std::shared_ptr<Condition>> conditions;
+  std::map<std::shared_ptr<UserObject>, uint64_t> userObjects;
+  bool isEmbedded = false;  ///< A node owns it, so the program may not destroy it.
+  std::weak_ptr<Object> instance;
+};
+
+/// A snapshot of a graph that can be launched.
+class Executable : public Object {
+ public:
+  Executable(Graph& source, unsigned long long instantiationFlags);
+
+  void launch(cudaStream_t stream);
+  /// Takes the parameters of a graph of the same shape.
+  cudaGraphExecUpdateResultInfo update(const Graph& source);
+  /// Our copy of one of the source's nodes. Fails if there is none.
+  Node& nodeFor(cudaGraphNode_t original) const;
+  void replace(cudaGraphNode_t original, Work work) const;
+
+  const unsigned long long flags;
+
+ private:
+  std::shared_ptr<Graph> graph_;
+  emulator::OperationPtr lastRun_;
+};
+
+/// The bodies are submitted as the device gets to them, since only then is it known which will run, and how often.
+emulator::OperationPtr submitConditional(const ConditionalWork& work, const emulator::HostStack& site,
+                                         const Placement& placement);
+
+/// Supplies `cudaGraphSetConditional` to device code.
+void addGraphBuiltins(emulator::Machine& machine);
+
+}  // namespace cudaemu::device

@@ -1,0 +1,132 @@
+#include "ocelot_like/device/host_findings.h"
+
+#include <execinfo.h>
+#include <fmt/core.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+#include <utility>
+
+#include "analysis/findings/collector.h"
+#include "analysis/memory/describe.h"
+#include "analysis/source/names.h"
+#include "analysis/source/sites.h"
+#include "emulator/memory/address_space.h"
+#include "ocelot_like/config/configuration.h"
+#include "ocelot_like/device/failure.h"
+#include "ocelot_like/device/state.h"
+#include "ocelot_like/device/thread_state.h"
+
+namespace cudaemu::device {
+namespace {
+
+using analysis::Finding;
+using emulator::HostStack;
+
+void report(const char* kind, const HostBug& bug, const HostStack& site = caller()) {
+  Finding finding{.kind = kind,
+                  .severity = bug.isWarning ? analysis::Severity::Warning : analysis::Severity::Error,
+                  .message = fmt::format("{} {}", site.call, bug.what),
+                  .sites = {analysis::hostSite("call", "called", site)},
+                  .hint = bug.hint};
+  if (!bug.note.empty()) finding.notes.push_back(bug.note);
+  if (bug.allocation != nullptr) analysis::addHistory(finding.sites, *bug.allocation);
+  collector().add(std::move(finding));
+}
+
+HostStack stackAt(const ucontext_t& interrupted) {
+  auto* const instruction = reinterpret_cast<char*>(interrupted.uc_mcontext.gregs[REG_RIP]);
+  std::array<void*, HostStack::kMaxFrames + 4> frames{};
+  auto* const end = frames.begin() + backtrace(frames.data(), frames.size());
+  HostStack stack{"host code", {instruction + 1}, 1};  // As if it were a return address.
+  for (auto* frame = std::find(frames.begin(), end, instruction); end - frame > 1 && stack.depth < stack.kMaxFrames;)
+    stack.returnAddresses[stack.depth++] = *++frame;
+  return stack;
+}
+
+/// The fault is the thread's own doing and its last act, so the usual limits on a handler do not bind.
+void onSegmentationFault(int signal, siginfo_t* info, void* context) {
+  const auto address = reinterpret_cast<uint64_t>(info->si_addr);
+  const bool isFault = info->si_code > 0 && !state().isForkedChild;
+  if (const emulator::Allocation* allocation = isFault ? machine().memory.nearOwned(address) : nullptr) {
+    const auto& interrupted = *static_cast<ucontext_t*>(context);
+    const bool writes = (interrupted.uc_mcontext.gregs[REG_ERR] & 2) != 0;
+    Finding finding{
+        .kind = "invalid-address",
+        .message = fmt::format("host code {} device memory", writes ? "writes" : "reads"),
+        .sites = {analysis::hostSite(writes ? "write" : "read", writes ? "written" : "read", stackAt(interrupted))},
+        .notes = {fmt::format("The address {}. With a GPU, this crashes too.",
+                              describePosition(*allocation, address, 1))},
+        .hint = "copy the data with cudaMemcpy, or allocate it with cudaMallocManaged"};
+    analysis::addHistory(finding.sites, *allocation);
+    collector().add(std::move(finding));
+  }
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+}  // namespace
+
+void reportMisuse(const HostBug& bug) {
+  if (configuration().checkApi) report("api-misuse", bug);
+}
+
+void reportMisuse(const HostBug& bug, const HostStack& site) {
+  if (configuration().checkApi) report("api-misuse", bug, site);
+}
+
+void reportInvalidFree(const HostBug& bug) {
+  if (configuration().checkMemory) report("invalid-free", bug);
+}
+
+void reportLeak(const emulator::Allocation& allocation) {
+  Finding finding{.kind = "leak",
+                  .message = analysis::describe(allocation) + " is never freed",
+                  .hint = "free it before its last pointer is lost, and before the device is reset"};
+  analysis::addHistory(finding.sites, allocation);
+  collector().add(std::move(finding));
+}
+
+std::string describePosition(const emulator::Allocation& allocation, uint64_t address, uint64_t size) {
+  return analysis::describePosition(static_cast<int64_t>(address - allocation.base), size, allocation.size,
+                                    analysis::describe(allocation));
+}
+
+void noteRefusedLaunch(const std::string& kernel, std::string why) {
+  if (!configuration().checkApi) return;
+  const HostStack site = caller();
+  RefusedLaunch& launch = state().refusedLaunches[{std::this_thread::get_id(), site.returnAddresses}];
+  launch = {kernel, std::move(why), site, launch.count + 1};
+  thisThread().hasUncheckedLaunch = true;
+}
+
+void forgiveRefusedLaunches() {
+  std::erase_if(state().refusedLaunches,
+                [](const auto& entry) { return entry.first.first == std::this_thread::get_id(); });
+  thisThread().hasUncheckedLaunch = false;
+}
+
+void reportUncheckedLaunches() {
+  for (const auto& [key, launch] : std::exchange(state().refusedLaunches, {})) {
+    collector().add({.kind = "api-misuse",
+                     .message = fmt::format("a launch of {}() fails, and the program never checks",
+                                            analysis::functionName(launch.kernel)),
+                     .kernel = analysis::demangle(launch.kernel),
+                     .sites = {analysis::hostSite("launch", "launched", launch.site)},
+                     .notes = {fmt::format("The kernel did not run: {}.", launch.why)},
+                     .hint = "mend the launch, and call cudaGetLastError() after it",
+                     .count = launch.count});
+  }
+}
+
+void explainHostFaults() {
+  struct sigaction action{};
+  if (sigaction(SIGSEGV, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
+  action.sa_sigaction = onSegmentationFault;
+  action.sa_flags = SA_SIGINFO;
+  sigaction(SIGSEGV, &action, nullptr);
+}
+
+}  // namespace cudaemu::device

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <thread>
+
+#include "emulator/memory/allocation.h"
+
+// Bugs that show in the program's host code. Each is reported only if its check is on, and at the current API call.
+
+namespace cudaemu::device {
+
+struct HostBug {
+  std::string what;  ///< Follows the call's name: "writes past the end of its destination".
+  std::string note{};
+  std::string hint{};
+  const emulator::Allocation* allocation = nullptr;  ///< Whose history is shown.
+  bool isWarning = false;
+};
+
+void reportMisuse(const HostBug& bug);
+/// For a bug that shows only when the work of an earlier call is done.
+void reportMisuse(const HostBug& bug, const emulator::HostStack& site);
+void reportInvalidFree(const HostBug& bug);
+void reportLeak(const emulator::Allocation& allocation);
+
+/// "is 4 bytes past the end of a 4096-byte cudaMalloc allocation"
+std::string describePosition(const emulator::Allocation& allocation, uint64_t address, uint64_t size);
+
+struct RefusedLaunch {
+  std::string kernel;
+  std::string why;
+  emulator::HostStack site;
+  uint64_t count = 0;
+};
+
+using RefusedLaunches =
+    std::map<std::pair<std::thread::id, decltype(emulator::HostStack::returnAddresses)>, RefusedLaunch>;
+
+/// A `<<<>>>` launch was refused. That is a finding unless this thread asks for the last error before exit.
+void noteRefusedLaunch(const std::string& kernel, std::string why);
+void forgiveRefusedLaunches();
+void reportUncheckedLaunches();
+
+/// Takes SIGSEGV, if the program has left it alone, to explain a host access to device memory.
+void explainHostFaults();
+
+}  // namespace cudaemu::device

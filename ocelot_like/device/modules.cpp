@@ -1,0 +1,293 @@
+#include "ocelot_like/device/modules.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "analysis/findings/collector.h"
+#include "analysis/source/names.h"
+#include "emulator/code/image.h"
+#include "emulator/memory/allocation.h"
+#include "ocelot_like/config/configuration.h"
+#include "ocelot_like/config/files.h"
+#include "ocelot_like/device/gpu.h"
+#include "ocelot_like/device/state.h"
+#include "ocelot_like/device/toolkit.h"
+#include "ocelot_like/loader/elf_file.h"
+#include "ocelot_like/run/outcome.h"
+#include "ptx/error.h"
+#include "ptx/fatbin.h"
+#include "ptx/link.h"
+#include "ptx/parser/parser.h"
+
+namespace cudaemu::device {
+namespace {
+
+using Run = JitLog::Run;
+
+constexpr unsigned kNewestPtx = 90;
+constexpr const char* kNoPtx =
+    "the program holds only GPU machine code for it; build with -arch=sm_90 or with `cudaemu nvcc`, which keep the PTX";
+
+std::vector<ptx::FatbinEntry> entriesOf(const void* fatbin) {
+  return ptx::readFatbin({static_cast<const std::byte*>(fatbin), std::max<size_t>(ptx::fatbinSize(fatbin), 16)});
+}
+
+std::vector<std::string> ptxInFatbin(const void* fatbin, bool& fusesMultiplyAdd) {
+  const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
+  const ptx::FatbinEntry* chosen = ptx::choose(entries, ptx::FatbinEntry::Kind::Ptx, gpu().architecture());
+  for (const std::string_view option : {"-O0", "fmad false", "fmad=false"}) {
+    if (chosen != nullptr && chosen->assemblerOptions.find(option) != std::string_view::npos) fusesMultiplyAdd = false;
+  }
+  return loader::ptxIn(entries, gpu().architecture());
+}
+
+std::string whyNotLoadable(const ptx::Module& header) {
+  return loader::whyNotLoadable(ptx::Target::of(header.targets), gpu().architecture());
+}
+
+/// PTX that is `packed` came beside machine code, which a GPU might have run in its place.
+ptx::Module parseText(const std::string& text, bool isPacked, const JitLog& log) {
+  const Run ifInvalid = isPacked ? Run::Incomplete : Run::Complete;
+  if (text.find(".version") == std::string::npos)
+    log.fail(cudaErrorInvalidKernelImage, "this is not PTX, a fatbin or a cubin", ifInvalid);
+  try {
+    const ptx::Module header = ptx::parseHeader(text);
+    if (const std::string why = whyNotLoadable(header); !why.empty())
+      log.fail(isPacked ? cudaErrorNoKernelImageForDevice : cudaErrorInvalidPtx, why, Run::Incomplete);
+    if (header.version / 10 > kNewestPtx / 10)
+      log.fail(cudaErrorUnsupportedPtxVersion, "the PTX version is too new", ifInvalid);
+    return ptx::parse(text);
+  } catch (const ptx::InvalidPtx& error) {
+    log.fail(cudaErrorInvalidPtx, fmt::format("its PTX is broken at {}", error.what()), ifInvalid);
+  } catch (const ptx::SyntaxError& error) {
+    log.fail(cudaErrorInvalidPtx, fmt::format("its PTX cannot be read at {}", error.what()), Run::Incomplete);
+  }
+}
+
+ptx::Module linked(std::vector<ptx::Module> parts) {
+  return parts.size() == 1 ? std::move(parts[0]) : ptx::link(std::move(parts));
+}
+
+}  // namespace
+
+JitLog::JitLog(std::span<const cudaJitOption> options, std::span<void*> values) {
+  const auto valueOf = [&](cudaJitOption option) {
+    const auto found = std::ranges::find(options, option);
+    return found == options.end() ? nullptr : &values[static_cast<size_t>(found - options.begin())];
+  };
+  const auto emptied = [&](cudaJitOption bufferOption, void** size) -> std::span<char> {
+    void** buffer = valueOf(bufferOption);
+    if (buffer == nullptr || *buffer == nullptr || size == nullptr) return {};
+    const std::span text(static_cast<char*>(*buffer), static_cast<unsigned>(reinterpret_cast<uintptr_t>(*size)));
+    if (!text.empty()) text[0] = 0;
+    *size = nullptr;
+    return text;
+  };
+  emptied(cudaJitInfoLogBuffer, valueOf(cudaJitInfoLogBufferSizeBytes));
+  errorSize_ = valueOf(cudaJitErrorLogBufferSizeBytes);
+  errors_ = emptied(cudaJitErrorLogBuffer, errorSize_);
+}
+
+void JitLog::fail(cudaError_t error, std::string_view message, Run run) const {
+  const std::string said = fmt::format("cannot load a module: {}", message);
+  run == Run::Complete ? run::say("note: " + said) : collector().addIncomplete(said);
+  if (!errors_.empty()) {
+    const size_t size = message.copy(errors_.data(), errors_.size() - 1);
+    errors_[size] = 0;
+    setIfAsked(errorSize_, reinterpret_cast<void*>(size));
+  }
+  device::fail(error);
+}
+
+std::string readImage(const char* path) {
+  try {
+    std::string image = config::readFile(&at(path));
+    require(image.size() < 16 || ptx::fatbinSize(image.data()) <= image.size(), cudaErrorInvalidKernelImage);
+    return image;
+  } catch (const config::Error&) {
+    fail(cudaErrorFileNotFound);
+  }
+}
+
+Function& Function::of(const void* stubOrHandle) {
+  const auto& kernels = state().registrations.kernels;
+  if (const auto found = kernels.find(stubOrHandle); found != kernels.end()) return *found->second;
+  const auto function = tryFind<Function>(stubOrHandle);
+  require(function != nullptr,
+          stubOrHandle == nullptr ? cudaErrorInvalidDeviceFunction : cudaErrorInvalidResourceHandle);
+  return *function;
+}
+
+std::vector<ptx::Module> parseImage(const void* image, const JitLog& log, bool& fusesMultiplyAdd) {
+  const auto startsWith = [&](const char* magic) {
+    return std::strncmp(static_cast<const char*>(image), magic, 4) == 0;
+  };
+  require(image != nullptr);
+  if (startsWith("\xb1\x43\x62\x46")) image = static_cast<const void* const*>(image)[1];  // nvcc's wrapper.
+  try {
+    std::vector<ptx::Module> parts;
+    std::vector<std::string> texts;
+    if (startsWith("\x50\xed\x55\xba")) {
+      texts = ptxInFatbin(image, fusesMultiplyAdd);
+    } else if (startsWith(ELFMAG)) {
+      texts = loader::ptxInCubin({static_cast<const char*>(image), size_t{1} << 40});  // Only the image knows its size.
+    } else {
+      parts.push_back(parseText(static_cast<const char*>(image), false, log));
+      return parts;
+    }
+    if (texts.empty()) {
+      giveUp("cannot load a module that holds only GPU machine code; compile it to PTX, or with -lineinfo",
+             cudaErrorNoKernelImageForDevice);
+    }
+    for (const std::string& text : texts) parts.push_back(parseText(text, true, log));
+    return parts;
+  } catch (const ptx::Error& error) {
+    log.fail(cudaErrorInvalidKernelImage, error.what(), Run::Incomplete);
+  }
+}
+
+ptx::Module linkCompletely(std::vector<ptx::Module> parts, const JitLog& log) {
+  try {
+    ptx::Module whole = linked(std::move(parts));
+    for (uint32_t index = 0; index < whole.functions.size(); ++index) {
+      const std::string& name = whole.functions[index].name;
+      const bool isSupplied =
+          name == "vprintf" || name == "malloc" || name == "free" || name.starts_with("__") || name.starts_with("cuda");
+      if (!whole.functions[index].hasBody && !whole.aliases.contains(index) && !isSupplied)
+        log.fail(cudaErrorInvalidPtx, fmt::format("unresolved extern function '{}'", name), Run::Complete);
+    }
+    return whole;
+  } catch (const ptx::Error& error) {
+    log.fail(cudaErrorInvalidPtx, error.what(), Run::Complete);
+  }
+}
+
+Module::Module(const void* image, const JitLog& log) {
+  code_ = std::make_shared<const ptx::Module>(linkCompletely(parseImage(image, log, fusesMultiplyAdd_), log));
+}
+
+void Module::parseRegistered(const std::string& wanted) {
+  const auto cannotLoad = [&](cudaError_t error, std::string_view why) {
+    giveUp(fmt::format("cannot load {}: {}", analysis::demangle(wanted), why), error);
+  };
+  try {
+    std::vector<ptx::Module> parts;
+    for (const void* fatbin : fatbins_) {
+      for (const std::string& text : ptxInFatbin(fatbin, fusesMultiplyAdd_)) {
+        if (loader::isDeviceRuntime(text)) continue;
+        if (const std::string why = whyNotLoadable(ptx::parseHeader(text)); !why.empty())
+          cannotLoad(cudaErrorNoKernelImageForDevice, why);
+        parts.push_back(ptx::parse(text));
+      }
+    }
+    if (parts.empty()) cannotLoad(cudaErrorNoKernelImageForDevice, kNoPtx);
+    code_ = std::make_shared<const ptx::Module>(linked(std::move(parts)));
+  } catch (const ptx::SyntaxError& error) {
+    cannotLoad(cudaErrorInvalidPtx, fmt::format("its PTX cannot be read at {}", error.what()));
+  } catch (const ptx::Error& error) {
+    cannotLoad(cudaErrorInvalidKernelImage, error.what());
+  }
+}
+
+emulator::Image& Module::imageOn(Context& context, const std::string& wanted) {
+  if (const auto loaded = context.images.find(this); loaded != context.images.end()) return *loaded->second;
+  if (!code_) parseRegistered(wanted);
+  emulator::ImageOptions options{fusesMultiplyAdd_};
+  for (const ptx::Variable& variable : code_->variables) {
+    if (variable.managed && managedOwner_)
+      options.sharedVariables[variable.name] = managedOwner_->variable(variable.name);
+  }
+  const auto image = std::make_shared<emulator::Image>(context.device, code_, std::move(options));
+  if (!managedOwner_ && std::ranges::any_of(code_->variables, &ptx::Variable::managed)) {
+    managedOwner_ = image;
+    for (const auto& [pointer, name] : managedPointers_) {
+      if (const emulator::Allocation* memory = image->variable(name))
+        registerVariable(*pointer = memory->bytes, name.c_str());
+    }
+  }
+  return *(context.images[this] = image);
+}
+
+Function& Module::functionNamed(const std::string& name) {
+  std::shared_ptr<Function>& function = functions_[name];
+  if (!function) function = std::make_shared<Function>(*this, name);
+  return *function;
+}
+
+Function& Module::kernel(const std::string& name) {
+  if (!code_) parseRegistered(name);
+  const ptx::Function* code = code_->findFunction(name);
+  require(code != nullptr && code->isKernel && code->hasBody, cudaErrorSymbolNotFound);
+  return functionNamed(name);
+}
+
+std::vector<Function*> Module::kernels() {
+  if (!code_) parseRegistered("a module");
+  std::vector<Function*> all;
+  for (const ptx::Function& code : code_->functions) {
+    if (code.isKernel && code.hasBody) all.push_back(&functionNamed(code.name));
+  }
+  return all;
+}
+
+emulator::Allocation& Module::variable(const std::string& name) {
+  emulator::Allocation* memory = imageOn(Context::current(), name).variable(name);
+  require(memory != nullptr, cudaErrorSymbolNotFound);
+  return *memory;
+}
+
+void Module::unload() {
+  require(fatbins_.empty(), cudaErrorNotPermitted);
+  for (Context* context : Context::all()) {
+    context->images.erase(this);
+    for (const auto& [name, function] : functions_) context->kernels.erase(function.get());
+  }
+  retire();
+}
+
+void Module::registerKernel(const void* hostStub, const char* name) {
+  state().registrations.kernels[hostStub] = &functionNamed(name);
+}
+
+void Module::registerVariable(const void* hostShadow, const char* name) {
+  state().registrations.variables[hostShadow] = {this, name};
+}
+
+void Module::registerManagedVariable(void** hostPointer, const char* name) {
+  managedPointers_.emplace_back(hostPointer, name);
+  registerVariable(static_cast<const void*>(hostPointer), name);
+}
+
+void Module::loadManagedVariables() {
+  if (!managedPointers_.empty() && !managedOwner_) imageOn(Context::current(), managedPointers_[0].second);
+}
+
+emulator::Allocation& findSymbol(const void* hostShadow) {
+  const auto& variables = state().registrations.variables;
+  const auto found = variables.find(hostShadow);
+  require(found != variables.end(), cudaErrorInvalidSymbol);
+  const auto [module, name] = found->second;
+  emulator::Allocation* memory = module->imageOn(Context::current(), name).variable(name);
+  require(memory != nullptr, cudaErrorInvalidSymbol);
+  return *memory;
+}
+
+void noteToolkitOf(const void* fatbin) {
+  std::atomic<unsigned>& version = state().registrations.ptxVersion;
+  if (version != 0) return;
+  try {
+    for (const ptx::FatbinEntry& entry : entriesOf(fatbin)) {
+      if (entry.kind == ptx::FatbinEntry::Kind::Ptx) version = entry.version;
+    }
+  } catch (const ptx::Error&) {  // NOLINT(bugprone-empty-catch): the first use of the fatbin reports it.
+  }
+}
+
+bool isBuiltWithCuda12() {
+  const unsigned version = state().registrations.ptxVersion;
+  return version != 0 && version < 90;
+}
+
+}  // namespace cudaemu::device

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <mutex>
+
+#include "ocelot_like/device/context.h"
+#include "ocelot_like/device/work.h"
+
+namespace cudaemu::device {
+
+struct Capture;
+
+using NodeHandles = std::vector<cudaGraphNode_t>;
+
+struct Event : Object {
+  explicit Event(unsigned eventFlags) : context(Context::current()), flags(eventFlags) {}
+
+  Context& context;
+  const unsigned flags;
+  emulator::OperationPtr recorded;
+  // If it was last recorded in a stream that was being captured:
+  std::weak_ptr<Capture> capture;
+  NodeHandles capturedNodes;
+};
+
+/// The latest `cuStreamWriteValue` to each word. A wait that one of them satisfies follows it.
+struct StreamWrites {
+  std::mutex mutex;
+  std::map<const std::byte*, std::pair<uint64_t, emulator::OperationPtr>> latest;
+};
+
+/// Gives work its predecessors, or while it is being captured, its place in a graph.
+class Stream : public Object {
+ public:
+  enum class Kind : uint8_t { Legacy, Blocking, NonBlocking };
+
+  Stream(Context& owner, Kind which, int urgency = 0);
+  ~Stream() override;
+
+  /// Understands the default streams' handles. Fails with the sticky error, if there is one.
+  static std::shared_ptr<Stream> of(cudaStream_t handle);
+
+  /// Gives the work's last operation, or null if it was captured.
+  emulator::OperationPtr enqueue(Work work);
+  /// For operations that no graph can hold. `submit` gives the last of those that it submits.
+  emulator::OperationPtr enqueueDirectly(const std::function<emulator::OperationPtr(Placement)>& submit);
+  void record(const std::shared_ptr<Event>& event, bool isExternal = false);
+  void waitForEvent(const std::shared_ptr<Event>& event, bool isExternal = false);
+  void synchronize();
+  /// Whether all of its work is complete. If so, the host has synchronised with it.
+  bool query();
+  /// Whether new work would start at once.
+  bool isIdle() const;
+
+  const emulator::OperationPtr& last() const { return last_; }
+  bool isBlocking() const { return kind == Kind::Blocking; }
+  /// Fails, and invalidates the capture, if the stream is being captured.
+  void requireNoCapture();
+
+  Context& context;
+  const Kind kind;
+  const int priority;
+  const uint64_t id;
+  LaunchAttributes attributes;
+  std::shared_ptr<Capture> capture;
+  NodeHandles capturedNodes;  ///< What the next captured node depends on.
+
+ private:
+  std::vector<emulator::OperationPtr> predecessors() const;
+  void requireNoImplicitCapture();
+  void throttle();
+
+  emulator::OperationPtr last_;
+  emulator::OperationPtr milestone_;
+  unsigned sinceMilestone_ = 0;
+};
+
+}  // namespace cudaemu::device

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cuda.h>
+#include <sys/mman.h>
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "emulator/memory/allocation.h"
+#include "ocelot_like/device/object.h"
+
+// Virtual memory management. A reservation has a mirror in the host's address space, into which physical memory is
+// mapped in the same places. Each unbroken run of accessible pages is one allocation to the emulator.
+namespace cudaemu::device {
+
+inline constexpr uint64_t kVirtualPageBytes = 2 << 20;
+
+/// Shared pages, which `mremap` can show at a second address.
+struct PhysicalMemory : Object {
+  PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted)
+      : size(bytes),
+        properties(wanted),
+        pages(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+    require(pages != MAP_FAILED, cudaErrorMemoryAllocation);
+  }
+  PhysicalMemory(const PhysicalMemory&) = delete;
+  PhysicalMemory& operator=(const PhysicalMemory&) = delete;
+  ~PhysicalMemory() override { munmap(pages, size); }
+
+  CUmemGenericAllocationHandle retain() {
+    ++references;
+    return reinterpret_cast<CUmemGenericAllocationHandle>(publish().value);
+  }
+
+  const uint64_t size;
+  const CUmemAllocationProp properties;
+  void* const pages;
+  unsigned references = 0;
+};
+
+struct VirtualPage {
+  std::shared_ptr<PhysicalMemory> physical;
+  std::map<int, CUmemAccess_flags> access;  ///< By device; none is `PROT_NONE`.
+};
+
+struct Reservation {
+  uint64_t base;
+  std::byte* mirror;
+  std::vector<VirtualPage> pages;
+  std::vector<emulator::Allocation*> runs{};
+
+  std::byte* mirrorOf(uint64_t address) const { return mirror + (address - base); }
+  std::span<VirtualPage> pagesAt(uint64_t address, uint64_t size) {
+    return std::span(pages).subspan((address - base) / kVirtualPageBytes, size / kVirtualPageBytes);
+  }
+
+  /// Brings the allocations into line with the pages.
+  void update();
+};
+
+}  // namespace cudaemu::device

@@ -1,0 +1,57 @@
+// NVRTC compiles as it is asked, with line information. Where it would give a cubin, the program gets the PTX that the
+// cubin was made from, which every loader of modules takes as well.
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "ocelot_like/loader/interpose.h"
+
+namespace cudaemu::nvrtc {
+namespace {
+
+constinit struct {
+  decltype(&nvrtcCompileProgram) compile;
+  decltype(&nvrtcGetCUBINSize) cubinSize;
+  decltype(&nvrtcGetCUBIN) cubin;
+  decltype(&nvrtcGetPTXSize) ptxSize;
+  decltype(&nvrtcGetPTX) ptx;
+} theirs{};
+
+nvrtcResult compile(nvrtcProgram program, int count, const char* const* options) {
+  if (count < 0 || (count > 0 && options == nullptr)) return theirs.compile(program, count, options);
+  std::vector<const char*> all(options, options + count);
+  const auto givesLines = [](const char* option) {
+    const std::string_view text = option == nullptr ? "" : option;
+    return text == "-G" || text == "--device-debug" || text == "-lineinfo" || text == "--generate-line-info";
+  };
+  if (std::ranges::none_of(all, givesLines)) all.push_back("-lineinfo");
+  return theirs.compile(program, static_cast<int>(all.size()), all.data());
+}
+
+/// There is none for a virtual architecture.
+bool hasCubin(nvrtcProgram program) {
+  size_t size = 0;
+  return theirs.cubinSize(program, &size) == NVRTC_SUCCESS && size != 0;
+}
+
+nvrtcResult cubinSize(nvrtcProgram program, size_t* size) {
+  return (hasCubin(program) ? theirs.ptxSize : theirs.cubinSize)(program, size);
+}
+
+nvrtcResult cubin(nvrtcProgram program, char* image) {
+  return (hasCubin(program) ? theirs.ptx : theirs.cubin)(program, image);
+}
+
+}  // namespace
+
+void intercept(loader::Export& function) {
+  function.take("nvrtcCompileProgram", theirs.compile, compile);
+  function.take("nvrtcGetCUBINSize", theirs.cubinSize, cubinSize);
+  function.take("nvrtcGetCUBIN", theirs.cubin, cubin);
+  function.take("nvrtcGetPTXSize", theirs.ptxSize);
+  function.take("nvrtcGetPTX", theirs.ptx);
+}
+
+}  // namespace cudaemu::nvrtc

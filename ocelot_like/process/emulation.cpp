@@ -1,0 +1,63 @@
+#include "ocelot_like/process/emulation.h"
+
+#include <fmt/core.h>
+
+#include "emulator/code/instruction_set.h"
+#include "ocelot_like/process/debugging.h"
+#include "ocelot_like/process/engine.h"
+#include "ocelot_like/process/tools.h"
+#include "ocelot_like/run/cores.h"
+#include "ocelot_like/run/environment.h"
+#include "ocelot_like/run/outcome.h"
+#include "ocelot_like/run/outputs.h"
+
+namespace cudaemu::process {
+namespace {
+
+config::Configuration readConfiguration() {
+  config::Loaded loaded;
+  if (const char* settings = run::runVariable(run::kSettingsVariable)) {
+    loaded.configuration = config::fromSettings(settings, run::kSettingsVariable);
+  } else {
+    loaded = config::load({});
+  }
+  for (const std::string& note : loaded.notes) run::say(note);
+  run::prepareOutputs(loaded.configuration);
+  prepareForDebugger(loaded.configuration);
+  return loaded.configuration;
+}
+
+unsigned workerCount(const config::Configuration& configuration) {
+  return configuration.workers != 0 ? static_cast<unsigned>(configuration.workers) : run::usableCores();
+}
+
+const emulator::InstructionSet& instructionSet(const config::Configuration& configuration) {
+  const emulator::InstructionSet* set = emulator::findInstructionSet(configuration.simd);
+  if (set == nullptr)
+    throw config::Error(fmt::format("executive.simd is {}, which this CPU or this build lacks", configuration.simd));
+  return *set;
+}
+
+}  // namespace
+
+Emulation::Emulation(CurrentTest& test, const std::atomic<bool>& hasConcurrency)
+    : configuration(readConfiguration()),
+      reporter(configuration, test),
+      isMeasuring(!configuration.waitForProfilerStart),
+      ownedTools(makeTools(configuration, isMeasuring, hasConcurrency, reporter.collector())),
+      engine(makeEngine(configuration, reporter.collector())),
+      scheduler(workerCount(configuration), schedulersTools),
+      machine{memory,
+              scheduler,
+              tools,
+              instructionSet(configuration),
+              static_cast<uint64_t>(configuration.seed),
+              configuration.kernelTimeout} {
+  for (const auto& tool : ownedTools) tools.push_back(tool.get());
+  schedulersTools.insert(schedulersTools.begin(), tools.begin(), tools.end());
+  machine.engine = engine.get();
+  scheduler.onFailure = [this](const std::exception& error) { reporter.abandonDeviceWork(error); };
+  if (configuration.debug) scheduler.runOneAtATime();
+}
+
+}  // namespace cudaemu::process

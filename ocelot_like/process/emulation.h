@@ -1,0 +1,56 @@
+#pragma once
+
+#include "emulator/device.h"
+#include "emulator/memory/address_space.h"
+#include "emulator/scheduling/scheduler.h"
+#include "emulator/tool.h"
+#include "ocelot_like/process/periodic_tasks.h"
+#include "ocelot_like/process/reporter.h"
+
+namespace cudaemu::process {
+
+/// Shows a process that it ends with work undone, and the launcher that it did so in the middle of a launch.
+class OpenWork final : public emulator::Tool {
+ public:
+  void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> /*predecessors*/) override {
+    count(operation, 1);
+  }
+  void onComplete(emulator::Operation& operation) override { count(operation, -1); }
+
+  bool endWithin(std::chrono::milliseconds patience) const {
+    const auto end = std::chrono::steady_clock::now() + patience;
+    while (open_ != 0 && std::chrono::steady_clock::now() < end)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return open_ == 0;
+  }
+
+ private:
+  void count(const emulator::Operation& operation, int change) {
+    if (table_ != nullptr && operation.kind == emulator::Operation::Kind::Launch) table_->countOpenLaunches(change);
+    open_ += change;
+  }
+
+  std::atomic<int> open_ = 0;
+  run::ProcessTable* table_ = run::ProcessTable::own();
+};
+
+/// What the first CUDA call of a process starts: the emulator as configured, with its tools and its reporter.
+struct Emulation {
+  /// Throws config::Error.
+  Emulation(CurrentTest& test, const std::atomic<bool>& hasConcurrency);
+
+  OpenWork openWork;  // First, so that the launcher hears if the rest cannot be made.
+  const config::Configuration configuration;
+  Reporter reporter;
+  std::atomic<bool> isMeasuring;  ///< Whether new launches are traced and profiled, if that is asked for.
+  std::vector<std::unique_ptr<emulator::Tool>> ownedTools;
+  std::vector<emulator::Tool*> tools;
+  std::vector<emulator::Tool*> schedulersTools{&openWork};
+  std::unique_ptr<emulator::Engine> engine;
+  emulator::AddressSpace memory{tools};
+  emulator::Scheduler scheduler;
+  emulator::Machine machine;
+  PeriodicTasks periodicTasks{configuration, reporter, scheduler};
+};
+
+}  // namespace cudaemu::process

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+
+#include "analysis/findings/collector.h"
+#include "ocelot_like/config/configuration.h"
+#include "ocelot_like/process/current_test.h"
+#include "ocelot_like/run/shared_report.h"
+
+namespace cudaemu::process {
+
+/// Tells of this process's findings as they come: on stderr, and in files, so that a crash loses none.
+class Reporter {
+ public:
+  Reporter(const config::Configuration& configuration, CurrentTest& test);
+
+  analysis::Collector& collector() { return collector_; }
+  /// The caller holds the device model's lock.
+  void countLaunch();
+  uint64_t launches() const { return launches_; }
+  size_t findings() const { return findings_; }
+  /// The exit status that the findings so far call for.
+  int statusSoFar() const { return statusSoFar_; }
+  bool hasLauncher() const { return !runFile_.empty(); }
+  bool savesFiles() const { return hasLauncher() || !configuration_.reportFiles.empty(); }
+  /// Saves what is not saved as it comes: counts, witnesses and provisional findings.
+  void saveChanges();
+  /// Writes the final report, and gives the status that the process should exit with.
+  int conclude(int programStatus);
+
+  /// Sets aside what it takes to write the reports when there is no other memory left.
+  void keepMemoryInReserve();
+  /// After an API call has thrown. The run is incomplete, and the program goes on.
+  void noteFailure(const char* call, const std::exception& error);
+  /// After work on the device has thrown, which leaves it in no state to go on. Concludes the run and ends the process.
+  [[noreturn]] void abandonDeviceWork(const std::exception& error);
+
+ private:
+  // The collector is locked in these.
+  void onFinding(const analysis::Report& report, const analysis::Finding& finding);
+  void onIncomplete(const analysis::Report& report, const std::string& reason);
+  bool saveIfAffordable(const analysis::Report& report);
+  bool saveAlone(analysis::Finding finding);
+  bool save(const analysis::Report& report);
+
+  const config::Configuration& configuration_;
+  CurrentTest& test_;
+  std::atomic<void*> reserve_ = nullptr;
+  std::mutex abandoning_;
+  std::string runFile_;                      ///< Empty unless the launcher collects the reports.
+  std::optional<run::SharedReport> shared_;  ///< Otherwise.
+  std::atomic<uint64_t> launches_ = 0;
+  std::atomic<size_t> findings_ = 0;
+  std::atomic<int> statusSoFar_ = 0;
+  std::atomic<bool> isOver_ = false;
+  std::atomic<uint64_t> revisionSaved_ = 0;
+  std::atomic<uint64_t> launchesSaved_ = 0;
+  std::vector<std::string> loneFiles_;  ///< Of the findings that the run file lacks.
+  std::string lastComplaint_;
+  std::chrono::steady_clock::time_point nextSave_ = std::chrono::steady_clock::now() - std::chrono::seconds(5);
+  analysis::Collector collector_;
+};
+
+}  // namespace cudaemu::process

@@ -1,0 +1,78 @@
+#include "ocelot_like/process/tools.h"
+
+#include "analysis/launch_filter.h"
+#include "analysis/memory/init_checker.h"
+#include "analysis/memory/memory_checker.h"
+#include "analysis/plugins/plugin.h"
+#include "analysis/profile/profiler.h"
+#include "analysis/races/race_detector.h"
+#include "analysis/streams/stream_race_detector.h"
+#include "analysis/sync/sync_checker.h"
+#include "ocelot_like/process/debugging.h"
+#include "ocelot_like/process/tracers.h"
+
+namespace cudaemu::process {
+
+using analysis::InitChecker;
+using analysis::LaunchFilter;
+using analysis::MemoryChecker;
+using analysis::RaceDetector;
+using analysis::StreamRaceDetector;
+using emulator::Tool;
+
+std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& configuration,
+                                             const std::atomic<bool>& isMeasuring,
+                                             const std::atomic<bool>& hasConcurrency, analysis::Collector& collector) {
+  std::vector<std::unique_ptr<Tool>> tools;
+  const bool immediate = configuration.haltOnFirst;
+  const bool filters = !configuration.checkedKernels.empty() || configuration.checkedLaunches != 0;
+  LaunchFilter::Choice choice{configuration.checkedKernels, static_cast<uint64_t>(configuration.checkedLaunches), false,
+                              &collector};
+  const auto addChecker = [&](std::unique_ptr<Tool> tool) {
+    tools.push_back(filters ? std::make_unique<LaunchFilter>(std::move(tool), choice) : std::move(tool));
+    choice.collector = nullptr;  // One filter speaks for all.
+  };
+
+  // The engine meets bad addresses in any case, so this one costs nothing and watches every launch.
+  tools.push_back(
+      std::make_unique<MemoryChecker>(collector, MemoryChecker::Options{configuration.checkMemory, immediate}));
+  if (configuration.checkSynchronisation) addChecker(std::make_unique<analysis::SyncChecker>(collector, immediate));
+
+  RaceDetector::Options races{configuration.detectRaces && configuration.sharedRaces,
+                              configuration.detectRaces && configuration.globalRaces,
+                              configuration.ignoreIrrelevantWrites, immediate};
+  const StreamRaceDetector::Options streams{configuration.detectRaces && configuration.streamRaces,
+                                            configuration.checkMemory, filters};
+  if (streams.races || streams.frees) {
+    auto detector = std::make_unique<StreamRaceDetector>(collector, streams);
+    races.streams = detector.get();
+    tools.push_back(std::move(detector));
+  }
+  if (races.shared || races.global || races.streams != nullptr) {
+    auto detector = std::make_unique<RaceDetector>(collector, races);
+    auto inputs = detector->splitOffInputs(hasConcurrency);
+    addChecker(std::move(detector));
+    addChecker(std::move(inputs));
+  }
+
+  // It comes after the race detector, whose findings explain some of its own.
+  const InitChecker::Options init{configuration.checkInitialization, configuration.checkSynchronisation, immediate};
+  if (init.memory || init.shuffles) addChecker(std::make_unique<InitChecker>(collector, init));
+  choice.isInverted = true;
+  if (init.memory && filters) addChecker(std::make_unique<analysis::WriteMarker>());
+
+  // These come last: a tool that makes a warp yield at an instruction has those before it told again.
+  if (configuration.profile || configuration.timeKernels)
+    tools.push_back(analysis::makeProfiler({configuration.profile, configuration.timeKernels}, isMeasuring, collector));
+  for (auto& tracer : makeTracers(configuration, isMeasuring, collector)) tools.push_back(std::move(tracer));
+  try {
+    for (const config::PluginSettings& plugin : configuration.plugins)
+      tools.push_back(analysis::makePlugin(plugin.path, plugin.arguments, collector, immediate));
+  } catch (const std::runtime_error& error) {
+    throw config::Error(error.what());
+  }
+  if (configuration.debug) tools.push_back(makeDebugger(configuration, collector));
+  return tools;
+}
+
+}  // namespace cudaemu::process

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "analysis/findings/finding.h"
+
+namespace cudaemu::run {
+
+/// This process. Its test is the one named in the environment that it started with, if any.
+const analysis::Witness& thisProcess();
+
+}  // namespace cudaemu::run
