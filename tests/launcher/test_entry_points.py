@@ -3,8 +3,11 @@
 import os
 import re
 import subprocess
+import sys
 from itertools import groupby
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 APIS = {"Runtime": "api/runtime", "Driver": "api/driver", "cuBLAS": "libraries/cublas"}
@@ -55,3 +58,11 @@ def test_the_names_are_in_the_order_that_look_up_needs():
     for folder in APIS.values():
         names = [row[1] for row in rows_of(folder)]
         assert names == sorted(set(names))
+
+
+@pytest.mark.parametrize(("toolkit", "ptx_version"), [("12", "8.8"), ("13", "9.0")])
+def test_a_forwarded_name_keeps_its_stream_and_its_toolkits_parameters(cudaemu, tmp_path, toolkit, ptx_version):
+    (tmp_path / "empty.ptx").write_text(f".version {ptx_version}\n.target sm_90\n.address_size 64\n")
+    subprocess.run(["nvcc", "-fatbin", "-arch=compute_90", "empty.ptx"], cwd=tmp_path, check=True)
+    result = cudaemu("run", sys.executable, ROOT / "tests/launcher/programs/forwarded.py", "empty.fatbin", toolkit)
+    assert result.returncode == 0, result.stderr
