@@ -19,7 +19,7 @@ struct Key {
 };
 
 // clang-format off
-inline constexpr Key kKeys[] = {  // NOLINT(*-avoid-c-arrays)
+inline constexpr Key kKeys[] = {
     {"trace.memoryChecker.enabled", &Configuration::checkMemory},
     {"trace.memoryChecker.checkInitialization", &Configuration::checkInitialization},
     {"trace.memoryChecker.checkLeaks", &Configuration::checkLeaks},

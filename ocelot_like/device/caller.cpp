@@ -9,7 +9,7 @@
 #include "ocelot_like/device/thread_state.h"
 
 // The linker puts these at the two ends of this library's code.
-extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start, __etext;  // NOLINT(*-reserved-identifier)
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start, __etext;
 
 namespace cudaemu::device {
 namespace {

@@ -112,7 +112,7 @@ CopySide sideOfSymbol(const void* symbol, size_t count, size_t offset) {
 void stage(CopyWork& work) {
   const Box& box = work.box;
   auto* bytes = new std::byte[box.volume()];
-  work.staging.reset(bytes, std::default_delete<std::byte[]>());  // NOLINT(*-avoid-c-arrays)
+  work.staging.reset(bytes, std::default_delete<std::byte[]>());
   for (uint64_t row = 0; row < box.rows(); ++row)
     std::memcpy(bytes + row * box.width, work.from.row(box, row), box.width);
   work.from = {bytes, nullptr, box.width, box.width * box.height};

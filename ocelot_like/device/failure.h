@@ -11,7 +11,7 @@ struct Failure {
   cudaError_t error;
 };
 
-[[noreturn]] inline void fail(cudaError_t error) { throw Failure{error}; }  // NOLINT(*-exception-baseclass)
+[[noreturn]] inline void fail(cudaError_t error) { throw Failure{error}; }
 
 inline void require(bool condition, cudaError_t error = cudaErrorInvalidValue) {
   if (!condition) fail(error);

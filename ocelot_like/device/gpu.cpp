@@ -44,7 +44,7 @@ constexpr std::array<Preset, 3> kOlder{{
      {8, 9, 128, 1536, 24, 102400, 101376, 1024, 72 << 20, 51'904'512, 2'520'000, 10'501'000, 384, 64}},
 }};
 
-constexpr std::pair<int, int> kH100[] = {  // NOLINT(*-avoid-c-arrays)
+constexpr std::pair<int, int> kH100[] = {
 #define X(name, value) {CU_DEVICE_ATTRIBUTE_##name, value},
 #include "ocelot_like/device/h100.def"
 #undef X

@@ -281,7 +281,7 @@ void noteToolkitOf(const void* fatbin) {
     for (const ptx::FatbinEntry& entry : entriesOf(fatbin)) {
       if (entry.kind == ptx::FatbinEntry::Kind::Ptx) version = entry.version;
     }
-  } catch (const ptx::Error&) {  // NOLINT(bugprone-empty-catch): the first use of the fatbin reports it.
+  } catch (const ptx::Error&) {  // The first use of the fatbin reports it.
   }
 }
 

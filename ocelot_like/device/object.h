@@ -14,7 +14,7 @@ struct Handle {
   void* value = nullptr;
 
   template <class T>
-  operator T*() const {  // NOLINT(*-explicit-*): it stands for any of CUDA's handle types.
+  operator T*() const {  // It stands for any of CUDA's handle types.
     return static_cast<T*>(value);
   }
 };

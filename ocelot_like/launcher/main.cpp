@@ -19,7 +19,7 @@ struct Command {
 };
 
 // clang-format off
-constexpr Command kCommands[] = {  // NOLINT(*-avoid-c-arrays)
+constexpr Command kCommands[] = {
     {"run", "[OPTIONS] [--] PROGRAM [ARGS]", "run a program and its children on the emulator", run, Operands::Command},
     {"debug", "[OPTIONS] [--] PROGRAM [ARGS]", "the same, under the kernel debugger", debug, Operands::Command},
     {"ptx", "[--kernels | --cfg] FILE", "print the PTX in a file, its kernels, or its control flow", showPtx},

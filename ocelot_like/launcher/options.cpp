@@ -29,7 +29,7 @@ struct Option {
 };
 
 // clang-format off
-constexpr Option kOptions[] = {  // NOLINT(*-avoid-c-arrays)
+constexpr Option kOptions[] = {
     {"config", "FILE", nullptr, "configuration file"},
     {"engine", "auto|interpreter|jit", "executive.engine", "how kernels are run"},
     {"checks", "LIST", nullptr, "default, none, or any of memory,init,leak,shared-race,global-race,stream-race,sync,api"},

@@ -107,7 +107,7 @@ class Watch {
       findings_ = report.findings.size();
       const size_t entries = findings_ + report.incomplete.size();
       if (std::exchange(entries_, entries) != entries) run::writeReports(configuration_, std::move(report));
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): files come and go; the last merge has the say.
+    } catch (const std::exception&) {  // Files come and go; the last merge has the say.
     }
     next_ = start + 20 * (Clock::now() - start);
   }

@@ -8,10 +8,8 @@
 
 #include "ocelot_like/process/host_memory.h"
 
-// NOLINTBEGIN(*-reserved-identifier)
 extern "C" [[gnu::weak, gnu::visibility("default")]] int __sanitizer_get_ownership(const volatile void* block);
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_init();
-// NOLINTEND(*-reserved-identifier)
 
 namespace {
 
@@ -47,7 +45,6 @@ void forget(void* block) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 [[gnu::visibility("default")]] void* malloc(size_t size) noexcept { return noted(next<malloc>("malloc")(size), size); }
 
@@ -75,4 +72,3 @@ extern "C" {
   nextFree()(block);
 }
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -23,7 +23,7 @@ void handOverNvcc(std::span<char*> arguments) {
   std::string program(PATH_MAX, 0);
   if (launcher == nullptr || *launcher == 0 || readlink("/proc/self/exe", program.data(), program.size() - 1) < 0)
     return;
-  if (!std::string_view(program.c_str()).ends_with("/nvcc")) return;  // NOLINT(*-redundant-string-cstr)
+  if (!std::string_view(program.c_str()).ends_with("/nvcc")) return;
   setenv(run::kNvccVariable, program.c_str(), 1);
   std::string command = "nvcc";
   std::vector<char*> words{launcher, command.data()};
@@ -57,7 +57,6 @@ constinit std::atomic<int> quickStatus = -1;
 }  // namespace cudaemu::preload
 
 // These skip the exit handlers, but must not hide a finding. Python's worker processes end so.
-// NOLINTBEGIN(*-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 
 CUDAEMU_EXPORT void _exit(int status) {
   cudaemu::process::endProcess(cudaemu::device::concludeWithoutHandlers(status));
@@ -70,5 +69,3 @@ CUDAEMU_EXPORT void quick_exit(int status) noexcept {
   reinterpret_cast<void (*)(int)>(dlsym(RTLD_NEXT, "quick_exit"))(status);
   __builtin_unreachable();
 }
-
-// NOLINTEND(*-reserved-identifier, readability-inconsistent-declaration-parameter-name)

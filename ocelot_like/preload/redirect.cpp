@@ -16,7 +16,7 @@
 #include "ocelot_like/loader/elf_file.h"
 #include "ocelot_like/preload/libraries.h"
 
-extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start;  // NOLINT(*-reserved-identifier)
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start;
 
 namespace cudaemu::preload {
 namespace {
@@ -75,7 +75,7 @@ void redirectProgram() {
 }  // namespace cudaemu::preload
 
 /// Each library's `_init` calls this before its constructors, whether it was linked or opened later.
-CUDAEMU_EXPORT void __gmon_start__() {  // NOLINT(*-reserved-identifier)
+CUDAEMU_EXPORT void __gmon_start__() {
   Dl_info info;
   link_map* library = nullptr;
   const int error = errno;

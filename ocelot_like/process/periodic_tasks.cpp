@@ -40,7 +40,7 @@ PeriodicTasks::PeriodicTasks(const config::Configuration& configuration, Reporte
   const emulator::SignalsBlocked blocked;
   try {
     thread_ = std::thread([this] { run(); });
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): results and verdicts do not need it.
+  } catch (const std::system_error&) {  // Results and verdicts do not need it.
   }
 }
 
@@ -49,7 +49,7 @@ void PeriodicTasks::run() {
   for (std::unique_lock lock(mutex_); !wake_.wait_for(lock, run::kPollInterval, [&] { return stops_; });) {
     try {
       runOnce();
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next round tries again.
+    } catch (const std::bad_alloc&) {  // The next round tries again.
     }
   }
 }

@@ -42,8 +42,8 @@ analysis::debugger::Modules readProgram(const std::string& path) {
          file.starts_with(ELFMAG) ? loader::ptxInFile(std::move(file)) : std::vector<std::string>{}) {
       if (!loader::isDeviceRuntime(text)) modules.push_back(std::make_shared<const ptx::Module>(ptx::parse(text)));
     }
-  } catch (const config::Error&) {  // NOLINT(bugprone-empty-catch)
-  } catch (const ptx::Error&) {     // NOLINT(bugprone-empty-catch)
+  } catch (const config::Error&) {
+  } catch (const ptx::Error&) {
   }
   return modules;
 }

@@ -42,7 +42,7 @@ std::vector<std::string> configuredReports(const std::string& path) try {
     if (file == nullptr || !fs::is_regular_file(file, ignored)) continue;
     try {
       return reportsNamedIn(config::readFile(file, 16 << 20));
-    } catch (const config::Error&) {  // NOLINT(bugprone-empty-catch): the user is being told so.
+    } catch (const config::Error&) {  // The user is being told so.
     }
   }
   return {};

@@ -27,7 +27,6 @@ struct EntryPoint {
   int since;
 };
 
-// NOLINTNEXTLINE(*-avoid-c-arrays)
 constinit const EntryPoint kEntryPoints[] = {
 #define X(name, since) {#name, name, since},
 #define SAME(name, since, target) X(name, since)

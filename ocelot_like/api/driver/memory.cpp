@@ -241,7 +241,6 @@ CUresult cuMemcpy3DPeer(const CUDA_MEMCPY3D_PEER* pCopy) {
   });
 }
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 #define MEMSETS(bits)                                                                                                \
   CUresult cuMemsetD##bits##_v2(CUdeviceptr to, uint##bits##_t value, size_t count) {                                \
     return call([&] { fill(to, 0, value, count, 1); });                                                              \
@@ -259,7 +258,6 @@ CUresult cuMemcpy3DPeer(const CUDA_MEMCPY3D_PEER* pCopy) {
 MEMSETS(8)
 MEMSETS(16)
 MEMSETS(32)
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 CUresult cuTensorMapEncodeTiled(CUtensorMap* tensorMap, CUtensorMapDataType tensorDataType, cuuint32_t tensorRank,
                                 void* globalAddress, const cuuint64_t* globalDim, const cuuint64_t* globalStrides,

@@ -136,8 +136,6 @@ void wait(CUstream stream, CUdeviceptr address, uint64_t value, unsigned size, u
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-
 CUresult cuStreamWriteValue32_v2(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags) {
   return call([&] { write(stream, address, value, 4, flags); });
 }
@@ -191,5 +189,3 @@ CUresult cuCtxRecordEvent(CUcontext handle, CUevent eventHandle) {
     event->recorded = submitMarker(std::array{context.join()});
   });
 }
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -106,8 +106,6 @@ constexpr std::array kSwitches{
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-
 CUresult cuArray3DCreate_v2(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* p) {
   return call([&] {
     const cudaChannelFormatDesc channels = channelsOf(at(p).Format, at(p).NumChannels);
@@ -222,5 +220,3 @@ CUresult cuSurfObjectCreate(CUsurfObject* object, const CUDA_RESOURCE_DESC* sour
 CUresult cuSurfObjectGetResourceDesc(CUDA_RESOURCE_DESC* resource, CUsurfObject object) {
   return call([&] { at(resource) = convert(TextureObject::of(object, true).resource); });
 }
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

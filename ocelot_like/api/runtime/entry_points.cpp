@@ -26,7 +26,6 @@ struct EntryPoint {
   int (*function)();
 };
 
-// NOLINTNEXTLINE(*-avoid-c-arrays)
 constinit const EntryPoint kEntryPoints[] = {
 #define X(name, ...) {#name, name},
 #define THUNK X

@@ -88,7 +88,6 @@ Work changeFrom(cudaGraphNodeParams& p) {
 }  // namespace
 
 // A kind of node is added, changed in a graph and changed in an executable graph, all from the same arguments.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 #define NODE_KIND(Add, Set, work, ...)                                                                         \
   cudaError_t cudaGraphAdd##Add(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* dependencies, \
                                 size_t dependencyCount, __VA_ARGS__) {                                         \
@@ -115,7 +114,6 @@ NODE_KIND(HostNode, HostNodeSetParams, (hostFunction(at(p), Context::current()))
 NODE_KIND(EventRecordNode, EventRecordNodeSetEvent, (EventRecord{nodeEventOf(event)}), cudaEvent_t event)
 NODE_KIND(EventWaitNode, EventWaitNodeSetEvent, (EventWait{nodeEventOf(event)}), cudaEvent_t event)
 // clang-format on
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph, const cudaGraphNode_t* pDependencies,
                                   size_t numDependencies) {

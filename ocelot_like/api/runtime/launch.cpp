@@ -19,7 +19,6 @@ uint64_t volumeOf(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
 
 }  // namespace
 
-// NOLINTBEGIN(*-reserved-identifier)
 CUDAEMU_EXPORT unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t sharedBytes, cudaStream_t stream) {
   thisThread().configurations.push_back({grid, block, sharedBytes, stream});
   return 0;
@@ -40,7 +39,6 @@ CUDAEMU_EXPORT cudaError_t __cudaGetKernel(const void** handle, const void* host
   *handle = hostStub;
   return cudaSuccess;
 }
-// NOLINTEND(*-reserved-identifier)
 
 cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args, size_t sharedMem,
                              cudaStream_t stream) {

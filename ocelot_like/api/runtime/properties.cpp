@@ -17,7 +17,7 @@ namespace {
 struct Field {
   enum Kind : uint8_t { Int, Size, OnlyIn12, OnlyIn13 };
 
-  constexpr Field(cudaDeviceAttr which, Kind how = Int) : attribute(which), kind(how) {}  // NOLINT(*-explicit-*)
+  constexpr Field(cudaDeviceAttr which, Kind how = Int) : attribute(which), kind(how) {}
 
   cudaDeviceAttr attribute;
   Kind kind;
@@ -26,7 +26,7 @@ struct Field {
 #define A(name) cudaDevAttr##name
 /// What follows `totalGlobalMem`, in order.
 // clang-format off
-constexpr Field kFields[] = {  // NOLINT(*-avoid-c-arrays)
+constexpr Field kFields[] = {
     {A(MaxSharedMemoryPerBlock), Field::Size}, A(MaxRegistersPerBlock), A(WarpSize), {A(MaxPitch), Field::Size},
     A(MaxThreadsPerBlock), A(MaxBlockDimX), A(MaxBlockDimY), A(MaxBlockDimZ), A(MaxGridDimX), A(MaxGridDimY),
     A(MaxGridDimZ), {A(ClockRate), Field::OnlyIn12}, {A(TotalConstantMemory), Field::Size}, A(ComputeCapabilityMajor),

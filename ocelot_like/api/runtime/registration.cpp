@@ -24,7 +24,6 @@ std::unique_lock<std::mutex> lockUnlessForked() {
 
 }  // namespace
 
-// NOLINTBEGIN(*-reserved-identifier)
 CUDAEMU_EXPORT Module* __cudaRegisterFatBinary(const FatbinWrapper* wrapper) {
   std::vector<const void*> fatbins;
   for (size_t n = 0; wrapper->version == 2 && wrapper->parts != nullptr && wrapper->parts[n] != nullptr; ++n)
@@ -63,4 +62,3 @@ CUDAEMU_EXPORT void __cudaRegisterManagedVar(Module* module, void** hostPointer,
 CUDAEMU_EXPORT char __cudaInitModule(Module* module) {
   return call([&] { module->loadManagedVariables(); }) == cudaSuccess ? 1 : 0;
 }
-// NOLINTEND(*-reserved-identifier)

@@ -45,8 +45,6 @@ CopySide runOf(cudaArray_const_t handle, size_t x, size_t y, size_t count) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-
 cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) {
   return {x, y, z, w, kind};
 }
@@ -225,5 +223,3 @@ cudaError_t cudaGetTextureObjectResourceViewDesc(cudaResourceViewDesc* view, cud
     std::memcpy(&at(view), &*known, kViewBytes);
   });
 }
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

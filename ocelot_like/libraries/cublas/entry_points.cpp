@@ -26,7 +26,6 @@ namespace {
 namespace cudaemu::cublas {
 
 void intercept(loader::Export& function) {
-  // NOLINTNEXTLINE(*-avoid-c-arrays)
   static constinit const std::pair<std::string_view, int (*)()> kEntryPoints[] = {
 #define X(name, ...) {#name, name},
 #define ROUTINE X

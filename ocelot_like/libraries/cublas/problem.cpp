@@ -91,7 +91,7 @@ class Staging {
                      ? "The memory was freed before the call's turn came."
                      : fmt::format("The {}-byte range {}.", span, describePosition(*allocation, address, span));
     }
-    throw bug;  // NOLINT(*-exception-baseclass)
+    throw bug;
   }
 
   std::byte* touch(const Argument& argument, bool mustBeInitialised) {
