@@ -11,22 +11,26 @@ function(cudaemu_compile_by_folder target)
     set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${folder}_${batch})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  add_dependencies(${target} cudaemu_folder_order)
 endfunction()
 
-# Makes the static library cudaemu_NAME from the current folder, less the subfolders after EXCEPT.
-#
-# A layer's include path holds a link to its own folder only, so including a layer that it does not link fails.
+file(GLOB_RECURSE layered CONFIGURE_DEPENDS ptx/* emulator/* analysis/* ocelot_like/*)
+add_custom_command(
+  OUTPUT folder_order.stamp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_LIST_DIR}/FolderOrder.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch folder_order.stamp
+  DEPENDS ${layered} ${CMAKE_CURRENT_LIST_DIR}/FolderOrder.cmake
+  COMMENT "Checking the order of includes" VERBATIM)
+add_custom_target(cudaemu_folder_order DEPENDS folder_order.stamp)
+
+# Makes the static library cudaemu_NAME from the current folder, less the files that a pattern after EXCEPT matches.
 function(cudaemu_add_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" EXCEPT)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-  foreach(folder IN LISTS layer_EXCEPT)
-    list(FILTER sources EXCLUDE REGEX "^${folder}/")
+  foreach(pattern IN LISTS layer_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "^${pattern}(/|$)")
   endforeach()
   add_library(cudaemu_${name} STATIC ${sources})
   cudaemu_compile_by_folder(cudaemu_${name})
-
-  set(view ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${name} SYMBOLIC)
-  target_include_directories(cudaemu_${name} PUBLIC ${view})
+  target_include_directories(cudaemu_${name} PUBLIC ${PROJECT_SOURCE_DIR})
 endfunction()

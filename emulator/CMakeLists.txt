@@ -1,4 +1,4 @@
-cudaemu_add_layer(emulator EXCEPT instructions jit/llvm)
+cudaemu_add_layer(emulator EXCEPT "instructions/[^/]*cpp$" jit/llvm)
 target_link_libraries(cudaemu_emulator PUBLIC cudaemu_ptx Threads::Threads ${CMAKE_DL_LIBS})
 if(llvm_libraries)
   add_subdirectory(jit/llvm)
@@ -12,11 +12,22 @@ if(NOT CUDAEMU_SANITIZE)
 endif()
 file(GLOB instructions CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} instructions/*.cpp)
 
-# instructions/ is compiled once for each SIMD build. Each build becomes one object with one global symbol, or the
+# instructions/, less its subfolders, is compiled once for each SIMD build.
+# Each build becomes one object with one global symbol, or the
 # linker could give the rest of the program an AVX-512 copy of some inline function.
 set(builds portable ${CUDAEMU_SIMD_BUILDS})
 if(DEFINED CUDAEMU_ONLY_SIMD_BUILD) # A quicker build, for one machine.
   set(builds ${CUDAEMU_ONLY_SIMD_BUILD})
+endif()
+if(builds STREQUAL "native")
+  file(STRINGS /proc/cpuinfo features REGEX "^flags" LIMIT_COUNT 1)
+  if(features MATCHES "avx512vl")
+    set(builds avx512)
+  elseif(features MATCHES "avx2")
+    set(builds avx2)
+  else()
+    set(builds portable)
+  endif()
 endif()
 foreach(build IN LISTS builds)
   set(objects cudaemu_instructions_${build})
@@ -36,5 +47,5 @@ foreach(build IN LISTS builds)
     COMMAND_EXPAND_LISTS VERBATIM)
   target_sources(cudaemu_emulator PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${build}.o)
   string(TOUPPER ${build} upper)
-  set_property(SOURCE code/instruction_set.cpp APPEND PROPERTY COMPILE_DEFINITIONS CUDAEMU_HAS_${upper})
+  set_property(SOURCE execution/instruction_set.cpp APPEND PROPERTY COMPILE_DEFINITIONS CUDAEMU_HAS_${upper})
 endforeach()

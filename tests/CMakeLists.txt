@@ -63,6 +63,8 @@ if(CUDAEMU_INSTALL AND NOT CUDAEMU_SANITIZE)
   set_property(TEST install.subproject APPEND PROPERTY ENVIRONMENT_MODIFICATION XDG_CACHE_HOME=reset: PYTHONCOERCECLOCALE=set:0)
 endif()
 
+cudaemu_add_test(install.folder_order ${PROJECT_SOURCE_DIR}/.venv/bin/pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/install/test_folder_order.py)
+
 add_subdirectory(isa)
 if(CUDAEMU_SANITIZE MATCHES "fuzzer")
   add_subdirectory(fuzz)

@@ -35,7 +35,7 @@ bool addOnce(std::vector<std::string>& list, const std::string& entry) {
 }  // namespace
 
 Collector::Collector(Listener listener, const Policy& policy)
-    : listener_(std::move(listener)), witness_(policy.witness) {
+    : listener_(std::move(listener)), producer_(policy.producer) {
   report_.leastThatFails = policy.leastThatFails;
   for (const Suppression& rule : policy.suppressions) report_.suppressions[rule];
 }
@@ -43,7 +43,7 @@ Collector::Collector(Listener listener, const Policy& policy)
 void Collector::add(Finding finding) {
   std::unique_lock lock(mutex_);
   ++revision_;
-  if (witness_) finding.seenBy = {witness_()};
+  if (producer_) finding.seenBy = {producer_()};
   if (finding.isKnown()) return keepKnown(std::move(finding));
   // A launch may join what it sighted into fewer findings, so they are not matched by identity.
   std::erase_if(report_.provisional, [&](const Finding& sighted) {
@@ -87,7 +87,7 @@ void Collector::sight(Finding finding) {
   if (finding.isKnown()) return;
   {
     const std::scoped_lock lock(mutex_);
-    if (witness_) finding.seenBy = {witness_()};
+    if (producer_) finding.seenBy = {producer_()};
     if (report_.hides(finding) || hasCause(finding, std::views::values(hiddenRaces_))) return;
     const std::string identity = finding.identity();
     if (report_.findings.size() + report_.provisional.size() < kMostFindings && !kept_.contains(identity) &&
@@ -110,7 +110,7 @@ void Collector::settle() {
 void Collector::addIncomplete(std::string reason) {
   const std::scoped_lock lock(mutex_);
   ++revision_;
-  if (report_.suppress(reason, witness_ ? witness_().test : "")) return;
+  if (report_.suppress(reason, producer_ ? producer_().test : "")) return;
   if (recentIncomplete_.size() < kMostFindings) addOnce(recentIncomplete_, reason);
   if (report_.incomplete.size() >= kMostFindings) return noteLimit("reasons to be incomplete");
   keepIncomplete(reason);

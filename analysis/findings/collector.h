@@ -22,7 +22,7 @@ class Collector {
   struct Policy {
     Severity leastThatFails = Severity::Error;
     std::vector<Suppression> suppressions{};
-    std::function<Witness()> witness{};
+    std::function<Producer()> producer{};
   };
 
   Collector() = default;
@@ -56,7 +56,7 @@ class Collector {
   void noteLimit(std::string_view what);
 
   Listener listener_;
-  std::function<Witness()> witness_;
+  std::function<Producer()> producer_;
   std::function<void(const Finding&)> watcher_;
   mutable std::mutex mutex_;
   Report report_;

@@ -30,8 +30,8 @@ std::string Finding::identity() const {
 
 void Finding::addSightings(const Finding& same) {
   count += same.count;
-  for (const Witness& witness : same.seenBy) {
-    if (seenBy.size() < kMostWitnesses) seenBy.insert(witness);
+  for (const Producer& producer : same.seenBy) {
+    if (seenBy.size() < kMostProducers) seenBy.insert(producer);
   }
 }
 

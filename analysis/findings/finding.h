@@ -53,16 +53,16 @@ struct FindingSite {
 };
 
 /// A process, and the test that it was running. It has no process id, so that a run repeats exactly.
-struct Witness {
+struct Producer {
   std::string test{};
   std::string command{};
   std::string host{};
   std::optional<uint32_t> rank{};  ///< Under MPI or Slurm.
 
-  auto operator<=>(const Witness&) const = default;
+  auto operator<=>(const Producer&) const = default;
 };
 
-inline constexpr size_t kMostWitnesses = 1000;
+inline constexpr size_t kMostProducers = 1000;
 
 /// One bug. Text, JSON and every other report are views of this.
 struct Finding {
@@ -75,13 +75,13 @@ struct Finding {
   std::string hint{};
   uint64_t count = 1;
   std::optional<MemoryObject> memory{};
-  std::set<Witness> seenBy{};
+  std::set<Producer> seenBy{};
   /// Why it is a library's own doing, in a correct program. Such a *known* finding fails nothing.
   std::string knownReason{};
 
   /// Equal for sightings of one bug, whichever thread, launch or process had them.
   std::string identity() const;
-  /// Adds the count and the witnesses of another with its identity.
+  /// Adds the count and the producers of another with its identity.
   void addSightings(const Finding& same);
   bool isRace() const { return kind.ends_with("-race"); }
   bool isKnown() const { return !knownReason.empty(); }

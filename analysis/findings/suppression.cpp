@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "analysis/source/names.h"
+#include "analysis/common/names.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -34,7 +34,7 @@ bool hasFrame(const Finding& finding, auto predicate) {
 bool Suppression::hides(const Finding& finding) const {
   const auto isFunction = [&](const StackFrame& frame) { return fits(function, frame.function); };
   const auto isFile = [&](const StackFrame& frame) { return fitsPath(file, frame.file); };
-  const auto isTest = [&](const Witness& witness) { return !witness.test.empty() && fits(test, witness.test); };
+  const auto isTest = [&](const Producer& producer) { return !producer.test.empty() && fits(test, producer.test); };
   return fits(kind, finding.kind) && fits(message, finding.message) &&
          (fits(kernel, finding.kernel) || fits(kernel, functionName(finding.kernel))) &&
          (function.empty() || hasFrame(finding, isFunction)) && (file.empty() || hasFrame(finding, isFile)) &&

@@ -6,7 +6,7 @@
 #include <boost/locale/utf.hpp>
 #include <utility>
 
-#include "analysis/source/names.h"
+#include "analysis/common/names.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -64,10 +64,10 @@ std::string toText(const Coordinates& coordinates) {
   return fmt::format("({},{},{})", coordinates[0], coordinates[1], coordinates[2]);
 }
 
-std::string toText(const Witness& witness) {
-  std::string process = witness.command;
-  if (witness.rank) process = fmt::format("rank {} of {} on {}", *witness.rank, process, witness.host);
-  return witness.test.empty() ? process : fmt::format("test {} ({})", witness.test, process);
+std::string toText(const Producer& producer) {
+  std::string process = producer.command;
+  if (producer.rank) process = fmt::format("rank {} of {} on {}", *producer.rank, process, producer.host);
+  return producer.test.empty() ? process : fmt::format("test {} ({})", producer.test, process);
 }
 
 }  // namespace cudaemu::analysis

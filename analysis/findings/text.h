@@ -16,7 +16,7 @@ std::string toText(const Coordinates& coordinates);
 std::string placeOf(const StackFrame& frame);
 
 /// "test Scan.Large (./tests)", "rank 2 of ./solver on node7"
-std::string toText(const Witness& witness);
+std::string toText(const Producer& producer);
 
 /// The frames from the first that is the user's own, rather than a toolkit header's.
 Stack shownFrames(const Stack& stack);

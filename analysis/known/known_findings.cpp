@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "analysis/races/race_log.h"
-#include "analysis/source/names.h"
-#include "emulator/execution/launch.h"
+#include "analysis/common/names.h"
+#include "analysis/shadow/record.h"
+#include "emulator/tool/launch.h"
 
 namespace cudaemu::analysis {
 
@@ -53,25 +53,41 @@ bool lacksOnlyWarpSync(const Race& race, const Launch& launch) {
   return isInOneWarp(race, launch) || race.isKnownInWarp;
 }
 
-/// A block learns where to write only from the blocks before it, once they have loaded their tiles.
-bool overwritesEarlierTile(const Race& race, const Launch& /*launch*/) {
-  return race.earlier.block < race.later.block && !race.earlier.traits.writes && race.later.traits.writes;
+/// Whether any of an iterator's words points into the memory. A zip iterator has several pointers.
+bool pointsInto(const Launch& launch, size_t parameter, const emulator::Allocation& memory) {
+  const std::vector<emulator::Extent>& all = launch.kernel().parameters();
+  for (size_t at = 0; parameter < all.size() && at + sizeof(uint64_t) <= all[parameter].size; at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, &launch.config().parameters[all[parameter].begin + at], sizeof word);
+    if (word - memory.base <= memory.size) return true;
+  }
+  return false;
+}
+
+/// A block learns where to write only from the blocks before it, once they have loaded their tiles. A race on any other
+/// memory than that of the parameter `Output` is the user's, in a predicate or an iterator.
+template <size_t Output>
+bool overwritesEarlierTile(const Race& race, const Launch& launch) {
+  return race.earlier.block < race.later.block && !race.earlier.traits.writes && race.later.traits.writes &&
+         pointsInto(launch, Output, *race.line.allocation);
 }
 
 /// An iterator may have padding, so only the pointer at its start is compared.
 bool areSameIterator(const Launch& launch, size_t first, size_t second) {
   const std::vector<emulator::Extent>& all = launch.kernel().parameters();
   return second < all.size() && all[first].size == all[second].size &&
-         std::memcmp(launch.parameters() + all[first].begin, launch.parameters() + all[second].begin,
+         std::memcmp(launch.config().parameters.data() + all[first].begin,
+                     launch.config().parameters.data() + all[second].begin,
                      std::min<size_t>(all[first].size, sizeof(void*))) == 0;
 }
 
 bool compactsItemsInPlace(const Race& race, const Launch& launch) {
-  return overwritesEarlierTile(race, launch) && areSameIterator(launch, 0, 1);
+  return overwritesEarlierTile<1>(race, launch) && areSameIterator(launch, 0, 1);
 }
 
 bool compactsPairsInPlace(const Race& race, const Launch& launch) {
-  return overwritesEarlierTile(race, launch) && areSameIterator(launch, 0, 2) && areSameIterator(launch, 1, 3);
+  return (overwritesEarlierTile<2>(race, launch) || overwritesEarlierTile<3>(race, launch)) &&
+         areSameIterator(launch, 0, 2) && areSameIterator(launch, 1, 3);
 }
 
 /// An unwritten input keeps its origin in global memory.
@@ -86,7 +102,7 @@ const std::vector<KnownFinding>& table() {
                  "warp wait for each other there at a shuffle or a vote, which the model does not count."},
       {.kind = "global-race",
        .kernels = {"void cub::*::DeviceSelectSweepKernel<*SelectImpl)1>(*"},  // SelectPotentiallyInPlace
-       .race = overwritesEarlierTile,
+       .race = overwritesEarlierTile<2>,
        .reason =
            "CUB selects in place, as for thrust::remove_if. A block overwrites an earlier block's input only after "
            "that block has loaded it and published its count, though with no fence."},

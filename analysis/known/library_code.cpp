@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "emulator/execution/launch.h"
-#include "ptx/cfg.h"
+#include "emulator/tool/launch.h"
+#include "ptx/ir/cfg.h"
 
 namespace cudaemu::analysis {
 namespace {

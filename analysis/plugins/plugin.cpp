@@ -7,16 +7,15 @@
 #include <algorithm>
 #include <atomic>
 
-#include "analysis/per_program.h"
+#include "analysis/common/names.h"
+#include "analysis/common/per_program.h"
 #include "analysis/plugins/library.h"
-#include "analysis/source/names.h"
 #include "analysis/source/registers.h"
 #include "analysis/source/sites.h"
-#include "emulator/code/image.h"
-#include "emulator/execution/inspect.h"
-#include "emulator/execution/launch.h"
-#include "emulator/execution/region.h"
-#include "ptx/printer.h"
+#include "emulator/tool/code.h"
+#include "emulator/tool/launch.h"
+#include "emulator/tool/views.h"
+#include "ptx/ir/printer.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -24,7 +23,7 @@ namespace {
 using emulator::kWarpSize;
 using emulator::Launch;
 using emulator::Site;
-using emulator::Warp;
+using emulator::WarpView;
 
 static_assert(CUDAEMU_READS_MEMORY == ptx::kReads && CUDAEMU_WRITES_MEMORY == ptx::kWrites &&
               CUDAEMU_JUMPS == ptx::kJumps);
@@ -181,9 +180,9 @@ class PluginLaunch final : public emulator::LaunchObserver, public cudaemu_launc
 };
 
 struct PluginWarp : cudaemu_warp {
-  PluginWarp(const PluginLaunch& owner, const Warp& running, const Site& at, emulator::Mask chosen)
+  PluginWarp(const PluginLaunch& owner, const WarpView& running, const Site& at, emulator::Mask chosen)
       : cudaemu_warp{&owner, owner.instructions[at.id], {}, running.index, running.active, chosen},
-        warp(const_cast<Warp&>(running)),
+        warp(const_cast<WarpView&>(running)),
         site(at) {
     std::ranges::copy(coordinatesOf(running.block.index()), block);
   }
@@ -191,7 +190,7 @@ struct PluginWarp : cudaemu_warp {
   static const PluginWarp& of(const cudaemu_warp* given) { return *static_cast<const PluginWarp*>(given); }
   const PluginLaunch& owner() const { return *static_cast<const PluginLaunch*>(launch); }
 
-  Warp& warp;
+  WarpView& warp;
   const Site& site;
 };
 
@@ -199,13 +198,13 @@ class PluginBlock final : public emulator::BlockObserver {
  public:
   explicit PluginBlock(const PluginLaunch& launch) : launch_(launch), plugin_(launch.plugin) {}
 
-  Verdict onInstruction(Warp& warp, const Site& site) override {
+  Verdict onInstruction(WarpView& warp, const Site& site) override {
     const PluginWarp told(launch_, warp, site, emulator::executingLanes(warp, *site.instruction));
     plugin_.call(plugin_.callbacks.on_instruction, &told);
     return Verdict::Proceed;
   }
 
-  void beforeAccess(const Warp& warp, const emulator::Access& access) override {
+  void beforeAccess(const WarpView& warp, const emulator::Access& access) override {
     const bool isConstant = access.allocation != nullptr && access.allocation->kind == emulator::MemoryKind::Constant;
     cudaemu_access described{isConstant ? uint32_t{CUDAEMU_CONSTANT} : static_cast<uint32_t>(access.place),
                              static_cast<uint32_t>(access.kind),
@@ -239,7 +238,7 @@ int readRegister(const cudaemu_warp* given, const char* name, uint64_t* values) 
 }
 
 int readMemory(const cudaemu_warp* given, uint32_t lane, uint64_t address, void* bytes, size_t size) {
-  return lane < kWarpSize && emulator::peek(PluginWarp::of(given).warp, lane, address, bytes, size) ? 1 : 0;
+  return lane < kWarpSize && PluginWarp::of(given).warp.peek(lane, address, bytes, size) ? 1 : 0;
 }
 
 void reportLane(const cudaemu_warp* given, uint32_t lane, int severity, const char* kind, const char* message) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/findings/collector.h"
-#include "emulator/tool.h"
+#include "emulator/tool/tool.h"
 
 namespace cudaemu::analysis {
 

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <chrono>
 
-#include "analysis/per_program.h"
+#include "analysis/common/names.h"
+#include "analysis/common/per_program.h"
 #include "analysis/profile/requests.h"
-#include "analysis/source/names.h"
 #include "analysis/source/sites.h"
-#include "emulator/execution/block.h"
-#include "emulator/execution/launch.h"
-#include "emulator/memory/allocation.h"
+#include "emulator/tool/launch.h"
+#include "emulator/tool/memory.h"
+#include "emulator/tool/views.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -184,7 +184,7 @@ struct BlockCounts {
     uint64_t atomics = 0;
   };
 
-  const emulator::Block* place = nullptr;
+  const emulator::BlockView* place = nullptr;
   uint64_t blocks = 0;
   std::vector<Accessor> accessors;
 };
@@ -193,13 +193,13 @@ class BlockProfiler final : public emulator::BlockObserver {
  public:
   BlockProfiler(const KernelFacts& facts, BlockCounts& counts) : facts_(facts), counts_(counts) {}
 
-  void onStart(const emulator::Block& block) override {
+  void onStart(const emulator::BlockView& block) override {
     counts_.place = &block;
     ++counts_.blocks;
   }
-  void onEnd(const emulator::Block& /*block*/) override { closeRequest(); }
+  void onEnd(const emulator::BlockView& /*block*/) override { closeRequest(); }
 
-  void onAccesses(const emulator::Block& /*block*/, std::span<const Access> log, bool /*closesInterval*/) override {
+  void onAccesses(const emulator::BlockView& /*block*/, std::span<const Access> log, bool /*closesInterval*/) override {
     for (const Access& access : log) {
       const KernelFacts::SiteFacts& site = facts_.sites[access.site->id];
       if (!site.isLogged) continue;
@@ -280,7 +280,7 @@ class LaunchProfiler final : public emulator::LaunchObserver {
   }
 
   /// The run that a fault cuts short never reaches its tally. A stalled warp stands between runs.
-  void onFault(const emulator::Warp& warp, const emulator::Fault& fault) override {
+  void onFault(const emulator::WarpView& warp, const emulator::Fault& fault) override {
     const bool isStall = fault.kind == emulator::FaultKind::Deadlock || fault.kind == emulator::FaultKind::Timeout;
     if (!endsLaunch(fault.kind) || isStall || fault.site == nullptr || fault.site->isTallied()) return;
     const std::scoped_lock lock(mutex_);

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "analysis/findings/collector.h"
-#include "emulator/tool.h"
+#include "emulator/tool/tool.h"
 
 namespace cudaemu::analysis {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "emulator/memory/windows.h"
+#include "emulator/tool/memory.h"
 
 namespace cudaemu::analysis {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "emulator/lanes.h"
+#include "emulator/tool/tool.h"
 
 // What one warp's request costs a GPU's memory system. A lane's `size` bytes are aligned, and 16 at most.
 

@@ -77,7 +77,7 @@ std::string findingView(const Report& report, const Finding& finding, size_t num
   if (!finding.hint.empty()) html += fmt::format(R"(<p class="hint"><b>Hint:</b> {}</p>)", escaped(finding.hint));
   html += fmt::format("<details{}><summary>Seen {}</summary><ul>",
                       finding.seenBy.size() > kMostShownOpen ? "" : " open", counted(finding.count, "time"));
-  for (const Witness& witness : finding.seenBy) html += element("li", toText(witness));
+  for (const Producer& producer : finding.seenBy) html += element("li", toText(producer));
   html += "</ul></details></div><div>";
   for (const FindingSite& site : finding.sites) html += siteView(report, finding, site);
   return html + "</div></div></article>\n";

@@ -3,7 +3,7 @@
 #include <boost/describe.hpp>
 #include <boost/json.hpp>
 
-#include "analysis/json_text.h"
+#include "analysis/common/json_text.h"
 
 namespace cudaemu::analysis {
 
@@ -51,7 +51,7 @@ Severity severityOf(const json::value& name) { return name == "warning" ? Severi
 
 BOOST_DESCRIBE_STRUCT(StackFrame, (), (function, file, line))
 BOOST_DESCRIBE_STRUCT(TouchedBytes, (), (offset, size, thread))
-BOOST_DESCRIBE_STRUCT(Witness, (), (command, host, rank, test))
+BOOST_DESCRIBE_STRUCT(Producer, (), (command, host, rank, test))
 BOOST_DESCRIBE_STRUCT(FindingSite, (), (role, action, instruction, block, thread, stack, touched))
 BOOST_DESCRIBE_STRUCT(MemoryObject, (), (name, size))
 BOOST_DESCRIBE_STRUCT(SourceLine, (), (file, line))
@@ -83,14 +83,14 @@ TouchedBytes tag_invoke(json::value_to_tag<TouchedBytes> /*tag*/, const json::va
   return readMembers<TouchedBytes>(value);
 }
 
-void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Witness& witness) {
-  value = {{"command", witness.command}, {"host", witness.host}};
-  write(value, "rank", witness.rank);
-  write(value, "test", witness.test);
+void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Producer& producer) {
+  value = {{"command", producer.command}, {"host", producer.host}};
+  write(value, "rank", producer.rank);
+  write(value, "test", producer.test);
 }
 
-Witness tag_invoke(json::value_to_tag<Witness> /*tag*/, const json::value& value) {
-  return readMembers<Witness>(value);
+Producer tag_invoke(json::value_to_tag<Producer> /*tag*/, const json::value& value) {
+  return readMembers<Producer>(value);
 }
 
 void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Suppression& rule) {
@@ -130,9 +130,9 @@ Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value
   read(value, "sites", finding.sites);
   read(value, "memory", finding.memory);
   read(value, "reason", finding.knownReason);
-  std::vector<Witness> witnesses;
-  read(value, "seenBy", witnesses);
-  finding.seenBy = {witnesses.begin(), witnesses.end()};
+  std::vector<Producer> producers;
+  read(value, "seenBy", producers);
+  finding.seenBy = {producers.begin(), producers.end()};
   return finding;
 }
 

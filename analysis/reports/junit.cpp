@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "analysis/common/names.h"
 #include "analysis/reports/formats.h"
 #include "analysis/reports/markup.h"
 #include "analysis/reports/sources.h"
 #include "analysis/reports/text.h"
-#include "analysis/source/names.h"
 
 namespace cudaemu::analysis {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <boost/json/value.hpp>
 
+#include "analysis/common/json_text.h"
 #include "analysis/findings/text.h"
-#include "analysis/json_text.h"
 #include "analysis/reports/formats.h"
 #include "analysis/reports/sources.h"
 #include "analysis/reports/text.h"
@@ -117,8 +117,8 @@ json::object result(const Report& report, const Finding& finding) {
   lines.insert(lines.end(), finding.notes.begin(), finding.notes.end());
   if (finding.isKnown()) lines.push_back("Known: " + finding.knownReason);
   if (!finding.hint.empty()) lines.push_back("Hint: " + finding.hint);
-  json::array witnesses;
-  for (const Witness& witness : finding.seenBy) witnesses.emplace_back(toText(witness));
+  json::array producers;
+  for (const Producer& producer : finding.seenBy) producers.emplace_back(toText(producer));
   const char* level = finding.severity == Severity::Error ? "error" : "warning";
   return {{"ruleId", finding.kind},
           {"level", finding.isKnown() ? "note" : level},
@@ -127,7 +127,7 @@ json::object result(const Report& report, const Finding& finding) {
           {"relatedLocations", related},
           {"stacks", stacks},
           {"occurrenceCount", std::max<uint64_t>(finding.count, 1)},
-          {"properties", json::object{{"kernel", finding.kernel}, {"seenBy", witnesses}}}};
+          {"properties", json::object{{"kernel", finding.kernel}, {"seenBy", producers}}}};
 }
 
 json::object rule(const std::string& kind) {

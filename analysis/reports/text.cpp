@@ -72,11 +72,11 @@ std::string hostSite(const FindingSite& site, const TextStyle& style) {
                      printable(frame.function));
 }
 
-std::string witnesses(const Finding& finding) {
+std::string producers(const Finding& finding) {
   std::string text;
   size_t named = 0;
-  for (const Witness& witness : finding.seenBy) {
-    if (named++ < kMostNamed) text += (text.empty() ? "hit by " : "; ") + printable(toText(witness));
+  for (const Producer& producer : finding.seenBy) {
+    if (named++ < kMostNamed) text += (text.empty() ? "hit by " : "; ") + printable(toText(producer));
   }
   return named > kMostNamed ? fmt::format("{}; and {} more", text, named - kMostNamed) : text;
 }
@@ -105,7 +105,7 @@ std::string toText(const Finding& finding, const TextStyle& style) {
   }
   // Ranks share one terminal, so each says which it is.
   if (!finding.seenBy.empty() && (style.report != nullptr || finding.seenBy.begin()->rank))
-    lines.push_back(witnesses(finding));
+    lines.push_back(producers(finding));
   if (finding.isKnown()) lines.push_back(paint(style, kHint, "reason: " + finding.knownReason));
   if (!finding.hint.empty()) lines.push_back(paint(style, kHint, "hint: " + finding.hint));
   std::string text = fmt::format("cudaemu: {}\n{}", headline(finding, style), deviceSites(finding, style));
@@ -116,7 +116,7 @@ std::string toText(const Finding& finding, const TextStyle& style) {
 std::string toBriefText(const Finding& finding, const TextStyle& style) {
   const StackFrame frame = mainFrame(finding);
   return fmt::format("  {}{}\n    {}\n", frame.file.empty() ? "" : paint(style, kPlace, placeOf(frame)) + ": ",
-                     headline(finding, style), witnesses(finding));
+                     headline(finding, style), producers(finding));
 }
 
 std::string summarise(const Report& report) {

@@ -8,7 +8,7 @@
 #include <map>
 #include <mutex>
 
-#include "analysis/source/names.h"
+#include "analysis/common/names.h"
 #include "analysis/source/sites.h"
 
 namespace cudaemu::analysis {

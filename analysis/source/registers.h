@@ -3,7 +3,7 @@
 #include <charconv>
 #include <optional>
 
-#include "ptx/ir.h"
+#include "ptx/ir/ir.h"
 
 namespace cudaemu::analysis {
 

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/text.h"
-#include "analysis/source/names.h"
-#include "emulator/code/image.h"
-#include "emulator/execution/block.h"
-#include "emulator/execution/launch.h"
-#include "emulator/memory/allocation.h"
-#include "ptx/printer.h"
+#include "emulator/tool/code.h"
+#include "emulator/tool/launch.h"
+#include "emulator/tool/memory.h"
+#include "emulator/tool/views.h"
+#include "ptx/ir/printer.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -33,13 +33,12 @@ void appendFrames(Stack& stack, const ptx::Module& module, const emulator::Site&
 
 }  // namespace
 
-DevicePoint pointOf(const emulator::Warp& warp, const emulator::Site& site, unsigned lane) {
+DevicePoint pointOf(const emulator::WarpView& warp, const emulator::Site& site, unsigned lane) {
   return {&site, warp.frame().path, warp.block.index(), warp.index * emulator::kWarpSize + lane};
 }
 
-DevicePoint pointOf(const emulator::Warp& warp, const emulator::Split& split) {
-  const bool isParked = split.state != emulator::Split::State::Ready && split.state != emulator::Split::State::Yielded;
-  return {split.op[isParked ? -1 : 0].site, split.frame->path, warp.block.index(),
+DevicePoint pointOf(const emulator::WarpView& warp, const emulator::Split& split) {
+  return {&split.site(), split.frame->path, warp.block.index(),
           warp.index * emulator::kWarpSize + emulator::firstLane(split.lanes)};
 }
 

@@ -1,15 +1,11 @@
 #pragma once
 
 #include "analysis/findings/finding.h"
-#include "emulator/host_stack.h"
-#include "emulator/tool.h"
+#include "emulator/tool/memory.h"
+#include "emulator/tool/tool.h"
+#include "emulator/tool/views.h"
 
 // From the emulator's view of a place to the user's.
-
-namespace cudaemu::emulator {
-struct Origin;
-struct Split;
-}  // namespace cudaemu::emulator
 
 namespace cudaemu::analysis {
 
@@ -21,9 +17,9 @@ struct DevicePoint {
   unsigned thread = 0;  ///< Linear, within the block.
 };
 
-DevicePoint pointOf(const emulator::Warp& warp, const emulator::Site& site, unsigned lane);
+DevicePoint pointOf(const emulator::WarpView& warp, const emulator::Site& site, unsigned lane);
 /// The first lane of a split, at the instruction where it is parked or that it runs next.
-DevicePoint pointOf(const emulator::Warp& warp, const emulator::Split& split);
+DevicePoint pointOf(const emulator::WarpView& warp, const emulator::Split& split);
 Coordinates coordinatesOf(emulator::Dim3 index);
 
 Stack deviceStack(const emulator::Kernel& kernel, const emulator::Site& site, const emulator::CallPath* path);

@@ -11,7 +11,7 @@
 #include <system_error>
 #include <vector>
 
-#include "emulator/per_thread.h"
+#include "emulator/tool/host.h"
 
 namespace cudaemu::analysis::traces {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "analysis/source/sites.h"
-#include "emulator/code/image.h"
-#include "ptx/cfg.h"
+#include "emulator/tool/code.h"
+#include "ptx/ir/cfg.h"
 
 namespace cudaemu::analysis::traces {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "analysis/traces/opcodes.h"
-#include "emulator/code/program.h"
+#include "emulator/tool/code.h"
 
 // All that a trace says about a kernel's instructions and that is known before it runs.
 

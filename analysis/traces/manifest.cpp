@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "analysis/json_text.h"
+#include "analysis/common/json_text.h"
 #include "analysis/traces/files.h"
 
 namespace cudaemu::analysis::traces {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "ptx/ir.h"
+#include "ptx/ir/ir.h"
 
 // Which of the simulators' opcodes stands for a PTX instruction. They are paired by functional unit.
 

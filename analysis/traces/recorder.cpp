@@ -3,19 +3,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "emulator/execution/block.h"
-#include "emulator/execution/inspect.h"
-#include "emulator/execution/launch.h"
-#include "emulator/memory/allocation.h"
+#include "emulator/tool/launch.h"
+#include "emulator/tool/memory.h"
+#include "emulator/tool/views.h"
 
 namespace cudaemu::analysis::traces {
 namespace {
 
 using emulator::Access;
-using emulator::Block;
+using emulator::BlockView;
 using emulator::LanesOf;
 using emulator::Place;
-using emulator::Warp;
+using emulator::WarpView;
 using Role = Step::Role;
 
 constexpr uint32_t kWidestAccess = 16;
@@ -52,7 +51,7 @@ class Recorder final : public emulator::BlockObserver {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder() override { bufferedWarps_ -= exits_.size(); }
 
-  void onStart(const Block& block) override {
+  void onStart(const BlockView& block) override {
     const uint64_t number = block.launch.config().grid.linear(block.index());
     isOpen_ = isRecording_ = number < recording_.blockLimit && !recording_.isFull();
     if (!isOpen_) return;
@@ -63,14 +62,14 @@ class Recorder final : public emulator::BlockObserver {
     std::ranges::fill(arrivals_, Arrival{});
   }
 
-  void onEnd(const Block& block) override {
+  void onEnd(const BlockView& block) override {
     if (!isOpen_) return;
     writeRequest();
     if (block.liveWarps() != 0) recording_.hasLiveLanes = true;
     if (!recording_.hasFailed) attempt([&] { writer_.finish(exits_); });
   }
 
-  Verdict onInstruction(Warp& warp, const emulator::Site& site) override {
+  Verdict onInstruction(WarpView& warp, const emulator::Site& site) override {
     if (!isRecording_) return Verdict::Proceed;
     writeRequest();
     const Step& step = steps_[site.id];
@@ -92,7 +91,7 @@ class Recorder final : public emulator::BlockObserver {
   }
 
   /// Lanes that reach a barrier apart still pass it once, so its record waits until then.
-  void onSynchronise(const Block& /*block*/, const emulator::Synchronisation& event) override {
+  void onSynchronise(const BlockView& /*block*/, const emulator::Synchronisation& event) override {
     if (!isRecording_ || event.kind != emulator::Synchronisation::Kind::BarrierOpen) return;
     writeRequest();
     for (const unsigned warp : LanesOf{event.warps}) {
@@ -102,7 +101,7 @@ class Recorder final : public emulator::BlockObserver {
   }
 
   /// The parts of an access are put together again. An instruction that makes several has a record for each.
-  void beforeAccess(const Warp& warp, const Access& access) override {
+  void beforeAccess(const WarpView& warp, const Access& access) override {
     if (!isRecording_) return;
     const Step& step = steps_[access.site->id];
     const Form& form = step.others[static_cast<size_t>(spaceOf(access))];
@@ -168,7 +167,7 @@ class Recorder final : public emulator::BlockObserver {
   }
 
   /// A bulk copy is written as if the warp's live lanes shared it.
-  void writeInPieces(const Warp& warp, const Form& form, const Access& access) {
+  void writeInPieces(const WarpView& warp, const Form& form, const Access& access) {
     writeRequest();
     for (const unsigned owner : LanesOf{access.lanes}) {
       for (uint32_t done = 0; done < access.size;) {

@@ -8,14 +8,14 @@
 #include <set>
 #include <utility>
 
-#include "analysis/pattern.h"
-#include "analysis/per_program.h"
-#include "analysis/source/names.h"
+#include "analysis/common/names.h"
+#include "analysis/common/per_program.h"
+#include "analysis/common/regex.h"
 #include "analysis/traces/manifest.h"
 #include "analysis/traces/recorder.h"
-#include "emulator/execution/launch.h"
-#include "emulator/memory/allocation.h"
-#include "emulator/scheduling/computation.h"
+#include "emulator/tool/launch.h"
+#include "emulator/tool/memory.h"
+#include "emulator/tool/operations.h"
 
 namespace cudaemu::analysis::traces {
 namespace {
@@ -185,7 +185,7 @@ class Tracer final : public emulator::Tool {
 
   const std::atomic<bool>& isOn_;
   Collector& collector_;
-  const Pattern kernels_;
+  const Regex kernels_;
   std::mutex mutex_;
   std::optional<TraceFolder> folder_;
   Manifest rest_;

@@ -18,7 +18,7 @@ struct Resources {
 struct TracerOptions {
   std::string folder;
   std::vector<std::string> command;  ///< The program and its arguments.
-  std::string kernels;               ///< A valid `Pattern`, sought in the demangled signature.
+  std::string kernels;               ///< A valid `Regex`, sought in the demangled signature.
   /// These count the launches of those kernels, from 1. Here and below, 0 is no limit.
   uint64_t firstLaunch = 1;
   uint64_t lastLaunch = 0;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "emulator/tool.h"
+#include "emulator/tool/tool.h"
 
 namespace cudaemu::emulator {
 

@@ -2,10 +2,11 @@
 
 #include <utility>
 
-#include "emulator/definedness/undefined_values.h"
-#include "emulator/device.h"
-#include "emulator/execution/launch.h"
-#include "emulator/execution/supervisor.h"
+#include "emulator/execution/cluster.h"
+#include "emulator/execution/definedness/undefined_values.h"
+#include "emulator/execution/grid.h"
+#include "emulator/program/device.h"
+#include "emulator/tool/views.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -13,30 +14,24 @@ namespace {
 /// Deeper calls share their middle frames, or a recursion could make more paths than there is memory for.
 constexpr unsigned kMaxPathDepth = 12;
 
-Mask lowLanes(uint64_t count) { return count >= kWarpSize ? kAllLanes : laneBit(static_cast<unsigned>(count)) - 1; }
-
 }  // namespace
 
-Block::Block(Launch& owner, Cluster& group, unsigned rankInCluster)
-    : launch(owner),
+Block::Block(Grid& owner, Cluster& group, unsigned rankInCluster)
+    : BlockView(owner, group, rankInCluster),
+      grid(owner),
       cluster(group),
       memory(owner.device().machine.memory),
-      sharedExtents(owner.sharedExtents()),
-      rank(rankInCluster),
-      shared_(owner.kernel().shared().dynamicBegin() + owner.config().dynamicSharedBytes + kRowSlack) {
+      sharedExtents(owner.constants().sharedExtents()) {
+  shared_.grow(launch.kernel().shared().dynamicBegin() + launch.config().dynamicSharedBytes + kRowSlack);
   warps_.reserve(launch.warpsPerBlock());
-  for (unsigned n = 0; n < launch.warpsPerBlock(); ++n) warps_.emplace_back(*this, n);
+  for (unsigned n = 0; n < launch.warpsPerBlock(); ++n) warpViews_.push_back(&warps_.emplace_back(*this, n));
   for (const auto& watcher : launch.observers()) {
     if (observers_.emplace_back(watcher->observeBlocks()))
       observed_ |= laneBit(static_cast<unsigned>(observers_.size() - 1));
   }
   if (launch.program().loggers != 0) log_.reserve();
   tallies.resize(launch.program().tallies);
-  if (launch.engine() != nullptr) engine_ = launch.engine()->attach(*this);
-}
-
-Mask Block::initialLanes(unsigned warp) const {
-  return lowLanes(launch.config().block.volume() - uint64_t{warp} * kWarpSize);
+  if (grid.engine() != nullptr) engine_ = grid.engine()->attach(*this);
 }
 
 void Block::start(Dim3 position) {
@@ -51,7 +46,7 @@ void Block::start(Dim3 position) {
   for (const unsigned id : LanesOf{std::exchange(barriersInUse_, 0)}) barriers_[id] = {};
   warpgroups.clear();
   if (launch.device().machine.seed != 0)
-    firstWarp_ = static_cast<unsigned>(launch.shuffle(launch.config().grid.linear(position)) % warps_.size());
+    firstWarp_ = static_cast<unsigned>(grid.shuffle(launch.config().grid.linear(position)) % warps_.size());
   tell(static_cast<Watchers>(observed_), [&](BlockObserver& observer) { observer.onStart(*this); });
 }
 
@@ -72,7 +67,7 @@ Outcome Block::run() {
       engine_->run(liveWarps_ & ~resting);
       isInOtherEngine_ = false;
     }
-    if (launch.mustStop() || (liveWarps_ != 0 && launch.isOverdue())) return Outcome::Waiting;
+    if (launch.mustStop() || (liveWarps_ != 0 && grid.isOverdue())) return Outcome::Waiting;
     for (const unsigned turn : LanesOf{std::rotr(liveWarps_ & ~resting, static_cast<int>(firstWarp_))}) {
       Warp& warp = warps_[(turn + firstWarp_) % kWarpSize];
       if (warp.status() == Warp::Status::Parked) continue;
@@ -120,7 +115,8 @@ void Block::retire(Warp& warp) {
 [[gnu::noinline]] void Block::openIfComplete(unsigned id) {
   const Barrier& barrier = barriers_[id];
   const bool counted = barrier.threads != 0 && barrier.threads < warps_.size() * kWarpSize;
-  const bool wholeBlock = !counted && (liveWarps_ & ~barrier.waiting) == 0;
+  // What a warp does after `bar.arrive` is not ordered by it, even if the warp has exited since.
+  const bool wholeBlock = !counted && ((liveWarps_ | barrier.arrived) & ~barrier.waiting) == 0;
   if (counted ? barrier.arrivals * kWarpSize < barrier.threads : (liveWarps_ & ~barrier.arrived) != 0) return;
   if (barrier.threads > warps_.size() * kWarpSize && barrier.arrivals * kWarpSize < barrier.threads) return;
   if (observed_ != 0) announceOpening(id, barrier.waiting, wholeBlock);

@@ -12,6 +12,7 @@ namespace cudaemu::emulator {
 
 class AddressSpace;
 class Cluster;
+class Grid;
 
 /// What became of a turn on a worker.
 enum class Outcome : uint8_t {
@@ -21,36 +22,17 @@ enum class Outcome : uint8_t {
 };
 
 /// A CTA. It is plain data that any worker can resume, and is used again for the launch's later blocks.
-class Block {
+class Block final : public BlockView {
  public:
-  static constexpr unsigned kBarriers = 16;
-  // The `Split::key` of lanes that wait at `barrier.cluster`, and at `wgmma.wait_group`.
-  static constexpr unsigned kClusterBarrier = kBarriers;
-  static constexpr unsigned kWarpgroupBarrier = kBarriers + 1;
-
-  struct Barrier {
-    uint32_t arrived = 0;  ///< Bit n stands for warp n.
-    uint32_t waiting = 0;
-    unsigned arrivals = 0;
-    unsigned threads = 0;  ///< 0 for the whole block.
-    uint32_t votes = 0;
-    uint32_t voters = 0;
-  };
-
-  Block(Launch& owner, Cluster& group, unsigned rankInCluster);
+  Block(Grid& owner, Cluster& group, unsigned rankInCluster);
 
   void start(Dim3 position);
   Outcome run();
   /// Tells the observers that the block is over, though it may not have finished.
   void end();
 
-  Dim3 index() const { return index_; }
   std::span<Warp> warps() { return warps_; }
   std::span<const Warp> warps() const { return warps_; }
-  uint32_t liveWarps() const { return liveWarps_; }
-  const Barrier& barrier(unsigned id) const { return barriers_[id]; }
-  std::byte* shared() { return shared_.data(); }
-  const std::byte* shared() const { return shared_.data(); }
 
   /// All of the warp's live lanes have reached the barrier.
   void arrive(Warp& warp, const BarrierRequest& request);
@@ -59,7 +41,6 @@ class Block {
 
   // For another engine.
 
-  Mask initialLanes(unsigned warp) const;
   /// Whether warps should pause where the engine might take them. `isOffering` gives the latest answer.
   bool offersWarps() { return isOffering_ = engine_ && !isSupervised_ && engine_->wantsWarps(); }
   bool isOffering() const { return isOffering_; }
@@ -70,13 +51,7 @@ class Block {
   /// Retires warps that were never started, if nothing can be waiting for them.
   bool retireUnstarted(uint32_t chosen);
 
-  // For the launch's supervisor.
-
-  /// Asks it again whether it wants steps.
-  void consultSupervisor();
-  bool isSupervised() const { return isSupervised_; }
-  /// While it is, the warps do not show their state.
-  bool isInOtherEngine() const { return isInOtherEngine_; }
+  void consultSupervisor() override;
 
   /// Calls `visit` with the observer of each of `watchers` that has one.
   template <class Visit>
@@ -95,36 +70,28 @@ class Block {
   void drainLog(bool closesInterval);
   const CallPath* pathThrough(const Site& call, const CallPath* caller);
 
-  Launch& launch;
-  Cluster& cluster;
+  Grid& grid;        ///< The view's launch, whole.
+  Cluster& cluster;  ///< Likewise.
   const AddressSpace& memory;
   const SharedLayout::ExtentTable& sharedExtents;
-  const unsigned rank;
   /// The bytes of shared variables that `writtenShared` lacks. Always 0 unless the program tracks definedness.
   int64_t unwrittenShared = 0;
   WrittenBytes writtenShared;
   Warpgroups warpgroups;
-  std::vector<Tally> tallies;  ///< Summed over all the blocks that have run in this place.
 
  private:
   void openIfComplete(unsigned id);
   void announceOpening(unsigned id, uint32_t released, bool wholeBlock);
 
-  Buffer shared_;
-  Dim3 index_;
-  uint32_t liveWarps_ = 0;
   unsigned firstWarp_ = 0;
   bool ended_ = true;
   std::vector<Warp> warps_;
-  std::array<Barrier, kBarriers> barriers_;
   uint32_t barriersInUse_ = 0;
   Mask observed_ = 0;
   std::vector<std::unique_ptr<BlockObserver>> observers_;
   AccessLog log_;
   std::unique_ptr<BlockEngine> engine_;
   bool isOffering_ = false;
-  bool isSupervised_ = false;
-  bool isInOtherEngine_ = false;
   unsigned barriersOpened_ = 0;
   std::map<std::pair<const Site*, const CallPath*>, CallPath> paths_;
 };

@@ -3,19 +3,20 @@
 #include <algorithm>
 #include <utility>
 
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
 
 namespace cudaemu::emulator {
 
-Cluster::Cluster(Launch& launch) : launch_(launch) {
-  for (unsigned rank = 0; rank < launch.config().cluster.volume(); ++rank) blocks_.emplace_back(launch, *this, rank);
+Cluster::Cluster(Grid& launch) : grid_(launch) {
+  for (unsigned rank = 0; rank < launch.config().cluster.volume(); ++rank)
+    blockViews_.push_back(&blocks_.emplace_back(launch, *this, rank));
   arrived_.resize(blocks_.size() * launch.warpsPerBlock());
 }
 
 void Cluster::start(uint64_t number) {
-  const Dim3 shape = launch_.config().cluster;
+  const Dim3 shape = grid_.config().cluster;
   number_ = number;
-  index_ = launch_.clusterGrid().locate(number);
+  index_ = grid_.clusterGrid().locate(number);
   for (Block& block : blocks_) {
     const Dim3 within = shape.locate(block.rank);
     block.start({index_.x * shape.x + within.x, index_.y * shape.y + within.y, index_.z * shape.z + within.z});
@@ -42,7 +43,7 @@ void Cluster::openIfComplete() {
   }
   const auto live = std::ranges::find_if(blocks_, &Block::liveWarps);
   if (live != blocks_.end())
-    live->announce({.kind = Synchronisation::Kind::ClusterOpen}, launch_.program().synchronisationWatchers);
+    live->announce({.kind = Synchronisation::Kind::ClusterOpen}, grid_.program().synchronisationWatchers);
 }
 
 Outcome Cluster::runRound() {
@@ -59,9 +60,9 @@ Outcome Cluster::run() {
   constexpr unsigned kMostRounds = 4096;
   Outcome outcome = runRound();
   for (unsigned round = 1; std::exchange(progressed_, false) && round < kMostRounds; ++round) {
-    if (outcome != Outcome::Done && !launch_.mustStop()) outcome = runRound();
+    if (outcome != Outcome::Done && !grid_.mustStop()) outcome = runRound();
   }
-  if (outcome == Outcome::Done || launch_.mustStop()) return outcome;
+  if (outcome == Outcome::Done || grid_.mustStop()) return outcome;
   const auto canRun = [](const Block& block) {
     return std::ranges::any_of(block.warps(), [](const Warp& warp) {
       return warp.status() == Warp::Status::Ready || warp.status() == Warp::Status::Yielded;
@@ -69,7 +70,7 @@ Outcome Cluster::run() {
   };
   if (std::ranges::none_of(blocks_, canRun)) {
     reportStall(FaultKind::Deadlock);
-  } else if (launch_.isOverdue()) {
+  } else if (grid_.isOverdue()) {
     reportStall(FaultKind::Timeout);
   }
   return Outcome::Waiting;
@@ -84,8 +85,7 @@ void Cluster::reportStall(FaultKind kind) {
     if (block.liveWarps() == 0) continue;
     const Warp& warp = block.warps()[firstLane(block.liveWarps())];
     const Split& split = warp.splits().front();
-    const bool isParked = split.state != Split::State::Ready && split.state != Split::State::Yielded;
-    return launch_.report(warp, {.kind = kind, .site = split.op[isParked ? -1 : 0].site, .lanes = split.lanes});
+    return grid_.report(warp, {.kind = kind, .site = &split.site(), .lanes = split.lanes});
   }
 }
 

@@ -7,9 +7,9 @@
 namespace cudaemu::emulator {
 
 /// The unit of scheduling, usually of one block. One worker runs it at a time, so its shared memory needs no locks.
-class Cluster {
+class Cluster : public ClusterView {
  public:
-  explicit Cluster(Launch& launch);
+  explicit Cluster(Grid& launch);
 
   /// Readies it as the launch's cluster `number`.
   void start(uint64_t number);
@@ -21,7 +21,6 @@ class Cluster {
   void reportStall(FaultKind kind);
 
   Dim3 index() const { return index_; }
-  uint64_t number() const { return number_; }
   std::deque<Block>& blocks() { return blocks_; }
 
   /// The warp's active lanes reach `barrier.cluster.arrive`.
@@ -32,21 +31,17 @@ class Cluster {
   void noteExit() {
     if (hasArrivals_) openIfComplete();
   }
-  /// A barrier has opened, so warps that yielded are worth another turn at once.
-  void noteProgress() { progressed_ = true; }
 
  private:
   static size_t placeOf(const Warp& warp) { return warp.block.rank * warp.block.warps().size() + warp.index; }
   void openIfComplete();
   Outcome runRound();
 
-  Launch& launch_;
+  Grid& grid_;
   Dim3 index_;
-  uint64_t number_ = 0;
   std::deque<Block> blocks_;
   std::vector<Mask> arrived_;
   bool hasArrivals_ = false;
-  bool progressed_ = false;
 };
 
 }  // namespace cudaemu::emulator

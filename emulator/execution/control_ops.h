@@ -1,6 +1,6 @@
 #pragma once
 
-#include "emulator/code/op.h"
+#include "emulator/program/op.h"
 
 // The ops that steer a warp. They do no lane arithmetic, so all SIMD builds share them.
 

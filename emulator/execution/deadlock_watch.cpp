@@ -1,10 +1,10 @@
 #include "emulator/execution/deadlock_watch.h"
 
-#include "emulator/code/flow.h"
 #include "emulator/execution/cluster.h"
-#include "emulator/execution/inspect.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
 #include "emulator/memory/address_space.h"
+#include "emulator/program/flow.h"
+#include "emulator/tool/views.h"
 
 namespace cudaemu::emulator {
 namespace {

@@ -6,22 +6,17 @@
 #include <utility>
 
 #include "emulator/scheduling/scheduler.h"
-#include "emulator/tool.h"
+#include "emulator/tool/views.h"
 
 namespace cudaemu::emulator {
 
 class Cluster;
-struct DecodedRoutine;
+class Warp;
 struct Flow;
 
 /// Sees each instruction that a cluster executes, and notices when none of them meets a new value any more.
 class SpinProbe {
  public:
-  struct Poll {
-    const Site* site;
-    const CallPath* path;
-  };
-
   /// False once it has seen so many values that the cluster is plainly at work.
   bool observe(Warp& warp, const Site& site);
   bool isOverwhelmed() const { return seen_.size() > kMostValues; }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "emulator/code/decoder.h"
+#include "emulator/execution/decoder.h"
 #include "emulator/execution/warp.h"
 #include "emulator/memory/combine.h"
 

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-#include "emulator/execution/region.h"
+#include "emulator/execution/ranges.h"
 
 // Checked and observed accesses of any size to global or shared memory, for instructions that move more than a
 // register: asynchronous copies, matrix loads and surfaces. `instructions/access.h` is the quicker way for the rest.
@@ -21,17 +21,16 @@ struct ScatteredAccess {
   bool make(Warp& warp, Mask lanes, const uint64_t* addresses, Move move) const {
     for (Mask rest = lanes; rest != 0;) {
       const uint64_t address = addresses[firstLane(rest)];
-      const Region region = findRegion(warp, address);
-      if (!isValid(region, address)) {
+      const ValidRange range = findRange(warp, address);
+      if (!isValid(range, address)) {
         if (!reportBadAccess(warp, shape, firstLane(rest), address)) return false;
         rest &= rest - 1;
         continue;
       }
       const uint32_t misalignment = shape.alignment - 1;
-      const uint64_t origin =
-          address - (std::min<uint64_t>(address - region.base, INT32_MAX) & ~uint64_t{misalignment});
+      const uint64_t origin = address - (std::min<uint64_t>(address - range.base, INT32_MAX) & ~uint64_t{misalignment});
       const auto limit =
-          static_cast<uint32_t>(std::min<uint64_t>(region.base + region.size - shape.size - origin, UINT32_MAX));
+          static_cast<uint32_t>(std::min<uint64_t>(range.base + range.size - shape.size - origin, UINT32_MAX));
       PerLane<uint32_t> offsets;
       PerLane<uint32_t> faults;
       uint32_t anyFault = 0;
@@ -45,7 +44,7 @@ struct ScatteredAccess {
       for (const unsigned lane : LanesOf{anyFault == 0 ? 0 : rest})
         valid &= faults[lane] == 0 ? kAllLanes : ~laneBit(lane);
       rest &= ~valid;
-      perform(warp, region, origin, offsets.data(), valid, rest != 0, move);
+      perform(warp, range, origin, offsets.data(), valid, rest != 0, move);
     }
     return true;
   }
@@ -54,23 +53,23 @@ struct ScatteredAccess {
   template <class Move>
   bool make(Warp& warp, unsigned lane, uint64_t address, Move move) const {
     static constexpr PerLane<uint32_t> kNoOffsets{};
-    const Region region = findRegion(warp, address);
-    if (!isValid(region, address)) return reportBadAccess(warp, shape, lane, address);
-    perform(warp, region, address, kNoOffsets.data(), laneBit(lane), false,
+    const ValidRange range = findRange(warp, address);
+    if (!isValid(range, address)) return reportBadAccess(warp, shape, lane, address);
+    perform(warp, range, address, kNoOffsets.data(), laneBit(lane), false,
             [&](unsigned /*lane*/, std::byte* bytes) { move(bytes); });
     return true;
   }
 
  private:
-  bool isValid(const Region& region, uint64_t address) const {
-    return region.contains(address, shape.size) && (address & (shape.alignment - 1)) == 0 &&
-           region.place != Place::Local && permits(region, shape.kind, shape.space);
+  bool isValid(const ValidRange& range, uint64_t address) const {
+    return range.contains(address, shape.size) && (address & (shape.alignment - 1)) == 0 &&
+           range.place != Place::Local && permits(range, shape.kind, shape.space);
   }
 
   template <class Move>
-  void perform(Warp& warp, const Region& region, uint64_t origin, const uint32_t* offsets, Mask lanes, bool hasMore,
+  void perform(Warp& warp, const ValidRange& range, uint64_t origin, const uint32_t* offsets, Mask lanes, bool hasMore,
                Move move) const {
-    std::byte* const bytes = region.bytes + (origin - region.base);
+    std::byte* const bytes = range.bytes + (origin - range.base);
     const auto moveAll = [&] {
       if (lanes == kAllLanes) {
         for (unsigned lane = 0; lane < kWarpSize; ++lane) move(lane, bytes + offsets[lane]);
@@ -83,14 +82,14 @@ struct ScatteredAccess {
     if (completion != Completion::None && shape.kind != AccessKind::Load) warp.block.drainLog(false);
     Access access{shape.site,
                   warp.frame().path,
-                  region.allocation,
+                  range.allocation,
                   origin,
                   offsets,
                   nullptr,
                   lanes,
                   shape.size,
                   static_cast<uint16_t>(warp.index),
-                  region.place,
+                  range.place,
                   shape.kind,
                   completion,
                   mbarrier,
@@ -107,7 +106,7 @@ struct ScatteredAccess {
       access.values = values.data();
     } else if (wantsValues && completion != Completion::None) {
       bulkValues.resize(shape.size);
-      if (region.place == Place::Shared) std::memcpy(bulkValues.data(), bytes, shape.size);  // A tile may have gaps.
+      if (range.place == Place::Shared) std::memcpy(bulkValues.data(), bytes, shape.size);  // A tile may have gaps.
       move(firstLane(lanes), bulkValues.data());
       access.bulkValues = bulkValues.data();
     }

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "emulator/definedness/undefined_values.h"
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/deadlock_watch.h"
-#include "emulator/execution/launch.h"
-#include "emulator/execution/supervisor.h"
+#include "emulator/execution/definedness/undefined_values.h"
+#include "emulator/execution/grid.h"
+#include "emulator/tool/views.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -22,20 +22,20 @@ constexpr uintptr_t kReach = 256 * sizeof(Op);
 
 }  // namespace
 
-Warp::Warp(Block& owner, unsigned number) : block(owner), index(number) {
-  const Launch& launch = owner.launch;
-  banks_[2] = const_cast<std::byte*>(launch.program().constants.data()) - 2;
-  banks_[3] = const_cast<std::byte*>(launch.bank()) - 3;
-  Frame& root = newFrame(launch.program().routines.front(), 0);
-  if (root.end <= Kernel::kMaxFrameBytes) local_.grow(roundUp(root.end, 4) * kWarpSize);
+Warp::Warp(Block& owner, unsigned number)
+    : WarpView(owner, number), block(owner), stack(owner.launch.program().routines.front()) {
+  banks_[2] = const_cast<std::byte*>(launch().program().constants.data()) - 2;
+  banks_[3] = const_cast<std::byte*>(block.grid.constants().bank()) - 3;
 }
 
-Launch& Warp::launch() const { return block.launch; }
-
-Dim3 Warp::threadIndex(unsigned lane) const { return launch().config().block.locate(index * kWarpSize + lane); }
+std::optional<Poll> Warp::latestPoll() const {
+  if (!probe) return std::nullopt;
+  const auto poll = probe->polls.find(this);
+  return poll == probe->polls.end() ? Poll{} : poll->second;
+}
 
 void Warp::start(Mask lanes) {
-  Frame& root = *frames_.front();
+  Frame& root = stack.root();
   root.lanes = alive_ = lanes;
   root.end = root.routine->routine->frameBytes;
   root.stackBytes = root.routine->routine->addressableBytes();
@@ -60,7 +60,7 @@ void Warp::wake() {
 }
 
 void Warp::adopt(Mask living, Mask chosen) {
-  Frame& root = *frames_.front();
+  Frame& root = stack.root();
   root.lanes = alive_ = living;
   splitCount_ = 0;
   select({&root, nullptr, chosen, State::Ready, 0});
@@ -202,7 +202,7 @@ const Op* Warp::renewBudget(const Op* target) {
 }
 
 const Op* Warp::exit() {
-  for (Frame* frame = frame_; frame != nullptr; frame = frame->caller) dropLanes(*frame, active);
+  for (Frame* frame = frame_; frame != nullptr; frame = frame->caller) stack.leave(*frame, active);
   alive_ &= ~active;
   block.cluster.noteExit();
   if (alive_ == 0) {
@@ -221,7 +221,7 @@ const Op* Warp::exit() {
 }
 
 bool Warp::report(const Fault& fault) {
-  launch().report(*this, fault);
+  block.grid.report(*this, fault);
   if (!endsLaunch(fault.kind)) return true;
   splitCount_ = 0;
   alive_ = 0;

@@ -1,54 +1,32 @@
 #pragma once
 
-#include <deque>
 #include <span>
 
-#include "emulator/code/program.h"
+#include "emulator/execution/call_stack.h"
 
 namespace cudaemu::emulator {
 
 class Block;
-class Launch;
 class SpinProbe;
 class UndefinedValues;
 
-/// A `call`: where in the caller's frame its arguments and results lie.
+/// A `call`: where in the caller's frame its arguments and results lie. It is the `detail` of its op.
 struct Call {
   std::vector<Extent> arguments;
   std::vector<Extent> results;
 };
 
-/// One activation of a function, shared by the lanes that made the call together.
-struct Frame {
-  const DecodedRoutine* routine = nullptr;
-  Frame* caller = nullptr;
-  const Op* call = nullptr;  ///< Its `detail` is a Call.
-  const CallPath* path = nullptr;
-  Mask lanes = 0;  ///< Those in it or in its callees.
-  uint32_t depth = 0;
-  uint32_t base = 0;  ///< In local memory.
-  uint32_t end = 0;
-  uint32_t stackBytes = 0;  ///< What a GPU's stack would hold.
-  Buffer registers;
+/// What each lane brought to its latest collective.
+struct Exchange {
+  template <class Lane>
+  Lane* values() {
+    return sizeof(Lane) == 4 ? reinterpret_cast<Lane*>(words.data()) : reinterpret_cast<Lane*>(doubles.data());
+  }
 
-  uint32_t addressableBegin() const { return base + routine->routine->addressableBegin; }
-};
-
-/// Lanes that stand at the same op of the same frame.
-struct Split {
-  enum class State : uint8_t {
-    Ready,
-    Yielded,     ///< Ready, once everything else has had a turn.
-    Collective,  ///< Waits for other lanes; `op` computes its result.
-    Arriving,    ///< Waits for the rest of the warp to reach barrier `key`.
-    Barrier,     ///< Waits for other warps at barrier `key`.
-  };
-
-  Frame* frame;
-  const Op* op;
-  Mask lanes;
-  State state;
-  uint16_t key;  ///< Only lanes with equal keys can meet.
+  PerLane<uint32_t> words{};
+  PerLane<uint64_t> doubles{};
+  PerLane<Mask> members{};
+  Mask predicate = 0;
 };
 
 /// A CTA barrier instruction, as one split executes it.
@@ -61,28 +39,19 @@ struct BarrierRequest {
 
 /// 32 threads and their state. The lanes are independent, as since Volta: each belongs to a split, and the deepest and
 /// then earliest split always runs, which with `ptx::layOutBlocks` makes them reconverge.
-class Warp {
+class Warp final : public WarpView {
  public:
-  enum class Status : uint8_t {
-    Ready,
-    Yielded,  ///< It can run, but probably waits for others.
-    Parked,   ///< Only another warp can wake it.
-    Done,
-  };
-
   Warp(Block& owner, unsigned number);
 
   /// Readies the warp for a new block.
   void start(Mask lanes);
   /// Runs until no split can.
   void run();
-  Status status() const { return status_; }
   /// Makes the splits that yielded ready again.
   void wake();
 
   // For another engine, which runs only the kernel's own frame.
 
-  Frame& rootFrame() const { return *frames_.front(); }
   /// Forgets all splits, and stands as if `chosen` were running. `schedule` can then queue splits anew.
   void adopt(Mask living, Mask chosen);
   /// The next back edge yields.
@@ -91,11 +60,6 @@ class Warp {
 
   // Registers, for handlers.
 
-  template <class T>
-  T* lanes(Slot slot) const {
-    return reinterpret_cast<T*>(banks_[slot.bits() & 3] + slot.bits());
-  }
-  Mask predicate(Slot slot) const { return *lanes<Mask>(slot); }
   void setPredicate(Slot slot, Mask value) const { *lanes<Mask>(slot) ^= (*lanes<Mask>(slot) ^ value) & active; }
   /// Whether a result may be written to all 32 lanes of `slot`.
   bool mayOverwrite(Slot slot) const { return writable_ == kAllLanes || slot.isScratch(); }
@@ -140,22 +104,16 @@ class Warp {
   /// Tools see it as `Synchronisation::Kind::Warp`.
   static constexpr uint16_t kWarpSync = 1;
 
-  // Local memory is interleaved: word n of all lanes, then word n + 1.
-
-  static constexpr uint32_t kLocalWordStride = 4 * kWarpSize;
-  std::byte* localMemory() { return local_.data(); }
-  uint32_t* localWord(uint32_t offset) {
-    return reinterpret_cast<uint32_t*>(local_.data()) + size_t{offset} / 4 * kWarpSize;
-  }
   /// Lengthens the current frame, as `alloca` does. False if that overflows the stack, which fails the launch.
   bool growFrame(const Op& op, uint64_t end);
 
-  Frame& frame() const { return *frame_; }
-  Mask alive() const { return alive_; }
-  /// Every split but the running one.
-  std::span<const Split> splits() const { return {splits_.data(), splitCount_}; }
-  Dim3 threadIndex(unsigned lane) const;
-  Launch& launch() const;
+  std::span<const Split> splits() const override { return {splits_.data(), splitCount_}; }
+  Mask membersOf(unsigned lane) const override { return exchange.members[lane]; }
+  std::optional<Poll> latestPoll() const override;
+  std::byte* localMemory() override { return stack.memory(); }
+  ValidRange rangeAt(uint64_t address) override;
+  bool peek(unsigned lane, uint64_t address, void* data, size_t size) override;
+  void markWritten(uint64_t address, size_t size) override;
 
   /// Whether the warp must go one instruction at a time, which only the interpreter does.
   bool isStepped() const { return holdsUndefined || isSupervised_ || probe != nullptr; }
@@ -164,8 +122,6 @@ class Warp {
     isSupervised_ = isOn;
     limit_ = horizon_ = nullptr;
   }
-  /// Whether the supervisor ended its last turn.
-  bool isHeld() const { return isHeld_; }
   /// Sets `holdsUndefined`, and ends the running split's fast loop.
   void holdUndefined() {
     holdsUndefined = true;
@@ -173,14 +129,11 @@ class Warp {
   }
 
  private:
-  std::array<std::byte*, 4> banks_{};
   const Op* horizon_ = nullptr;  ///< `proceed` returns here at the latest, which bounds the stack without tail calls.
   Mask writable_ = 0;
 
  public:
-  Mask active = 0;
-  Block& block;
-  const unsigned index;
+  Block& block;  ///< The view's, whole.
   Mask carry = 0;
   uint32_t barrierVotes = 0;  ///< Of the last barrier: the true predicates, and the threads that gave one.
   uint32_t barrierVoters = 0;
@@ -196,9 +149,7 @@ class Warp {
   Status resumeHeld();
   void select(const Split& split);
   const Op* renewBudget(const Op* target);
-  Frame& newFrame(const DecodedRoutine& routine, uint32_t base);
   bool reserveStack(const Op& op, const Frame& frame);
-  void dropLanes(Frame& frame, Mask gone);
   void copyLocal(uint32_t to, uint32_t from, uint32_t bytes, Mask chosen);
   Mask lanesIn(Split::State state, uint16_t key) const;
   void completeCollectives(uint16_t key);
@@ -206,36 +157,20 @@ class Warp {
   void announceWarpSync(const Site* site, Mask met);
 
   const Op* limit_ = nullptr;  ///< The running split stops here, to merge with another or to let it go first.
-  Frame* frame_ = nullptr;
-  Mask alive_ = 0;
   uint32_t budget_ = 0;
   uint32_t quietBudgets_ = 0;
   bool polled_ = false;
   bool pauses_ = false;  ///< It ends its turn while still ready, so that another engine may take it.
   bool isSupervised_ = false;
-  bool isHeld_ = false;
-  Status status_ = Status::Done;
   unsigned splitCount_ = 0;
   BarrierRequest request_;
   std::array<Split, kWarpSize> splits_;
-  Buffer local_;
-  std::vector<std::unique_ptr<Frame>> frames_;
-  std::vector<Frame*> spareFrames_;
 
  public:
   /// Holds a result until it is blended into its register.
   PerLane<uint64_t> unblended;
-
-  // What each lane brought to its latest collective.
-  template <class Lane>
-  Lane* exchanged() {
-    return sizeof(Lane) == 4 ? reinterpret_cast<Lane*>(exchangedWords.data())
-                             : reinterpret_cast<Lane*>(exchangedDoubles.data());
-  }
-  PerLane<uint32_t> exchangedWords{};
-  PerLane<uint64_t> exchangedDoubles{};
-  PerLane<Mask> members{};
-  Mask exchangedPredicate = 0;
+  Exchange exchange;
+  CallStack stack;
 };
 
 }  // namespace cudaemu::emulator

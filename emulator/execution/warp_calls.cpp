@@ -4,29 +4,13 @@
 
 #include <algorithm>
 
-#include "emulator/code/call_bytes.h"
-#include "emulator/definedness/undefined_values.h"
-#include "emulator/device.h"
 #include "emulator/execution/block.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/definedness/undefined_values.h"
+#include "emulator/execution/grid.h"
+#include "emulator/program/call_bytes.h"
+#include "emulator/program/device.h"
 
 namespace cudaemu::emulator {
-
-Frame& Warp::newFrame(const DecodedRoutine& routine, uint32_t base) {
-  if (spareFrames_.empty()) spareFrames_.push_back(frames_.emplace_back(std::make_unique<Frame>()).get());
-  Frame& frame = *spareFrames_.back();
-  spareFrames_.pop_back();
-  frame.routine = &routine;
-  frame.base = base;
-  frame.end = base + routine.routine->frameBytes;
-  frame.registers.grow(routine.registerBytes);
-  return frame;
-}
-
-void Warp::dropLanes(Frame& frame, Mask gone) {
-  frame.lanes &= ~gone;
-  if (frame.lanes == 0 && frame.caller != nullptr) spareFrames_.push_back(&frame);
-}
 
 bool Warp::reserveStack(const Op& op, const Frame& frame) {
   // The driver grows the stack to fit what does not recurse.
@@ -37,7 +21,7 @@ bool Warp::reserveStack(const Op& op, const Frame& frame) {
                      launch().device().stackLimit.load()));
     return false;
   }
-  local_.grow(roundUp(frame.end, 4) * kWarpSize);
+  stack.makeRoomFor(frame);
   return true;
 }
 
@@ -51,20 +35,12 @@ bool Warp::growFrame(const Op& op, uint64_t end) {
 
 void Warp::copyLocal(uint32_t to, uint32_t from, uint32_t bytes, Mask chosen) {
   if (holdsUndefined) undefined->pass(to, from, bytes, chosen);
-  for (uint32_t offset = 0; offset < bytes; offset += 4) {
-    uint32_t* target = localWord(to + offset);
-    const uint32_t* source = localWord(from + offset);
-    if (chosen == alive_) {
-      std::copy_n(source, kWarpSize, target);
-    } else {
-      for (const unsigned lane : LanesOf{chosen}) target[lane] = source[lane];
-    }
-  }
+  stack.copy(to, from, bytes, chosen == alive_ ? kAllLanes : chosen);
 }
 
 bool Warp::enter(const Op& call, const DecodedRoutine& callee, Mask chosen) {
   const Routine& routine = *callee.routine;
-  Frame& frame = newFrame(callee, static_cast<uint32_t>(roundUp(frame_->end, routine.frameAlignment)));
+  Frame& frame = stack.push(callee, static_cast<uint32_t>(roundUp(frame_->end, routine.frameAlignment)));
   frame.caller = frame_;
   frame.call = &call;
   frame.path = block.pathThrough(*call.site, frame_->path);
@@ -97,7 +73,7 @@ const Op* Warp::leave() {
               bytes, active);
   }
   add({frame.caller, frame.call->next(), active, Split::State::Ready, 0});
-  dropLanes(frame, active);
+  stack.leave(frame, active);
   return suspended();
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "emulator/execution/block.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
 
 namespace cudaemu::emulator {
 
@@ -19,7 +19,7 @@ Mask Warp::lanesIn(State state, uint16_t key) const {
 
 void Warp::announceWarpSync(const Site* site, Mask met) {
   while (met != 0 && site->synchronisation != 0) {
-    const Mask group = (members[firstLane(met)] & met) | laneBit(firstLane(met));
+    const Mask group = (exchange.members[firstLane(met)] & met) | laneBit(firstLane(met));
     block.announce({.kind = Synchronisation::Kind::Warp, .site = site, .warp = this, .lanes = group},
                    site->synchronisation);
     met &= ~group;
@@ -29,9 +29,9 @@ void Warp::announceWarpSync(const Site* site, Mask met) {
 const Op* Warp::rendezvous(const Op& op, uint16_t key, const Mask* lanesNamed) {
   Mask awaited = 0;
   if (active == alive_) {
-    std::copy_n(lanesNamed, kWarpSize, members.begin());
+    std::copy_n(lanesNamed, kWarpSize, exchange.members.begin());
   } else {
-    for (const unsigned lane : LanesOf{active}) awaited |= members[lane] = lanesNamed[lane];
+    for (const unsigned lane : LanesOf{active}) awaited |= exchange.members[lane] = lanesNamed[lane];
   }
   if ((awaited & alive_ & ~active) == 0) {
     if (key == kWarpSync) announceWarpSync(op.site, active);
@@ -46,9 +46,9 @@ void Warp::completeCollectives(uint16_t key) {
   const Mask present = lanesIn(State::Collective, key);
   Mask met = 0;
   for (Mask rest = present; rest != 0;) {
-    const Mask named = members[firstLane(rest)];
+    const Mask named = exchange.members[firstLane(rest)];
     Mask group = 0;
-    for (const unsigned lane : LanesOf{rest}) group |= members[lane] == named ? laneBit(lane) : 0;
+    for (const unsigned lane : LanesOf{rest}) group |= exchange.members[lane] == named ? laneBit(lane) : 0;
     if ((named & alive_ & ~group) == 0) met |= group;
     rest &= ~group;
   }

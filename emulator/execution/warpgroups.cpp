@@ -26,7 +26,7 @@ bool Warpgroups::await(const Warp& warp, uint64_t pending) {
 }
 
 void Warpgroups::wake(Warp& warp) {
-  for (const unsigned index : LanesOf{waiting_ & around(warp.index)}) {
+  for (const unsigned index : LanesOf{waiting_ & warpgroupOf(warp.index)}) {
     Warp& waiter = warp.block.warps()[index];
     if (!isComplete(waiter)) continue;
     waiting_ &= ~laneBit(index);
@@ -35,7 +35,7 @@ void Warpgroups::wake(Warp& warp) {
 }
 
 bool Warpgroups::isComplete(const Warp& warp) const {
-  for (const unsigned other : LanesOf{warp.block.liveWarps() & around(warp.index)}) {
+  for (const unsigned other : LanesOf{warp.block.liveWarps() & warpgroupOf(warp.index)}) {
     if (committed_[other] < awaited_[warp.index]) return false;
   }
   return true;

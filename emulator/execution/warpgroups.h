@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "emulator/lanes.h"
+#include "emulator/common/lanes.h"
 
 namespace cudaemu::emulator {
 
@@ -12,11 +12,6 @@ class Warp;
 /// it, so a group is complete once every live warp of the warpgroup has committed it.
 class Warpgroups {
  public:
-  static constexpr unsigned kWarps = 4;
-
-  /// The warps that are in a warpgroup with `warp`, as far as the block has them.
-  static uint32_t around(unsigned warp) { return ((1U << kWarps) - 1) << (warp - warp % kWarps); }
-
   void clear();
   void commit(Warp& warp);
   /// Whether all but the `pending` newest of the warp's groups are complete. If not, the warp must park at

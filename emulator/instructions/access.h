@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "emulator/execution/region.h"
+#include "emulator/execution/ranges.h"
 #include "emulator/instructions/lanewise.h"
 #include "ptx/passes/tag_narrow_atomics.h"
 
-// How a warp's addresses become checked host addresses. The lanes nearly always fall in one region, so it is looked up
+// How a warp's addresses become checked host addresses. The lanes nearly always fall in one range, so it is looked up
 // once, for the first of them, and the rest are tested against it with vectors.
 
 namespace cudaemu::emulator {
@@ -14,7 +14,7 @@ namespace cudaemu::emulator {
 /// The slot of a memory op that holds its address. Its `immediate` is the offset plus the space's window.
 inline constexpr size_t kAddressSlot = 5;
 
-/// Lanes whose accesses are valid and lie in one region.
+/// Lanes whose accesses are valid and lie in one range.
 struct Run {
   /// From `origin`. Those of other lanes are safe to load from, but mean nothing.
   PerLane<uint32_t> offsets;
@@ -64,16 +64,16 @@ uint64_t genericAddress(const Op& op, Address base) {
   return flags.isWindowed ? windowOf(flags.space) + static_cast<uint32_t>(sum) : sum;
 }
 
-/// Finds those of `candidates` that lie validly in `region`, as the first of them does at `address`. Returns the
+/// Finds those of `candidates` that lie validly in `range`, as the first of them does at `address`. Returns the
 /// generic address of the run's origin.
 template <class Address>
 [[gnu::always_inline]] inline uint64_t findRun(Run& run, const Address* addresses, Mask candidates, uint64_t address,
-                                               const Region& region, AccessFlags flags) {
+                                               const ValidRange& range, AccessFlags flags) {
   constexpr uint64_t kReach = 1 << 29;  // Gathers take offsets as signed.
   const Address leader = addresses[firstLane(candidates)];
   const auto low = static_cast<uint32_t>(leader);
-  uint64_t below = std::min(address - region.base, kReach);
-  uint64_t above = std::min(region.base + region.size - flags.size - address, kReach);
+  uint64_t below = std::min(address - range.base, kReach);
+  uint64_t above = std::min(range.base + range.size - flags.size - address, kReach);
   const bool comparesHigh = sizeof(Address) == 8 && !flags.isWindowed;
   if (comparesHigh) {  // The low halves are compared modulo 2^32, which must not wrap.
     below = std::min<uint64_t>(below, low);
@@ -97,21 +97,21 @@ template <class Address>
                 simd::store(&run.offsets[size_t{n} * simd::kWidth], safe);
                 return (safe == offsets) & isNear;
               });
-  run.origin = region.bytes + (address - below - region.base);
+  run.origin = range.bytes + (address - below - range.base);
   run.wordStride = 4;
-  run.hasSlack = region.hasSlack();
-  run.place = region.place;
+  run.hasSlack = range.hasSlack();
+  run.place = range.place;
   return address - below;
 }
 
-inline void interleave(Run& run, const Region& region, uint64_t origin) {
+inline void interleave(Run& run, const ValidRange& range, uint64_t origin) {
   const auto start = static_cast<uint32_t>(origin - kLocalWindow);
   for (unsigned lane = 0; lane < kWarpSize; ++lane) {
     const uint32_t offset = start + run.offsets[lane];
-    run.offsets[lane] = offset / 4 * Warp::kLocalWordStride + lane * 4 + offset % 4;
+    run.offsets[lane] = offset / 4 * kLocalWordStride + lane * 4 + offset % 4;
   }
-  run.origin = region.bytes;
-  run.wordStride = Warp::kLocalWordStride;
+  run.origin = range.bytes;
+  run.wordStride = kLocalWordStride;
 }
 
 /// Checks and tells of one lane's access to `object`, and moves the whole word around it. Returns whether the launch
@@ -120,18 +120,19 @@ template <class Mover>
 [[gnu::noinline, gnu::cold]] bool accessNarrowAtomic(const Op& op, Warp& warp, Mask rest, ptx::NarrowAtomic object) {
   const AccessFlags flags = AccessFlags::of(op);
   const unsigned lane = firstLane(rest);
-  const Region region = findRegion(warp, object.address);
-  if (!region.contains(object.address, object.size) || object.address % object.size != 0 ||
-      !permits(region, flags.kind, flags.space)) {
+  // libcu++'s objects are aligned, so this one is a field in a word of the user's own.
+  if (object.address % object.size != 0) object = {object.address & ~uint64_t{flags.size - 1U}, flags.size};
+  const ValidRange range = findRange(warp, object.address);
+  if (!range.contains(object.address, object.size) || !permits(range, flags.kind, flags.space)) {
     Mover::refuse(op, warp, lane);
     return reportBadAccess(warp, {op.site, flags.kind, flags.space, object.size, object.size}, lane, object.address);
   }
-  const Run run{{},          region.locate(object.address & ~uint64_t{flags.size - 1U}, lane), laneBit(lane), 4, false,
-                region.place};
-  Access event{op.site,        warp.frame().path,  region.allocation,
+  const Run run{{},         range.locate(object.address & ~uint64_t{flags.size - 1U}, lane), laneBit(lane), 4, false,
+                range.place};
+  Access event{op.site,        warp.frame().path,  range.allocation,
                object.address, run.offsets.data(), nullptr,
                run.lanes,      object.size,        static_cast<uint16_t>(warp.index),
-               region.place,   AccessKind::Store};
+               range.place,    AccessKind::Store};
   if (object.isOverwritten && op.site->tracksDefinedness && !isAllDefined(warp, event)) trackDefinedness(warp, event);
   event.kind = flags.kind;
   event.hasMore = rest != run.lanes;
@@ -147,9 +148,9 @@ template <class Address, class Mover>
   for (Mask rest = warp.active; rest != 0;) {
     const unsigned leader = firstLane(rest);
     const uint64_t address = genericAddress(op, addresses[leader]);
-    const Region region = findRegion(warp, address);
-    if (!region.contains(address, flags.size) || (address & (flags.size - 1)) != 0 ||
-        !permits(region, flags.kind, flags.space)) {
+    const ValidRange range = findRange(warp, address);
+    if (!range.contains(address, flags.size) || (address & (flags.size - 1)) != 0 ||
+        !permits(range, flags.kind, flags.space)) {
       if (const auto object = ptx::NarrowAtomic::of(address); object && op.site->isStrong() && flags.size <= 4) {
         if (!accessNarrowAtomic<Mover>(op, warp, rest, *object)) return suspended();
       } else {
@@ -161,26 +162,17 @@ template <class Address, class Mover>
       continue;
     }
     Run run;
-    const uint64_t origin = findRun(run, addresses, rest, address, region, flags);
+    const uint64_t origin = findRun(run, addresses, rest, address, range, flags);
     rest &= ~run.lanes;
     const PerLane<uint32_t> offsets = run.offsets;
-    if (region.place == Place::Local) interleave(run, region, origin);
+    if (range.place == Place::Local) interleave(run, range, origin);
     std::array<PerLane<uint32_t>, 4> values;
     const bool hasValues = op.site->wantsValues && Mover::copyValues(op, warp, values);
-    const Access event{op.site,
-                       warp.frame().path,
-                       region.allocation,
-                       origin,
-                       offsets.data(),
-                       hasValues ? values.data() : nullptr,
-                       run.lanes,
-                       flags.size,
-                       static_cast<uint16_t>(warp.index),
-                       region.place,
-                       flags.kind,
-                       Completion::None,
-                       0,
-                       rest != 0};
+    const Access event{op.site,     warp.frame().path, range.allocation,
+                       origin,      offsets.data(),    hasValues ? values.data() : nullptr,
+                       run.lanes,   flags.size,        static_cast<uint16_t>(warp.index),
+                       range.place, flags.kind,        Completion::None,
+                       0,           rest != 0};
     deliver(warp, event, [&] { Mover::move(op, warp, run); });
   }
   return op.next();
@@ -192,15 +184,15 @@ template <class Address, class Mover>
   const AccessFlags flags = AccessFlags::of(op);
   const Address* addresses = warp.lanes<Address>(op.slots[kAddressSlot]);
   const uint64_t address = genericAddress(op, addresses[firstLane(warp.active)]);
-  const Region region = findRegion(warp, address);
-  if (op.site->watchesAccesses || !region.contains(address, flags.size) || (address & (flags.size - 1)) != 0 ||
-      !permits(region, flags.kind, flags.space)) {
+  const ValidRange range = findRange(warp, address);
+  if (op.site->watchesAccesses || !range.contains(address, flags.size) || (address & (flags.size - 1)) != 0 ||
+      !permits(range, flags.kind, flags.space)) {
     return accessInRuns<Address, Mover>(op, warp);
   }
   Run run;
-  const uint64_t origin = findRun(run, addresses, warp.active, address, region, flags);
+  const uint64_t origin = findRun(run, addresses, warp.active, address, range, flags);
   if (run.lanes != warp.active) return accessInRuns<Address, Mover>(op, warp);
-  if (region.place == Place::Local) interleave(run, region, origin);
+  if (range.place == Place::Local) interleave(run, range, origin);
   Mover::move(op, warp, run);
   return op.next();
 }

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "emulator/exponential.h"
+#include "emulator/common/exponential.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/floats.h"
 

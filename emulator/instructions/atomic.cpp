@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "emulator/execution/operands.h"
+#include "emulator/host/cpu.h"
 #include "emulator/instructions/access.h"
 #include "emulator/instructions/families.h"
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "emulator/definedness/undefined_values.h"
+#include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
 
@@ -24,9 +24,10 @@ const Op* readActiveMask(const Op& op, Warp& warp) {
 template <class Lane>
 const Op* offer(const Op& op, Warp& warp) {
   if constexpr (std::is_same_v<Lane, bool>) {
-    warp.exchangedPredicate ^= (warp.exchangedPredicate ^ warp.predicate(op.slots[1])) & warp.active;
+    warp.exchange.predicate ^= (warp.exchange.predicate ^ warp.predicate(op.slots[1])) & warp.active;
   } else {
-    simd::select(warp.exchanged<Lane>(), warp.active, warp.lanes<Lane>(op.slots[1]), warp.exchanged<Lane>());
+    simd::select(warp.exchange.values<Lane>(), warp.active, warp.lanes<Lane>(op.slots[1]),
+                 warp.exchange.values<Lane>());
   }
   return warp.rendezvous(op, static_cast<uint16_t>(op.flags), warp.lanes<Mask>(op.slots[0]));
 }
@@ -51,9 +52,9 @@ std::pair<Slot, Slot> valueAndPredicate(Decoder& d) {
 template <class Visit>
 void forEachGroup(const Warp& warp, Visit visit) {
   for (Mask rest = warp.active; rest != 0;) {
-    const Mask named = warp.members[firstLane(rest)];
+    const Mask named = warp.exchange.members[firstLane(rest)];
     const Mask group = rest & simd::lanesWhere([&](unsigned n) {
-                         return simd::load(&warp.members[size_t{n} * simd::kWidth]) == named;
+                         return simd::load(&warp.exchange.members[size_t{n} * simd::kWidth]) == named;
                        });
     visit(group, named & warp.alive());
     rest &= ~group;
@@ -89,10 +90,10 @@ const Op* shuffle(const Op& op, Warp& warp) {
   });
   writeLanes<uint32_t>(warp, op.slots[0], [&](uint32_t* lanes) {
     for (unsigned lane = 0; lane < kWarpSize; lane += simd::kWidth)
-      simd::store(lanes + lane, simd::gather(warp.exchanged<uint32_t>(), simd::load(&sources[lane])));
+      simd::store(lanes + lane, simd::gather(warp.exchange.values<uint32_t>(), simd::load(&sources[lane])));
   });
   warp.setPredicate(op.slots[1], inRange);
-  if (op.site->tracksDefinedness && (warp.holdsUndefined || (warp.members[0] & warp.active) != kAllLanes))
+  if (op.site->tracksDefinedness && (warp.holdsUndefined || (warp.exchange.members[0] & warp.active) != kAllLanes))
     warp.undefined->shuffle(*op.site, sources);
   return op.next();
 }
@@ -112,7 +113,7 @@ const Op* vote(const Op& op, Warp& warp) {
   const auto mode = static_cast<Vote>(op.flags);
   Mask passed = 0;
   forEachGroup(warp, [&](Mask group, Mask members) {
-    const Mask ballot = warp.exchangedPredicate & members;
+    const Mask ballot = warp.exchange.predicate & members;
     if (mode == Vote::Ballot) return writeToLanes(warp, op.slots[0], group, ballot);
     if (mode == Vote::Any ? ballot != 0 : ballot == members || (mode == Vote::Uniform && ballot == 0)) passed |= group;
   });
@@ -129,10 +130,10 @@ void decodeVote(Decoder& d) {
 /// `flags` is set for `.all`.
 template <class Lane>
 const Op* match(const Op& op, Warp& warp) {
-  const Lane* values = warp.exchanged<Lane>();
+  const Lane* values = warp.exchange.values<Lane>();
   Mask unanimous = 0;
   for (const unsigned lane : LanesOf{warp.active}) {
-    const Mask members = warp.members[lane] & warp.alive();
+    const Mask members = warp.exchange.members[lane] & warp.alive();
     Mask same = 0;
     for (unsigned other = 0; other < kWarpSize; ++other) same |= Mask{values[other] == values[lane]} << other;
     same &= members;
@@ -153,7 +154,7 @@ void decodeMatch(Decoder& d) {
 
 template <class T, class Combine>
 const Op* reduce(const Op& op, Warp& warp) {
-  const T* values = warp.exchanged<T>();
+  const T* values = warp.exchange.values<T>();
   forEachGroup(warp, [&](Mask group, Mask members) {
     members |= group;
     T result = values[firstLane(members)];

@@ -2,14 +2,14 @@
 
 #include <fmt/core.h>
 
-#include "emulator/builtins/builtins.h"
-#include "emulator/code/image.h"
 #include "emulator/execution/block.h"
 #include "emulator/execution/control_ops.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
+#include "emulator/instructions/builtins/builtins.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
-#include "ptx/cfg.h"
+#include "emulator/program/image.h"
+#include "ptx/ir/cfg.h"
 
 namespace cudaemu::emulator {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "emulator/code/decoder.h"
+#include "emulator/execution/decoder.h"
 
 // Each of these emits the ops of the decoder's instruction, or calls `Decoder::unsupported`.
 
@@ -26,7 +26,7 @@ void decodeCollective(Decoder& decoder);
 void decodeMatrix(Decoder& decoder);
 
 Slot readSpecial(Decoder& decoder, ptx::SpecialRegister special, Width width);
-/// Emits a read of the low 32 bits of a special register that `Launch::isUniform` does not cover.
+/// Emits a read of the low 32 bits of a special register that `GridConstants::isUniform` does not cover.
 void emitSpecial(Decoder& decoder, Slot to, ptx::SpecialRegister special);
 /// Emits a copy, unless the register `to` can simply stand for a constant `from`.
 void emitMove(Decoder& decoder, const ptx::Operand& to, Slot from, ptx::Type type);

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "emulator/float_mode.h"
+#include "emulator/common/narrow_floats.h"
+#include "emulator/host/float_mode.h"
 #include "emulator/instructions/lanewise.h"
-#include "emulator/narrow_floats.h"
 
 // What the floating-point families share. The rules for NaNs are an H100's, as recorded; PTX leaves them open.
 
@@ -74,7 +74,7 @@ Slot floatSource(Decoder& decoder, size_t operand, bool flushes) {
 template <class Emit>
 void inFloatMode(Decoder& decoder, FloatMode mode, Emit emit) {
   const Op::Handler setMode = [](const Op& op, Warp& warp) {
-    _mm_setcsr(static_cast<uint32_t>(op.flags));
+    setFloatMode(static_cast<uint32_t>(op.flags));
     return warp.proceed(op.next());
   };
   if (mode != FloatMode{}) decoder.emit(setMode).flags = mode.control();

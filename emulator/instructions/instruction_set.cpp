@@ -1,9 +1,9 @@
-#include "emulator/code/instruction_set.h"
+#include "emulator/execution/instruction_set.h"
 
-#include "emulator/async/async.h"
+#include "emulator/instructions/async/async.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
-#include "emulator/textures/instructions.h"
+#include "emulator/instructions/textures/instructions.h"
 
 namespace cudaemu::emulator {
 namespace {

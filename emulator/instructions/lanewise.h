@@ -4,9 +4,9 @@
 #include <tuple>
 #include <type_traits>
 
-#include "emulator/code/decoder.h"
+#include "emulator/execution/decoder.h"
 #include "emulator/execution/warp.h"
-#include "emulator/instructions/simd.h"
+#include "emulator/host/simd.h"
 
 // An instruction's meaning is a lambda for one lane. These templates supply the loop, the mask and the operands:
 //

@@ -204,12 +204,18 @@ const Op* accessParameter(const Op& op, Warp& warp) {
   const uint32_t offset = warp.frame().base + static_cast<uint32_t>(op.immediate);
   Run run;
   for (unsigned lane = 0; lane < kWarpSize; ++lane) run.offsets[lane] = lane * 4;
-  run.origin = reinterpret_cast<std::byte*>(warp.localWord(offset)) + offset % 4;
+  run.origin = reinterpret_cast<std::byte*>(warp.stack.word(offset)) + offset % 4;
   run.lanes = warp.active;
-  run.wordStride = Warp::kLocalWordStride;
+  run.wordStride = kLocalWordStride;
   run.hasSlack = true;
   Mover::move(op, warp, run);
   return op.next();
+}
+
+/// Before a plain store it makes a release, and after a plain load an acquire.
+const Op* fenceOnHost(const Op& op, Warp& warp) {
+  std::atomic_thread_fence(std::memory_order_acq_rel);
+  return warp.proceed(op.next());
 }
 
 /// What a load and a store have in common.
@@ -248,9 +254,11 @@ struct Transfer {
                           (offset() < d.routine().addressableBegin || !d.site().watchesAccesses);
     const AddressOperand from =
         isDirect ? AddressOperand{{}, Width::Word, offset(), Space::Generic} : d.address(address, space);
+    if (d.site().ordering() == ptx::Ordering::Release) d.emit(fenceOnHost);
     Op& op = emitAccess(d, isDirect ? accessParameter<Mover> : regularAccessHandler<Mover>(d.site(), from, count), from,
                         kind, size, count);
     std::ranges::copy(slots, op.slots.begin());
+    if (d.site().ordering() == ptx::Ordering::Acquire) d.emit(fenceOnHost);
   }
 
   Decoder& d;
@@ -294,7 +302,6 @@ void decodeLoad(Decoder& d) {
   }
 }
 
-// x86 gives every store release order and every load acquire order, so those qualifiers need no code.
 void decodeStore(Decoder& d) {
   const Transfer store(d, 1, 0);
   std::vector<Slot> slots;

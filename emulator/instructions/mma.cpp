@@ -4,9 +4,9 @@
 
 #include "emulator/execution/operands.h"
 #include "emulator/execution/scattered_access.h"
+#include "emulator/host/per_thread.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/tensor_core.h"
-#include "emulator/per_thread.h"
 
 namespace cudaemu::emulator {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "emulator/execution/block.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
 #include "emulator/memory/address_space.h"
@@ -95,7 +95,7 @@ void decodeMov(Decoder& d) {
     decodePack(d, type);
   } else if (d.operand(0).elements.size() > 1) {
     decodeUnpack(d, type);
-  } else if (d.operand(1).is(Kind::Special) && !Launch::isUniform(d.operand(1).special().kind) &&
+  } else if (d.operand(1).is(Kind::Special) && !GridConstants::isUniform(d.operand(1).special().kind) &&
              widthOf(type) == Width::Word) {
     emitSpecial(d, d.destination(d.operand(0), type), d.operand(1).special());
   } else {

@@ -7,7 +7,7 @@
 
 namespace cudaemu::emulator {
 
-#ifdef __AVX2__
+#ifdef CUDAEMU_HAS_MASKED_VECTORS
 
 /// Whether the active lanes' addresses are `Stride` apart, given the one that lane 0 would have.
 template <unsigned Stride, class Address>
@@ -181,7 +181,7 @@ template <class Address, class Mover>
 template <class Mover>
 Op::Handler regularAccessHandler([[maybe_unused]] const Site& site, const AddressOperand& address,
                                  [[maybe_unused]] unsigned count) {
-#ifdef __AVX2__
+#ifdef CUDAEMU_HAS_MASKED_VECTORS
   const bool isWord = address.width == Width::Word;
   if (!site.watchesAccesses && (isWord ? address.space == ptx::Space::Shared : windowOf(address.space) == 0)) {
     if constexpr (Mover::kLoads && sizeof(typename Mover::Element) == 4) {

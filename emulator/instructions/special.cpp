@@ -1,10 +1,10 @@
-// Special registers (PTX ISA chapter 10). Those that are the same for a whole launch come from `Launch::valueOf`.
+// Special registers (PTX ISA chapter 10). Those that are the same for a whole launch come from `GridConstants`.
 
 #include <algorithm>
 #include <ctime>
 
 #include "emulator/execution/cluster.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
 
@@ -59,7 +59,8 @@ const Op* readBlockIndex(const Op& op, Warp& warp) {
 }
 
 const Op* readThreadIndex(const Op& op, Warp& warp) {
-  const PerLane<uint32_t>& indices = warp.block.launch.threadIndices(warp.index, static_cast<unsigned>(op.immediate));
+  const PerLane<uint32_t>& indices =
+      warp.block.grid.constants().threadIndices(warp.index, static_cast<unsigned>(op.immediate));
   return writeAndProceed<uint32_t>(op, warp, [&](uint32_t* lanes) {
     for (unsigned lane = 0; lane < kWarpSize; lane += simd::kWidth)
       simd::store(lanes + lane, simd::load(&indices[lane]));
@@ -112,7 +113,7 @@ void emitSpecial(Decoder& d, Slot to, ptx::SpecialRegister special) {
 }
 
 Slot readSpecial(Decoder& d, ptx::SpecialRegister special, Width width) {
-  if (Launch::isUniform(special.kind)) return d.launchConstant({.width = width, .special = special});
+  if (GridConstants::isUniform(special.kind)) return d.launchConstant({.width = width, .special = special});
   const Slot slot = d.temporary(width);
   if (width == Width::Word) {
     emitSpecial(d, slot, special);

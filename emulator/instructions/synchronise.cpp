@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include "emulator/async/async.h"
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/operands.h"
+#include "emulator/instructions/async/async.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
 
@@ -68,8 +68,9 @@ const Op* synchroniseWarp(const Op& op, Warp& warp) {
 }
 
 const Op* fence(const Op& op, Warp& warp) {
-  // x86 keeps every other order by itself, and a cluster runs on one worker.
+  // A cluster runs on one worker, so only a wider `fence.sc` needs the host's own.
   if (op.flags != 0) std::atomic_thread_fence(std::memory_order_seq_cst);
+  std::atomic_thread_fence(std::memory_order_acq_rel);
   announce(warp, *op.site, Synchronisation::Kind::Fence, warp.active);
   return op.next();
 }

@@ -186,7 +186,7 @@ struct Summation {
         const Floats product =
             Floats(ofA(&a[p]->values[n / 2][first], i / 4)) * Floats(ofB(b[p]->values[0].data(), i / 4, n % 2));
         into[n] += Words(__builtin_convertvector(product * scale[n], Truths));
-        asm("" : "+x"(into[n]));  // Or GCC reorders the additions into a tree, and runs out of registers.
+        simd::keepInRegister(into[n]);  // Or GCC reorders the additions into a tree, and runs out of registers.
       }
     };
     for (unsigned p = 0; p < count / 2; ++p) addPlane(p, sums[0]);

@@ -1,9 +1,9 @@
 // `wgmma` (PTX ISA 9.7.15). Each warp of the group computes its own 16 rows, at once. Only a wait involves the others.
 
-#include "emulator/async/async.h"
-#include "emulator/async/tensor_map.h"
 #include "emulator/execution/operands.h"
 #include "emulator/execution/scattered_access.h"
+#include "emulator/instructions/async/async.h"
+#include "emulator/instructions/async/tensor_map.h"
 #include "emulator/instructions/tensor_core.h"
 
 namespace cudaemu::emulator {

@@ -56,6 +56,7 @@ std::optional<Form> formAt(const Plan& plan, uint32_t position) {
     return {};
   if (adds && (form.place != Place::Shared || ptx::isFloat(form.type))) return {};
   const Site& site = plan.site(position);
+  if (site.ordering() > ptx::Ordering::Relaxed) return {};  // The interpreter's ops have the fences.
   if (site.immediate[static_cast<size_t>(form.place)] != 0 && site.isStrong()) return {};
   return form;
 }

@@ -1,18 +1,18 @@
 #include "emulator/jit/driver.h"
 
-#include <xmmintrin.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "emulator/code/register_map.h"
-#include "emulator/definedness/undefined_values.h"
 #include "emulator/execution/cluster.h"
-#include "emulator/execution/launch.h"
-#include "emulator/execution/region.h"
-#include "emulator/float_mode.h"
+#include "emulator/execution/definedness/undefined_values.h"
+#include "emulator/execution/grid.h"
+#include "emulator/execution/ranges.h"
+#include "emulator/host/float_mode.h"
 #include "emulator/memory/address_space.h"
+#include "emulator/program/register_map.h"
 
 namespace cudaemu::emulator::jit {
 namespace {
@@ -48,6 +48,13 @@ class Driver final : public BlockEngine, Context {
  public:
   Driver(Block& block, CompiledKernel& kernel, Tiering& tiering)
       : Context{}, block_(block), launch_(block.launch), kernel_(kernel), tiering_(tiering) {}
+
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  ~Driver() override {
+    for (const auto& [stop, count] : handovers_) coverage_.fallbacks[reasonFor(stop)] += count;
+    tiering_.count(coverage_);
+  }
 
   bool takesStart() override {
     barriersPassed_ = owingYield_ = 0;
@@ -104,7 +111,7 @@ class Driver final : public BlockEngine, Context {
         const bool fits = anchor.value < launch_.config().parameters.size() &&
                           launch_.config().parameters.size() - anchor.value >= sizeof address;
         address = 0;
-        if (fits) std::memcpy(&address, launch_.parameters() + anchor.value, sizeof address);
+        if (fits) std::memcpy(&address, block_.grid.constants().parameters() + anchor.value, sizeof address);
       }
       // Device code may free a block of its heap at any moment.
       const Allocation* found = block_.memory.nearOwned(address);
@@ -113,13 +120,13 @@ class Driver final : public BlockEngine, Context {
                            found->kind == MemoryKind::Constant ? 0 : found->accessible.load(), found->bytes, found});
     }
     states = buffer_.data();
-    for (Warp& warp : block_.warps()) frames[warp.index] = warp.rootFrame().registers.data();
+    for (Warp& warp : block_.warps()) frames[warp.index] = warp.stack.root().registers.data();
     shared = block_.shared();
     sharedExtents = block_.sharedExtents.data();
     unwrittenShared = &block_.unwrittenShared;
-    launchBank = launch_.bank();
-    parameters = launch_.parameters();
-    threadIndices = &launch_.threadIndices(0, 0);
+    launchBank = block_.grid.constants().bank();
+    parameters = block_.grid.constants().parameters();
+    threadIndices = &block_.grid.constants().threadIndices(0, 0);
     anchors = anchored_.data();
     nothing = &nothing_;
     tallies = block_.tallies.data();
@@ -148,7 +155,7 @@ class Driver final : public BlockEngine, Context {
   }
 
   void setFlushing(bool flushes) const {
-    if (plan_->flushesDenormals) _mm_setcsr(FloatMode{.flushes = flushes}.control());
+    if (plan_->flushesDenormals) setFloatMode(FloatMode{.flushes = flushes}.control());
   }
 
   /// Those of `live` that change their place between the engines.
@@ -162,23 +169,37 @@ class Driver final : public BlockEngine, Context {
       setFlushing(true);
       Stop stop = regionAt(entry)(this, warps);
       setFlushing(false);
+      coverage_.regionsRun += countLanes(warps);
+      if (stop == kExited) coverage_.warpsFinished += countLanes(warps);
       if (stop == kExited && block_.retireUnstarted(warps & unstarted_)) warps &= ~unstarted_;
-      if (stop >= kExited) stop = settle(warps);
+      if (stop >= kExited) stop = settle(warps, stop != kExited);
       if (warps == 0) return;
       if (stop >= kExited || warps != block_.liveWarps() || regionAt(stop) == nullptr || launch_.mustStop()) break;
       if (++barriersPassed_ % kBarriersPerTurn == 0) {
         for (const unsigned n : LanesOf{warps}) giveBack(n, plan_->barrierBefore(stop), true);
+        handovers_[kLeft | kYields] += countLanes(warps);
         owingYield_ = warps;
         return;
       }
       block_.passBarrier();
       entry = stop;
     }
-    for (const unsigned n : LanesOf{warps}) giveBack(n, plan_->barrierBefore(stateOf(n).stop), false);
+    for (const unsigned n : LanesOf{warps}) {
+      if (!launch_.mustStop()) ++handovers_[stateOf(n).stop];
+      giveBack(n, plan_->barrierBefore(stateOf(n).stop), false);
+    }
+  }
+
+  std::string reasonFor(Stop stop) const {
+    if (stop < kExited) return regionAt(stop) == nullptr ? kTooLong : "the warps are not in step at a barrier";
+    if ((stop & kYields) != 0) return "a loop is long, or may be waiting";
+    const uint32_t position = (stop & ~kLeft) / 2;
+    const char* why = plan_->treatment(position) == Treatment::Leave ? "is always interpreted" : "met a rare case";
+    return fmt::format("`{}` {}", plan_->site(position).mnemonic().spelling, why);
   }
 
   /// Leaves in `warps` only those at barriers, and gives their stop, if they have the same.
-  Stop settle(uint32_t& warps) {
+  Stop settle(uint32_t& warps, bool countsExits) {
     std::optional<Stop> common;
     for (const unsigned n : LanesOf{warps}) {
       const Stop stop = stateOf(n).stop;
@@ -189,7 +210,9 @@ class Driver final : public BlockEngine, Context {
       warps &= ~laneBit(n);
       if (stop == kExited) {
         started(n).exitAll();
+        if (countsExits) ++coverage_.warpsFinished;
       } else if (stop != kFailed) {
+        ++handovers_[stop];
         giveBack(n, plan_->handover(stop & ~(kLeft | kYields)), (stop & kYields) != 0);
       }
     }
@@ -332,6 +355,8 @@ class Driver final : public BlockEngine, Context {
   std::vector<AnchoredMemory> anchored_;
   Allocation nothing_;
   Access underWay_{};
+  Coverage coverage_;
+  std::map<Stop, uint64_t> handovers_;
   uint32_t firstEntry_ = 0;
   uint32_t unstarted_ = 0;
   uint32_t barriersPassed_ = 0;

@@ -2,6 +2,7 @@
 
 #include "emulator/execution/engine.h"
 #include "emulator/jit/compiled_kernel.h"
+#include "emulator/jit/coverage.h"
 
 namespace cudaemu::emulator::jit {
 
@@ -13,6 +14,8 @@ class Tiering {
   virtual void poll(unsigned blocksStarted) = 0;
   /// A warp stands at a loop's head that has no code.
   virtual void miss(uint32_t entry) = 0;
+  /// What one driver did, as it ends.
+  virtual void count(const Coverage& coverage) = 0;
 };
 
 /// Runs a block's warps through compiled regions, in step from barrier to barrier, and converts their state to and from

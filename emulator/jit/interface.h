@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "emulator/code/shared_layout.h"
-#include "emulator/lanes.h"
+#include "emulator/common/lanes.h"
+#include "emulator/program/shared_layout.h"
 
 // What generated code, the driver that calls it and the module that makes it agree on.
 
@@ -87,10 +87,16 @@ using Region = Stop (*)(Context*, uint32_t warps);
 struct Compiled {
   std::vector<Region> regions;  ///< For the entries asked for; null for one that is too large.
   std::string error;
+  std::string ir;
+};
+
+struct CompileOptions {
+  bool mayUseAvx512;
+  bool wantsIr;
 };
 
 /// The one export of the module that holds LLVM. The code that it makes lasts as long as the process.
-using CompileFunction = void (*)(const Plan& plan, std::span<const uint32_t> entries, bool mayUseAvx512,
+using CompileFunction = void (*)(const Plan& plan, std::span<const uint32_t> entries, CompileOptions options,
                                  Compiled& result);
 inline constexpr const char* kCompileFunctionName = "cudaemuCompile";
 

@@ -2,8 +2,7 @@
 
 #include "emulator/jit/jit.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -12,10 +11,12 @@
 #include <numeric>
 #include <thread>
 
-#include "emulator/clock.h"
-#include "emulator/code/image.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
+#include "emulator/host/clock.h"
+#include "emulator/host/shared_object.h"
+#include "emulator/host/threads.h"
 #include "emulator/jit/driver.h"
+#include "emulator/program/image.h"
 
 namespace cudaemu::emulator::jit {
 namespace {
@@ -54,6 +55,13 @@ class Jit final : public Engine {
     return end;
   }
   bool isEager() const { return options_.isEager; }
+  /// `reason` says why none of the launch ran compiled, if that is so.
+  void report(const Launch& launch, Coverage coverage, const char* reason) const {
+    if (!options_.onCoverage) return;
+    coverage.kernel = launch.kernel().name();
+    if (coverage.regionsRun == 0) coverage.fallbacks[reason] = 1;
+    options_.onCoverage(coverage);
+  }
 
  private:
   struct Job {
@@ -81,7 +89,7 @@ class Jit final : public Engine {
   }
 
   void serve() {
-    pthread_setname_np(pthread_self(), "cudaemu-jit");
+    nameThisThread(kCompilerThread);
     for (;;) {
       std::unique_lock lock(mutex_);
       wake_.wait(lock, [&] { return !jobs_.empty(); });
@@ -95,11 +103,8 @@ class Jit final : public Engine {
 
   void compile(const Job& job) {
     const std::scoped_lock lock(compiling_);
-    if (compile_ == nullptr) {
-      void* module = dlopen(options_.modulePath.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-      if (module != nullptr) compile_ = reinterpret_cast<CompileFunction>(dlsym(module, kCompileFunctionName));
-      if (compile_ == nullptr) return fail(dlerror());  // NOLINT(concurrency-mt-unsafe)
-    }
+    if (compile_ == nullptr)
+      compile_ = loadFunction<CompileFunction>(options_.modulePath.c_str(), kCompileFunctionName);
     CompiledKernel& kernel = *job.kernel;
     std::vector<uint32_t> entries{job.entry};
     if (job.entry == ptx::kNone) {
@@ -110,7 +115,8 @@ class Jit final : public Engine {
       std::erase_if(entries, [&](uint32_t entry) { return kernel.plan->isLoopEntry(entry); });
     }
     Compiled compiled;
-    compile_(*kernel.plan, entries, options_.mayUseAvx512, compiled);
+    compile_(*kernel.plan, entries, {options_.mayUseAvx512, options_.onIr != nullptr}, compiled);
+    if (options_.onIr) options_.onIr(compiled.ir);
     if (!compiled.error.empty()) return fail(kernel.program->kernel->name() + ": " + compiled.error);
     for (size_t n = 0; n < entries.size(); ++n)
       kernel.entries[entries[n]].region.store(compiled.regions[n], std::memory_order_release);
@@ -142,11 +148,24 @@ class JitLaunch final : public LaunchEngine, Tiering {
   JitLaunch& operator=(const JitLaunch&) = delete;
   ~JitLaunch() override {
     if (countTime() < kShortestGain) kernel_->nanosecondsRun -= elapsed_;
+    jit_.report(launch_, std::move(coverage_), whyInterpreted());
   }
 
   std::unique_ptr<BlockEngine> attach(Block& block) override { return makeDriver(block, *kernel_, *this); }
 
  private:
+  const char* whyInterpreted() const {
+    if (!kernel_->isRequested) return "the kernel has not run for long enough to repay compiling";
+    if (!kernel_->isPlanned) return "the compilation failed, or has not ended";
+    return kernel_->entries[0].region == nullptr ? kTooLong : "its blocks had started before the code was ready";
+  }
+
+  void count(const Coverage& part) override {
+    coverage_.regionsRun += part.regionsRun;
+    coverage_.warpsFinished += part.warpsFinished;
+    for (const auto& [reason, times] : part.fallbacks) coverage_.fallbacks[reason] += times;
+  }
+
   /// Polls come often, so a long gap is time in which the machine ran something else.
   int64_t countTime() {
     const int64_t time = steadyNanoseconds();
@@ -185,11 +204,15 @@ class JitLaunch final : public LaunchEngine, Tiering {
   std::atomic<int64_t> counted_ = steadyNanoseconds();
   std::atomic<int64_t> elapsed_ = 0;
   std::atomic<uint64_t> started_ = 0;
+  Coverage coverage_;  ///< The drivers end one by one, on the worker that ends the launch.
 };
 
 std::unique_ptr<LaunchEngine> Jit::prepare(Launch& launch) {
   const Program& program = launch.program();
-  if (!program.isCompilable || launch.kernel().entry().code.instructions.size() > kMostInstructions) return nullptr;
+  if (!program.isCompilable || launch.kernel().entry().code.instructions.size() > kMostInstructions) {
+    report(launch, {}, program.isCompilable ? kTooLong : "a tool needs every register or every branch");
+    return nullptr;
+  }
   const Dim3 block = launch.config().block;
   std::unique_lock lock(mutex_);
   if (kernels_.size() >= sweepAt_) {  // Forget those whose module is gone.
@@ -204,6 +227,13 @@ std::unique_ptr<LaunchEngine> Jit::prepare(Launch& launch) {
 }
 
 }  // namespace
+
+std::string toText(const Coverage& coverage) {
+  std::string text = fmt::format("{}: {} regions ran compiled, and {} warps ended there\n", coverage.kernel,
+                                 coverage.regionsRun, coverage.warpsFinished);
+  for (const auto& [reason, times] : coverage.fallbacks) text += fmt::format("  {} x {}\n", times, reason);
+  return text;
+}
 
 std::unique_ptr<Engine> makeEngine(Options options) { return std::make_unique<Jit>(std::move(options)); }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "emulator/execution/engine.h"
+#include "emulator/jit/coverage.h"
 
 namespace cudaemu::emulator::jit {
 
@@ -14,6 +15,10 @@ struct Options {
   bool mayUseAvx512 = true;
   /// Told why a kernel could not be compiled. The interpreter runs it instead.
   std::function<void(const std::string&)> onFailure{};
+  /// Told of each launch, on any worker. A launch that dismisses a tool is told of in two parts.
+  std::function<void(const Coverage&)> onCoverage{};
+  /// Told of the LLVM IR of each compilation, before it is optimised.
+  std::function<void(const std::string&)> onIr{};
 };
 
 /// The engine that compiles kernels with LLVM.

@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "emulator/code/program.h"
 #include "emulator/jit/shape.h"
+#include "emulator/program/program.h"
 #include "ptx/passes/liveness.h"
 
 namespace cudaemu::emulator::jit {

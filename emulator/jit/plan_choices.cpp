@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "emulator/code/register_map.h"
 #include "emulator/jit/access_form.h"
+#include "emulator/program/register_map.h"
 
 namespace cudaemu::emulator::jit {
 namespace {

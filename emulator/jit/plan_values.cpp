@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "emulator/code/register_map.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
 #include "emulator/jit/plan.h"
+#include "emulator/program/register_map.h"
 #include "ptx/parser/constants.h"
 
 namespace cudaemu::emulator::jit {

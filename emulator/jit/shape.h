@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "emulator/lanes.h"
+#include "emulator/common/lanes.h"
 
 namespace cudaemu::emulator::jit {
 

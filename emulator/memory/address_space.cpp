@@ -1,13 +1,11 @@
 #include "emulator/memory/address_space.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "emulator/lanes.h"
-#include "emulator/tool.h"
+#include "emulator/common/lanes.h"
+#include "emulator/host/pages.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -27,7 +25,7 @@ uint64_t spanFor(uint64_t size) {
 
 }  // namespace
 
-AddressSpace::AddressSpace(const std::vector<Tool*>& tools) : tools_(tools) {}
+AddressSpace::AddressSpace(Observers<AllocationObserver> observers) : observers_(std::move(observers)) {}
 
 AddressSpace::~AddressSpace() {
   for (Allocation& allocation : records_) {
@@ -53,7 +51,7 @@ Allocation& AddressSpace::record(AllocationRequest request, uint64_t base, std::
   allocation.name = std::move(request.name);
   allocation.made = std::move(request.origin);
   inUse_[{request.device, request.kind}] += request.size;
-  for (Tool* tool : tools_) tool->onAllocate(allocation);
+  observers_.tell([&](AllocationObserver& observer) { observer.onAllocate(allocation); });
   return allocation;
 }
 
@@ -121,7 +119,7 @@ void AddressSpace::retire(Allocation& allocation, Origin origin) {
   allocation.isFreed = true;
   allocation.accessible = 0;
   inUse_[{allocation.device, allocation.kind}] -= allocation.size;
-  for (Tool* tool : tools_) tool->onFree(allocation);
+  observers_.tell([&](AllocationObserver& observer) { observer.onFree(allocation); });
 }
 
 bool AddressSpace::free(Allocation& allocation, Origin origin) {
@@ -131,7 +129,7 @@ bool AddressSpace::free(Allocation& allocation, Origin origin) {
   if (allocation.kind == MemoryKind::Registered) {
     registered_.erase(allocation.base);
   } else if (isHostVisible(allocation.kind)) {
-    madvise(allocation.bytes, allocation.size, MADV_DONTNEED);
+    discardPages(allocation.bytes, roundUp(allocation.size, kPageSize));
   } else {
     backing_.release(allocation.bytes, allocation.size);
   }

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "emulator/common/observers.h"
 #include "emulator/memory/address_range.h"
 #include "emulator/memory/allocation.h"
 #include "emulator/memory/backing.h"
@@ -12,7 +13,13 @@
 
 namespace cudaemu::emulator {
 
-class Tool;
+/// It is called with the address space locked.
+class AllocationObserver {
+ public:
+  virtual ~AllocationObserver() = default;
+  virtual void onAllocate(Allocation& /*allocation*/) {}
+  virtual void onFree(Allocation& /*allocation*/) {}
+};
 
 struct AllocationRequest {
   MemoryKind kind = MemoryKind::Device;
@@ -27,7 +34,7 @@ struct AllocationRequest {
 /// access, and a freed address is not used again until many more have been freed.
 class AddressSpace {
  public:
-  explicit AddressSpace(const std::vector<Tool*>& tools);
+  explicit AddressSpace(Observers<AllocationObserver> observers);
   AddressSpace(const AddressSpace&) = delete;
   AddressSpace& operator=(const AddressSpace&) = delete;
   ~AddressSpace();
@@ -83,7 +90,7 @@ class AddressSpace {
   AddressRange& rangeOf(MemoryKind kind) { return isHostVisible(kind) ? hostVisible_ : device_; }
 
   std::vector<std::atomic<Entry*>> leaves_{kLeaves};
-  const std::vector<Tool*>& tools_;
+  Observers<AllocationObserver> observers_;
   mutable std::mutex mutex_;
   Backing backing_;
   AddressRange device_{kDeviceBase, kHostVisibleBase, false};

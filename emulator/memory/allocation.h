@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include "emulator/host_stack.h"
+#include "emulator/host/host_stack.h"
 #include "emulator/memory/written_bytes.h"
 
 namespace cudaemu::emulator {

@@ -1,13 +1,12 @@
 #include "emulator/memory/backing.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
 #include <utility>
 
-#include "emulator/lanes.h"
+#include "emulator/common/lanes.h"
+#include "emulator/host/pages.h"
 #include "emulator/memory/buffer.h"
 
 namespace cudaemu::emulator {
@@ -16,7 +15,6 @@ namespace {
 constexpr size_t kSmallest = 64;
 constexpr size_t kLargestPacked = 256 << 10;
 constexpr size_t kSlabSize = 4 << 20;
-constexpr size_t kPageSize = 4096;
 
 unsigned classOf(size_t size) {
   return static_cast<unsigned>(std::bit_width((std::max(size, kSmallest) - 1) / kSmallest));
@@ -24,24 +22,18 @@ unsigned classOf(size_t size) {
 
 size_t mappedSize(size_t size) { return roundUp(size + kPageSize + kRowSlack, kPageSize); }
 
-std::byte* mapZeros(size_t size) {
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return pages == MAP_FAILED ? nullptr : static_cast<std::byte*>(pages);
-}
-
 }  // namespace
 
 Backing::~Backing() {
   trim();
-  for (const auto& [start, size] : slabs_) munmap(start, size);
+  for (const auto& [start, size] : slabs_) unmapPages(start, size);
 }
 
 std::byte* Backing::acquire(size_t size) {
   if (size > kLargestPacked) {
     std::byte* pages = mapZeros(mappedSize(size));
     if (pages == nullptr) return nullptr;
-    // A huge page saves TLB misses, but commits 2 MB at a touch.
-    madvise(pages, mappedSize(size), size <= kLargestDense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    allowHugePages(pages, mappedSize(size), size <= kLargestDense);
     // Arrays that a kernel walks in step would otherwise fight over the same cache sets.
     return pages + kRowSlack + size_t{colour_++} * 5 % 12 * 256;
   }
@@ -64,12 +56,12 @@ std::byte* Backing::acquire(size_t size) {
 void Backing::release(std::byte* bytes, size_t size) {
   if (size <= kLargestPacked) return spare_[classOf(size)].push_back(bytes);
   std::byte* pages = bytes - reinterpret_cast<uintptr_t>(bytes) % kPageSize;
-  madvise(pages, mappedSize(size), MADV_DONTNEED);
+  discardPages(pages, mappedSize(size));
   retired_.emplace_back(pages, mappedSize(size));
 }
 
 void Backing::trim() {
-  for (const auto& [start, size] : retired_) munmap(start, size);
+  for (const auto& [start, size] : retired_) unmapPages(start, size);
   retired_.clear();
 }
 

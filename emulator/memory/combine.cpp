@@ -3,7 +3,7 @@
 #include <atomic>
 #include <utility>
 
-#include "emulator/narrow_floats.h"
+#include "emulator/common/narrow_floats.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -89,18 +89,6 @@ bool Combination::exists(Operator how, Type type) {
 uint64_t Combination::apply(std::byte* cell, uint64_t b, uint64_t c, bool isGlobal) const {
   if (size == 4) return update<uint32_t>(*this, cell, b, c, isGlobal);
   return size == 8 ? update<uint64_t>(*this, cell, b, c, isGlobal) : update<uint16_t>(*this, cell, b, c, isGlobal);
-}
-
-Quad exchangeQuad(std::byte* cell, Quad desired, const Quad* expected) {
-  Quad seen = expected != nullptr ? *expected : Quad{};
-  bool stored = false;
-  do {
-    asm volatile("lock cmpxchg16b %1"
-                 : "=@ccz"(stored), "+m"(*reinterpret_cast<Quad*>(cell)), "+a"(seen.low), "+d"(seen.high)
-                 : "b"(desired.low), "c"(desired.high)
-                 : "memory");
-  } while (!stored && expected == nullptr);
-  return seen;
 }
 
 }  // namespace cudaemu::emulator

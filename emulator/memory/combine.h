@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ptx/types.h"
+#include "ptx/isa/types.h"
 
 // What atomics and reductions of every kind do to memory (PTX ISA 9.7.13).
 
@@ -33,14 +33,6 @@ struct Combination {
   bool isFloat;
   bool isSigned;
 };
-
-struct Quad {
-  uint64_t low;
-  uint64_t high;
-};
-
-/// Stores `desired`, but with `expected` only if the cell equals that. Returns the old value.
-Quad exchangeQuad(std::byte* cell, Quad desired, const Quad* expected);
 
 /// `atom.add.f32`, for which an H100 flushes denormals in global memory only.
 inline float addAtomically(float a, float b, bool isGlobal) {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ptx/types.h"
+#include "ptx/isa/types.h"
 
 namespace cudaemu::emulator {
 

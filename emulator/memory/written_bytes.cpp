@@ -1,12 +1,10 @@
 #include "emulator/memory/written_bytes.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
 
-#include "emulator/lanes.h"
-#include "emulator/memory/zero.h"
+#include "emulator/common/lanes.h"
+#include "emulator/host/pages.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -32,12 +30,7 @@ void WrittenBytes::grow(uint64_t bytes) {
   wordCount_ = count;
 }
 
-void WrittenBytes::discard() {
-  constexpr uint64_t kPage = 4096;
-  const uint64_t begin = roundUp(reinterpret_cast<uint64_t>(words_.get()), kPage);
-  const uint64_t end = reinterpret_cast<uint64_t>(words_.get() + wordCount_) / kPage * kPage;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
-}
+void WrittenBytes::discard() { discardPages(words_.get(), wordCount_ * sizeof(uint64_t)); }
 
 void WrittenBytes::clear() {
   std::fill_n(words_.get(), wordCount_, 0);

@@ -9,12 +9,12 @@ class HostCall : public Callback {
  public:
   HostCall(const HostStack& site, std::function<void()> body) : Callback(Kind::HostFunction, site, std::move(body)) {}
 
-  bool hasBegun() const { return hasBegun_; }
+  std::function<void()> onBegin;  ///< For the tool that keeps the order of operations. It runs before the function.
 
  private:
-  void begin() override { hasBegun_ = true; }
-
-  std::atomic<bool> hasBegun_ = false;
+  void begin() override {
+    if (onBegin) onBegin();
+  }
 };
 
 }  // namespace cudaemu::emulator

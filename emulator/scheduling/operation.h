@@ -2,9 +2,10 @@
 
 #include <atomic>
 #include <memory>
+#include <span>
 #include <vector>
 
-#include "emulator/host_stack.h"
+#include "emulator/host/host_stack.h"
 
 namespace cudaemu::emulator {
 
@@ -63,5 +64,15 @@ class Operation {
 };
 
 using OperationPtr = std::shared_ptr<Operation>;
+
+class OperationObserver {
+ public:
+  virtual ~OperationObserver() = default;
+  /// `predecessors` includes those that have finished.
+  virtual void onSubmit(Operation& /*operation*/, std::span<const OperationPtr> /*predecessors*/) {}
+  virtual void onComplete(Operation& /*operation*/) {}
+  /// The calling host thread has learnt that `operation` is complete.
+  virtual void onHostWait(const Operation& /*operation*/) {}
+};
 
 }  // namespace cudaemu::emulator

@@ -1,17 +1,14 @@
 #include "emulator/scheduling/scheduler.h"
 
-#include <pthread.h>
-#include <xmmintrin.h>
-
 #include <algorithm>
 #include <system_error>
 #include <utility>
 
-#include "emulator/clock.h"
-#include "emulator/default_float_mode.h"
-#include "emulator/scheduling/sequel.h"
-#include "emulator/scheduling/signals_blocked.h"
-#include "emulator/tool.h"
+#include "emulator/host/clock.h"
+#include "emulator/host/float_mode.h"
+#include "emulator/host/signals_blocked.h"
+#include "emulator/host/threads.h"
+#include "emulator/scheduling/device_work.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -22,7 +19,7 @@ bool comesSoon(Condition condition) {
   constexpr int64_t kPatience = 20'000;
   if (condition()) return true;
   for (const int64_t end = steadyNanoseconds() + kPatience; steadyNanoseconds() < end;) {
-    _mm_pause();
+    relaxCore();
     if (condition()) return true;
   }
   return false;
@@ -51,15 +48,15 @@ void Scheduler::submit(const OperationPtr& operation, std::span<const OperationP
   acquire(lock);
   operation->serial = ++submitted_;
   ++pending_;
-  if (!Sequel::isSubmitting()) stalemate_.noteCaller();
-  for (Tool* tool : tools_) tool->onSubmit(*operation, predecessors);
+  if (!DeviceWork::isSubmitting()) standstill_.noteCaller();
+  observers_.tell([&](OperationObserver& observer) { observer.onSubmit(*operation, predecessors); });
   for (const OperationPtr& predecessor : predecessors) {
     if (!predecessor || predecessor->isComplete()) continue;
     predecessor->successors_.push_back(operation);
     ++operation->blockers_;
   }
   if (operation->blockers_ != 0) return;
-  ++stalemate_.runnable;
+  ++standstill_.runnable;
   if (operation->kind == Operation::Kind::Marker) return complete(lock, operation);
   // Kernels run side by side only on workers, so that one worker gives one order.
   const bool mayRunHere = operation->kind != Operation::Kind::Launch || (pending_ == 1 && !isOneAtATime_);
@@ -84,21 +81,21 @@ void Scheduler::abandon(const std::exception& error) const {
 
 void Scheduler::wait(Operation& operation) {
   waitQuietly(operation);
-  for (Tool* tool : tools_) tool->onHostWait(operation);
+  observers_.tell([&](OperationObserver& observer) { observer.onHostWait(operation); });
 }
 
 void Scheduler::waitQuietly(Operation& operation) {
   if (comesSoon([&] { return operation.isComplete(); })) return;
   Lock lock(mutex_);
   operation.isAwaited_ = true;
-  stalemate_.awaited.push_back(&operation);
+  standstill_.awaited.push_back(&operation);
   completed_.wait(lock, [&] { return operation.isComplete(); });
-  stalemate_.awaited.erase(std::ranges::find(stalemate_.awaited, &operation));
+  standstill_.awaited.erase(std::ranges::find(standstill_.awaited, &operation));
 }
 
 bool Scheduler::isDeadlocked(const Operation& operation, uint64_t since, Helpers helpers) {
   const Lock lock(mutex_);
-  return stalemate_.isReached(operation, since, helpers, device_.threads.size() + host_.threads.size());
+  return standstill_.isReached(operation, since, helpers, device_.threads.size() + host_.threads.size());
 }
 
 bool Scheduler::drain(std::chrono::milliseconds patience) {
@@ -155,7 +152,7 @@ void Scheduler::rouse(Pool& pool, unsigned wanted) {
 }
 
 void Scheduler::serve(Pool& pool) try {
-  pthread_setname_np(pthread_self(), &pool == &host_ ? "cudaemu-host" : "cudaemu-worker");
+  nameThisThread(&pool == &host_ ? "cudaemu-host" : "cudaemu-worker");
   const DefaultFloatMode mode;
   bool hasWatched = false;
   for (Lock lock(mutex_); !stopping_;) {
@@ -203,14 +200,14 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
   const Operation::Progress progress = operation->work();
   acquire(lock);
   --operation->workers_;
-  if (const auto* sequel =
-          progress == Operation::Progress::Waiting ? dynamic_cast<Sequel*>(operation.get()) : nullptr) {
+  if (const auto* work =
+          progress == Operation::Progress::Waiting ? dynamic_cast<DeviceWork*>(operation.get()) : nullptr) {
     if (++operation->turnsYielded_ > 1) ++yields_;  // A loop may go round until the host ends it.
     dequeue(*operation);
-    if (sequel->latest()->isComplete()) return enqueue(operation);
-    sequel->latest()->successors_.push_back(operation);
+    if (work->latest()->isComplete()) return enqueue(operation);
+    work->latest()->successors_.push_back(operation);
     ++operation->blockers_;
-    --stalemate_.runnable;
+    --standstill_.runnable;
     return;
   }
   if (progress == Operation::Progress::Waiting) {
@@ -235,20 +232,20 @@ void Scheduler::complete(Lock& lock, OperationPtr operation) {
     done.pop_back();
     lock.unlock();
     each->finish();
-    for (Tool* tool : tools_) tool->onComplete(*each);
-    if (auto* sequel = each->kind == Operation::Kind::Task ? dynamic_cast<Sequel*>(each.get()) : nullptr)
-      sequel->forget();
+    observers_.tell([&](OperationObserver& observer) { observer.onComplete(*each); });
+    if (auto* work = each->kind == Operation::Kind::Task ? dynamic_cast<DeviceWork*>(each.get()) : nullptr)
+      work->forget();
     each->completionTime_ = steadyNanoseconds();
     acquire(lock);
     each->complete_.store(true, std::memory_order_release);
-    --stalemate_.runnable;
+    --standstill_.runnable;
     noteProgress();
     if (--pending_ == 0 || each->isAwaited_) completed_.notify_all();
     // The worker that completes an operation takes the first successor itself.
     bool takesOne = each->begun_;
     for (OperationPtr& successor : std::exchange(each->successors_, {})) {
       if (--successor->blockers_ != 0) continue;
-      ++stalemate_.runnable;
+      ++standstill_.runnable;
       if (successor->kind == Operation::Kind::Marker) {
         done.push_back(std::move(successor));
         continue;

@@ -7,17 +7,17 @@
 #include <span>
 #include <thread>
 
+#include "emulator/common/observers.h"
 #include "emulator/scheduling/operation.h"
-#include "emulator/scheduling/stalemate.h"
+#include "emulator/scheduling/standstill.h"
 
 namespace cudaemu::emulator {
-
-class Tool;
 
 /// One pool of workers that serves all streams, oldest operation first. It starts no thread until it needs one.
 class Scheduler {
  public:
-  Scheduler(unsigned workers, const std::vector<Tool*>& tools) : workerCount_(workers), tools_(tools) {}
+  Scheduler(unsigned workers, Observers<OperationObserver> observers)
+      : workerCount_(workers), observers_(std::move(observers)) {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   /// Waits for all work.
@@ -44,8 +44,8 @@ class Scheduler {
   /// Called when an operation throws or no worker can be started. The work cannot go on, so it must end the process.
   std::function<void(const std::exception&)> onFailure;
 
-  uint64_t era() const { return stalemate_.era; }
-  void noteProgress() { ++stalemate_.era; }
+  uint64_t era() const { return standstill_.era; }
+  void noteProgress() { ++standstill_.era; }
   /// `operation` has only repeated itself since era `since` began. Returns whether nothing can change that.
   bool isDeadlocked(const Operation& operation, uint64_t since, Helpers helpers);
 
@@ -73,12 +73,12 @@ class Scheduler {
   void complete(Lock& lock, OperationPtr operation);
 
   std::atomic<unsigned> workerCount_;
-  const std::vector<Tool*>& tools_;
+  Observers<OperationObserver> observers_;
   std::mutex mutex_;
   std::condition_variable completed_;
   Pool device_;
   Pool host_;
-  Stalemate stalemate_;
+  Standstill standstill_;
   uint64_t submitted_ = 0;
   uint64_t pending_ = 0;
   uint64_t yields_ = 0;

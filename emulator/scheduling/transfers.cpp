@@ -4,8 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "emulator/host/pages.h"
 #include "emulator/memory/address_space.h"
-#include "emulator/memory/zero.h"
 #include "emulator/scheduling/scheduler.h"
 
 namespace cudaemu::emulator {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "emulator/device.h"
+#include "emulator/program/device.h"
 #include "emulator/scheduling/operation.h"
 
 namespace cudaemu::emulator {

@@ -8,9 +8,9 @@
 #include <boost/json.hpp>
 #include <utility>
 
-#include "analysis/edit_distance.h"
-#include "analysis/json_text.h"
-#include "analysis/pattern.h"
+#include "analysis/common/edit_distance.h"
+#include "analysis/common/json_text.h"
+#include "analysis/common/regex.h"
 #include "ocelot_like/config/document.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/keys.h"
@@ -55,7 +55,7 @@ void assign(double& field, const Key& key, const json::value& value) {
 void assign(std::string& field, const Key& key, const json::value& value) {
   if (!value.is_string()) refuse(key, value, "a string");
   field = value.get_string();
-  if (key.isPattern && !analysis::Pattern(field).isValid()) refuse(key, value, "a regular expression");
+  if (key.isPattern && !analysis::Regex(field).isValid()) refuse(key, value, "a regular expression");
   const bool isChoice = field.find('|') == std::string::npos &&
                         fmt::format("|{}|", key.choices).find('|' + field + '|') != std::string::npos;
   if (!key.choices.empty() && !isChoice) refuse(key, value, fmt::format("one of {}", key.choices));

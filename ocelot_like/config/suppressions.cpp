@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 
-#include "analysis/edit_distance.h"
-#include "analysis/json_text.h"
+#include "analysis/common/edit_distance.h"
+#include "analysis/common/json_text.h"
+#include "analysis/common/names.h"
 #include "analysis/reports/sources.h"
-#include "analysis/source/names.h"
 #include "ocelot_like/config/document.h"
 #include "ocelot_like/config/files.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "emulator/builtins/builtins.h"
-#include "emulator/code/image.h"
-#include "emulator/execution/region.h"
+#include "emulator/execution/ranges.h"
+#include "emulator/instructions/builtins/builtins.h"
+#include "emulator/program/image.h"
 #include "ocelot_like/device/context.h"
 #include "ocelot_like/device/deferred_work.h"
 #include "ocelot_like/device/gpu.h"
@@ -129,7 +129,7 @@ uint64_t launchChild(const DeviceCall& call) {
   machine().memory.free(buffer);
   const auto make = [child = std::move(entry.mapped())](const emulator::HostStack& site) {
     countLaunch();
-    return std::make_shared<Launch>(*child.kernel, child.config, site);
+    return std::make_shared<emulator::Grid>(*child.kernel, child.config, site);
   };
   return call.queue({.key = call.stream(1), .make = make});
 }

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "emulator/device.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
+#include "emulator/program/device.h"
 #include "ocelot_like/device/work.h"
 
 // Dynamic parallelism. What a kernel asks of the device runtime is noted while it runs, and submitted when it has

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "emulator/device.h"
+#include "emulator/program/device.h"
 #include "emulator/scheduling/operation.h"
 #include "ocelot_like/device/object.h"
 

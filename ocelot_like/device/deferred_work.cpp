@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 /// them the host waits for deferred work. It does so only for a while, as that work may be waiting for the host.
 void holdHostIfObserved(const emulator::Operation& deferred) {
   const auto isOn = [](const auto& format) { return (configuration().*format.second).enabled; };
-  if (emulator::Sequel::isSubmitting()) return;
+  if (emulator::DeviceWork::isSubmitting()) return;
   if (!configuration().debug && std::ranges::none_of(run::kTraceFormats, isOn)) return;
   state().mutex.unlock();
   const auto end = std::chrono::steady_clock::now() + 5s;
@@ -30,7 +30,8 @@ void holdHostIfObserved(const emulator::Operation& deferred) {
 
 }  // namespace
 
-OperationPtr submitDeferred(const Placement& placement, const emulator::HostStack& site, emulator::Sequel::Next next) {
+OperationPtr submitDeferred(const Placement& placement, const emulator::HostStack& site,
+                            emulator::DeviceWork::Next next) {
   const OperationPtr start = submitMarker(placement.predecessors, placement.stream);
   auto locked = [next = std::move(next), start](const OperationPtr& latest) mutable {
     const std::scoped_lock lock(state().mutex);
@@ -45,7 +46,7 @@ OperationPtr submitDeferred(const Placement& placement, const emulator::HostStac
     return end;
   };
   OperationPtr deferred = Placement{placement.context, placement.stream, {start}}.submit(
-      std::make_shared<emulator::Sequel>(site, std::move(locked)));
+      std::make_shared<emulator::DeviceWork>(site, std::move(locked)));
   holdHostIfObserved(*deferred);
   return deferred;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "emulator/device.h"
+#include "emulator/program/device.h"
 
 namespace cudaemu::device {
 

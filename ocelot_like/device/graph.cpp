@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "emulator/builtins/builtins.h"
+#include "emulator/instructions/builtins/builtins.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/device/deferred_work.h"
 #include "ocelot_like/device/kernels.h"

@@ -9,9 +9,9 @@
 #include <thread>
 #include <utility>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/collector.h"
-#include "analysis/memory/describe.h"
-#include "analysis/source/names.h"
+#include "analysis/source/memory.h"
 #include "analysis/source/sites.h"
 #include "emulator/memory/address_space.h"
 #include "ocelot_like/config/configuration.h"

@@ -7,11 +7,11 @@
 #include <cstring>
 #include <utility>
 
-#include "analysis/source/names.h"
-#include "emulator/code/image.h"
-#include "emulator/code/kernel.h"
-#include "emulator/execution/launch.h"
+#include "analysis/common/names.h"
+#include "emulator/execution/grid.h"
 #include "emulator/memory/address_space.h"
+#include "emulator/program/image.h"
+#include "emulator/program/kernel.h"
 #include "ocelot_like/device/child_launches.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/host_findings.h"
@@ -321,7 +321,7 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
   kernel.context.settings.frozenLimits.insert(kernel.buffersUsed.begin(), kernel.buffersUsed.end());
   countLaunch();
   emulator::OperationPtr operation = submitDescendants(
-      placement.submit(std::make_shared<emulator::Launch>(kernel.code, std::move(config), site)), placement);
+      placement.submit(std::make_shared<emulator::Grid>(kernel.code, std::move(config), site)), placement);
   if (workspace == nullptr) return operation;
   return Placement{placement.context, placement.stream, {operation}}.submit(
       std::make_shared<emulator::Release>(site, machine().memory, *workspace));

@@ -8,9 +8,9 @@
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/loader/elf_file.h"
-#include "ptx/error.h"
-#include "ptx/ir.h"
-#include "ptx/printer.h"
+#include "ptx/ir/error.h"
+#include "ptx/ir/ir.h"
+#include "ptx/ir/printer.h"
 
 namespace cudaemu::device {
 namespace {

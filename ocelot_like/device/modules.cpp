@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/collector.h"
-#include "analysis/source/names.h"
-#include "emulator/code/image.h"
 #include "emulator/memory/allocation.h"
+#include "emulator/program/image.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/device/gpu.h"
@@ -16,10 +16,10 @@
 #include "ocelot_like/device/toolkit.h"
 #include "ocelot_like/loader/elf_file.h"
 #include "ocelot_like/run/outcome.h"
-#include "ptx/error.h"
-#include "ptx/fatbin.h"
-#include "ptx/link.h"
+#include "ptx/containers/fatbin.h"
+#include "ptx/ir/error.h"
 #include "ptx/parser/parser.h"
+#include "ptx/passes/link.h"
 
 namespace cudaemu::device {
 namespace {

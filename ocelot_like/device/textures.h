@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "emulator/instructions/textures/texture.h"
 #include "emulator/memory/allocation.h"
-#include "emulator/textures/texture.h"
 #include "ocelot_like/device/copies.h"
 
 // CUDA arrays, and the texture and surface objects that read them.

@@ -1,9 +1,9 @@
 #include "ocelot_like/device/work.h"
 
 #include "emulator/memory/address_space.h"
+#include "emulator/scheduling/device_work.h"
 #include "emulator/scheduling/host_call.h"
 #include "emulator/scheduling/scheduler.h"
-#include "emulator/scheduling/sequel.h"
 #include "ocelot_like/device/graph.h"
 #include "ocelot_like/device/host_findings.h"
 #include "ocelot_like/device/kernels.h"
@@ -28,7 +28,7 @@ struct Submitter {
     const emulator::Allocation* old = side.allocation;
     // The host's books run ahead of deferred work, which is at the device's time. The stream checker judges a later
     // free.
-    if (old == nullptr || (emulator::Sequel::isSubmitting() && old->accessible == old->size)) return side;
+    if (old == nullptr || (emulator::DeviceWork::isSubmitting() && old->accessible == old->size)) return side;
     if (const Ownership* ownership = ownershipOf(*old)) {
       if (ownership->graphMemory == nullptr || ownership->outstanding) return side;
     } else if (!isReleased(*old)) {

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <utility>
 
-#include "analysis/debugger/error.h"
+#include "analysis/debugger/expressions/error.h"
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/system.h"
 #include "ocelot_like/run/debug_channel.h"
@@ -19,7 +19,7 @@ namespace {
 
 using analysis::debugger::Error;
 using analysis::debugger::Session;
-using Wish = analysis::debugger::Agenda::Wish;
+using Wish = analysis::debugger::Requests::Wish;
 
 void redirect(int descriptor, const std::string& path, int mode) {
   const int file = open(path.c_str(), mode, 0666);
@@ -57,7 +57,7 @@ int runOnce(Session& session, const run::DebugChannel& channel, const config::Co
   session.console.isTerminal() ? void(dup2(channel.input, STDIN_FILENO))
                                : redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
   dup2(channel.output, STDOUT_FILENO);
-  if (const Arguments given = takeRedirections(session.agenda.runArguments); !given.empty()) {
+  if (const Arguments given = takeRedirections(session.requests.runArguments); !given.empty()) {
     command.resize(1);
     command.insert(command.end(), given.begin(), given.end());
   }
@@ -67,8 +67,8 @@ int runOnce(Session& session, const run::DebugChannel& channel, const config::Co
   const int status = supervise(configuration, command);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
   session.loadAgenda();
-  session.agenda.stopsAtNextKernel &= session.agenda.wish == Wish::Run;
-  if (session.agenda.wish <= Wish::Finish) session.say(fmt::format("[The run has ended with status {}]", status));
+  session.requests.stopsAtNextKernel &= session.requests.wish == Wish::Run;
+  if (session.requests.wish <= Wish::Finish) session.say(fmt::format("[The run has ended with status {}]", status));
   return status;
 }
 
@@ -86,7 +86,7 @@ int debug(const Arguments& arguments) {
   if (session.console.isTerminal()) session.say("Set breakpoints, then use run; help lists the commands.");
 
   std::optional<int> status;
-  for (Wish& wish = session.agenda.wish;;) {
+  for (Wish& wish = session.requests.wish;;) {
     if (wish != Wish::Run) {
       wish = Wish::None;
       session.converse(nullptr);
@@ -98,7 +98,7 @@ int debug(const Arguments& arguments) {
     try {
       status = runOnce(session, channel, loaded.configuration, command);
     } catch (const Error& error) {
-      session.agenda.runArguments.clear();
+      session.requests.runArguments.clear();
       session.say(fmt::format("error: {}", error.what()));
     }
     if (wish == Wish::Quit) return *status;

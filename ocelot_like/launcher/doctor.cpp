@@ -12,7 +12,7 @@
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/system.h"
 #include "ocelot_like/loader/elf_file.h"
-#include "ptx/error.h"
+#include "ptx/ir/error.h"
 #include "ptx/parser/parser.h"
 
 namespace cudaemu::launcher {

@@ -42,21 +42,23 @@ size_t countCudaProcesses(const run::ProcessTable& table, const Orphans& orphans
   return found.size();
 }
 
+bool hasWorkLeft(const Orphans& orphans) {
+  return std::ranges::any_of(orphans.running(),
+                             [](pid_t process) { return ProcessStatus::of(process).goesOnByItself(); });
+}
+
 /// No one can know whether a process will ever use CUDA. One that only waits for input, as a server does, is taken not
-/// to. Gives the signal that cut the wait short, or 0.
-int awaitLeftovers(const run::ProcessTable& table, const Orphans& orphans) {
-  int signal = 0;
+/// to. Gives whether all have ended or come to rest, unless it sets `signal` to one that cut the wait short.
+bool awaitLeftovers(const run::ProcessTable& table, const Orphans& orphans, int& signal) {
   const auto isInterrupted = [&] { return (signal = takeInterruption()) != 0; };
-  const auto goesOn = [](pid_t process) { return ProcessStatus::of(process).goesOnByItself(); };
   if (await(kShortWait, [&] { return isInterrupted() || (orphans.running().empty() && table.members().empty()); }))
-    return signal;
+    return true;
   int restingLooks = 0;  // One look may fall between a script's commands.
-  await(kLongWait, [&] {
-    const bool rests = std::ranges::none_of(orphans.running(), goesOn) && countCudaProcesses(table, orphans) == 0;
+  return await(kLongWait, [&] {
+    const bool rests = !hasWorkLeft(orphans) && countCudaProcesses(table, orphans) == 0;
     restingLooks = rests ? restingLooks + 1 : 0;
     return isInterrupted() || restingLooks == 5;
   });
-  return signal;
 }
 
 }  // namespace
@@ -66,7 +68,7 @@ std::vector<std::string> settleEnding(const config::Configuration& configuration
   int signal = ending.signal != 0 ? ending.signal : ending.interruption;
   // At the debugger's prompt, an interrupt only stops the kernel.
   if (configuration.debug && ending.signal == 0 && signal == SIGINT) signal = 0;
-  if (signal == 0) signal = awaitLeftovers(table, orphans);
+  const bool isAtRest = signal == 0 && awaitLeftovers(table, orphans, signal);
   if (signal != 0) {
     await(2 * run::kPollInterval, [&] { return table.members().empty(); });
     for (const pid_t process : table.members()) kill(process, SIGKILL);
@@ -81,6 +83,9 @@ std::vector<std::string> settleEnding(const config::Configuration& configuration
     reasons.push_back(
         fmt::format("the program ended before {} that it started, whose later findings are lost; wait for them",
                     analysis::counted(left, "CUDA process", "CUDA processes")));
+  } else if (!isAtRest) {
+    reasons.emplace_back(
+        "the program left a process at work in the background, which may yet use CUDA; wait for it, or end it");
   } else if (const size_t others = orphans.running().size(); others != 0 && !configuration.quiet) {
     run::say(fmt::format("note: the program left {} running, whose later findings cannot change the exit status",
                          analysis::counted(others, "process", "processes")));

@@ -4,16 +4,16 @@
 
 #include <algorithm>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/text.h"
-#include "analysis/source/names.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/launcher/commands.h"
 #include "ocelot_like/loader/elf_file.h"
-#include "ptx/cfg.h"
-#include "ptx/error.h"
+#include "ptx/ir/cfg.h"
+#include "ptx/ir/error.h"
+#include "ptx/ir/printer.h"
 #include "ptx/parser/parser.h"
-#include "ptx/printer.h"
 
 namespace cudaemu::launcher {
 namespace {

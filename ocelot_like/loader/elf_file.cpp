@@ -9,7 +9,7 @@
 #include <array>
 #include <cstring>
 
-#include "ptx/error.h"
+#include "ptx/ir/error.h"
 
 namespace cudaemu::loader {
 namespace {

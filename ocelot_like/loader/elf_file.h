@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ptx/fatbin.h"
+#include "ptx/containers/fatbin.h"
 
 namespace cudaemu::loader {
 

@@ -4,6 +4,7 @@
 #include "ocelot_like/preload/redirect.h"
 
 #include <link.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -62,7 +63,8 @@ void foreseeStreams(const ElfFile& file) {
 }  // namespace
 
 void redirectProgram() {
-  const ElfFile file("/proc/self/exe");
+  // A program has no interpreter of its own if the user has run the dynamic loader, and named the program to that.
+  const ElfFile file(getauxval(AT_BASE) == 0 ? program_invocation_name : "/proc/self/exe");
   foreseeStreams(file);
   if (redirect(file, _r_debug.r_map->l_addr) || !file.hidesRuntime()) return;
   api::call([] {

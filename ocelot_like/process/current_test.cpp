@@ -40,8 +40,8 @@ std::string CurrentTest::end() {
   return {std::istreambuf_iterator(file), {}};
 }
 
-analysis::Witness CurrentTest::witness() const {
-  analysis::Witness process = run::thisProcess();
+analysis::Producer CurrentTest::producer() const {
+  analysis::Producer process = run::thisProcess();
   if (std::string test = name(); !test.empty()) process.test = std::move(test);
   return process;
 }

@@ -14,7 +14,7 @@ class CurrentTest {
   std::string end();
 
   /// This process, and the test that it is in.
-  analysis::Witness witness() const;
+  analysis::Producer producer() const;
   /// Leaves a failure's text for the test that started this process, if there is one and a launcher runs it.
   void failParentsTest(std::string_view text) const;
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "analysis/debugger/debugger.h"
+#include "analysis/debugger/control/debugger.h"
 #include "analysis/findings/collector.h"
-#include "emulator/tool.h"
+#include "emulator/tool/tool.h"
 #include "ocelot_like/config/configuration.h"
 
 // The kernel debugger's place in the process.

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "emulator/code/instruction_set.h"
+#include "emulator/execution/instruction_set.h"
 #include "ocelot_like/process/debugging.h"
 #include "ocelot_like/process/engine.h"
 #include "ocelot_like/process/tools.h"

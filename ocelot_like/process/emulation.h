@@ -1,9 +1,9 @@
 #pragma once
 
-#include "emulator/device.h"
 #include "emulator/memory/address_space.h"
+#include "emulator/program/device.h"
 #include "emulator/scheduling/scheduler.h"
-#include "emulator/tool.h"
+#include "emulator/tool/tool.h"
 #include "ocelot_like/process/periodic_tasks.h"
 #include "ocelot_like/process/reporter.h"
 

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "emulator/code/instruction_set.h"
+#include "emulator/execution/instruction_set.h"
 #include "emulator/jit/jit.h"
 #include "ocelot_like/process/library_folder.h"
 
@@ -30,6 +30,11 @@ std::unique_ptr<emulator::Engine> makeEngine(const config::Configuration& config
           fmt::format("the JIT failed, so the interpreter ran in its place: {}; use --engine auto", why));
     };
   }
+  const char* log = std::getenv("CUDAEMU_JIT_LOG");  // For contributors; see CONTRIBUTING.md.
+  const auto print = [](const std::string& text) { std::fputs(text.c_str(), stderr); };
+  if (log != nullptr)
+    options.onCoverage = [print](const emulator::jit::Coverage& coverage) { print(toText(coverage)); };
+  if (log != nullptr && std::string_view(log) == "ir") options.onIr = print;
   return emulator::jit::makeEngine(std::move(options));
 }
 

@@ -6,12 +6,13 @@
 #include <csignal>
 #include <utility>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/text.h"
-#include "analysis/source/names.h"
-#include "emulator/code/image.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
+#include "emulator/host/signals_blocked.h"
+#include "emulator/host/threads.h"
+#include "emulator/program/image.h"
 #include "emulator/scheduling/scheduler.h"
-#include "emulator/scheduling/signals_blocked.h"
 #include "ocelot_like/process/reporter.h"
 
 namespace cudaemu::process {
@@ -45,7 +46,7 @@ PeriodicTasks::PeriodicTasks(const config::Configuration& configuration, Reporte
 }
 
 void PeriodicTasks::run() {
-  pthread_setname_np(pthread_self(), "cudaemu-pulse");
+  emulator::nameThisThread(emulator::kPeriodicThread);
   for (std::unique_lock lock(mutex_); !wake_.wait_for(lock, run::kPollInterval, [&] { return stops_; });) {
     try {
       runOnce();

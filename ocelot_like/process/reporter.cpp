@@ -47,7 +47,7 @@ Reporter::Reporter(const config::Configuration& configuration, CurrentTest& test
       collector_({std::bind_front(&Reporter::onFinding, this), std::bind_front(&Reporter::onIncomplete, this),
                   std::bind_front(&Reporter::saveIfAffordable, this)},
                  {run::leastThatFails(configuration), config::readSuppressions(configuration),
-                  std::bind_front(&CurrentTest::witness, &test)}) {
+                  std::bind_front(&CurrentTest::producer, &test)}) {
   if (const std::string folder = launchersFolder(); !folder.empty()) {
     runFile_ = run::newRunFile(folder);
   } else {

@@ -25,7 +25,7 @@ class Reporter {
   int statusSoFar() const { return statusSoFar_; }
   bool hasLauncher() const { return !runFile_.empty(); }
   bool savesFiles() const { return hasLauncher() || !configuration_.reportFiles.empty(); }
-  /// Saves what is not saved as it comes: counts, witnesses and provisional findings.
+  /// Saves what is not saved as it comes: counts, producers and provisional findings.
   void saveChanges();
   /// Writes the final report, and gives the status that the process should exit with.
   int conclude(int programStatus);

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "analysis/findings/collector.h"
-#include "emulator/tool.h"
+#include "emulator/tool/tool.h"
 #include "ocelot_like/config/configuration.h"
 
 namespace cudaemu::process {

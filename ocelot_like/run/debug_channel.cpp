@@ -12,7 +12,7 @@
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/loader/elf_file.h"
 #include "ocelot_like/run/environment.h"
-#include "ptx/error.h"
+#include "ptx/ir/error.h"
 #include "ptx/parser/parser.h"
 
 namespace cudaemu::run {
@@ -53,11 +53,11 @@ analysis::debugger::Modules readProgram(const std::string& path) {
 DebugChannel DebugChannel::open() {
   const int input = fcntl(STDIN_FILENO, F_DUPFD, kFirstDescriptor);
   const int output = fcntl(STDOUT_FILENO, F_DUPFD, kFirstDescriptor);
-  const int agenda = memfd_create("agenda", MFD_CLOEXEC);
+  const int requests = memfd_create("requests", MFD_CLOEXEC);
   const int history = memfd_create("history", MFD_CLOEXEC);
-  if (input < 0 || output < 0 || agenda < 0 || history < 0)
+  if (input < 0 || output < 0 || requests < 0 || history < 0)
     throw config::Error("the debugger needs an open stdin and stdout");
-  setenv(kDebugChannelVariable, fmt::format("{} {} {} {} {}", getpid(), input, output, agenda, history).c_str(), 1);
+  setenv(kDebugChannelVariable, fmt::format("{} {} {} {} {}", getpid(), input, output, requests, history).c_str(), 1);
   return inherit();
 }
 
@@ -67,12 +67,12 @@ DebugChannel DebugChannel::inherit() {
   int launcher = 0;
   int input = 0;
   int output = 0;
-  int agenda = 0;
+  int requests = 0;
   int history = 0;
-  if (text == nullptr || std::sscanf(text, "%d %d %d %d %d", &launcher, &input, &output, &agenda, &history) != 5)
+  if (text == nullptr || std::sscanf(text, "%d %d %d %d %d", &launcher, &input, &output, &requests, &history) != 5)
     return {};
-  return {recover(launcher, input, O_RDONLY), recover(launcher, output, O_WRONLY | O_APPEND), pathOf(launcher, agenda),
-          pathOf(launcher, history)};
+  return {recover(launcher, input, O_RDONLY), recover(launcher, output, O_WRONLY | O_APPEND),
+          pathOf(launcher, requests), pathOf(launcher, history)};
 }
 
 analysis::debugger::Session::Options DebugChannel::sessionOptions(const std::filesystem::path& libraryFolder,

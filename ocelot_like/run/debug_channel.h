@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "analysis/debugger/session.h"
+#include "analysis/debugger/commands/session.h"
 
 namespace cudaemu::run {
 

@@ -19,7 +19,7 @@ inline constexpr const char* kLibrariesVariable = "CUDAEMU_LIBRARIES";
 inline constexpr const char* kNvccWrapperVariable = "CUDAEMU_NVCC_WRAPPER";
 /// Names the nvcc that `cudaemu nvcc` runs, in place of the one on the path.
 inline constexpr const char* kNvccVariable = "CUDAEMU_NVCC";
-/// The debugger's launcher, and its descriptors of the input, the output, the agenda and the history.
+/// The debugger's launcher, and its descriptors of the input, the output, the requests and the history.
 inline constexpr const char* kDebugChannelVariable = "CUDAEMU_DEBUG_CHANNEL";
 /// Names the test that a process belongs to.
 inline constexpr const char* kTestVariable = "CUDAEMU_TEST";

@@ -10,7 +10,7 @@
 #include "analysis/reports/formats.h"
 #include "analysis/reports/sources.h"
 #include "analysis/reports/text.h"
-#include "emulator/clock.h"
+#include "emulator/host/clock.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/run/terminal.h"
 

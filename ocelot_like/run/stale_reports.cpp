@@ -13,8 +13,13 @@ namespace fs = std::filesystem;
 
 constexpr size_t kNone = std::string::npos;
 
+/// The options are faulty, so a name among them may be the program's own argument, and its file the user's.
 bool isOurs(const std::string& path) {
-  return config::readFile(path).find(path.ends_with(".json") ? "\"checkedLaunches\"" : "cudaemu") != kNone;
+  const char* mark = path.ends_with(".html")    ? "<title>cudaemu: "
+                     : path.ends_with(".xml")   ? R"(<testsuite name="cudaemu" tests=)"
+                     : path.ends_with(".sarif") ? R"("name": "cudaemu")"
+                                                : R"("checkedLaunches")";
+  return config::readFile(path).find(mark) != kNone;
 }
 
 }  // namespace

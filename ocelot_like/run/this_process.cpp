@@ -32,11 +32,11 @@ std::map<std::string, std::string> firstEnvironment() {
   return environment;
 }
 
-analysis::Witness describeProcess() {
+analysis::Producer describeProcess() {
   std::map<std::string, std::string> environment = firstEnvironment();
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), HOST_NAME_MAX);
-  analysis::Witness witness{environment[kTestVariable], commandLine(), host.data()};
+  analysis::Producer witness{environment[kTestVariable], commandLine(), host.data()};
   if (const std::string& test = environment["PYTEST_CURRENT_TEST"]; witness.test.empty())
     witness.test = test.substr(0, test.rfind(" ("));
   for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
@@ -50,8 +50,8 @@ analysis::Witness describeProcess() {
 
 }  // namespace
 
-const analysis::Witness& thisProcess() {
-  static const auto& only = *new analysis::Witness(describeProcess());  // Findings are made during exit too.
+const analysis::Producer& thisProcess() {
+  static const auto& only = *new analysis::Producer(describeProcess());  // Findings are made during exit too.
   return only;
 }
 

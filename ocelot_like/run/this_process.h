@@ -5,6 +5,6 @@
 namespace cudaemu::run {
 
 /// This process. Its test is the one named in the environment that it started with, if any.
-const analysis::Witness& thisProcess();
+const analysis::Producer& thisProcess();
 
 }  // namespace cudaemu::run

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ptx/ir.h"
+#include "ptx/ir/ir.h"
 #include "ptx/parser/lexer.h"
 
 namespace cudaemu::ptx {

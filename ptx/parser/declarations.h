@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ptx/ir.h"
+#include "ptx/ir/ir.h"
 #include "ptx/parser/lexer.h"
 
 namespace cudaemu::ptx {

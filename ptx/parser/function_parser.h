@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ptx/ir.h"
+#include "ptx/ir/ir.h"
 #include "ptx/parser/lexer.h"
 
 namespace cudaemu::ptx {

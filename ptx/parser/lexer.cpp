@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ptx/error.h"
+#include "ptx/ir/error.h"
 
 namespace cudaemu::ptx {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ptx/error.h"
+#include "ptx/ir/error.h"
 #include "ptx/parser/constants.h"
 #include "ptx/parser/declarations.h"
 #include "ptx/parser/function_parser.h"

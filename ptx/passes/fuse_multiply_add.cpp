@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ptx/cfg.h"
+#include "ptx/ir/cfg.h"
 
 namespace cudaemu::ptx {
 namespace {

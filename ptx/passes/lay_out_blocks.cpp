@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "ptx/cfg.h"
-#include "ptx/error.h"
+#include "ptx/ir/cfg.h"
+#include "ptx/ir/error.h"
 
 namespace cudaemu::ptx {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ptx/cfg.h"
+#include "ptx/ir/cfg.h"
 
 namespace cudaemu::ptx {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ptx/ir.h"
+#include "ptx/ir/ir.h"
 
 namespace cudaemu::ptx {
 

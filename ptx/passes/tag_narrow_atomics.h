@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ptx/ir.h"
+#include "ptx/ir/ir.h"
 
 namespace cudaemu::ptx {
 

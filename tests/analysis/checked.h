@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "analysis/memory/init_checker.h"
-#include "analysis/memory/memory_checker.h"
-#include "analysis/races/race_detector.h"
-#include "analysis/streams/stream_race_detector.h"
-#include "analysis/sync/sync_checker.h"
+#include "analysis/checks/init/init_checker.h"
+#include "analysis/checks/memory/memory_checker.h"
+#include "analysis/checks/races/race_detector.h"
+#include "analysis/checks/streams/stream_race_detector.h"
+#include "analysis/checks/sync/sync_checker.h"
 #include "emulator/scheduling/transfers.h"
 #include "tests/support/test_device.h"
 

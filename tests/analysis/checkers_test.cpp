@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "analysis/launch_filter.h"
+#include "analysis/checks/filter/launch_filter.h"
 #include "tests/analysis/checked.h"
 #include "tests/support/catch.h"
 
@@ -158,7 +158,7 @@ TEST_CASE("a gate follows only what wrote its own word") {
   for (const uint64_t written : {56, 59, 60, 63, 64}) {
     Checked checked;
     checked.fill(checked.zeroed + written, 1, checked.fill(checked.unwritten, 4));
-    const auto gate = std::make_shared<emulator::Gate>(
+    const auto gate = std::make_shared<emulator::ValueWait>(
         emulator::HostStack{}, *checked.device.memory.holding(checked.zeroed), checked.zeroed + 60, 4);
     checked.fill(checked.unwritten, 4, checked.submit(gate, nullptr));
     CHECK(checked.found() == (written >= 60 && written < 64 ? "" : "stream-race"));

@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "analysis/debugger/error.h"
-#include "analysis/debugger/symbols.h"
-#include "analysis/debugger/value.h"
+#include "analysis/debugger/expressions/error.h"
+#include "analysis/debugger/expressions/value.h"
+#include "analysis/debugger/symbols/symbols.h"
 #include "ptx/parser/parser.h"
 #include "tests/support/catch.h"
 

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "analysis/races/race_detector.h"
+#include "analysis/checks/races/race_detector.h"
 #include "tests/analysis/reference_model.h"
 #include "tests/support/catch.h"
 #include "tests/support/test_device.h"
@@ -134,7 +134,7 @@ class Generator {
     if (const unsigned third = oneOf({from, to}) / kThreads * kThreads + below(kThreads);
         below(2) == 0 && third != from && third != to) {
       const std::string strength = fmt::format("relaxed.{}.global", scope());
-      lines_.push_back(fmt::format("setp.eq.u32 %p4, %r1, {};", third) +
+      lines_.push_back(fmt::format("/* needed */ setp.eq.u32 %p4, %r1, {};", third) +
                        pollUntil("%p4", fmt::format("ld.{}.u32 %r5, {};", strength, flag), 1));
       lines_.push_back(fmt::format("@%p4 atom.{}.add.u32 %r5, {}, 1;", strength, flag));
       awaited = 2;
@@ -183,6 +183,7 @@ void compareOn(unsigned seeds, std::vector<std::string> (Generator::*generate)()
       if (lines[n].find("bar.") == std::string::npos && lines[n].find("fence") == std::string::npos &&
           lines[n].find("poll") == std::string::npos)
         continue;
+      if (lines[n].starts_with("/* needed */")) continue;  // Without it the kernel would never end.
       std::vector<std::string> fewer = lines;
       fewer[n].clear();
       broken += agreedVerdict(fewer, seed) ? 1 : 0;

@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "emulator/execution/cluster.h"
-#include "emulator/execution/launch.h"
+#include "emulator/tool/launch.h"
+#include "emulator/tool/views.h"
 
 namespace cudaemu::tests {
 
@@ -136,6 +136,12 @@ class ReferenceModel : public emulator::Tool {
   /// The write before `write` in observation order (8.9.2), which passes through atomics.
   Id previous(Id write) const { return events_[write].isAtomic ? events_[write].source : kNone; }
 
+  bool observes(const Event& read, Id x) const {
+    Id write = read.source;
+    while (write != kNone && write > x) write = previous(write);
+    return write == x;
+  }
+
   /// Causality order (8.9.5).
   bool precedes(Id x, const Event& y, const History& history) const {
     if (y.usesAsyncProxy && !y.writes && !events_[x].usesAsyncProxy && events_[x].thread->block == y.thread->block) {
@@ -143,11 +149,9 @@ class ReferenceModel : public emulator::Tool {
                                  [&](Id fence) { return pasts_.at(fence).has(x) && isBefore(fence, *y.thread); });
     }
     const auto observedIt = [&](Id z) {
-      if (z < x || !events_[z].reads || !isBefore(z, *y.thread)) return false;
-      Id write = events_[z].source;
-      while (write != kNone && write > x) write = previous(write);
-      return write == x;
+      return z >= x && events_[z].reads && isBefore(z, *y.thread) && observes(events_[z], x);
     };
+    if (y.reads && observes(y, x)) return true;  // A ruling: the read itself follows what it has observed.
     return isBefore(x, *y.thread) || std::ranges::any_of(history.alike, [&](const auto& group) {
              return std::ranges::any_of(group.second, observedIt);
            });
@@ -212,16 +216,18 @@ class ReferenceModel : public emulator::Tool {
     }
   }
 
-  uint64_t numberOf(const emulator::Block& block) const { return block.cluster.number() * clusterSize_ + block.rank; }
+  uint64_t numberOf(const emulator::BlockView& block) const {
+    return block.cluster.number() * clusterSize_ + block.rank;
+  }
 
-  Thread& threadOf(const emulator::Block& block, unsigned warp, unsigned lane) {
+  Thread& threadOf(const emulator::BlockView& block, unsigned warp, unsigned lane) {
     Thread& thread = threads_[numberOf(block) << 10 | warp << 5 | lane];
     thread.block = numberOf(block);
     return thread;
   }
 
   /// A number for a `.shared::cluster` address that no other memory of the launch has.
-  uint64_t locate(const emulator::Block& block, uint32_t address) const {
+  uint64_t locate(const emulator::BlockView& block, uint32_t address) const {
     const uint32_t owner = address >> emulator::kClusterRankShift;
     const uint64_t number = owner == 0 ? numberOf(block) : numberOf(block) - block.rank + owner - 1;
     return uint64_t{1} << 63 | number << 32 | address % (1U << emulator::kClusterRankShift);
@@ -232,7 +238,7 @@ class ReferenceModel : public emulator::Tool {
     return spelling.starts_with("wgmma") ? kMultiplies : spelling.find(".bulk") != std::string::npos ? 1 : 0;
   }
 
-  void onAccess(const emulator::Warp& warp, const emulator::Access& made) {
+  void onAccess(const emulator::WarpView& warp, const emulator::Access& made) {
     using emulator::AccessKind;
     const bool isShared = made.place == emulator::Place::Shared;
     const size_t queue = queueOf(*made.site);
@@ -280,7 +286,7 @@ class ReferenceModel : public emulator::Tool {
   }
 
   /// What one thread does alone.
-  void synchronise(const emulator::Block& block, const emulator::Synchronisation& event, Thread& thread) {
+  void synchronise(const emulator::BlockView& block, const emulator::Synchronisation& event, Thread& thread) {
     const auto mbarrier = [&]() -> Barrier& { return mbarriers_[locate(block, event.barrier)]; };
     auto& groups = thread.groups[queueOf(*event.site)];
     switch (event.kind) {
@@ -306,7 +312,7 @@ class ReferenceModel : public emulator::Tool {
   }
 
   /// A wgmma-group is made of the same group of every thread in the warpgroup.
-  void waitForMultiplies(const emulator::Block& block, unsigned warp, size_t left) {
+  void waitForMultiplies(const emulator::BlockView& block, unsigned warp, size_t left) {
     const size_t committed = threadOf(block, warp, 0).groups[kMultiplies].size();
     if (committed <= left) return;
     EventSet complete;
@@ -327,9 +333,9 @@ class ReferenceModel : public emulator::Tool {
 
   /// `lanesOf(warp)` meet, and learn `joined` too.
   template <class LanesOfWarp>
-  void meet(const emulator::Block& block, EventSet joined, LanesOfWarp lanesOf) {
+  void meet(const emulator::BlockView& block, EventSet joined, LanesOfWarp lanesOf) {
     std::vector<Thread*> present;
-    for (const emulator::Warp& warp : block.warps()) {
+    for (const emulator::WarpView& warp : block.warps()) {
       for (const unsigned lane : emulator::LanesOf{lanesOf(warp)})
         present.push_back(&threadOf(block, warp.index, lane));
     }
@@ -341,20 +347,21 @@ class ReferenceModel : public emulator::Tool {
   }
 
   /// Threads that have exited count as present at a barrier that would have waited for them.
-  void onSynchronise(const emulator::Block& block, const emulator::Synchronisation& event) {
-    using emulator::Warp;
+  void onSynchronise(const emulator::BlockView& block, const emulator::Synchronisation& event) {
+    using emulator::WarpView;
     if (event.kind == Kind::Warp) {
-      meet(block, {}, [&](const Warp& warp) {
-        return &warp == event.warp ? event.lanes | (warp.members[emulator::firstLane(event.lanes)] & ~warp.alive()) : 0;
+      meet(block, {}, [&](const WarpView& warp) {
+        return &warp == event.warp ? event.lanes | (warp.membersOf(emulator::firstLane(event.lanes)) & ~warp.alive())
+                                   : 0;
       });
     } else if (event.kind == Kind::BarrierOpen) {
-      meet(block, std::exchange(arrivals_[{numberOf(block), event.barrier}], {}), [&](const Warp& warp) {
+      meet(block, std::exchange(arrivals_[{numberOf(block), event.barrier}], {}), [&](const WarpView& warp) {
         return event.wholeBlock || emulator::hasLane(event.warps, warp.index) ? emulator::kAllLanes : 0;
       });
     } else if (event.kind == Kind::ClusterOpen) {
       Barrier& barrier = clusterBarriers_[block.cluster.number()];
-      for (const emulator::Block& member : block.cluster.blocks()) {
-        for (const Warp& warp : member.warps()) {
+      for (const emulator::BlockView& member : block.cluster.blocks()) {
+        for (const WarpView& warp : member.warps()) {
           for (const unsigned lane : emulator::LanesOf{~warp.alive()})
             addPast(barrier.arrived, threadOf(member, warp.index, lane));
         }
@@ -373,8 +380,10 @@ class ReferenceModel : public emulator::Tool {
 
   struct Blocks : emulator::BlockObserver {
     explicit Blocks(ReferenceModel& owner) : model(owner) {}
-    void beforeAccess(const emulator::Warp& warp, const emulator::Access& made) override { model.onAccess(warp, made); }
-    void onSynchronise(const emulator::Block& block, const emulator::Synchronisation& event) override {
+    void beforeAccess(const emulator::WarpView& warp, const emulator::Access& made) override {
+      model.onAccess(warp, made);
+    }
+    void onSynchronise(const emulator::BlockView& block, const emulator::Synchronisation& event) override {
       model.onSynchronise(block, event);
     }
     ReferenceModel& model;

@@ -6,9 +6,10 @@
 
 #include <thread>
 
-#include "analysis/races/race_detector.h"
-#include "emulator/code/image.h"
+#include "analysis/checks/races/race_detector.h"
+#include "emulator/execution/grid.h"
 #include "emulator/memory/address_space.h"
+#include "emulator/program/image.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/process/tools.h"
 #include "ptx/parser/parser.h"
@@ -52,15 +53,15 @@ class Stagehand : public emulator::Tool {
   struct Blocks : emulator::BlockObserver {
     explicit Blocks(Stagehand& owner) : hand(owner) {}
 
-    void beforeAccess(const emulator::Warp& warp, const Access& access) override {
+    void beforeAccess(const emulator::WarpView& warp, const Access& access) override {
       if (const emulator::Allocation* memory = access.allocation; memory && access.kind != emulator::AccessKind::Load)
         hand.saved_.try_emplace(memory, memory->bytes, memory->bytes + memory->size);
       note(warp.block, access.site);
     }
-    void onSynchronise(const emulator::Block& block, const emulator::Synchronisation& event) override {
+    void onSynchronise(const emulator::BlockView& block, const emulator::Synchronisation& event) override {
       note(block, event.site);
     }
-    void note(const emulator::Block& block, const emulator::Site* site) {
+    void note(const emulator::BlockView& block, const emulator::Site* site) {
       Script& script = hand.script_;
       if (!script.isComplete) {
         ++script.steps;
@@ -110,7 +111,7 @@ std::optional<ptx::Instruction> without(ptx::Instruction instruction) {
   const ptx::Ordering ordering = emulator::Site{nullptr, &instruction}.ordering();
   if (ordering != ptx::Ordering::Acquire && ordering < ptx::Ordering::Release) return std::nullopt;
   auto relaxed = std::make_shared<ptx::Mnemonic>(*instruction.mnemonic);
-  relaxed->ordering = ptx::Ordering::Relaxed;
+  relaxed->ordering = relaxed->semantics.ordering = ptx::Ordering::Relaxed;
   instruction.mnemonic = relaxed;
   return instruction;
 }
@@ -131,8 +132,8 @@ void rehearse(const Launch& original, const std::shared_ptr<const ptx::Module>& 
   emulator::Device device(machine, 0, {});
   device.stackLimit = original.device().stackLimit.load();
   const auto image = std::make_shared<emulator::Image>(device, module);
-  const auto launch =
-      std::make_shared<Launch>(*image->kernel(original.kernel().name()), original.config(), emulator::HostStack{});
+  const auto launch = std::make_shared<emulator::Grid>(*image->kernel(original.kernel().name()), original.config(),
+                                                       emulator::HostStack{});
   scheduler.submit(launch, {});
   scheduler.wait(*launch);
   while (launch.use_count() > 1) std::this_thread::yield();  // The worker lets go last.

@@ -4,7 +4,7 @@
 #include <random>
 #include <set>
 
-#include "analysis/streams/uses.h"
+#include "analysis/checks/streams/uses.h"
 #include "tests/support/catch.h"
 
 namespace cudaemu::tests {
@@ -23,7 +23,7 @@ TEST_CASE("A search of uses finds what a pass over all of them does") {
   Uses uses;
   std::map<uint64_t, Patch> plain;
   for (uint64_t serial = 0; serial < 2000; ++serial) {
-    const auto step = std::make_shared<Step>();
+    const auto step = std::make_shared<OrderedOperation>();
     step->serial = serial;
     step->link.chain = below(5);
     uses.add({step, nullptr, plain[serial] = anyPatch()});
@@ -48,10 +48,10 @@ TEST_CASE("An operation's clock holds exactly those that lead to it") {
   constexpr size_t kCount = 300;
   std::mt19937 random(1);
   Chains chains;
-  std::vector<Step> steps(kCount);
+  std::vector<OrderedOperation> steps(kCount);
   std::vector<std::bitset<kCount>> ancestors(kCount);
   for (size_t n = 0; n < kCount; ++n) {
-    Step& step = steps[n];
+    OrderedOperation& step = steps[n];
     for (size_t edges = n == 0 ? 0 : random() % 3; edges != 0; --edges) {
       const size_t before = random() % n;
       step.clock.join(steps[before].clock);

@@ -83,6 +83,7 @@ def test_a_tile_in_the_users_memory_is_known(run):
         ("unique-by-key-copy-ahead", "global-race"),
         ("stencil-in-range", "global-race"),
         ("predicate-reads-range", "global-race"),
+        ("predicate-races-elsewhere", "global-race"),
         ("runs-onto-input", "global-race"),
         ("unwritten-input", "uninitialized-read"),
         ("reused-storage", "shared-race"),
@@ -99,11 +100,14 @@ def test_library_kernels_are_known_in_any_build(run, flags):
     assert (status, len(reasons_of(report))) == (0, 4)
 
 
-@pytest.mark.parametrize(
-    "part", ["elementwise", "reductions", "raw_kernel", "products", "sorting", "random", "streams_and_pools"]
-)
+@pytest.mark.parametrize("part", ["elementwise", "reductions", "raw_kernel", "products", "random", "streams_and_pools"])
 def test_cupy(run, part):
     assert run(sys.executable, PROGRAMS / "cupy_tour.py", part)[0] == 0
+
+
+def test_cupys_sorting_has_ptx_only_for_a_later_device(run):
+    _, report = run(sys.executable, PROGRAMS / "cupy_tour.py", "sorting")
+    assert any("sm_120" in reason for reason in report["incomplete"])
 
 
 def test_cupys_own_races_are_known(run):

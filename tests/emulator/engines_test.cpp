@@ -7,7 +7,7 @@
 #include <random>
 
 #include "analysis/profile/profiler.h"
-#include "emulator/code/instruction_set.h"
+#include "emulator/execution/instruction_set.h"
 #include "emulator/jit/jit.h"
 #include "tests/emulator/random_kernel.h"
 #include "tests/support/catch.h"
@@ -62,14 +62,21 @@ TEST_CASE("the SIMD builds agree on random kernels") {
 
 namespace {
 
+using emulator::jit::Coverage;
+using Fallbacks = decltype(Coverage::fallbacks);
+
 struct JitDevice : TestDevice {
   explicit JitDevice(bool mayUseAvx512 = true, const char* module = CUDAEMU_JIT_MODULE)
-      : engine(emulator::jit::makeEngine(
-            {module, true, mayUseAvx512, [this](const std::string& why) { failures += why; }})) {
+      : engine(
+            emulator::jit::makeEngine({module, true, mayUseAvx512, [this](const std::string& why) { failures += why; },
+                                       [this](const Coverage& coverage) { launches.push_back(coverage); },
+                                       [this](const std::string& text) { ir += text; }})) {
     machine.engine = engine.get();
   }
 
   std::string failures;
+  std::vector<Coverage> launches;
+  std::string ir;
   std::unique_ptr<emulator::Engine> engine;
 };
 
@@ -81,6 +88,35 @@ TEST_CASE("the JIT agrees with the interpreter on random kernels") {
   JitDevice device(mayUseAvx512);
   compareWithPlainest(device, 100);
   CHECK(device.failures == "");
+  // Agreement means little unless the code was compiled, and went back to the interpreter now and then.
+  CHECK(std::ranges::count(device.launches, 0U, &Coverage::regionsRun) == 0);
+  const auto share = [&](auto has) {
+    return 100 * std::ranges::count_if(device.launches, has) / std::ssize(device.launches);
+  };
+  CHECK(share([](const Coverage& launch) { return launch.fallbacks.empty(); }) > 20);
+  CHECK(share([](const Coverage& launch) { return launch.fallbacks.contains("`call` is always interpreted"); }) > 5);
+}
+
+TEST_CASE("the JIT says what ran compiled, and why the rest did not") {
+  JitDevice device;
+  const auto coverageOf = [&](const std::string& body) {
+    const uint64_t words = device.allocate(256);
+    device.run(tests::kernelWith(body, ".func f() { ret; }"), {{3}, {64}, {words, words}});
+    return device.launches.back();
+  };
+  const Coverage whole = coverageOf("st.global.u32 [%rd2], 1; bar.sync 0; st.global.u32 [%rd2], 2;");
+  CHECK((whole.regionsRun == 12 && whole.warpsFinished == 6 && whole.fallbacks.empty()));
+  CHECK_THAT(device.ir, ContainsSubstring("define i32 @region1("));
+
+  const Coverage calling = coverageOf("call f;");
+  CHECK((calling.regionsRun == 6 && calling.warpsFinished == 0));
+  CHECK(calling.fallbacks == Fallbacks{{"`call` is always interpreted", 6}});
+  CHECK(coverageOf("st.global.u32 [%rd2+4], 1;").fallbacks == Fallbacks{{"`st.global.u32` met a rare case", 3}});
+
+  std::string longBody;
+  for (int n = 0; n < 6000; ++n) longBody += "add.u32 %r0, %r0, %r0;";
+  CHECK(toText(coverageOf(longBody)) ==
+        "test: 0 regions ran compiled, and 0 warps ended there\n  1 x the code is too long to compile\n");
 }
 
 TEST_CASE("the JIT and the interpreter give one profile") {
@@ -113,6 +149,7 @@ TEST_CASE("a bad access in compiled code is the interpreter's fault") {
   const uint64_t neighbour = device.allocate(128);
   CHECK(device.run(tests::kernelWith(body), {.arguments = {words, 0}}) == fault);
   CHECK(device.view<uint32_t>(words)[16] == (fault == FaultKind::None ? 1 : 0));
+  CHECK(device.launches.at(0).fallbacks == Fallbacks{{"`st.global.u32` met a rare case", 1}});
   CHECK(device.download<uint32_t>(neighbour) == std::vector<uint32_t>(32));
 }
 
@@ -123,12 +160,14 @@ TEST_CASE("an access that no lane makes may have any address") {
     @%p1 ld.global.u32 %r1, [%rd3]; @%p1 st.global.u32 [%rd3], 1; st.global.u32 [%rd2], %r1;)";
   CHECK(device.run(tests::kernelWith(body), {.arguments = {words, 0}}) == FaultKind::None);
   CHECK(device.download<uint32_t>(words) == std::vector<uint32_t>(32, 7));
+  CHECK(device.launches.at(0).warpsFinished == 1);
 }
 
 TEST_CASE("the interpreter runs a kernel that cannot be compiled") {
   JitDevice device(true, "/no/such/jit.so");
   compareWithPlainest(device, 2);
   CHECK_THAT(device.failures, ContainsSubstring("/no/such/jit.so"));
+  CHECK(device.launches.at(0).regionsRun == 0);
 }
 
 TEST_CASE("a loop around barriers lets a later block start, and heeds the time limit") {

@@ -7,9 +7,10 @@
 #include <set>
 #include <sstream>
 
-#include "emulator/code/image.h"
-#include "emulator/code/program.h"
 #include "emulator/execution/control_ops.h"
+#include "emulator/execution/decode.h"
+#include "emulator/program/image.h"
+#include "emulator/program/program.h"
 #include "ptx/parser/parser.h"
 #include "tests/support/catch.h"
 #include "tests/support/test_device.h"
@@ -17,7 +18,7 @@
 namespace cudaemu::tests {
 namespace {
 
-/// At least one for each row of ptx/instructions.def, and one for each form that is missing.
+/// At least one for each row of ptx/isa/instructions.def, and one for each form that is missing.
 constexpr std::string_view kExamples = R"(
   abs.s32 r, r; add.f16x2 r, r, r; addc.cc.u32 r, r, r; addc.u16 r, r, r; madc.hi.sat.s32 r, r, r, r;
   copysign.f32 r, r, r; cos.approx.f32 r, r;
@@ -123,7 +124,7 @@ Example decodeExample(TestDevice& device, const std::string& text) {
   const ptx::Mnemonic& mnemonic = *module->functions[0].instructions[0].mnemonic;
   Example example{mnemonic.opcode, std::nullopt};
   const auto image = std::make_shared<emulator::Image>(device.device, module);
-  for (const emulator::Op& op : image->kernel("k")->program({})->ops) {
+  for (const emulator::Op& op : emulator::programFor(*image->kernel("k"), {})->ops) {
     if (op.run == emulator::failUnsupported) example.whyMissing = op.as<std::string>();
   }
   return example;

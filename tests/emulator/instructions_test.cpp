@@ -1,7 +1,7 @@
 // What no recording covers: the stack, calls with register arguments, and the misuse of asynchronous instructions.
 
-#include "emulator/async/tensor_map.h"
-#include "emulator/tool.h"
+#include "emulator/instructions/async/tensor_map.h"
+#include "emulator/tool/tool.h"
 #include "tests/support/catch.h"
 #include "tests/support/test_device.h"
 
@@ -23,7 +23,7 @@ Words resultsOf(const std::string& body, std::string_view declarations = {}, uns
 struct FaultLog : emulator::Tool {
   struct Observer : emulator::LaunchObserver {
     explicit Observer(std::vector<emulator::Fault>& into) : faults(into) {}
-    void onFault(const emulator::Warp& /*warp*/, const emulator::Fault& fault) override { faults.push_back(fault); }
+    void onFault(const emulator::WarpView& /*warp*/, const emulator::Fault& fault) override { faults.push_back(fault); }
     std::vector<emulator::Fault>& faults;
   };
 

@@ -10,11 +10,22 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+/// `fold` recurses up to three calls deep, as each lane's `n` says, and keeps a value in its frame meanwhile.
+constexpr std::string_view kCallees = R"(
+.func (.reg .b32 r) mix(.reg .b32 a, .reg .b32 b) { mad.lo.u32 r, a, 33, b; ret; }
+.func (.reg .b32 r) fold(.reg .b32 a, .reg .b32 n) {
+  .reg .pred p; .reg .b32 m, t; .local .b32 kept;
+  and.b32 m, n, 3; xor.b32 r, a, n; setp.eq.u32 p, m, 0; @p ret;
+  st.local.b32 [kept], r; sub.u32 m, m, 1; shl.b32 t, a, 1; call (t), fold, (t, m);
+  ld.local.b32 r, [kept]; add.u32 r, r, t; ret;
+}
+)";
+
 /// Like nvcc, it mostly writes each register once, so that values stay regular; a few variables change throughout.
 class Writer {
  public:
   Writer(uint64_t seed, emulator::Dim3& block)
-      : random_(seed), isSparse_(seed % 4 == 1), ftz_(seed % 5 == 2 ? ".ftz" : "") {
+      : random_(seed), isSparse_(seed % 4 == 1), hasCalls_(seed % 4 == 3), ftz_(seed % 5 == 2 ? ".ftz" : "") {
     const std::vector<emulator::Dim3> shapes{{32},      {64},    {256},   {100},  {7},    {16, 16},
                                              {8, 8, 2}, {4, 16}, {32, 3}, {5, 7}, {48, 2}};
     block = shapes[below(shapes.size())];
@@ -37,11 +48,12 @@ class Writer {
     line("st.global.v4.u32 [%rd3+16], {%v0, %v1, %v2, %v3}");
     for (unsigned word = 4 + kVariables; word < RandomKernel::kOutputWords; ++word) store(word, value());
     return fmt::format(
-        ".visible .entry random(.param .u64 output, .param .u64 input) {{\n.reg .pred %p<{0}>; .reg .b32 %r<{0}>; .reg "
+        "{4}.visible .entry random(.param .u64 output, .param .u64 input) {{\n.reg .pred %p<{0}>; .reg .b32 %r<{0}>; "
+        ".reg "
         ".f32 %f<{0}>; "
         ".reg .b64 %rd<{0}>; .reg .b32 %v<4>; .shared .align 16 .b8 tile[{1}]; .local .align 16 .b8 own[{2}];\n"
         "{3}end: ret; }}",
-        next_ + 4, 8 * threads_, kLocalBytes, text_);
+        next_ + 4, 8 * threads_, kLocalBytes, text_, kCallees);
   }
 
  private:
@@ -194,6 +206,21 @@ class Writer {
     line("bar.sync 0");
   }
 
+  void call() {
+    const std::string arguments = pair();
+    std::string callee = pick({"mix", "fold"});
+    std::string targets;
+    if (below(3) == 0) {
+      const std::string guard = condition();
+      callee = compute("%rd", "mov.u64", "mix");
+      line(fmt::format("@{} mov.u64 {}, fold", guard, callee));
+      targets = fresh("targets");
+      line(targets + ": .calltargets mix, fold");
+    }
+    line(fmt::format("call ({}), {}, ({}){}{}", values_.emplace_back(fresh("%r")), callee, arguments,
+                     targets.empty() ? "" : ", ", targets));
+  }
+
   void collective() {
     if (below(3) == 0 || threads_ % emulator::kWarpSize != 0) {
       define("vote.sync.ballot.b32", condition() + ", -1");
@@ -264,6 +291,7 @@ class Writer {
           break;
         }
         case 9: local(); break;
+        case 10: hasCalls_ ? call() : arithmetic(); break;
         default: arithmetic();
       }
     }
@@ -273,6 +301,7 @@ class Writer {
 
   std::mt19937_64 random_;
   bool isSparse_;
+  bool hasCalls_;
   std::string ftz_;
   unsigned threads_;
   unsigned next_ = 0;

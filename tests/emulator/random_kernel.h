@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "emulator/lanes.h"
+#include "emulator/common/lanes.h"
 
 namespace cudaemu::tests {
 
-/// A race-free kernel of arithmetic, branches, loops, barriers, shuffles and accesses of many patterns. Its first
-/// argument points to `kOutputWords` words for each thread, and its second to `kInputWords` that it only reads.
+/// A race-free kernel of arithmetic, branches, loops, calls, barriers, shuffles and accesses of many patterns. Its
+/// first argument points to `kOutputWords` words for each thread, and its second to `kInputWords` that it only reads.
 struct RandomKernel {
   static constexpr unsigned kOutputWords = 24;
   static constexpr unsigned kInputWords = 4096;

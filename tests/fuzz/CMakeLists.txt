@@ -1,7 +1,7 @@
 # Only the readers are built for the fuzzer, as the whole of their layers would take ten times as long.
-set(readers analysis/json_text analysis/source/names ocelot_like/loader/elf_file tests/fuzz/targets)
-foreach(name dwarf error evaluate expression types value_text)
-  list(APPEND readers analysis/debugger/${name})
+set(readers analysis/common/json_text analysis/common/names analysis/debugger/symbols/dwarf ocelot_like/loader/elf_file tests/fuzz/targets)
+foreach(name error evaluate expression types value_text)
+  list(APPEND readers analysis/debugger/expressions/${name})
 endforeach()
 foreach(name configuration document files)
   list(APPEND readers ocelot_like/config/${name})

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "ocelot_like/config/files.h"
+#include "ptx/ir/printer.h"
 #include "ptx/parser/parser.h"
-#include "ptx/printer.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/catch.h"
 

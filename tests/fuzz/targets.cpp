@@ -6,21 +6,21 @@
 #include <boost/json/serialize.hpp>
 #include <cstdio>
 
-#include "analysis/debugger/debug_info.h"
-#include "analysis/debugger/error.h"
-#include "analysis/debugger/value.h"
+#include "analysis/debugger/expressions/error.h"
+#include "analysis/debugger/expressions/value.h"
+#include "analysis/debugger/symbols/debug_info.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/document.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/loader/elf_file.h"
-#include "ptx/error.h"
-#include "ptx/link.h"
+#include "ptx/ir/error.h"
+#include "ptx/ir/printer.h"
 #include "ptx/parser/parser.h"
 #include "ptx/passes/fuse_multiply_add.h"
 #include "ptx/passes/lay_out_blocks.h"
+#include "ptx/passes/link.h"
 #include "ptx/passes/liveness.h"
 #include "ptx/passes/pass_in_parameters.h"
-#include "ptx/printer.h"
 
 namespace cudaemu::fuzz {
 namespace {

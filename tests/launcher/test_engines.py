@@ -83,3 +83,10 @@ def test_the_program_may_have_an_llvm_of_its_own(cudaemu, iterate, tmp_path):
         done = cudaemu("run", "--engine", "jit", "./a.out", "1000", env=environment)
         assert done.returncode == 0, done.stderr
         assert compiled(tmp_path / version) == 1
+
+
+@pytest.mark.usefixtures("module")
+def test_the_jit_can_say_what_it_ran_and_print_its_ir(cudaemu, iterate):
+    said = cudaemu("run", "--engine", "jit", iterate, "10", env=os.environ | {"CUDAEMU_JIT_LOG": "ir"}).stderr
+    assert "define i32 @region0(" in said
+    assert "_Z7iteratePjj: 1 regions ran compiled, and 1 warps ended there\n" in said

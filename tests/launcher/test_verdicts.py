@@ -79,6 +79,16 @@ def test_a_script_in_the_background_is_waited_for(script, tmp_path):
     until(lambda: kinds(tmp_path) == ["shared-race"])
 
 
+def test_a_script_that_outlasts_the_wait_is_no_pass(script):
+    done = script("""setsid sh -c 'sleep 100; "$0" race' "$0" >log 2>&1 & echo $!""")
+    os.killpg(int(done.stdout), signal.SIGKILL)
+    assert (done.returncode, "at work in the background" in done.stderr) == (69, True)
+
+
+def test_a_program_that_the_dynamic_loader_runs_is_checked(script):
+    assert script('/lib64/ld-linux-x86-64.so.2 "$0" race; true').returncode == 66
+
+
 def test_a_program_left_before_its_first_call_is_no_pass(script):
     done = script('setsid "$0" pause >log 2>&1 & echo $!')
     os.kill(int(done.stdout), signal.SIGKILL)
@@ -125,10 +135,12 @@ def test_a_death_within_a_launch_fails_the_inner_launcher_too(script, launcher):
 )
 def test_a_bad_option_leaves_no_clean_report(cudaemu, tmp_path, options):
     assert cudaemu("run", *REPORTS, "true").returncode == 0
-    (tmp_path / "mine.json").write_text("{}")
-    assert cudaemu("run", *options, *REPORTS, "true", "--report", "mine.json").returncode == 2
+    mine = [tmp_path / f"mine.{kind}" for kind in ("json", "html", "xml", "sarif")]
+    for path in mine:
+        path.write_text("Notes on cudaemu")
+    assert cudaemu("run", *options, *REPORTS, "true", *(f"--report={path}" for path in mine)).returncode == 2
     assert all("did not finish" in (tmp_path / name).read_text() for name in REPORTS[1::2])
-    assert (tmp_path / "mine.json").read_text() == "{}"
+    assert {path.read_text() for path in mine} == {"Notes on cudaemu"}
 
 
 @pytest.mark.parametrize("fault", ['"failOn": 1}}', '"nonsense": 1}}', "oops"])

@@ -1,8 +1,8 @@
-#include "ptx/link.h"
+#include "ptx/passes/link.h"
 
-#include "ptx/error.h"
+#include "ptx/ir/error.h"
+#include "ptx/ir/printer.h"
 #include "ptx/parser/parser.h"
-#include "ptx/printer.h"
 #include "tests/support/catch.h"
 #include "tests/support/test_device.h"
 

@@ -6,10 +6,10 @@
 
 #include <cstring>
 
-#include "ptx/error.h"
-#include "ptx/fatbin.h"
+#include "ptx/containers/fatbin.h"
+#include "ptx/ir/error.h"
+#include "ptx/ir/printer.h"
 #include "ptx/passes/lay_out_blocks.h"
-#include "ptx/printer.h"
 #include "tests/support/catch.h"
 
 using namespace cudaemu::ptx;

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "emulator/code/image.h"
-#include "emulator/code/instruction_set.h"
-#include "emulator/execution/launch.h"
+#include "emulator/execution/grid.h"
+#include "emulator/execution/instruction_set.h"
+#include "emulator/program/image.h"
 #include "ptx/parser/parser.h"
 
 namespace cudaemu::tests {
@@ -37,7 +37,7 @@ emulator::FaultKind TestDevice::run(std::string_view ptx, const TestLaunch& laun
     const emulator::Extent place = kernel.parameters()[n];
     std::memcpy(&config.parameters[place.begin], &launch.arguments[n], std::min(place.size, 8U));
   }
-  const auto operation = std::make_shared<emulator::Launch>(kernel, std::move(config), emulator::HostStack{});
+  const auto operation = std::make_shared<emulator::Grid>(kernel, std::move(config), emulator::HostStack{});
   scheduler.submit(operation, {});
   scheduler.wait(*operation);
   while (operation.use_count() > 1)

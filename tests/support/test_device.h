@@ -4,9 +4,10 @@
 #include <string_view>
 #include <vector>
 
-#include "emulator/device.h"
 #include "emulator/memory/address_space.h"
+#include "emulator/program/device.h"
 #include "emulator/scheduling/scheduler.h"
+#include "emulator/tool/tool.h"
 
 namespace cudaemu::tests {
 

@@ -15,6 +15,7 @@
 
 #include <algorithm>
 
+#include "emulator/host/cpu.h"
 #include "emulator/jit/llvm/emitter.h"
 
 namespace cudaemu::emulator::jit {
@@ -75,24 +76,22 @@ class DiskCache {
 
 class Compiler {
  public:
-  Error compile(const Plan& plan, std::span<const uint32_t> entries, bool mayUseAvx512, std::vector<Region>& regions) {
+  Error compile(const Plan& plan, std::span<const uint32_t> entries, CompileOptions options, Compiled& result) {
     if (!linker_) {
       if (Error error = start()) return error;
     }
     llvm::LLVMContext context;
     llvm::Module module("kernel", context);
     module.setDataLayout(machine_->createDataLayout());
-    const unsigned width = mayUseAvx512 && machine_->getTargetFeatureString().contains("+avx512vl") ? 16 : 8;
-    // Where LLVM thinks gathers slow, it makes a branch for each lane, which is slower still.
-    const std::string features =
-        (machine_->getTargetFeatureString() + (width == 8 ? ",-avx512f" : "") + ",+fast-gather").str();
+    const VectorTarget target(machine_->getTargetFeatureString(), options.mayUseAvx512);
     std::vector<std::string> names;
     size_t budget = kMostInstructions;
     for (const uint32_t entry : entries) {
-      llvm::Function* function = emitRegion(module, plan, entry, width, budget);
+      llvm::Function* function = emitRegion(module, plan, entry, target.lanes, budget);
       names.push_back(function == nullptr ? "" : function->getName().str());
-      if (function != nullptr) function->addFnAttr("target-features", features);
+      if (function != nullptr) function->addFnAttr("target-features", target.features);
     }
+    if (options.wantsIr) llvm::raw_string_ostream(result.ir) << module;
     Expected<Object> object = objectFor(module);
     if (!object) return object.takeError();
     auto library = linker_->createJITDylib(std::to_string(++libraries_));
@@ -101,7 +100,7 @@ class Compiler {
     for (const std::string& name : names) {
       auto address = name.empty() ? llvm::orc::ExecutorAddr() : linker_->lookup(*library, name);
       if (!address) return address.takeError();
-      regions.push_back(address->toPtr<Region>());
+      result.regions.push_back(address->toPtr<Region>());
     }
     return Error::success();
   }
@@ -167,10 +166,9 @@ class Compiler {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void cudaemuCompile(const Plan& plan, std::span<const uint32_t> entries,
-                                                              bool mayUseAvx512, Compiled& result) {
+                                                              CompileOptions options, Compiled& result) {
   static Compiler& compiler = *new Compiler;
-  if (Error error = compiler.compile(plan, entries, mayUseAvx512, result.regions))
-    result.error = llvm::toString(std::move(error));
+  if (Error error = compiler.compile(plan, entries, options, result)) result.error = llvm::toString(std::move(error));
 }
 
 /// The process may exit while a kernel is being compiled, so LLVM's static objects must never be destroyed.

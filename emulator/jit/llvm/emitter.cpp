@@ -3,7 +3,7 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
-#include "emulator/code/register_map.h"
+#include "emulator/program/register_map.h"
 
 namespace cudaemu::emulator::jit {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "emulator/exponential.h"
+#include "emulator/common/exponential.h"
 #include "emulator/jit/llvm/formula.h"
 
 namespace cudaemu::emulator::jit {

@@ -195,7 +195,7 @@ Locator::Bounds Locator::anchored(bool writes) {
   return bounds;
 }
 
-/// As `findRegion`, without branches: an absent leaf or allocation reads as the context's empty one.
+/// As `findRange`, without branches: an absent leaf or allocation reads as the context's empty one.
 Locator::Bounds Locator::lookUp(V address, bool writes) {
   if (form_.place == Place::Shared)
     return sharedBounds(b_.CreateAnd(b_.CreateLShr(b_.CreateTrunc(address, b_.getInt32Ty()), 10),

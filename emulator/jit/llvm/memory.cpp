@@ -96,7 +96,7 @@ class AccessEmitter {
       Form element = form_;
       element.data = form_.data.subspan(n, 1);
       const std::vector<Value> sources = all.empty() ? all : std::vector{all[n]};
-      V origin = e_.at(e_.warpPointer(offsetof(Context, locals)), uint64_t{n} * Warp::kLocalWordStride);
+      V origin = e_.at(e_.warpPointer(offsetof(Context, locals)), uint64_t{n} * kLocalWordStride);
       Mover mover(e_, element, words.shape);
       isUniform ? mover.moveRows({e_.at(origin, offsets[0])}, sources) : mover.moveLanes(origin, offsets, sources);
     }

@@ -6,9 +6,9 @@
 #include <ranges>
 #include <set>
 
-#include "emulator/code/register_map.h"
 #include "emulator/jit/access_form.h"
 #include "emulator/jit/llvm/emitter.h"
+#include "emulator/program/register_map.h"
 
 namespace cudaemu::emulator::jit {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "emulator/default_float_mode.h"
+#include "emulator/host/float_mode.h"
 #include "ocelot_like/api/common/unsupported.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/process/emulation.h"

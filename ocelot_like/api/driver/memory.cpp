@@ -7,7 +7,7 @@
 #include <limits>
 #include <utility>
 
-#include "emulator/async/tensor_map.h"
+#include "emulator/instructions/async/tensor_map.h"
 #include "ocelot_like/api/driver/api.h"
 #include "ocelot_like/device/copies.h"
 

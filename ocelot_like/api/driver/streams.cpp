@@ -7,8 +7,8 @@
 #include "analysis/findings/collector.h"
 #include "analysis/source/sites.h"
 #include "emulator/memory/allocation.h"
-#include "emulator/scheduling/gate.h"
 #include "emulator/scheduling/scheduler.h"
+#include "emulator/scheduling/value_wait.h"
 #include "ocelot_like/api/driver/api.h"
 #include "ocelot_like/device/copies.h"
 #include "ocelot_like/device/state.h"
@@ -77,10 +77,10 @@ class Write : public emulator::Operation, public std::enable_shared_from_this<Wr
   uint64_t value_;
 };
 
-class Wait : public emulator::Gate {
+class Wait : public emulator::ValueWait {
  public:
   Wait(const emulator::HostStack& site, Comparison comparison)
-      : Gate(site, *comparison.word.place.allocation, comparison.word.address, comparison.word.size),
+      : ValueWait(site, *comparison.word.place.allocation, comparison.word.address, comparison.word.size),
         comparison_(comparison) {}
 
  private:

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/source/names.h"
+#include "analysis/common/names.h"
 #include "ocelot_like/api/runtime/graph_nodes.h"
 #include "ocelot_like/api/runtime/undeclared.h"
 #include "ocelot_like/config/configuration.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "emulator/lanes.h"
+#include "emulator/common/lanes.h"
 #include "ocelot_like/api/runtime/undeclared.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/modules.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "emulator/narrow_floats.h"
+#include "emulator/common/narrow_floats.h"
 #include "ocelot_like/device/failure.h"
 
 namespace cudaemu::cublas {

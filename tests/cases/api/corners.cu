@@ -1,6 +1,6 @@
 // Rarer members of the runtime's families, calls in the wrong place, and cuBLAS's FP8 and complex Ex forms. The output
 // is a Hopper GPU's.
-// expect: output
+// expect: output api-misuse
 // flags: -lcublas -lcublasLt
 #include <cublasLt.h>
 #include <cublas_v2.h>

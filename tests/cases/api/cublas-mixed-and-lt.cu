@@ -1,5 +1,5 @@
 // cuBLAS's mixed precisions, groups, graphs and bad arguments, and cuBLASLt with its epilogues. The output is a Hopper GPU's.
-// expect: output
+// expect: output api-misuse
 // flags: -lcublas -lcublasLt
 #include <cmath>
 #include <cstdio>

@@ -1,5 +1,5 @@
 // The scalar video instructions, the selectors and masks of the SIMD ones, and other forms that compilers seldom emit.
-// expect: output
+// expect: output invalid-address
 #include "recording.h"
 
 __device__ unsigned operand(unsigned k) {

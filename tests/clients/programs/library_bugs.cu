@@ -19,6 +19,12 @@ struct Equals {
   const int* other;
 };
 
+/// It races with itself, on other memory than the range that is being changed.
+struct MarksAndLooks {
+  __device__ bool operator()(int x) const { return x >= n / 6 ? (marks[x] = -1) != 0 : marks[x + n / 6] < 0; }
+  int* marks;
+};
+
 __global__ void reuseStorage(int* values) {
   using Reduce = cub::BlockReduce<int, 128>;
   __shared__ Reduce::TempStorage storage;
@@ -53,6 +59,7 @@ int main(int, char** arguments) {
   if (name == "unique-by-key-copy-ahead") thrust::unique_by_key_copy(on, a, a + n, b, a, b + 20'000);
   if (name == "stencil-in-range") thrust::remove_if(on, a + 10'000, a + n, a, IsOdd());
   if (name == "predicate-reads-range") thrust::remove_if(on, a, a + n, Equals{a + 20'000});
+  if (name == "predicate-races-elsewhere") thrust::remove_if(on, a, a + n, MarksAndLooks{b});
   if (name == "runs-onto-input") findRuns(a, a, b);
   if (name == "unwritten-input") thrust::unique(on, unwritten.data, unwritten + n);
   if (name == "reused-storage") reuseStorage<<<1, 128>>>(a);

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <deque>
+
+#include "analysis/checks/races/cell.h"
+#include "analysis/checks/streams/footprint.h"
+
+namespace cudaemu::analysis {
+
+/// Pages of cells, used again by launch after launch. Thread-safe.
+class CellPool {
+ public:
+  static constexpr size_t kPageCells = 256;
+  using Page = std::unique_ptr<Cell[]>;  // NOLINT(*-avoid-c-arrays)
+
+  Page take();
+  void giveBack(std::vector<Page>& pages);
+
+ private:
+  std::mutex mutex_;
+  std::vector<Page> spare_;
+};
+
+/// What one launch has done to one allocation. Thread-safe.
+class AllocationShadow {
+ public:
+  AllocationShadow(const emulator::Allocation& memory, bool mayBeWritten, CellPool& pool);
+  AllocationShadow(const AllocationShadow&) = delete;
+  AllocationShadow& operator=(const AllocationShadow&) = delete;
+  ~AllocationShadow();
+
+  bool isOf(const emulator::Allocation* memory) const;
+  /// The record of a block of the device heap may go to another within a launch. False if that lies elsewhere.
+  bool renew();
+  Cell& cell(uint64_t line) {
+    const uint64_t index = line - firstLine_;
+    Cell* page = directory_[index / CellPool::kPageCells].load(std::memory_order_acquire);
+    return (page != nullptr ? page : addPage(index / CellPool::kPageCells))[index % CellPool::kPageCells];
+  }
+
+  const emulator::Allocation* const allocation;
+  /// False for memory that the launch cannot write, whose reads cannot race within it.
+  std::atomic<bool> hasCells;
+  std::atomic<bool> hasSkippedReads = false;
+  Footprint footprint;
+
+ private:
+  Cell* addPage(uint64_t number);
+
+  CellPool& pool_;
+  const uint64_t firstLine_;
+  const uint64_t lines_;
+  PointerTable<Cell> directory_;
+  std::mutex mutex_;
+  std::vector<CellPool::Page> pages_;
+};
+
+/// A launch's shadow of global memory. Thread-safe.
+class GlobalShadow {
+ public:
+  using Allocations = std::optional<std::vector<const emulator::Allocation*>>;
+
+  /// Only `writable` allocations get cells; without a list, all do.
+  GlobalShadow(CellPool& pool, Allocations writable) : pool_(pool), writable_(std::move(writable)) {}
+
+  AllocationShadow& of(const emulator::Allocation& allocation);
+  std::deque<AllocationShadow>& all() { return shadows_; }
+
+ private:
+  CellPool& pool_;
+  Allocations writable_;
+  std::mutex mutex_;
+  std::deque<AllocationShadow> shadows_;
+  std::unordered_map<const emulator::Allocation*, AllocationShadow*> latest_;
+};
+
+/// One block's way into the global shadow.
+class GlobalChecker {
+ public:
+  struct Options {
+    bool checksRaces;
+    bool keepsFootprint;
+  };
+
+  GlobalChecker(GlobalShadow& shadow, Causality& causality, CellChecker& checker, RaceLog& log, Options options)
+      : shadow_(shadow), causality_(causality), checker_(checker), log_(log), options_(options) {}
+
+  /// For a weak load, which may be told late.
+  void checkLogged(const emulator::Access& load);
+  /// For an access about to be made. Its lines stay locked, so that their values and records change together.
+  void checkAndLock(const emulator::Access& access);
+  void unlock();
+
+ private:
+  AllocationShadow& shadowOf(const emulator::Allocation* allocation);
+  void lock(AllocationShadow& shadow);
+
+  GlobalShadow& shadow_;
+  Causality& causality_;
+  CellChecker& checker_;
+  RaceLog& log_;
+  Options options_;
+  std::array<AllocationShadow*, 8> recent_{};
+  size_t nextRecent_ = 0;
+  std::vector<std::pair<uint64_t, LanePattern>> patterns_;
+  std::vector<Cell*> locked_;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+
+#include "analysis/findings/collector.h"
+#include "emulator/tool/tool.h"
+
+namespace cudaemu::analysis {
+
+class CellPool;
+class StreamRaceDetector;
+
+/// Finds data races within a launch, as chapter 8 of the PTX manual defines them: overlapping accesses, one of them a
+/// write, that are neither ordered by causality nor morally strong.
+class RaceDetector : public emulator::Tool {
+ public:
+  struct Options {
+    bool shared = true;
+    bool global = true;
+    bool ignoreIrrelevantWrites = true;     ///< A store passes if it equals the value that it replaces.
+    bool immediate = false;                 ///< See LaunchFindings.
+    StreamRaceDetector* streams = nullptr;  ///< Is told what each launch touched.
+  };
+  struct KernelNotes;
+
+  RaceDetector(Collector& collector, Options options);
+  ~RaceDetector() override;
+
+  std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override;
+  emulator::Subscription subscribe(const emulator::Kernel& kernel, const emulator::Site& site) override;
+
+  /// Moves the cost of watching a kernel's inputs to a second tool, which must then be given the same launches. That
+  /// one stays out of a large launch that does not write its inputs, until `hasConcurrency` says that other work could.
+  std::unique_ptr<emulator::Tool> splitOffInputs(const std::atomic<bool>& hasConcurrency);
+
+ private:
+  class InputWatcher;
+
+  std::shared_ptr<const KernelNotes> notesOn(const emulator::Kernel& kernel);
+
+  Collector& collector_;
+  Options options_;
+  bool leavesInputs_ = false;
+  std::unique_ptr<CellPool> pool_;
+  std::mutex mutex_;
+  std::map<const emulator::Kernel*, std::shared_ptr<const KernelNotes>> notes_;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,252 @@
+#include "analysis/checks/races/race_log.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/common/names.h"
+#include "analysis/findings/text.h"
+#include "analysis/source/memory.h"
+#include "emulator/tool/launch.h"
+
+namespace cudaemu::analysis {
+namespace {
+
+constexpr size_t kMostAccessesShown = 6;
+
+struct Advice {
+  std::string note;
+  std::string hint;
+};
+
+Advice adviceOn(const Race& race, std::string_view between) {
+  const Record& earlier = race.earlier;
+  const Record& later = race.later;
+  if (race.cause == Race::Cause::Proxy) {
+    return {"The copy engine reads through another proxy, which need not see an ordinary write.",
+            "put fence.proxy.async after the write, before the barrier that precedes the copy"};
+  }
+  if (race.cause == Race::Cause::Lockstep) {
+    return {fmt::format("Lanes of warp {} pass data through volatile memory, which works only if they run in step. "
+                        "This check is stricter than the memory model.",
+                        later.actor.warp),
+            fmt::format("put __syncwarp() {}", between)};
+  }
+  if (earlier.actor.queue != 0) {
+    return {"The earlier access is asynchronous, and this thread does not know it to be complete.",
+            "wait for it first; if another thread started it, that thread must wait and then reach a barrier"};
+  }
+  if (earlier.traits.isStrong && later.traits.isStrong) {
+    if ((earlier.traits.elementSizes & later.traits.elementSizes) == 0)
+      return {"Both are atomic or volatile, but their sizes differ.", "use one size for all atomic accesses there"};
+    return {"Both are atomic, but the scope of one does not include the other's thread.",
+            "widen the scope: atomicAdd() for atomicAdd_block(), or cuda::thread_scope_device"};
+  }
+  if (race.isKnownInWarp && (earlier.block != later.block || earlier.actor != later.actor)) {
+    return {
+        "Another lane of this warp is ordered after the earlier access, but this one is not. A shuffle or a vote "
+        "orders no memory.",
+        "put __syncwarp() after that lane's acquire or fence"};
+  }
+  if (earlier.block != later.block && race.line.allocation == nullptr)
+    return {"They are in different blocks of a cluster, and no cluster barrier lies between them.",
+            fmt::format("put cluster.sync() {}", between)};
+  if (earlier.block != later.block) {
+    return {"They are in different blocks, and nothing orders them.",
+            "use atomics, or separate launches; with a flag or lock, the thread that sets it needs __threadfence() "
+            "before, and the thread that sees it needs one after"};
+  }
+  if (earlier.actor.warp != later.actor.warp)
+    return {"No barrier lies between them.", fmt::format("put __syncthreads() {}", between)};
+  return {fmt::format("No barrier lies between them. Both are in warp {}, whose lanes need not run in step.",
+                      later.actor.warp),
+          fmt::format("put __syncthreads() or __syncwarp() {}", between)};
+}
+
+uint64_t addressOf(const Race& race) {
+  return race.line.number * kLineBytes +
+         std::max(race.later.pattern.offset(race.laterLane), race.earlier.pattern.offset(race.earlierLane));
+}
+
+/// Records the bytes of one side's lane, and of the lanes beside it.
+void addTouches(Finding& finding, size_t site, const emulator::Launch& launch, const Line& line, const Record& record,
+                unsigned lane) {
+  for (const unsigned each : {lane, lane - 3, lane - 2, lane - 1, lane + 1, lane + 2, lane + 3}) {
+    const LanePattern& pattern = record.pattern;
+    if (each != lane && (each >= emulator::kWarpSize || (pattern.lanes >> each & 1) == 0 || pattern.stride == 0))
+      continue;
+    const uint64_t address = line.number * kLineBytes + pattern.offset(each);
+    std::vector<TouchedBytes>& touched = finding.sites[site].touched;
+    const size_t before = touched.size();
+    if (line.allocation != nullptr) {
+      addTouch(finding, site, *line.allocation, address, pattern.size);
+    } else {
+      addSharedTouch(finding, site, launch, static_cast<int64_t>(address % emulator::kSharedLimit), pattern.size);
+    }
+    if (touched.size() != before)
+      touched.back().thread =
+          coordinatesOf(launch.config().block.locate(record.actor.warp * emulator::kWarpSize + each));
+  }
+}
+
+bool isSamePlace(const FindingSite& a, const FindingSite& b) {
+  return a.thread && b.thread && a.stack == b.stack && (!a.stack[0].file.empty() || a.instruction == b.instruction);
+}
+
+bool names(const Finding& finding, const FindingSite& site) {
+  return std::ranges::any_of(finding.sites, [&](const FindingSite& own) { return isSamePlace(own, site); });
+}
+
+/// Adds `other` to `finding` if the same write is in both.
+bool absorb(Finding& finding, const Finding& other) {
+  const auto isKnownWrite = [&](const FindingSite& site) { return site.role == "write" && names(finding, site); };
+  if (finding.kind != other.kind || finding.severity != other.severity ||
+      std::ranges::none_of(other.sites, isKnownWrite))
+    return false;
+  finding.count += other.count;
+  for (FindingSite site : std::span(other.sites).first(2)) {
+    const auto end = std::ranges::find_if(finding.sites, [](const FindingSite& own) { return !own.thread; });
+    if (names(finding, site) || end - finding.sites.begin() == kMostAccessesShown) continue;
+    site.touched.clear();  // They may lie in other memory.
+    site.action = site.role == "write" ? "also writes" : "also reads";
+    finding.sites.insert(end, std::move(site));
+  }
+  return true;
+}
+
+}  // namespace
+
+uint32_t RaceLog::pointOf(const emulator::Site& site, const emulator::CallPath* path) {
+  const std::scoped_lock lock(mutex_);
+  points_.emplace_back(&site, path);
+  return static_cast<uint32_t>(traits_.size() + points_.size() - 1);
+}
+
+bool RaceLog::reserveShadow(uint64_t bytes) {
+  const uint64_t before = shadowBytes_.fetch_add(bytes, std::memory_order_relaxed);
+  if (before + bytes <= kShadowLimit) return true;
+  if (before <= kShadowLimit)
+    addIncomplete(fmt::format("its unordered accesses outgrew {} GiB of shadow memory", kShadowLimit >> 30));
+  return false;
+}
+
+StorePiles& RaceLog::pilesOf(const Cell& cell) {
+  const std::scoped_lock lock(mutex_);
+  return piles_[&cell];
+}
+
+void RaceLog::addIncomplete(std::string_view why) const {
+  collector_.addIncomplete(
+      fmt::format("some accesses of {}() were not checked for races: {}; try a smaller input, or "
+                  "leave it out with --check-kernels",
+                  functionName(launch_.kernel().name()), why));
+}
+
+DevicePoint RaceLog::pointAt(const Record& record, unsigned lane) const {
+  const emulator::Dim3 shape = launch_.config().cluster;
+  const emulator::Dim3 cluster = launch_.clusterGrid().locate(record.block / shape.volume());
+  const emulator::Dim3 within = shape.locate(record.block % shape.volume());
+  DevicePoint point{
+      .block = {cluster.x * shape.x + within.x, cluster.y * shape.y + within.y, cluster.z * shape.z + within.z},
+      .thread = record.actor.warp * emulator::kWarpSize + lane};
+  if (record.point < traits_.size()) {
+    point.site = &launch_.program().sites[record.point];
+  } else {
+    std::tie(point.site, point.path) = points_[record.point - traits_.size()];
+  }
+  return point;
+}
+
+Finding RaceLog::describe(const Race& race) const {
+  const auto site = [&](const Record& record, unsigned lane, const char* writes, const char* reads) {
+    const bool isWrite = record.traits.writes || record.traits.repeats;
+    return deviceSite(isWrite ? "write" : "read", isWrite ? writes : reads, launch_, pointAt(record, lane));
+  };
+  std::vector sites{site(race.later, race.laterLane, "writes", "reads"),
+                    site(race.earlier, race.earlierLane, "had written", "had read")};
+  const Advice advice = adviceOn(race, sites[0].role == sites[1].role
+                                           ? "between the two writes"
+                                           : fmt::format("between the {} and the {}", sites[1].role, sites[0].role));
+  const uint64_t address = addressOf(race);
+  Finding finding;
+  if (const emulator::Allocation* allocation = race.line.allocation) {
+    addHistory(sites, *allocation);
+    finding = launchFinding("global-race", "global-memory race", launch_, std::move(sites));
+    finding.notes.push_back(
+        fmt::format("They meet at byte {} of {}.", address - allocation->base, analysis::describe(*allocation)));
+  } else {
+    const unsigned size = std::min(race.later.pattern.size, race.earlier.pattern.size);
+    finding = launchFinding("shared-race", "shared-memory race on " + describeShared(launch_, address, size), launch_,
+                            std::move(sites));
+  }
+  addTouches(finding, 0, launch_, race.line, race.later, race.laterLane);
+  addTouches(finding, 1, launch_, race.line, race.earlier, race.earlierLane);
+  finding.severity = race.cause == Race::Cause::Lockstep ? Severity::Warning : Severity::Error;
+  if (race.known != nullptr) {
+    finding.knownReason = reasonOf(*race.known);
+  } else {
+    finding.notes.push_back(advice.note);
+    finding.hint = advice.hint;
+  }
+  return finding;
+}
+
+const KnownFinding* RaceLog::candidateFor(const Race& race) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, isNew] = candidates_.try_emplace(placesOf(race));
+  if (isNew)
+    entry->second = knownRaceAt(race, {launch_, pointAt(race.earlier, 0), pointAt(race.later, 0), addressOf(race)});
+  return entry->second;
+}
+
+bool RaceLog::explains(const KnownFinding& candidate, const Race& race) const {
+  return analysis::explains(candidate, race, launch_);
+}
+
+RaceLog::Key RaceLog::placesOf(const Race& race) {
+  return {race.earlier.point, race.later.point,
+          static_cast<uint32_t>(race.cause) * 2 + (race.line.allocation == nullptr ? 0 : 1)};
+}
+
+RaceLog::Key RaceLog::keyOf(const Race& race) {
+  const auto [earlier, later, sort] = placesOf(race);
+  if (race.known != nullptr) return {ptx::kNone, numberOf(*race.known), sort};
+  return {std::min(earlier, later), std::max(earlier, later), sort};
+}
+
+void RaceLog::add(const Race& race) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, isNew] = findings_.try_emplace(keyOf(race));
+  if (!isNew) return;
+  entry->second = describe(race);
+  if (race.known == nullptr) {
+    collector_.sight(entry->second);
+    if (immediate_) collector_.add(entry->second);
+  }
+  entry->second.count = 0;
+}
+
+void RaceLog::count(const Key& key, uint64_t sightings) {
+  const std::scoped_lock lock(mutex_);
+  findings_[key].count += sightings;
+}
+
+void RaceLog::flush() {
+  // The known ones stay apart, so that none absorbs a bug.
+  for (auto known = findings_.lower_bound({ptx::kNone, 0, 0}); known != findings_.end();)
+    collector_.add(std::move(findings_.extract(known++).mapped()));
+  if (immediate_) return;
+  std::vector<Finding> merged;
+  // A race between two lines says more than one of a line with itself, so it leads.
+  for (const bool onOneLine : {false, true}) {
+    for (const auto& entry : findings_) {
+      const Finding& finding = entry.second;
+      if (isSamePlace(finding.sites[0], finding.sites[1]) == onOneLine &&
+          std::ranges::none_of(merged, [&](Finding& known) { return absorb(known, finding); }))
+        merged.push_back(finding);
+    }
+  }
+  for (Finding& finding : merged) collector_.add(std::move(finding));
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,362 @@
+#include "analysis/checks/streams/stream_race_detector.h"
+
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "analysis/checks/streams/describe.h"
+#include "emulator/tool/launch.h"
+#include "emulator/tool/memory.h"
+#include "emulator/tool/operations.h"
+
+namespace cudaemu::analysis {
+namespace {
+
+using emulator::Operation;
+
+OrderedOperationPtr stepOf(const Operation& operation) {
+  return std::static_pointer_cast<OrderedOperation>(operation.note);
+}
+
+bool conflicts(Touch a, Touch b) { return (isWrite(a) || isWrite(b)) && !(isStrong(a) && isStrong(b)); }
+
+/// The first word in which both have a byte.
+std::optional<uint32_t> firstSharedWord(const Patch& a, const Patch& b) {
+  for (uint32_t word = std::max(a.begin, b.begin); word < std::min(a.end, b.end); ++word) {
+    if ((a.bitsAt(word) & b.bitsAt(word)) != 0) return word;
+  }
+  return std::nullopt;
+}
+
+/// Whether all that would race with `earlier` races with `later` too, given that they are ordered.
+bool standsFor(const Patch& later, const Patch& earlier) {
+  if (later.touch != earlier.touch && later.touch != Touch::Write) return false;
+  for (uint32_t word = earlier.begin; word < earlier.end; ++word) {
+    if ((earlier.bitsAt(word) & ~later.bitsAt(word)) != 0) return false;
+  }
+  return true;
+}
+
+void addSide(std::vector<Footprint>& footprints, const emulator::Strided& side, const emulator::Box& box, Touch touch) {
+  if (side.allocation == nullptr || box.volume() == 0) return;
+  Footprint& footprint = footprints.emplace_back(*side.allocation);
+  const auto addressOf = [&](const std::byte* bytes) {
+    return side.allocation->base + static_cast<uint64_t>(bytes - side.allocation->bytes);
+  };
+  if (side.span(box) == box.volume()) return footprint.markRange(touch, addressOf(side.bytes), box.volume());
+  for (uint64_t row = 0; row < box.rows(); ++row) footprint.markRange(touch, addressOf(side.row(box, row)), box.width);
+}
+
+bool hasReached(const emulator::Transfer* transfer, const emulator::ValueWait& wait) {
+  if (transfer->to.allocation != &wait.allocation || !transfer->hasBegun()) return false;
+  const std::byte* word = wait.allocation.bytesAt(wait.address);
+  return word + wait.size > transfer->to.bytes && word < transfer->to.bytes + transfer->to.span(transfer->box);
+}
+
+template <class Task>
+bool is(const Operation& operation) {
+  return operation.kind == Operation::Kind::Task && dynamic_cast<const Task*>(&operation) != nullptr;
+}
+
+}  // namespace
+
+class StreamRaceDetector::History {
+ public:
+  History(Collector& collector, Options options) : collector_(collector), options_(options) {}
+
+  void submit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {
+    const bool isFromDevice = emulator::DeviceWork::isSubmitting();
+    auto step = std::make_shared<OrderedOperation>(OrderedOperation{
+        isFromDevice ? Clock() : host_, {}, operation.kind, operation.stream, operation.serial, operation.caller, {}});
+    step->isFromDevice = isFromDevice;
+    if (!isFromDevice) step->clock.join(hostCalls_);
+    if (const auto* launch = dynamic_cast<const emulator::Launch*>(&operation)) {
+      step->image = launch->kernel().image().weak_from_this();
+      step->kernel = &launch->kernel();
+    }
+    for (const emulator::OperationPtr& predecessor : predecessors) {
+      if (!predecessor || !predecessor->note) continue;
+      OrderedOperationPtr before = stepOf(*predecessor);
+      step->clock.join(before->clock);
+      if (&predecessor == predecessors.data()) step->link = before->link;
+      if (!before->isSettled) step->unsettled.push_back(std::move(before));
+    }
+    step->isSettled =
+        step->unsettled.empty() && !is<emulator::ValueWait>(operation) && !is<emulator::DeviceWork>(operation);
+    operation.note = step;
+    if (operation.kind == Operation::Kind::Marker) return;
+    // A `DeviceWork` touches nothing itself, and leaves its predecessor's chain to the work that it submits.
+    if (!is<emulator::DeviceWork>(operation)) chains_.add(*step);
+    ++pending_;
+    if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
+      watch(step, std::bind_front(hasReached, transfer));
+    if (operation.kind != Operation::Kind::Launch) return;
+    if (options_.leavesLaunchesOut) watch(step, [](const emulator::ValueWait& wait) { return !wait.opener; });
+    for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) unwatchedReaders_[input] = step;
+  }
+
+  void watch(const OrderedOperationPtr& step, WriteProbe hasWritten) { unfinished_[step] = std::move(hasWritten); }
+
+  void unwatch(const OrderedOperationPtr& step) { unfinished_.erase(step); }
+
+  /// A wait for a value follows whatever has written its word, even what has yet to end. A launch that is left out may
+  /// have, and so may a host function.
+  void open(const emulator::ValueWait& wait) {
+    OrderedOperation& step = *stepOf(wait);
+    if (wait.mayFollowHost) {
+      step.clock.join(host_);
+      step.clock.join(hostCalls_);
+    }
+    wait.opener ? stepOf(*wait.opener)->addTo(step.clock) : step.clock.join(leftOut_);
+    for (const auto& [writer, hasWritten] : unfinished_) {
+      if (!step.isIn(writer->clock) && hasWritten(wait)) writer->addTo(step.clock);
+    }
+    for (const Touch touch : {Touch::Write, Touch::StrongWrite}) {
+      uses_.search(touch, wait.address / 64, wait.address / 64 + 1, [&](const Use& use) {
+        if (use.patch.touches(wait.address, wait.size)) use.step->addTo(step.clock);
+        return false;
+      });
+    }
+  }
+
+  void add(const OrderedOperationPtr& step, std::vector<Footprint> footprints) {
+    step->settle();
+    std::vector<Use> uses;
+    for (Footprint& footprint : footprints) {
+      if (footprint.serial() != footprint.allocation->serial) continue;  // It was freed long ago.
+      const uint64_t heapBlock = footprint.allocation->kind == emulator::MemoryKind::Heap ? footprint.serial() : 0;
+      const size_t first = uses.size();
+      for (Patch& patch : footprint.takePatches())
+        uses.push_back({step, footprint.allocation, std::move(patch), heapBlock});
+      if (uses.size() != first) requireWithinLifetime(uses[first]);
+    }
+    for (const Use& use : uses) {
+      if (options_.races && isWrite(use.patch.touch)) requireOrderWithReader(*step, *use.allocation);
+    }
+    Rivals rivals;
+    for (const Use& use : uses) {
+      if (step->releases && isStrong(use.patch.touch)) findPartners(use, rivals);
+    }
+    for (const Use& use : uses) compare(use, rivals);
+    for (Use& use : uses) uses_.add(std::move(use));
+  }
+
+  /// An allocation or a free must come after all uses of the memory so far.
+  void crossEdge(const OrderedOperationPtr& edge, const emulator::Allocation& allocation) {
+    edges_[&allocation] = edge;
+    const bool frees = edge->kind == Operation::Kind::Free;
+    std::set<const OrderedOperation*> reported;
+    for (const Touch touch : kTouches) {
+      uses_.search(touch, allocation.base / 64, (allocation.base + allocation.size) / 64 + 1, [&](const Use& use) {
+        if (!use.step->isIn(edge->clock) && reported.insert(use.step.get()).second) reportOutside(use, *edge);
+        return frees;
+      });
+    }
+    if (!frees) return;
+    freed_.insert(&allocation);
+    if (options_.frees) requireOrderWithReader(*edge, allocation);
+    unwatchedReaders_.erase(&allocation);
+  }
+
+  /// It may signal a host thread by any means, so whatever the host does from now on may follow it.
+  void beginHostCall(const OrderedOperation& step) { step.addTo(hostCalls_); }
+
+  void complete(const OrderedOperationPtr& step) {
+    if (unfinished_.erase(step) != 0 && step->kind == Operation::Kind::Launch) step->addTo(leftOut_);
+    if (--pending_ != 0) return;
+    reportEarlyUses();
+    forget();
+  }
+
+  void reportEarlyUses() {
+    for (auto& [allocation, finding] : std::exchange(earlyUses_, {})) {
+      if (finding) collector_.add(std::move(*finding));
+    }
+  }
+
+  void wait(const OrderedOperation& step) {
+    host_.join(step.clock);
+    hasLearnt_ = true;
+    if (pending_ == 0) forget();
+  }
+
+  std::vector<const emulator::Allocation*> expectedInputs;
+
+ private:
+  /// The operations that one has been compared with.
+  struct Rivals {
+    std::set<const OrderedOperation*> settled;  ///< They have their finding, or need none.
+    std::map<std::pair<const emulator::Kernel*, decltype(emulator::HostStack::returnAddresses)>, unsigned> byOrigin;
+  };
+  static constexpr unsigned kMostAlike = 4;
+
+  void requireOrderWithReader(const OrderedOperation& step, const emulator::Allocation& allocation) {
+    const auto found = unwatchedReaders_.find(&allocation);
+    if (found == unwatchedReaders_.end() || found->second->isIn(step.clock) || step.isIn(found->second->clock)) return;
+    collector_.addIncomplete(describeUnwatchedReader(step, *found->second, allocation));
+  }
+
+  /// For a use that ends after the latest allocation or free of its memory has.
+  void requireWithinLifetime(const Use& use) {
+    const auto found = edges_.find(use.allocation);
+    if (found == edges_.end()) return;
+    const OrderedOperation& edge = *found->second;
+    // After a free, the record may have gone to another allocation.
+    const bool isGone = use.allocation->accessible == 0 && use.allocation->kind != emulator::MemoryKind::Heap;
+    if (edge.kind == Operation::Kind::Free ? isGone && !use.step->isIn(edge.clock) : !edge.isIn(use.step->clock))
+      reportOutside(use, edge);
+  }
+
+  void reportOutside(const Use& use, const OrderedOperation& edge) {
+    if (edge.kind == Operation::Kind::Allocate) {
+      if (options_.races && !earlyUses_.contains(use.allocation))
+        earlyUses_[use.allocation] = describeUseOutsideLifetime(use, edge);
+      return;
+    }
+    // A copy or fill that the host submits after the free is a misuse of the API, and has been reported as that.
+    const bool isTransfer = use.step->kind == Operation::Kind::Copy || use.step->kind == Operation::Kind::Fill;
+    if (options_.frees && !(isTransfer && !use.step->isFromDevice && use.step->serial > edge.serial))
+      collector_.add(describeUseOutsideLifetime(use, edge));
+  }
+
+  /// Drops what the host has waited for, since all later work follows it.
+  void forget() {
+    if (!std::exchange(hasLearnt_, false)) return;
+    std::erase_if(unwatchedReaders_, [&](const auto& entry) { return entry.second->isIn(host_); });
+    // Nothing is pending, so a later use of what is freed will fault.
+    for (const emulator::Allocation* allocation : std::exchange(freed_, {})) {
+      if (edges_.at(allocation)->kind == Operation::Kind::Free) edges_.erase(allocation);
+    }
+    uses_.thinOut(host_);
+  }
+
+  void compare(const Use& use, Rivals& rivals) {
+    const auto isReplaced = [&](const Use& earlier) {
+      return earlier.step->isIn(use.step->clock) && standsFor(use.patch, earlier.patch);
+    };
+    if (use.patch.touch != Touch::Write) uses_.searchRepeats(use, isReplaced);
+    for (const Touch touch : kTouches) {
+      if (!conflicts(touch, use.patch.touch)) continue;
+      uses_.search(touch, use.patch.beginWord(), use.patch.endWord(), [&](const Use& earlier) {
+        if (earlier.heapBlock != use.heapBlock) return false;
+        if (earlier.step->isIn(use.step->clock)) return standsFor(use.patch, earlier.patch);
+        if (use.step->isIn(earlier.step->clock)) return false;  // It ended a wait for a value, and ran on.
+        if (!options_.races || rivals.settled.contains(earlier.step.get())) return false;
+        const std::optional<uint32_t> word = firstSharedWord(use.patch, earlier.patch);
+        if (!word) return false;
+        // A thousand streams that race make one finding, and should not cost a million comparisons.
+        if (++rivals.byOrigin[{earlier.step->kernel, earlier.step->caller.returnAddresses}] > kMostAlike)
+          return standsFor(use.patch, earlier.patch);
+        rivals.settled.insert(earlier.step.get());
+        collector_.add(describeRace(use, earlier, *word));
+        earlyUses_[use.allocation].reset();
+        return false;
+      });
+    }
+  }
+
+  /// Kernels that signal to each other may order the rest by fences, which footprints do not show.
+  void findPartners(const Use& use, Rivals& rivals) {
+    for (const Touch touch : {Touch::StrongRead, Touch::StrongWrite}) {
+      if (!isWrite(touch) && !isWrite(use.patch.touch)) continue;
+      uses_.search(touch, use.patch.beginWord(), use.patch.endWord(), [&](const Use& earlier) {
+        if (earlier.step->releases && firstSharedWord(use.patch, earlier.patch))
+          rivals.settled.insert(earlier.step.get());
+        return false;
+      });
+    }
+  }
+
+  Collector& collector_;
+  Options options_;
+  Chains chains_;
+  Clock host_;  ///< One for all host threads, whose order among themselves we cannot see.
+  uint64_t pending_ = 0;
+  bool hasLearnt_ = false;
+  Uses uses_;
+  std::map<const emulator::Allocation*, OrderedOperationPtr>
+      unwatchedReaders_;  ///< The latest; each follows those before it.
+  std::map<const emulator::Allocation*, OrderedOperationPtr>
+      edges_;  ///< The latest allocation or free in stream order.
+  std::set<const emulator::Allocation*> freed_;
+  std::map<OrderedOperationPtr, WriteProbe> unfinished_;
+  Clock leftOut_;    ///< The launches that have ended with no footprint.
+  Clock hostCalls_;  ///< The host functions that have begun.
+  /// Uses before the allocation wait until the device is idle. A race on the memory says more, and cancels them.
+  std::map<const emulator::Allocation*, std::optional<Finding>> earlyUses_;
+};
+
+StreamRaceDetector::StreamRaceDetector(Collector& collector, Options options)
+    : history_(std::make_unique<History>(collector, options)) {}
+
+StreamRaceDetector::~StreamRaceDetector() = default;
+
+void StreamRaceDetector::startLaunch(const emulator::Launch& launch, WriteProbe hasWritten) {
+  const std::scoped_lock lock(mutex_);
+  history_->watch(stepOf(launch), std::move(hasWritten));
+}
+
+void StreamRaceDetector::addLaunch(const emulator::Launch& launch, bool releases,
+                                   const std::function<std::vector<Footprint>()>& takeFootprints) {
+  const std::scoped_lock lock(mutex_);
+  const OrderedOperationPtr step = stepOf(launch);
+  step->releases = releases;
+  history_->unwatch(step);
+  history_->add(step, takeFootprints());
+}
+
+void StreamRaceDetector::expectUnwatchedReads(std::vector<const emulator::Allocation*> inputs) {
+  const std::scoped_lock lock(mutex_);
+  history_->expectedInputs = std::move(inputs);
+}
+
+void StreamRaceDetector::onSubmit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {
+  const std::scoped_lock lock(mutex_);
+  history_->submit(operation, predecessors);
+  auto* call = dynamic_cast<emulator::HostCall*>(&operation);
+  if (call == nullptr) return;
+  // The first few start late. A host that does not wait for one has then gone on before it, and is not excused.
+  constexpr unsigned kLateCalls = 8;
+  constexpr std::chrono::milliseconds kDelay(50);
+  call->onBegin = [this, call, isLate = ++hostCallsSubmitted_ <= kLateCalls, kDelay] {
+    if (isLate) std::this_thread::sleep_for(kDelay);
+    const std::scoped_lock held(mutex_);
+    history_->beginHostCall(*stepOf(*call));
+  };
+}
+
+void StreamRaceDetector::onComplete(Operation& operation) {
+  if (operation.kind == Operation::Kind::Marker) {
+    const std::scoped_lock lock(mutex_);
+    return stepOf(operation)->settle();
+  }
+  std::vector<Footprint> footprints;
+  if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
+    addSide(footprints, transfer->to, transfer->box, Touch::Write);
+  if (const auto* copy = dynamic_cast<const emulator::Copy*>(&operation))
+    addSide(footprints, copy->from, copy->box, Touch::Read);
+  if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) {
+    for (const auto& [side, box, isWritten, input] : computation->operands)
+      addSide(footprints, side, box, isWritten ? Touch::Write : Touch::Read);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (const auto* wait = dynamic_cast<const emulator::ValueWait*>(&operation)) history_->open(*wait);
+  if (const auto* work = dynamic_cast<const emulator::DeviceWork*>(&operation); work != nullptr && work->latest())
+    stepOf(*work->latest())->addTo(stepOf(operation)->clock);
+  history_->add(stepOf(operation), std::move(footprints));
+  if (const auto* edge = dynamic_cast<const emulator::LifetimeEdge*>(&operation))
+    history_->crossEdge(stepOf(operation), edge->allocation);
+  history_->complete(stepOf(operation));
+}
+
+void StreamRaceDetector::onHostWait(const Operation& operation) {
+  const std::scoped_lock lock(mutex_);
+  if (operation.note) history_->wait(*stepOf(operation));
+}
+
+void StreamRaceDetector::onExit() {
+  const std::scoped_lock lock(mutex_);
+  history_->reportEarlyUses();
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "analysis/findings/collector.h"
+#include "emulator/tool/operations.h"
+#include "emulator/tool/tool.h"
+
+namespace cudaemu::analysis {
+
+class Footprint;
+
+/// Finds launches, copies, fills and frees that touch the same bytes with no stream, event, graph edge or host wait to
+/// order them. It compares footprints when operations end, so it does not matter whether they really overlapped.
+class StreamRaceDetector : public emulator::Tool {
+ public:
+  struct Options {
+    bool races = true;
+    bool frees = true;  ///< Uses that are not ordered before a `cudaFreeAsync` or a free node.
+    bool leavesLaunchesOut = false;
+  };
+
+  StreamRaceDetector(Collector& collector, Options options);
+  ~StreamRaceDetector() override;
+
+  /// Whether an operation that has not ended has written the awaited word.
+  using WriteProbe = std::function<bool(const emulator::ValueWait&)>;
+
+  /// Any thread may call `hasWritten`, until the launch's footprints are taken.
+  void startLaunch(const emulator::Launch& launch, WriteProbe hasWritten);
+  /// Call it before the launch completes. `releases` says whether it can order its accesses with another kernel's.
+  void addLaunch(const emulator::Launch& launch, bool releases,
+                 const std::function<std::vector<Footprint>()>& takeFootprints);
+  /// The launch that is submitted next may read any of `inputs`, and will not say which bytes.
+  void expectUnwatchedReads(std::vector<const emulator::Allocation*> inputs);
+
+  void onSubmit(emulator::Operation& operation,
+                std::span<const std::shared_ptr<emulator::Operation>> predecessors) override;
+  void onComplete(emulator::Operation& operation) override;
+  void onHostWait(const emulator::Operation& operation) override;
+  void onExit() override;
+
+ private:
+  class History;
+
+  std::mutex mutex_;
+  uint64_t hostCallsSubmitted_ = 0;
+  std::unique_ptr<History> history_;
+};
+
+}  // namespace cudaemu::analysis

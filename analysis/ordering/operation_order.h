@@ -1,0 +1,76 @@
+#pragma once
+
+#include <utility>
+
+#include "analysis/ordering/clock.h"
+#include "emulator/tool/code.h"
+#include "emulator/tool/operations.h"
+
+namespace cudaemu::analysis {
+
+/// Operations are sorted into chains, each in order. A `Clock` holds a chain as it would a block, and says how many of
+/// its operations are known to have ended.
+struct Link {
+  bool isIn(const Clock& clock) const { return clock.lanesAt(chain, {}, index) != 0; }
+
+  uint32_t chain = 0;
+  Time index = 0;
+};
+
+/// What is remembered of an operation.
+struct OrderedOperation {
+  bool isIn(const Clock& other) const { return link.isIn(other); }
+  /// With what waits for a value and the device's own work before it have turned out to follow, so far.
+  void addTo(Clock& other) const {
+    other.join(clock);
+    for (const auto& predecessor : unsettled) other.join(predecessor->clock);
+  }
+  /// Its predecessors must have ended.
+  void settle() {
+    for (const auto& predecessor : std::exchange(unsettled, {})) clock.join(predecessor->clock);
+    isSettled = true;
+  }
+
+  Clock clock;  ///< Itself included.
+  Link link;    ///< A marker or a `DeviceWork` is in no chain, and passes on a predecessor's.
+  emulator::Operation::Kind kind{};
+  uint64_t stream = 0;
+  uint64_t serial = 0;
+  emulator::HostStack caller;
+  std::weak_ptr<emulator::Image> image;
+  const emulator::Kernel* kernel = nullptr;  ///< Valid while `image` is.
+  bool releases = false;
+  bool isFromDevice = false;  ///< A `DeviceWork` submitted it.
+  bool isSettled = true;
+  std::vector<std::shared_ptr<OrderedOperation>>
+      unsettled{};  ///< The predecessors that were not, when it was submitted.
+};
+
+using OrderedOperationPtr = std::shared_ptr<OrderedOperation>;
+
+/// Finds each operation a chain whose end it follows. Any such chain is right; few chains keep the clocks small.
+class Chains {
+ public:
+  /// It tries the chain that the step names first.
+  void add(OrderedOperation& step) {
+    step.link = extend(step.clock, step.link.chain);
+    step.clock.join(Clock(step.link.chain, step.link.index + 1, {}));
+  }
+
+ private:
+  Link extend(const Clock& clock, uint32_t likeliest) {
+    constexpr unsigned kMostTries = 8;
+    const auto count = static_cast<uint32_t>(lengths_.size());
+    for (uint32_t tries = 0, chain = likeliest; count != 0 && tries < kMostTries; ++tries, chain = next_++ % count) {
+      Time& length = lengths_[chain];
+      if (length != UINT32_MAX && Link{chain, length - 1}.isIn(clock)) return {chain, length++};
+    }
+    lengths_.push_back(1);
+    return {count, 0};
+  }
+
+  std::vector<Time> lengths_;
+  uint32_t next_ = 0;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,287 @@
+// How undefined bits pass between memory and registers.
+
+#include <algorithm>
+#include <utility>
+
+#include "emulator/execution/cluster.h"
+#include "emulator/execution/definedness/bit_rules.h"
+#include "emulator/execution/definedness/undefined_values.h"
+#include "emulator/execution/grid.h"
+#include "emulator/execution/ranges.h"
+
+namespace cudaemu::emulator {
+namespace {
+
+using ptx::Opcode;
+using ptx::Operand;
+
+uint64_t bitsOfBytes(uint64_t bytes) {
+  uint64_t bits = 0;
+  for (unsigned n = 0; n < 8; ++n) bits |= (bytes >> n & 1) * 0xff << 8 * n;
+  return bits;
+}
+
+/// A byte of which some bit is defined counts as written, so that bit fields raise no alarm.
+uint64_t bytesOfBits(uint64_t bits) {
+  uint64_t bytes = 0;
+  for (unsigned n = 0; n < 8; ++n) bytes |= uint64_t{(bits >> 8 * n & 0xff) == 0xff} << n;
+  return bytes;
+}
+
+/// Keeps the origins of a warp's local memory apart from those of shared memory.
+uint64_t localKeys(const Warp& warp) { return uint64_t{warp.index + 1} << 32; }
+
+/// Whether all 32 lanes lie `stride` apart.
+bool isRegular(const Access& access, uint32_t stride) {
+  uint32_t differences = 0;
+  for (uint32_t lane = 0, expected = access.offsets[0]; lane < kWarpSize; ++lane, expected += stride)
+    differences |= access.offsets[lane] ^ expected;
+  return access.lanes == kAllLanes && differences == 0;
+}
+
+}  // namespace
+
+/// The bits of the memory in which an access falls.
+class UndefinedValues::Memory {
+ public:
+  Memory(UndefinedValues& values, const Access& access) : access_(access), owner_(&values.warp_.block) {
+    if (access.place == Place::Global) {
+      bits = access.allocation->written.get();
+      start_ = access.base - access.allocation->base;
+    } else if (access.place == Place::Shared) {
+      const uint64_t rank = (access.base - kSharedWindow) >> kClusterRankShift;
+      if (rank != 0) owner_ = &owner_->cluster.blocks()[rank - 1];
+      bits = &owner_->writtenShared;
+      start_ = access.base % (uint64_t{1} << kClusterRankShift);
+      origins = &owner_->warps()[0].undefined->block_->origins;
+    } else if (access.place == Place::Local) {
+      bits = &values.local_;
+      bits->grow(roundUp(values.warp_.frame().end, 4) * kWarpSize);
+      start_ = access.base - kLocalWindow;
+      keys_ = localKeys(values.warp_);
+      origins = &values.block_->origins;
+    }
+  }
+
+  uint64_t indexOf(unsigned lane, uint32_t at = 0) const {
+    const uint64_t offset = start_ + access_.offsets[lane] + at;
+    return access_.place == Place::Local ? offset / 4 * kLocalWordStride + uint64_t{lane} * 4 + offset % 4 : offset;
+  }
+  uint64_t keyOf(unsigned lane, uint32_t at) const { return keys_ + indexOf(lane, at) / 4; }
+  /// Whether the access covers one unbroken range of bits.
+  bool isSolid() const {
+    return access_.place == Place::Local ? access_.size >= 4 && isRegular(access_, 0)
+                                         : isRegular(access_, access_.size);
+  }
+  /// A lane's unwritten bytes, of its first 64.
+  uint64_t unwritten(unsigned lane) const {
+    const uint32_t size = std::min(access_.size, 64U);
+    if (access_.place != Place::Local || size <= 4) return ~bits->read(indexOf(lane), size) & lowBitsOf(size);
+    uint64_t written = 0;
+    for (uint32_t at = 0; at < size; at += 4) written |= bits->read(indexOf(lane, at), 4) << at;
+    return ~written & lowBitsOf(size);
+  }
+  /// May say no wrongly.
+  bool isAllWritten(bool isSolid) const {
+    const uint64_t end = indexOf(0) + uint64_t{access_.size} * kWarpSize;
+    if (isSolid) return bits->find(indexOf(0), end, false) == end;
+    if (access_.place == Place::Local || access_.size > 16) return false;
+    const uint64_t wanted = lowBitsOf(access_.size);
+    uint64_t found = wanted;
+    for (const unsigned lane : LanesOf{access_.lanes}) found &= bits->wordFrom(start_ + access_.offsets[lane]);
+    return found == wanted;
+  }
+  void mark(unsigned lane, uint64_t unwrittenBytes) {
+    if (access_.place == Place::Local) {
+      for (uint32_t at = 0; at < access_.size; at += 4)
+        bits->write(indexOf(lane, at), std::min(4U, access_.size), ~unwrittenBytes >> at % 64);
+    } else {
+      gained += access_.size > 64 ? bits->fill(indexOf(lane), access_.size, true)
+                                  : bits->write(indexOf(lane), access_.size, ~unwrittenBytes);
+    }
+  }
+  /// Marks each run of adjacent lanes at once.
+  void markAll() {
+    if (access_.place == Place::Local) {
+      for (const unsigned lane : LanesOf{access_.lanes}) mark(lane, 0);
+      return;
+    }
+    uint64_t begin = 0;
+    uint64_t end = 0;
+    for (const unsigned lane : LanesOf{access_.lanes}) {
+      const uint64_t index = start_ + access_.offsets[lane];
+      if (index != end) gained += bits->fill(begin, end - begin, true);
+      begin = index == end ? begin : index;
+      end = index + access_.size;
+    }
+    gained += bits->fill(begin, end - begin, true);
+  }
+  void settle(BlockDefinedness& block) const {
+    if (access_.place == Place::Shared) owner_->unwrittenShared -= gained;
+    if (access_.place == Place::Global && gained != 0) block.credit(*access_.allocation, gained);
+  }
+
+  WrittenBytes* bits = nullptr;  ///< Null where all counts as written.
+  std::map<uint64_t, UndefinedOrigin>* origins = nullptr;
+  int64_t gained = 0;
+
+ private:
+  const Access& access_;
+  Block* owner_;
+  uint64_t start_ = 0;
+  uint64_t keys_ = 0;
+};
+
+void BlockDefinedness::credit(const Allocation& allocation, int64_t bytes) {
+  for (auto& [owner, sum] : credits) {
+    if (bytes < 0 || (owner != &allocation && owner != nullptr)) continue;
+    owner = &allocation;
+    sum += bytes;
+    return;
+  }
+  allocation.unwritten -= bytes;
+}
+
+void BlockDefinedness::settle() {
+  for (auto& [owner, sum] : credits) {
+    if (owner != nullptr) std::exchange(owner, nullptr)->unwritten -= std::exchange(sum, 0);
+  }
+}
+
+void UndefinedValues::start(Block& block) {
+  const uint64_t span = block.launch.kernel().shared().dynamicBegin() + block.launch.config().dynamicSharedBytes;
+  if (!block.warps()[0].undefined) {
+    const auto shared = std::make_shared<BlockDefinedness>();
+    uint32_t counted = UINT32_MAX;
+    for (const Extent extent :
+         std::span(block.sharedExtents).first(roundUp(span, SharedLayout::kGranule) / SharedLayout::kGranule)) {
+      if (std::exchange(counted, extent.begin) != extent.begin && extent.begin != 0) shared->sharedBytes += extent.size;
+    }
+    block.writtenShared.grow(span);
+    for (Warp& warp : block.warps()) warp.undefined = std::make_shared<UndefinedValues>(warp, shared);
+  }
+  BlockDefinedness& shared = *block.warps()[0].undefined->block_;
+  shared.origins.clear();
+  block.unwrittenShared = shared.sharedBytes;
+  if (shared.sharedBytes != 0) block.writtenShared.clear();
+  if (block.launch.kernel().shared().usesReserved()) block.writtenShared.fill(0, SharedLayout::kGranule, true);
+  const bool hasLocals = block.launch.kernel().entry().addressableBytes() != 0;
+  for (Warp& warp : block.warps()) {
+    if (std::exchange(warp.holdsUndefined, false)) warp.undefined->values_.clear();
+    if (hasLocals) warp.undefined->enter(warp.stack.root(), kAllLanes);
+  }
+}
+
+void UndefinedValues::end(Block& block) { block.warps()[0].undefined->block_->settle(); }
+
+void UndefinedValues::enter(const Frame& frame, Mask lanes) {
+  const Routine& routine = *frame.routine->routine;
+  if (routine.addressableBytes() == 0 || frame.end > 2 * Kernel::kMaxFrameBytes) return;
+  local_.grow(roundUp(frame.end, 4) * kWarpSize);
+  const auto fill = [&](uint64_t begin, uint64_t end, bool isWritten) {
+    if (lanes == kAllLanes) local_.fill(begin * kWarpSize, (roundUp(end, 4) - begin) * kWarpSize, isWritten);
+    for (uint64_t word = begin; lanes != kAllLanes && word < end; word += 4) {
+      for (const unsigned lane : LanesOf{lanes})
+        local_.write(word * kWarpSize + uint64_t{lane} * 4, 4, isWritten ? 15 : 0);
+    }
+  };
+  fill(frame.addressableBegin(), frame.end, false);
+  for (uint32_t index = 0; index < routine.code.variables.size(); ++index) {
+    const ptx::Variable& variable = routine.code.variables[index];
+    const uint64_t begin = frame.base + routine.addresses[index];
+    if (variable.space == ptx::Space::Param && routine.livesInFrame(index) && begin >= frame.addressableBegin())
+      fill(begin, std::min<uint64_t>(begin + variable.size(), frame.end), true);
+  }
+  auto& origins = block_->origins;
+  for (auto origin = origins.lower_bound(localKeys(warp_) + uint64_t{frame.base} / 4 * kWarpSize);
+       origin != origins.end() && origin->first >> 32 == localKeys(warp_) >> 32;)
+    origin = hasLane(lanes, origin->first % kWarpSize) ? origins.erase(origin) : std::next(origin);
+}
+
+void UndefinedValues::load(const Access& access, const Memory& memory, unsigned lane) {
+  const uint64_t unwritten = memory.unwritten(lane);
+  if (unwritten == 0) return;
+  const Site& site = *access.site;
+  const auto originAt = [&](uint32_t at) {
+    if (memory.origins != nullptr) {
+      if (const auto stored = memory.origins->find(memory.keyOf(lane, at)); stored != memory.origins->end())
+        return stored->second;
+    }
+    UndefinedOrigin origin = originHere(site, lane);
+    origin.allocation = access.allocation;
+    origin.address = access.address(lane);
+    origin.size = static_cast<uint16_t>(access.size);
+    origin.place = access.place;
+    return origin;
+  };
+  const Opcode opcode = site.instruction->opcode();
+  if (opcode == Opcode::Call || (access.kind != AccessKind::Load && !site.mnemonic().has("exch"))) {
+    return report({opcode == Opcode::Call ? UndefinedUse::Kind::Call : UndefinedUse::Kind::Atomic, &site, lane,
+                   originAt(static_cast<uint32_t>(std::countr_zero(unwritten)))});
+  }
+  const ptx::Type type = site.mnemonic().types[0];
+  const uint64_t within = access.address(lane) % ptx::bytesOf(type);  // Only a narrow atomic lies inside its word.
+  uint32_t at = 0;
+  for (const Operand& element : site.instruction->operands[0].members()) {
+    if (const uint64_t own = unwritten >> at & lowBitsOf(ptx::bytesOf(type)); own != 0) {
+      set(element, lane,
+          {extendUndefined(bitsOfBytes(own << within), type),
+           originAt(at + static_cast<uint32_t>(std::countr_zero(own)))});
+    }
+    at += ptx::bytesOf(type);
+  }
+}
+
+void UndefinedValues::store(const Access& access, Memory& memory, unsigned lane) {
+  const uint32_t size = ptx::bytesOf(access.site->mnemonic().types[0]);
+  uint64_t unwritten = 0;
+  uint32_t at = 0;
+  for (const Operand& element : access.site->instruction->operands[1].members()) {
+    const Undefined value = get(element, lane);
+    const uint64_t own = bytesOfBits(value.bits) & lowBitsOf(size);
+    if (own != 0 && value.origin.isComputed && access.place == Place::Global) {
+      report({UndefinedUse::Kind::Store, access.site, lane, value.origin});
+    } else if (own != 0) {
+      unwritten |= own << at;
+      for (uint32_t word = 0; memory.origins != nullptr && word < size; word += 4)
+        (*memory.origins)[memory.keyOf(lane, at + word)] = value.origin;
+    }
+    at += size;
+  }
+  if (memory.bits != nullptr) memory.mark(lane, unwritten);
+}
+
+void UndefinedValues::access(const Access& access) {
+  const Opcode opcode = access.site->instruction->opcode();
+  Memory memory(*this, access);
+  if (opcode == Opcode::St && warp_.holdsUndefined) {
+    for (const unsigned lane : LanesOf{access.lanes}) store(access, memory, lane);
+    return memory.settle(*block_);
+  }
+  if (memory.bits == nullptr) return;
+  const bool isSolid = memory.isSolid();
+  const uint64_t begin = isSolid ? memory.indexOf(0) : 0;
+  const uint64_t end = begin + uint64_t{access.size} * kWarpSize;
+  // What the other instructions load, such as matrices and asynchronous copies, counts as defined.
+  const bool isFollowed = ptx::factsOf(opcode).family == ptx::Family::Memory || opcode == Opcode::Call;
+  if (access.kind != AccessKind::Store && isFollowed) {
+    if (memory.isAllWritten(isSolid)) return;
+    for (const unsigned lane : LanesOf{access.lanes}) load(access, memory, lane);
+  }
+  if (access.kind == AccessKind::Load) return;
+  if (isSolid) {
+    memory.gained = memory.bits->fill(begin, end - begin, true);
+  } else {
+    memory.markAll();
+  }
+  memory.settle(*block_);
+}
+
+bool UndefinedValues::isWritten(const Access& access) {
+  const Memory memory(*this, access);
+  return memory.bits == nullptr || memory.isAllWritten(memory.isSolid());
+}
+
+void trackDefinedness(Warp& warp, const Access& access) { warp.undefined->access(access); }
+
+}  // namespace cudaemu::emulator

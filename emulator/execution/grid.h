@@ -1,0 +1,88 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <set>
+
+#include "emulator/execution/grid_constants.h"
+
+namespace cudaemu::emulator {
+
+class Cluster;
+class DeadlockWatch;
+class LaunchEngine;
+class Warp;
+
+/// Runs a launch: it hands the clusters to workers, in turns.
+class Grid final : public Launch {
+ public:
+  /// The kernel's image must be owned by a `shared_ptr`; the launch keeps it alive.
+  Grid(Kernel& kernel, LaunchConfig config, const HostStack& from);
+  ~Grid() override;
+
+  unsigned workers() const override { return workers_; }
+  double shareDone() const override;
+  void runNext(uint64_t cluster) override { next_ = cluster; }
+
+  /// Null if only the interpreter runs it.
+  LaunchEngine* engine() const { return engine_.get(); }
+  const GridConstants& constants() const { return *constants_; }
+  bool isOverdue() const;
+  /// Tells the observers, and stops the device if the fault is one that does.
+  void report(const Warp& warp, const Fault& fault);
+  /// A number that depends on the machine's seed and on `key`.
+  uint64_t shuffle(uint64_t key) const;
+
+ private:
+  struct Range {
+    uint64_t begin = 0;
+    uint64_t end = 0;
+  };
+  /// A resident cluster, and those that its worker will run in its place afterwards.
+  struct Task {
+    Cluster* cluster = nullptr;
+    Range rest;
+    bool isUnderWay = false;
+    uint64_t length = 1;
+  };
+
+  bool isBrief() const override;
+  unsigned parallelism() const override;
+  void begin() override;
+  Progress work() override;
+  void finish() override;
+
+  uint64_t capacity() const;
+  Task takeTask();
+  Task takeChosenTask(uint64_t number);
+  void favourNeighboursOf(uint64_t number);
+  Progress runTasks();
+  bool hasObserverWith(LaunchObserver::Interest interest) const;
+  void dismissSatisfied();
+  void watchForDeadlock(Cluster& cluster);
+  uint64_t clusterAt(uint64_t position) const;
+
+  std::vector<Tool*> watchers_;  ///< The observers' tools.
+
+  // These exist only while it runs.
+  std::unique_ptr<LaunchEngine> engine_;
+  std::vector<std::unique_ptr<LaunchEngine>> earlierEngines_;  ///< Those of clusters that ran before a dismissal.
+  std::unique_ptr<GridConstants> constants_;
+  std::vector<std::unique_ptr<Cluster>> clusters_;  ///< They report to their engines as they end.
+  std::vector<std::unique_ptr<LaunchObserver>> dismissed_;
+  int64_t deadline_ = 0;
+
+  std::mutex mutex_;
+  std::vector<Cluster*> idle_;
+  std::deque<Task> waiting_;
+  Range unstarted_;
+  size_t resident_ = 0;
+  std::atomic<uint64_t> ended_ = 0;  ///< Clusters, counted when a run of them ends.
+  size_t resumesDue_ = 0;            ///< Turns that go to waiting clusters before another starts.
+  std::atomic<unsigned> workers_ = 0;
+  std::optional<uint64_t> next_;
+  std::set<uint64_t> startedEarly_;
+  std::unique_ptr<DeadlockWatch> watch_;  ///< Made when a cluster first waits.
+};
+
+}  // namespace cudaemu::emulator

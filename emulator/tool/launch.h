@@ -1,0 +1,70 @@
+#pragma once
+
+#include <span>
+
+#include "emulator/scheduling/operation.h"
+#include "emulator/tool/tool.h"
+
+namespace cudaemu::emulator {
+
+/// The caller has checked these against the device's limits, and that the cluster divides the grid.
+struct LaunchConfig {
+  Dim3 grid{};
+  Dim3 block{};
+  Dim3 cluster{};
+  bool hasExplicitCluster = false;
+  uint32_t dynamicSharedBytes = 0;
+  std::vector<std::byte> parameters{};  ///< Laid out as `Kernel::parameters` says.
+  /// For a cooperative launch, the address of the zeroed words that `grid.sync()` counts in.
+  uint64_t gridWorkspace = 0;
+  unsigned residentBlocks = 1;  ///< For tools: how many a GPU's multiprocessor would hold.
+};
+
+/// What was launched, and who watches it. A `Grid` runs it.
+class Launch : public Operation {
+ public:
+  Device& device() const { return device_; }
+  const Kernel& kernel() const { return kernel_; }
+  const LaunchConfig& config() const { return config_; }
+  const Program& program() const { return *program_; }
+  /// Counts the device's launches from 1.
+  uint64_t gridId() const { return gridId_; }
+  Dim3 clusterGrid() const { return clusterGrid_; }
+  unsigned warpsPerBlock() const { return static_cast<unsigned>((config_.block.volume() + kWarpSize - 1) / kWarpSize); }
+  std::span<const std::unique_ptr<LaunchObserver>> observers() const { return observers_; }
+  /// Null unless a tool supervises it.
+  Supervisor* supervisor() const { return supervisor_; }
+  bool mustStop() const { return device_.fault() != FaultKind::None; }
+
+  /// How many workers are in it now.
+  virtual unsigned workers() const = 0;
+  /// From 0 to 1, by the blocks that have ended. Any thread may ask.
+  virtual double shareDone() const = 0;
+  /// The next turn goes to this cluster, which is waiting or else has not started. Only for a launch's sole worker.
+  virtual void runNext(uint64_t cluster) = 0;
+
+ protected:
+  Launch(Kernel& kernel, LaunchConfig config, const HostStack& from)
+      : Operation(Kind::Launch, from),
+        image_(kernel.image().shared_from_this()),
+        device_(image_->device()),
+        kernel_(kernel),
+        config_(std::move(config)),
+        clusterGrid_{config_.grid.x / config_.cluster.x, config_.grid.y / config_.cluster.y,
+                     config_.grid.z / config_.cluster.z},
+        gridId_(++device_.launches) {
+    config_.parameters.resize(kernel.parameterBytes());
+  }
+
+  std::shared_ptr<Image> image_;
+  Device& device_;
+  Kernel& kernel_;
+  LaunchConfig config_;
+  Dim3 clusterGrid_;
+  uint64_t gridId_;
+  std::vector<std::unique_ptr<LaunchObserver>> observers_;
+  std::shared_ptr<const Program> program_;
+  Supervisor* supervisor_ = nullptr;
+};
+
+}  // namespace cudaemu::emulator
