@@ -8,7 +8,7 @@ install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu DESTINATION lib FILE
 install(FILES ocelot_like/testing/pytest_cudaemu.py DESTINATION lib/cudaemu/python)
 install(DIRECTORY include/cudaemu DESTINATION include)
 install(FILES docs/cudaemu.1 DESTINATION share/man/man1)
-install(FILES LICENSE NOTICE README.md configure.json DESTINATION share/doc/cudaemu)
+install(FILES LICENSE NOTICE README.md CHANGELOG.md CONTRIBUTING.md configure.json DESTINATION share/doc/cudaemu)
 install(DIRECTORY docs DESTINATION share/doc/cudaemu PATTERN "*.1" EXCLUDE)
 install(PROGRAMS tools/cudaemu-gdb.py DESTINATION share/cudaemu)
 
