@@ -14,7 +14,8 @@ def checkout(tmp_path_factory):
         if (ROOT / name).is_file() and not name.startswith("tests/"):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
-    options = ["-DCUDAEMU_BUILD_TESTS=OFF", "-DCUDAEMU_JIT=OFF", f"-DCUDAEMU_TOOLKIT_INCLUDE={SETTINGS['CUDAEMU_TOOLKIT_INCLUDE']}"]
+    toolkit = [f"-D{name}={SETTINGS[name]}" for name in ("CUDAEMU_NVCC", "CUDAEMU_TOOLKIT_INCLUDE")]
+    options = ["-DCUDAEMU_BUILD_TESTS=OFF", "-DCUDAEMU_JIT=OFF", *toolkit]
     run("cmake", "-S", folder, "-B", folder / "build", "-G", SETTINGS["CMAKE_GENERATOR"], *options)
     run("cmake", "--build", folder / "build", "--target", "cudaemu_folder_order")
     return folder
