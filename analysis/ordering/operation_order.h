@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <utility>
 
 #include "analysis/ordering/clock.h"
@@ -48,6 +49,10 @@ struct OrderedOperation {
 
 using OrderedOperationPtr = std::shared_ptr<OrderedOperation>;
 
+inline OrderedOperationPtr stepOf(const emulator::Operation& operation) {
+  return std::static_pointer_cast<OrderedOperation>(operation.note);
+}
+
 /// Finds each operation a chain whose end it follows. Any such chain is right; few chains keep the clocks small.
 class Chains {
  public:
@@ -71,6 +76,27 @@ class Chains {
 
   std::vector<Time> lengths_;
   uint32_t next_ = 0;
+};
+
+/// Keeps the order among operations and host threads, for the checks that come after it among the tools.
+class OperationOrder : public emulator::Tool {
+ public:
+  void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> predecessors) override;
+  void onComplete(emulator::Operation& operation) override;
+  void onHostWait(const emulator::Operation& operation) override;
+
+  /// What all work follows that the host submits from now on.
+  const Clock& past() const { return host_; }
+
+  std::mutex mutex;  ///< Guards this, and every `OrderedOperation`.
+
+ private:
+  void watchForStart(emulator::HostCall& call);
+
+  Chains chains_;
+  Clock host_;       ///< One for all host threads, whose order among themselves we cannot see.
+  Clock hostCalls_;  ///< The host functions that have begun.
+  uint64_t hostCallsSubmitted_ = 0;
 };
 
 }  // namespace cudaemu::analysis

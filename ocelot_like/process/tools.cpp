@@ -44,7 +44,9 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   const StreamRaceDetector::Options streams{configuration.detectRaces && configuration.streamRaces,
                                             configuration.checkMemory, filters};
   if (streams.races || streams.frees) {
-    auto detector = std::make_unique<StreamRaceDetector>(collector, streams);
+    auto order = std::make_unique<analysis::OperationOrder>();
+    auto detector = std::make_unique<StreamRaceDetector>(collector, *order, streams);
+    tools.push_back(std::move(order));
     races.streams = detector.get();
     tools.push_back(std::move(detector));
   }

@@ -58,10 +58,11 @@ struct Checked {
   analysis::Collector collector;
   analysis::MemoryChecker memory{collector, {}};
   analysis::SyncChecker sync{collector, false};
-  analysis::StreamRaceDetector streams{collector, {}};
+  analysis::OperationOrder order;
+  analysis::StreamRaceDetector streams{collector, order, {}};
   analysis::RaceDetector races{collector, {.streams = &streams}};
   analysis::InitChecker init{collector, {}};
-  TestDevice device{{.tools = {&memory, &sync, &streams, &races, &init}, .workers = 2}};
+  TestDevice device{{.tools = {&memory, &sync, &order, &streams, &races, &init}, .workers = 2}};
   uint64_t unwritten = device.allocate(kBytes);
   uint64_t zeroed = device.allocate(kBytes);
 };

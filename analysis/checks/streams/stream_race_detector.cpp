@@ -1,7 +1,6 @@
 #include "analysis/checks/streams/stream_race_detector.h"
 
 #include <set>
-#include <thread>
 #include <utility>
 
 #include "analysis/checks/streams/describe.h"
@@ -13,10 +12,6 @@ namespace cudaemu::analysis {
 namespace {
 
 using emulator::Operation;
-
-OrderedOperationPtr stepOf(const Operation& operation) {
-  return std::static_pointer_cast<OrderedOperation>(operation.note);
-}
 
 bool conflicts(Touch a, Touch b) { return (isWrite(a) || isWrite(b)) && !(isStrong(a) && isStrong(b)); }
 
@@ -53,40 +48,16 @@ bool hasReached(const emulator::Transfer* transfer, const emulator::ValueWait& w
   return word + wait.size > transfer->to.bytes && word < transfer->to.bytes + transfer->to.span(transfer->box);
 }
 
-template <class Task>
-bool is(const Operation& operation) {
-  return operation.kind == Operation::Kind::Task && dynamic_cast<const Task*>(&operation) != nullptr;
-}
-
 }  // namespace
 
 class StreamRaceDetector::History {
  public:
-  History(Collector& collector, Options options) : collector_(collector), options_(options) {}
+  History(Collector& collector, const OperationOrder& order, Options options)
+      : collector_(collector), order_(order), options_(options) {}
 
-  void submit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {
-    const bool isFromDevice = emulator::DeviceWork::isSubmitting();
-    auto step = std::make_shared<OrderedOperation>(OrderedOperation{
-        isFromDevice ? Clock() : host_, {}, operation.kind, operation.stream, operation.serial, operation.caller, {}});
-    step->isFromDevice = isFromDevice;
-    if (!isFromDevice) step->clock.join(hostCalls_);
-    if (const auto* launch = dynamic_cast<const emulator::Launch*>(&operation)) {
-      step->image = launch->kernel().image().weak_from_this();
-      step->kernel = &launch->kernel();
-    }
-    for (const emulator::OperationPtr& predecessor : predecessors) {
-      if (!predecessor || !predecessor->note) continue;
-      OrderedOperationPtr before = stepOf(*predecessor);
-      step->clock.join(before->clock);
-      if (&predecessor == predecessors.data()) step->link = before->link;
-      if (!before->isSettled) step->unsettled.push_back(std::move(before));
-    }
-    step->isSettled =
-        step->unsettled.empty() && !is<emulator::ValueWait>(operation) && !is<emulator::DeviceWork>(operation);
-    operation.note = step;
+  void submit(Operation& operation) {
     if (operation.kind == Operation::Kind::Marker) return;
-    // A `DeviceWork` touches nothing itself, and leaves its predecessor's chain to the work that it submits.
-    if (!is<emulator::DeviceWork>(operation)) chains_.add(*step);
+    const OrderedOperationPtr step = stepOf(operation);
     ++pending_;
     if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
       watch(step, std::bind_front(hasReached, transfer));
@@ -103,10 +74,6 @@ class StreamRaceDetector::History {
   /// have, and so may a host function.
   void open(const emulator::ValueWait& wait) {
     OrderedOperation& step = *stepOf(wait);
-    if (wait.mayFollowHost) {
-      step.clock.join(host_);
-      step.clock.join(hostCalls_);
-    }
     wait.opener ? stepOf(*wait.opener)->addTo(step.clock) : step.clock.join(leftOut_);
     for (const auto& [writer, hasWritten] : unfinished_) {
       if (!step.isIn(writer->clock) && hasWritten(wait)) writer->addTo(step.clock);
@@ -138,6 +105,7 @@ class StreamRaceDetector::History {
       if (step->releases && isStrong(use.patch.touch)) findPartners(use, rivals);
     }
     for (const Use& use : uses) compare(use, rivals);
+    if (options_.observer != nullptr) options_.observer->onUses(step, uses);
     for (Use& use : uses) uses_.add(std::move(use));
   }
 
@@ -158,9 +126,6 @@ class StreamRaceDetector::History {
     unwatchedReaders_.erase(&allocation);
   }
 
-  /// It may signal a host thread by any means, so whatever the host does from now on may follow it.
-  void beginHostCall(const OrderedOperation& step) { step.addTo(hostCalls_); }
-
   void complete(const OrderedOperationPtr& step) {
     if (unfinished_.erase(step) != 0 && step->kind == Operation::Kind::Launch) step->addTo(leftOut_);
     if (--pending_ != 0) return;
@@ -174,8 +139,7 @@ class StreamRaceDetector::History {
     }
   }
 
-  void wait(const OrderedOperation& step) {
-    host_.join(step.clock);
+  void wait() {
     hasLearnt_ = true;
     if (pending_ == 0) forget();
   }
@@ -222,12 +186,12 @@ class StreamRaceDetector::History {
   /// Drops what the host has waited for, since all later work follows it.
   void forget() {
     if (!std::exchange(hasLearnt_, false)) return;
-    std::erase_if(unwatchedReaders_, [&](const auto& entry) { return entry.second->isIn(host_); });
+    std::erase_if(unwatchedReaders_, [&](const auto& entry) { return entry.second->isIn(order_.past()); });
     // Nothing is pending, so a later use of what is freed will fault.
     for (const emulator::Allocation* allocation : std::exchange(freed_, {})) {
       if (edges_.at(allocation)->kind == Operation::Kind::Free) edges_.erase(allocation);
     }
-    uses_.thinOut(host_);
+    uses_.thinOut(order_.past());
   }
 
   void compare(const Use& use, Rivals& rivals) {
@@ -268,9 +232,8 @@ class StreamRaceDetector::History {
   }
 
   Collector& collector_;
+  const OperationOrder& order_;
   Options options_;
-  Chains chains_;
-  Clock host_;  ///< One for all host threads, whose order among themselves we cannot see.
   uint64_t pending_ = 0;
   bool hasLearnt_ = false;
   Uses uses_;
@@ -280,14 +243,13 @@ class StreamRaceDetector::History {
       edges_;  ///< The latest allocation or free in stream order.
   std::set<const emulator::Allocation*> freed_;
   std::map<OrderedOperationPtr, WriteProbe> unfinished_;
-  Clock leftOut_;    ///< The launches that have ended with no footprint.
-  Clock hostCalls_;  ///< The host functions that have begun.
+  Clock leftOut_;  ///< The launches that have ended with no footprint.
   /// Uses before the allocation wait until the device is idle. A race on the memory says more, and cancels them.
   std::map<const emulator::Allocation*, std::optional<Finding>> earlyUses_;
 };
 
-StreamRaceDetector::StreamRaceDetector(Collector& collector, Options options)
-    : history_(std::make_unique<History>(collector, options)) {}
+StreamRaceDetector::StreamRaceDetector(Collector& collector, OperationOrder& order, Options options)
+    : mutex_(order.mutex), history_(std::make_unique<History>(collector, order, options)) {}
 
 StreamRaceDetector::~StreamRaceDetector() = default;
 
@@ -310,26 +272,13 @@ void StreamRaceDetector::expectUnwatchedReads(std::vector<const emulator::Alloca
   history_->expectedInputs = std::move(inputs);
 }
 
-void StreamRaceDetector::onSubmit(Operation& operation, std::span<const emulator::OperationPtr> predecessors) {
+void StreamRaceDetector::onSubmit(Operation& operation, std::span<const emulator::OperationPtr> /*predecessors*/) {
   const std::scoped_lock lock(mutex_);
-  history_->submit(operation, predecessors);
-  auto* call = dynamic_cast<emulator::HostCall*>(&operation);
-  if (call == nullptr) return;
-  // The first few start late. A host that does not wait for one has then gone on before it, and is not excused.
-  constexpr unsigned kLateCalls = 8;
-  constexpr std::chrono::milliseconds kDelay(50);
-  call->onBegin = [this, call, isLate = ++hostCallsSubmitted_ <= kLateCalls, kDelay] {
-    if (isLate) std::this_thread::sleep_for(kDelay);
-    const std::scoped_lock held(mutex_);
-    history_->beginHostCall(*stepOf(*call));
-  };
+  history_->submit(operation);
 }
 
 void StreamRaceDetector::onComplete(Operation& operation) {
-  if (operation.kind == Operation::Kind::Marker) {
-    const std::scoped_lock lock(mutex_);
-    return stepOf(operation)->settle();
-  }
+  if (operation.kind == Operation::Kind::Marker) return;
   std::vector<Footprint> footprints;
   if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
     addSide(footprints, transfer->to, transfer->box, Touch::Write);
@@ -341,8 +290,6 @@ void StreamRaceDetector::onComplete(Operation& operation) {
   }
   const std::scoped_lock lock(mutex_);
   if (const auto* wait = dynamic_cast<const emulator::ValueWait*>(&operation)) history_->open(*wait);
-  if (const auto* work = dynamic_cast<const emulator::DeviceWork*>(&operation); work != nullptr && work->latest())
-    stepOf(*work->latest())->addTo(stepOf(operation)->clock);
   history_->add(stepOf(operation), std::move(footprints));
   if (const auto* edge = dynamic_cast<const emulator::LifetimeEdge*>(&operation))
     history_->crossEdge(stepOf(operation), edge->allocation);
@@ -351,7 +298,7 @@ void StreamRaceDetector::onComplete(Operation& operation) {
 
 void StreamRaceDetector::onHostWait(const Operation& operation) {
   const std::scoped_lock lock(mutex_);
-  if (operation.note) history_->wait(*stepOf(operation));
+  if (operation.note) history_->wait();
 }
 
 void StreamRaceDetector::onExit() {

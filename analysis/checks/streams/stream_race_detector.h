@@ -1,12 +1,23 @@
 #pragma once
 
 #include "analysis/findings/collector.h"
+#include "analysis/ordering/operation_order.h"
 #include "emulator/tool/operations.h"
 #include "emulator/tool/tool.h"
 
 namespace cudaemu::analysis {
 
 class Footprint;
+struct Use;
+
+/// Another check that needs to know what operations touch.
+class UseObserver {
+ public:
+  virtual ~UseObserver() = default;
+  /// An operation has ended, and these are all its bytes, by allocation and page. The order's lock is held. For a
+  /// launch that is watched it is called again, with none, as the launch completes.
+  virtual void onUses(const OrderedOperationPtr& step, std::span<const Use> uses) = 0;
+};
 
 /// Finds launches, copies, fills and frees that touch the same bytes with no stream, event, graph edge or host wait to
 /// order them. It compares footprints when operations end, so it does not matter whether they really overlapped.
@@ -16,9 +27,11 @@ class StreamRaceDetector : public emulator::Tool {
     bool races = true;
     bool frees = true;  ///< Uses that are not ordered before a `cudaFreeAsync` or a free node.
     bool leavesLaunchesOut = false;
+    UseObserver* observer = nullptr;
   };
 
-  StreamRaceDetector(Collector& collector, Options options);
+  /// `order` must come before it among the tools.
+  StreamRaceDetector(Collector& collector, OperationOrder& order, Options options);
   ~StreamRaceDetector() override;
 
   /// Whether an operation that has not ended has written the awaited word.
@@ -41,8 +54,7 @@ class StreamRaceDetector : public emulator::Tool {
  private:
   class History;
 
-  std::mutex mutex_;
-  uint64_t hostCallsSubmitted_ = 0;
+  std::mutex& mutex_;  ///< The order's.
   std::unique_ptr<History> history_;
 };
 
