@@ -8,14 +8,15 @@ set(order
   ptx/isa ptx/ir ptx/containers ptx/parser ptx/passes
   emulator/common emulator/host emulator/memory emulator/program emulator/scheduling emulator/tool emulator/execution
   emulator/instructions emulator/jit
-  analysis/common analysis/findings analysis/source analysis/reports analysis/ordering analysis/shadow analysis/known
+  analysis/common analysis/debug_info analysis/findings analysis/source analysis/reports analysis/ordering
+  analysis/shadow analysis/known
   analysis/checks/filter analysis/checks/sync analysis/checks/memory analysis/checks/init analysis/checks/streams
   analysis/checks/races analysis/profile analysis/traces analysis/plugins
   analysis/debugger/editor analysis/debugger/expressions analysis/debugger/symbols analysis/debugger/commands
   analysis/debugger/control
   ocelot_like/config ocelot_like/loader ocelot_like/run ocelot_like/process ocelot_like/device
   ocelot_like/api/common ocelot_like/api/runtime ocelot_like/api/driver ocelot_like/libraries ocelot_like/preload
-  ocelot_like/launcher)
+  ocelot_like/injection ocelot_like/launcher)
 
 # Sets `rank` to the place in the order of the folder that holds `path`, or to -1.
 function(find_rank path)

@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS cudaemu_launcher cudaemu EXPORT cudaemuTargets RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(TARGETS cudaemu_editor DESTINATION lib/cudaemu)
+install(TARGETS cudaemu_editor cudaemu_nvtx DESTINATION lib/cudaemu)
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu DESTINATION lib FILES_MATCHING PATTERN "libcu*")
 install(FILES ocelot_like/testing/pytest_cudaemu.py DESTINATION lib/cudaemu/python)
 install(DIRECTORY include/cudaemu DESTINATION include)

@@ -1,6 +1,6 @@
 # The folders up to device/ are a static library, which the launcher and the tests use too. api/, libraries/ and
 # preload/ define what libcudaemu.so exports.
-cudaemu_add_layer(ocelot_like EXCEPT api libraries preload launcher)
+cudaemu_add_layer(ocelot_like EXCEPT api libraries preload injection launcher)
 # The launcher needs the first without the rest of the device model, and a test replaces the second.
 set_source_files_properties(device/gpu.cpp process/tools.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis)
@@ -39,6 +39,10 @@ foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so ${replaced}
   file(CREATE_LINK ../libcudaemu.so ${standIns}/${name} SYMBOLIC)
 endforeach()
 
+add_library(cudaemu_nvtx MODULE injection/nvtx.cpp)
+target_link_libraries(cudaemu_nvtx PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(cudaemu_nvtx PROPERTIES PREFIX "" OUTPUT_NAME nvtx LIBRARY_OUTPUT_DIRECTORY ${standIns})
+
 configure_file(testing/pytest_cudaemu.py ${standIns}/python/pytest_cudaemu.py COPYONLY)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} launcher/*.cpp)
@@ -49,7 +53,7 @@ target_compile_definitions(cudaemu_launcher PRIVATE CUDAEMU_VERSION="${PROJECT_V
 target_link_options(cudaemu_launcher PRIVATE LINKER:--as-needed)
 set_target_properties(cudaemu_launcher PROPERTIES OUTPUT_NAME cudaemu)
 add_dependencies(cudaemu_launcher cudaemu)
-add_dependencies(cudaemu cudaemu_editor)
+add_dependencies(cudaemu cudaemu_editor cudaemu_nvtx)
 if(TARGET cudaemu_jit)
   add_dependencies(cudaemu cudaemu_jit)
 endif()

@@ -16,8 +16,12 @@ bool isConsequence(const Finding& finding, const Finding& cause) {
     return !finding.sites[0].thread && cause.sites[0].thread &&
            std::ranges::count(cause.sites, finding.sites.back().stack, &FindingSite::stack) != 0;
   }
+  if (finding.kind != "uninitialized-read") return false;
+  // A read that strays from its piece of a pool is made all the same.
+  if (cause.kind == "out-of-bounds" || cause.kind == "use-after-free" || cause.kind == "api-misuse")
+    return cause.memory && cause.memory != finding.memory && cause.sites[0].stack == finding.sites[0].stack;
   // A read that races with the write which should come first also finds nothing written.
-  if (finding.kind != "uninitialized-read" || !cause.isRace()) return false;
+  if (!cause.isRace()) return false;
   return std::ranges::count(cause.sites, finding.sites[0].stack, &FindingSite::stack) != 0;
 }
 

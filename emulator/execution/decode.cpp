@@ -27,6 +27,7 @@ void subscribe(Program& program, Site& site, const std::vector<Tool*>& tools) {
     }
   }
   program.tracksDefinedness |= site.tracksDefinedness;
+  program.followsLoads |= site.tracksDefinedness && !site.instruction->hasEffect(ptx::kWrites);
   program.synchronisationWatchers |= site.synchronisation;
 }
 

@@ -12,7 +12,22 @@ namespace {
 /// Beyond this distance from its window's valid bytes, an access is wild and no longer a near miss.
 constexpr uint64_t kNearMiss = 64 << 10;
 
+/// If its function recurses, the array is that of the frame in which the address lies.
+ValidRange arrayRange(Warp& warp, const TaggedArray& array, uint64_t address) {
+  const Frame* owner = nullptr;
+  for (const Frame* frame = &warp.frame(); frame != nullptr; frame = frame->caller) {
+    if (frame->routine->routine != array.routine) continue;
+    owner = frame;
+    if (untagged(address) >= kLocalWindow + frame->base) break;
+  }
+  if (owner == nullptr) return {.place = Place::Local};
+  return {kLocalWindow + localTagOf(address) * kLocalTagUnit + owner->base + array.offsetInFrame(), array.declared.size,
+          warp.localMemory(), nullptr, Place::Local};
+}
+
 ValidRange localRange(Warp& warp, uint64_t offset) {
+  if (const TaggedArray* array = warp.launch().kernel().localArrays().taggedIn(kLocalWindow + offset))
+    return arrayRange(warp, *array, kLocalWindow + offset);
   const Frame* frame = &warp.frame();
   while (frame->caller != nullptr && offset < frame->base) frame = frame->caller;
   return {kLocalWindow + frame->addressableBegin(), frame->end - frame->addressableBegin(), warp.localMemory(), nullptr,
@@ -43,13 +58,14 @@ Fault classify(Warp& warp, const AccessShape& shape, uint64_t address) {
               .address = address,
               .size = shape.size,
               .allocation = range.allocation};
+  const bool isTagged = warp.launch().kernel().localArrays().taggedIn(address) != nullptr;
   const bool isRemoteShared = range.place == Place::Shared && range.bytes != nullptr;
   if (range.allocation != nullptr) {
     if (range.allocation->kind == MemoryKind::Constant) fault.space = ptx::Space::Const;
     if (range.allocation->isFreed) fault.kind = FaultKind::UseAfterFree;
   } else if (isRemoteShared || isNearWindow(address, kSharedWindow, kSharedLimit)) {
     fault.space = ptx::Space::Shared;
-  } else if (isNearWindow(address, kLocalWindow, warp.frame().end)) {
+  } else if (isNearWindow(isTagged ? untagged(address) : address, kLocalWindow, warp.frame().end)) {
     fault.space = ptx::Space::Local;
   } else if (isNearWindow(address, kParamWindow, 0)) {
     fault.space = ptx::Space::Param;
@@ -121,11 +137,11 @@ bool accessLane(Warp& warp, const AccessShape& shape, unsigned lane, uint64_t ad
   const bool hasValues = !loads && shape.site->wantsValues && shape.size <= 4 * values.size();
   for (uint32_t at = 0; hasValues && at < shape.size; at += 4)
     std::memcpy(&values[at / 4][lane], static_cast<std::byte*>(data) + at, std::min(4U, shape.size - at));
-  deliver(
-      warp,
-      {shape.site, warp.frame().path, range.allocation, address, kNoOffsets.data(), hasValues ? values.data() : nullptr,
-       laneBit(lane), shape.size, static_cast<uint16_t>(warp.index), range.place, shape.kind},
-      perform);
+  deliver(warp,
+          {shape.site, warp.frame().path, range.allocation, untagged(address), kNoOffsets.data(),
+           hasValues ? values.data() : nullptr, laneBit(lane), shape.size, static_cast<uint16_t>(warp.index),
+           range.place, shape.kind},
+          perform);
   return true;
 }
 

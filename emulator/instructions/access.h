@@ -101,7 +101,7 @@ template <class Address>
   run.wordStride = 4;
   run.hasSlack = range.hasSlack();
   run.place = range.place;
-  return address - below;
+  return range.place == Place::Local ? untagged(address - below) : address - below;
 }
 
 inline void interleave(Run& run, const ValidRange& range, uint64_t origin) {

@@ -107,6 +107,11 @@ void decodeShuffle(Decoder& d) {
                            {value, predicate, sourceAs<uint32_t>(d, 2), sourceAs<uint32_t>(d, 3)});
 }
 
+const Op* followOffers(const Op& op, Warp& warp) {
+  if (warp.holdsUndefined) warp.undefined->combine(*op.site);
+  return op.next();
+}
+
 enum class Vote : uint8_t { All, Any, Uniform, Ballot };
 
 const Op* vote(const Op& op, Warp& warp) {
@@ -118,7 +123,7 @@ const Op* vote(const Op& op, Warp& warp) {
     if (mode == Vote::Any ? ballot != 0 : ballot == members || (mode == Vote::Uniform && ballot == 0)) passed |= group;
   });
   if (mode != Vote::Ballot) warp.setPredicate(op.slots[0], passed);
-  return op.next();
+  return followOffers(op, warp);
 }
 
 void decodeVote(Decoder& d) {
@@ -141,7 +146,7 @@ const Op* match(const Op& op, Warp& warp) {
     warp.lanes<Mask>(op.slots[0])[lane] = op.flags == 0 || same == members ? same : 0;
   }
   warp.setPredicate(op.slots[1], unanimous);
-  return op.next();
+  return followOffers(op, warp);
 }
 
 void decodeMatch(Decoder& d) {
@@ -161,7 +166,7 @@ const Op* reduce(const Op& op, Warp& warp) {
     for (const unsigned lane : LanesOf{members & (members - 1)}) result = Combine{}(result, values[lane]);
     writeToLanes(warp, op.slots[0], group, static_cast<uint32_t>(result));
   });
-  return op.next();
+  return followOffers(op, warp);
 }
 
 void decodeRedux(Decoder& d) {

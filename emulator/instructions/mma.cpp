@@ -6,7 +6,7 @@
 #include "emulator/execution/scattered_access.h"
 #include "emulator/host/per_thread.h"
 #include "emulator/instructions/families.h"
-#include "emulator/instructions/tensor_core.h"
+#include "emulator/instructions/matrix_definedness.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -34,6 +34,20 @@ std::array<const Register*, 8> registersIn(const Warp& warp, const std::vector<S
   std::array<const Register*, 8> found;
   for (size_t n = 0; n < slots.size(); ++n) found[n] = registerIn(warp, slots[n]);
   return found;
+}
+
+[[gnu::noinline]] void followProduct(const MatrixProduct& product, const Site& site, Warp& warp) {
+  const auto& [a, b, c, d] = product.registers;
+  const bool isSparse = product.metadata.has_value();
+  FollowedProduct{product.how,
+                  {registersIn(warp, product.a).data(), undefinedIn(warp, a)},
+                  {registersIn(warp, product.b).data(), undefinedIn(warp, b)},
+                  c,
+                  d,
+                  isSparse ? registerIn(warp, *product.metadata) : nullptr,
+                  isSparse ? &site.instruction->operands[4] : nullptr,
+                  product.selector}
+      .follow(warp);
 }
 
 /// A factor of an earlier product, still unpacked. In a tile of a GEMM, each meets several others.
@@ -81,21 +95,59 @@ struct QuadPairProduct {
     return kF16.widen(wordIn(warp, slots[n / 2], lane) >> n % 2 * 16);
   }
 
-  /// The element of A in row `index`, or of B in that column.
+  /// The lane that holds the element of A in row `index`, or of B in that column, and which of its halves that is.
+  static std::pair<unsigned, unsigned> holderOf(bool isAcross, unsigned pair, unsigned index, unsigned k) {
+    const unsigned quad = index / 4 * 16 + pair * 4;
+    return isAcross ? std::pair(quad + k, index % 4) : std::pair(quad + index % 4, k);
+  }
+
   static float factor(const Warp& warp, const std::vector<Slot>& slots, bool isAcross, unsigned pair, unsigned index,
                       unsigned k) {
-    const unsigned quad = index / 4 * 16 + pair * 4;
-    return isAcross ? half(warp, slots, quad + k, index % 4) : half(warp, slots, quad + index % 4, k);
+    const auto [lane, n] = holderOf(isAcross, pair, index, k);
+    return half(warp, slots, lane, n);
+  }
+
+  /// The row and the column of a lane's nth result.
+  std::pair<unsigned, unsigned> placeOf(unsigned lane, unsigned n) const {
+    const bool givesF16 = operands.how.d == Type::F16;
+    return {lane / 16 * 4 + (givesF16 ? lane % 4 : (lane & 1) + (n & 2)), givesF16 ? n : (n & 5) + (lane & 2)};
+  }
+
+  [[gnu::noinline]] void follow(Warp& warp) const {
+    const auto& [a, b, c, d] = operands.registers;
+    const auto halfIn = [&](std::span<const ptx::Operand> registers, std::pair<unsigned, unsigned> holder) {
+      return warp.undefined->get(registers[holder.second / 2], holder.first).field(holder.second % 2 * 16, 16);
+    };
+    const bool givesF16 = operands.how.d == Type::F16;
+    UndefinedFragment results(d.size());
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+      for (unsigned n = 0; n < 8; ++n) {
+        Undefined& result = results[givesF16 ? n / 2 : n][lane];
+        const auto add = [&](const Undefined& term) {
+          if (term.bits != 0) result.merge(term, givesF16 ? WideBits{0xffff} << n % 2 * 16 : kAllBits);
+        };
+        const auto [row, column] = placeOf(lane, n);
+        add(operands.how.c == Type::F16 ? halfIn(c, {lane / 4 * 4 + row % 4, column})
+                                        : warp.undefined->get(c[n], lane));
+        for (unsigned k = 0; k < 4; ++k) {
+          add(halfIn(a, holderOf(isAByColumn, lane / 4 % 4, row, k)));
+          add(halfIn(b, holderOf(isBByRow, lane / 4 % 4, column, k)));
+        }
+        result.origin.isComputed = result.origin.isMultiplied = true;
+      }
+    }
+    for (size_t n = 0; n < d.size(); ++n) warp.undefined->set(d[n], results[n]);
   }
 
   bool run(const Op& /*op*/, Warp& warp) const {
+    if (warp.holdsUndefined) follow(warp);
     const bool givesF16 = operands.how.d == Type::F16;
     std::array<Register, 8> results{};
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
       const unsigned pair = lane / 4 % 4;
       for (unsigned n = 0; n < 8; ++n) {
-        const unsigned row = lane / 16 * 4 + (givesF16 ? lane % 4 : (lane & 1) + (n & 2));
-        const unsigned column = givesF16 ? n : (n & 5) + (lane & 2);
+        const unsigned row = placeOf(lane, n).first;
+        const unsigned column = placeOf(lane, n).second;
         const float c = operands.how.c == Type::F16 ? half(warp, operands.c, lane / 4 * 4 + row % 4, column)
                                                     : warp.lanes<float>(operands.c[n])[lane];
         const auto product = [&](unsigned k) {  // It is exact.
@@ -118,11 +170,13 @@ void decodeMma(Decoder& d) {
   const bool isAByColumn = d.requireOneOf({"row", "col"}) == 1;
   const bool isBByRow = d.requireOneOf({"row", "col"}) == 0;
   const Type lane = d.type(0) == Type::F64 ? Type::F64 : Type::B32;
-  MatrixProduct product{{d.type(1), d.type(2), d.type(3), d.type(0)},
-                        sourcesOf(d, d.operand(1), lane),
-                        sourcesOf(d, d.operand(2), lane),
-                        sourcesOf(d, d.operand(3), d.type(3) == Type::F32 ? Type::F32 : lane),
-                        destinationsOf(d, d.operand(0), lane)};
+  MatrixProduct product{
+      {d.type(1), d.type(2), d.type(3), d.type(0)},
+      sourcesOf(d, d.operand(1), lane),
+      sourcesOf(d, d.operand(2), lane),
+      sourcesOf(d, d.operand(3), d.type(3) == Type::F32 ? Type::F32 : lane),
+      destinationsOf(d, d.operand(0), lane),
+      {d.operand(1).members(), d.operand(2).members(), d.operand(3).members(), d.operand(0).members()}};
   if (shape.k == 4 && d.type(1) == Type::F16) {
     const auto count = [](Type type) { return type == Type::F16 ? 4U : 8U; };
     if (product.a.size() != 2 || product.b.size() != 2 || product.c.size() != count(d.type(3)) ||
@@ -148,6 +202,21 @@ struct MatrixMove {
   AccessKind kind;
   bool transposes;
 
+  [[gnu::noinline]] void followStore(const Site& site, Warp& warp, const PerLane<uint64_t>& addresses) const {
+    const UndefinedFragment matrices = undefinedIn(warp, site.instruction->operands[1].members());
+    for (size_t n = 0; n < matrices.size(); ++n) {
+      const UndefinedLanes words = transposes ? transposed(matrices[n]) : matrices[n];
+      for (unsigned lane = 0; lane < kWarpSize; ++lane)
+        warp.undefined->deposit(site, lane, addresses[8 * n + lane / 4] + uint64_t{lane % 4} * 4, words[lane]);
+    }
+  }
+
+  [[gnu::noinline]] void followLoad(const Site& site, Warp& warp, std::span<const Gap> gaps) const {
+    const UndefinedFragment matrices = undefinedInRows(gaps, transposes);
+    for (size_t n = 0; n < registers.size(); ++n)
+      warp.undefined->set(site.instruction->operands[0].members()[n], matrices[n]);
+  }
+
   bool run(const Op& op, Warp& warp) const {
     const ScatteredAccess access{{op.site, kind, address.space, 16, 16}};
     const Mask lanes = warp.active & kAllLanes >> (kWarpSize - 8 * registers.size());
@@ -158,8 +227,10 @@ struct MatrixMove {
     if (kind == AccessKind::Store) {
       for (size_t n = 0; n < registers.size(); ++n)
         matrices[n] = transposes ? transposed(*registerIn(warp, registers[n])) : *registerIn(warp, registers[n]);
-      return access.make(warp, lanes, addresses.data(),
-                         [&](unsigned lane, std::byte* bytes) { std::memcpy(bytes, &rows[lane], 16); });
+      const bool goesOn = access.make(warp, lanes, addresses.data(),
+                                      [&](unsigned lane, std::byte* bytes) { std::memcpy(bytes, &rows[lane], 16); });
+      if (warp.holdsUndefined) followStore(*op.site, warp, addresses);
+      return goesOn;
     }
     const bool goesOn = access.make(warp, lanes, addresses.data(), [&](unsigned lane, const std::byte* bytes) {
       std::memcpy(&rows[lane], bytes, 16);
@@ -168,11 +239,14 @@ struct MatrixMove {
       if (transposes) matrices[n] = transposed(matrices[n]);
       writeRegister(warp, registers[n], matrices[n]);
     }
+    if (const std::vector<Gap> gaps = takeGaps(warp); !gaps.empty()) followLoad(*op.site, warp, gaps);
     return goesOn;
   }
 };
 
 const Op* moveTransposed(const Op& op, Warp& warp) {
+  const std::vector<ptx::Operand>& operands = op.site->instruction->operands;
+  if (warp.holdsUndefined) warp.undefined->set(operands[0], transposed(warp.undefined->get(operands[1])));
   writeRegister(warp, op.slots[0], transposed(*registerIn(warp, op.slots[1])));
   return op.next();
 }
@@ -230,7 +304,8 @@ unsigned selectorOf(Decoder& d, size_t operand, const Multiplication& how) {
   return static_cast<unsigned>(d.integer(operand));
 }
 
-bool MatrixProduct::run(const Op& /*op*/, Warp& warp) const {
+bool MatrixProduct::run(const Op& op, Warp& warp) const {
+  if (warp.holdsUndefined) followProduct(*this, *op.site, warp);
   if (how.d == Type::F64) {
     multiplyDoubles(*this, warp);
     return true;

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "emulator/execution/cluster.h"
+#include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/operands.h"
 #include "emulator/instructions/async/async.h"
 #include "emulator/instructions/families.h"
@@ -42,6 +43,11 @@ const Op* reduceVotes(const Op& op, Warp& warp) {
   return op.next();
 }
 
+const Op* followVotes(const Op& op, Warp& warp) {
+  warp.undefined->passBarrierVote(*op.site);
+  return op.next();
+}
+
 void decodeBarrier(Decoder& d) {
   d.take("aligned");
   const bool reduces = d.opcode() == Opcode::BarRed;
@@ -61,6 +67,7 @@ void decodeBarrier(Decoder& d) {
   d.emit(reduction == 2 ? countVotes : reduceVotes,
          {reduction == 2 ? destinationAs<uint32_t>(d) : destinationAs<bool>(d)})
       .flags = reduction;
+  if (!counted && d.site().tracksDefinedness) d.emit(followVotes);
 }
 
 const Op* synchroniseWarp(const Op& op, Warp& warp) {

@@ -252,9 +252,9 @@ void TensorCore::expand(Inputs a, const Register& metadata, unsigned selector) {
   const uint32_t mask = (1U << bits) - 1;
   expanded_ = present_ = {};
   for (unsigned n = 0; n < how_.blocks; ++n) {
-    const unsigned holder = bits == 16 ? selector * how_.blocks / 2 + n / 2 : selector * 2 + n;
+    const MetadataField field = metadataFieldOf(how_, selector, n);
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-      const uint32_t indices = metadata[lane / 4 * 4 + holder] >> (bits == 16 ? n % 2 * 16 : 0);
+      const uint32_t indices = metadata[lane / 4 * 4 + field.holder] >> field.first;
       for (unsigned unit = lane % 4 * perWord; unit < (lane % 4 + 1) * perWord; ++unit) {
         const unsigned place = unit / 2 * 4 + (indices >> 2 * unit & 3);
         const unsigned word = place / perWord;

@@ -42,6 +42,18 @@ MatrixShape takeShape(Decoder& decoder);
 using Register = PerLane<uint32_t>;
 inline constexpr Register kZeros{};
 
+/// The bits of sparsity metadata that place the elements of one register of A.
+struct MetadataField {
+  unsigned holder;  ///< Among the four lanes of a group.
+  unsigned first;
+  unsigned count;
+};
+
+inline MetadataField metadataFieldOf(const Multiplication& how, unsigned selector, unsigned n) {
+  if (ptx::bitsOf(how.a) < 16) return {selector * 2 + n, 0, 32};
+  return {selector * how.blocks / 2 + n / 2, n % 2 * 16, 16};
+}
+
 /// Holds A, unpacked, so that it can meet several B.
 class TensorCore {
  public:
@@ -90,6 +102,7 @@ struct MatrixProduct {
   std::vector<Slot> b;
   std::vector<Slot> c;
   std::vector<Slot> d;
+  std::array<std::span<const ptx::Operand>, 4> registers;  ///< Those of the four, by name.
   std::optional<Slot> metadata{};
   unsigned selector = 0;
 

@@ -4,7 +4,7 @@
 #include "emulator/execution/scattered_access.h"
 #include "emulator/instructions/async/async.h"
 #include "emulator/instructions/async/tensor_map.h"
-#include "emulator/instructions/tensor_core.h"
+#include "emulator/instructions/matrix_definedness.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -84,7 +84,14 @@ struct GroupProduct {
     if (a.size() == 1 &&
         !SharedMatrix(warp.lanes<uint64_t>(a[0])[leader], transposesA).read(op, warp, 4, placeOfA, words))
       return false;
-    const TensorCore core(how, inputs.data(), metadata ? registerIn(warp, *metadata) : nullptr, selector);
+    const Register* sparsity = metadata ? registerIn(warp, *metadata) : nullptr;
+    const TensorCore core(how, inputs.data(), sparsity, selector);
+    const std::vector<ptx::Operand>& operands = op.site->instruction->operands;
+    const std::array<const Register*, 4> rows = inputs;
+    const UndefinedFragment undefinedRows =
+        a.size() == 4 ? undefinedIn(warp, operands[1].members()) : undefinedInRows(takeGaps(warp), transposesA);
+    UndefinedFragment undefinedColumns;
+    const bool adds = hasLane(warp.predicate(keepsAccumulators), leader);
 
     const SharedMatrix matrix(warp.lanes<uint64_t>(b)[leader], transposesB);
     const size_t perTile = how.accumulators(how.d);
@@ -93,13 +100,25 @@ struct GroupProduct {
     std::array<Register, 4> columns{};
     for (unsigned tile = 0; tile < tiles; ++tile) {
       const auto placeOfB = [&](unsigned n) { return std::pair(tile + n / how.blocks, n % how.blocks); };
-      if (tile % perRead == 0 && !matrix.read(op, warp, std::min(4U, (tiles - tile) * how.blocks), placeOfB, columns))
-        return false;
-      for (unsigned j = 0; j < how.blocks; ++j) inputs[j] = &columns[tile % perRead * how.blocks + j];
+      if (tile % perRead == 0) {
+        if (!matrix.read(op, warp, std::min(4U, (tiles - tile) * how.blocks), placeOfB, columns)) return false;
+        undefinedColumns = undefinedInRows(takeGaps(warp), transposesB);
+      }
+      const unsigned first = tile % perRead * how.blocks;
+      for (unsigned j = 0; j < how.blocks; ++j) inputs[j] = &columns[first + j];
+      if (warp.holdsUndefined || !undefinedRows.empty() || !undefinedColumns.empty()) {
+        const std::span<const ptx::Operand> sums = operands[0].members().subspan(tile * perTile, perTile);
+        const FollowedFactor ofB{inputs.data(),
+                                 undefinedColumns.empty()
+                                     ? std::span<const UndefinedLanes>{}
+                                     : std::span<const UndefinedLanes>(undefinedColumns).subspan(first, how.blocks)};
+        FollowedProduct{how,      {rows.data(), undefinedRows},      ofB,     sums.first(adds ? perTile : 0), sums,
+                        sparsity, metadata ? &operands[3] : nullptr, selector}
+            .follow(warp);
+      }
       const Slot* own = &accumulators[tile * perTile];
       std::array<const Register*, 4> addends{};
-      for (size_t n = 0; n < perTile; ++n)
-        addends[n] = hasLane(warp.predicate(keepsAccumulators), leader) ? registerIn(warp, own[n]) : &kZeros;
+      for (size_t n = 0; n < perTile; ++n) addends[n] = adds ? registerIn(warp, own[n]) : &kZeros;
       TensorCore::Accumulators results;
       core.multiply({how, inputs.data()}, addends.data(), results);
       for (size_t n = 0; n < perTile; ++n) writeRegister(warp, own[n], results[n]);

@@ -1,6 +1,7 @@
 // `wmma` (PTX ISA 9.7.14.4). PTX does not say which lane holds which element, but programs rely on it, so a fragment
 // is what it is on an H100: the registers of one or two `mma`.
 
+#include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/operands.h"
 #include "emulator/execution/scattered_access.h"
 #include "emulator/instructions/tensor_core.h"
@@ -31,6 +32,7 @@ struct Tiling {
 /// from `row` and `column`, and `t * step` along the other.
 struct Piece {
   Slot slot;
+  const ptx::Operand* name;
   unsigned shift;  ///< In bytes, within the lane.
   unsigned row;
   unsigned column;
@@ -48,11 +50,22 @@ struct FragmentMove {
   std::vector<std::pair<Slot, Slot>> repeats{};  ///< An f16 fragment has eight registers, though fewer would do.
 
   /// Adds a register whose lanes hold `count` elements along the axis of t.
-  void add(Slot slot, unsigned row, unsigned column, unsigned count) {
+  void add(Slot slot, const ptx::Operand& name, unsigned row, unsigned column, unsigned count) {
     pieceBytes = (groupsAreLines ? count : 1) * elementBits / 8;
     if (pieceBytes == 0) Decoder::unsupported("its layout does not suit its type");
     for (unsigned n = 0; n < (groupsAreLines ? 1 : count); ++n)
-      pieces.push_back({slot, n * pieceBytes, row, column + n});
+      pieces.push_back({slot, &name, n * pieceBytes, row, column + n});
+  }
+
+  /// Passes on the undefined bits of a piece that has just been moved.
+  void follow(const Site& site, Warp& warp, const Piece& piece, const PerLane<uint64_t>& addresses) const {
+    for (const Gap& gap : takeGaps(warp))
+      warp.undefined->spoil(*piece.name, gap.lane, gap.value, gap.value.bits << 8 * (piece.shift + gap.at));
+    if (kind == AccessKind::Load || !warp.holdsUndefined) return;
+    for (const unsigned lane : LanesOf{warp.active & warp.undefined->lanesOf(*piece.name)}) {
+      warp.undefined->deposit(site, lane, addresses[lane],
+                              warp.undefined->get(*piece.name, lane).field(8 * piece.shift, 8 * pieceBytes));
+    }
   }
 
   bool run(const Op& op, Warp& warp) const {
@@ -77,8 +90,14 @@ struct FragmentMove {
         pieceBytes == 4 ? copy(4) : pieceBytes == 2 ? copy(2) : pieceBytes == 1 ? copy(1) : copy(8);
       };
       if (!access.make(warp, warp.active, addresses.data(), move)) return false;
+      follow(*op.site, warp, piece, addresses);
     }
     for (const auto& [to, from] : repeats) writeRegister(warp, to, *registerIn(warp, from));
+    if (warp.holdsUndefined && !repeats.empty()) {
+      const std::span<const ptx::Operand> names = op.site->instruction->operands[0].members();
+      const size_t used = names.size() - repeats.size();
+      for (size_t n = used; n < names.size(); ++n) warp.undefined->set(names[n], warp.undefined->get(names[n % used]));
+    }
     return true;
   }
 };
@@ -101,7 +120,8 @@ void decodeFragmentMove(Decoder& d) {
   size_t used = 0;
   const auto add = [&](unsigned row, unsigned column) {
     if (used == slots.size()) Decoder::unsupported("its fragment does not fit its shape");
-    move.add(slots[used++], row, column, perLane);
+    move.add(slots[used], d.operand(loads ? 0 : 1).members()[used], row, column, perLane);
+    ++used;
   };
   move.groupsAreLines = isByRow != (part == Accumulator ? tiling.swaps : part == B);
   move.step = part == Accumulator ? 2 : perLane;
@@ -122,11 +142,17 @@ void decodeFragmentMove(Decoder& d) {
   emitDetailed(d, std::move(move));
 }
 
-std::vector<Slot> slice(const std::vector<Slot>& slots, size_t tile, size_t count) {
-  if ((tile + 1) * count > slots.size()) Decoder::unsupported("its fragment does not fit its shape");
-  const std::span part = std::span(slots).subspan(tile * count, count);
-  return {part.begin(), part.end()};
-}
+/// A fragment's registers, or those that one `mma` takes.
+struct Fragment {
+  std::vector<Slot> slots;
+  std::span<const ptx::Operand> names;
+
+  Fragment slice(size_t tile, size_t count) const {
+    if ((tile + 1) * count > slots.size()) Decoder::unsupported("its fragment does not fit its shape");
+    const std::span part = std::span(slots).subspan(tile * count, count);
+    return {{part.begin(), part.end()}, names.subspan(tile * count, count)};
+  }
+};
 
 void decodeFragmentProduct(Decoder& d) {
   d.requireOneOf({"row", "col"});
@@ -139,18 +165,22 @@ void decodeFragmentProduct(Decoder& d) {
   how.halves = tiling.halves;
   if (tiling.swaps) std::swap(how.a, how.b);
   const Type lane = how.d == Type::F64 ? Type::F64 : Type::B32;
-  const std::vector<Slot> tall = sourcesOf(d, d.operand(tiling.swaps ? 2 : 1), lane);
-  const std::vector<Slot> wide = sourcesOf(d, d.operand(tiling.swaps ? 1 : 2), lane);
-  const std::vector<Slot> addends = sourcesOf(d, d.operand(3), how.c == Type::F32 ? Type::F32 : lane);
-  const std::vector<Slot> results = destinationsOf(d, d.operand(0), lane);
+  const auto source = [&](size_t n, Type type) {
+    return Fragment{sourcesOf(d, d.operand(n), type), d.operand(n).members()};
+  };
+  const Fragment tall = source(tiling.swaps ? 2 : 1, lane);
+  const Fragment wide = source(tiling.swaps ? 1 : 2, lane);
+  const Fragment addends = source(3, how.c == Type::F32 ? Type::F32 : lane);
+  const Fragment results{destinationsOf(d, d.operand(0), lane), d.operand(0).members()};
   const unsigned steps = how.a == Type::TF32 ? how.blocks : 1;  // An H100 sums tf32 in two steps.
   how.blocks /= steps;
   for (unsigned tile = 0; tile < tiling.down * tiling.across; ++tile) {
     for (unsigned step = 0; step < steps; ++step) {
-      emitProduct(d, {how, slice(tall, tile % tiling.down * steps + step, size_t{how.halves} * how.blocks),
-                      slice(wide, tile / tiling.down * steps + step, how.blocks),
-                      slice(step == 0 ? addends : results, tile, how.accumulators(how.c)),
-                      slice(results, tile, how.accumulators(how.d))});
+      const Fragment a = tall.slice(tile % tiling.down * steps + step, size_t{how.halves} * how.blocks);
+      const Fragment b = wide.slice(tile / tiling.down * steps + step, how.blocks);
+      const Fragment c = (step == 0 ? addends : results).slice(tile, how.accumulators(how.c));
+      const Fragment sums = results.slice(tile, how.accumulators(how.d));
+      emitProduct(d, {how, a.slots, b.slots, c.slots, sums.slots, {a.names, b.names, c.names, sums.names}});
     }
   }
 }

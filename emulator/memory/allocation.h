@@ -39,6 +39,8 @@ struct Allocation {
   /// At least the number of bytes that `written` lacks. While it is 0, loads and stores need not look there.
   mutable std::atomic<int64_t> unwritten = 0;
   mutable std::unique_ptr<WrittenBytes> written;  ///< Null unless a tool asks for definedness.
+  uint64_t pitch = 0;  ///< From `cudaMallocPitch`, with the bytes that were asked for in each row. Otherwise 0.
+  uint64_t rowBytes = 0;
   uint64_t serial = 0;  ///< Tells apart the allocations that have had this record, or this address.
   MemoryKind kind = MemoryKind::Device;
   bool isFreed = false;

@@ -44,4 +44,17 @@ constexpr uint64_t windowOf(ptx::Space space) {
 
 constexpr bool inWindow(uint64_t address, uint64_t window) { return address - window < kWindowSize; }
 
+/// A pointer into a local array whose bounds are known lies a multiple of this above the bytes that it means. The
+/// multiple is its tag, which says which array it was made from. No stack is half as large.
+inline constexpr uint64_t kLocalTagUnit = 4 << 20;
+inline constexpr uint64_t kMostLocalTags = kWindowSize / kLocalTagUnit - 1;
+
+/// Of a generic address. 0 if it has none.
+constexpr uint64_t localTagOf(uint64_t address) {
+  const uint64_t tag = (address - kLocalWindow + kLocalTagUnit / 2) / kLocalTagUnit;
+  return tag <= kMostLocalTags ? tag : 0;
+}
+
+constexpr uint64_t untagged(uint64_t address) { return address - localTagOf(address) * kLocalTagUnit; }
+
 }  // namespace cudaemu::emulator

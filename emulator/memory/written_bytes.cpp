@@ -23,7 +23,7 @@ int64_t countBits(uint64_t bits) {
 void WrittenBytes::grow(uint64_t bytes) {
   if (bytes / 64 + 2 <= wordCount_) return;
   const uint64_t count = std::max(bytes / 64 + 2, 2 * wordCount_);
-  std::unique_ptr<uint64_t, Free> words(static_cast<uint64_t*>(std::calloc(count, sizeof(uint64_t))));
+  std::unique_ptr<uint64_t, Free> words(static_cast<uint64_t*>(std::calloc(count, sizeof(uint64_t))), Free{true});
   if (!words) throw std::bad_alloc();
   std::copy_n(words_.get(), wordCount_, words.get());
   words_ = std::move(words);

@@ -12,6 +12,8 @@ class WrittenBytes {
  public:
   /// With `isConcurrent`, several workers may change it at once.
   explicit WrittenBytes(bool isConcurrent = false) : isConcurrent_(isConcurrent) {}
+  /// Keeps its bits in the caller's words, which others may share. It cannot grow, and is never cleared as a whole.
+  explicit WrittenBytes(uint64_t* words) : words_(words, Free{false}), isConcurrent_(true) {}
 
   /// Added bytes are unwritten, and take no room until they are marked.
   void grow(uint64_t bytes);
@@ -36,13 +38,15 @@ class WrittenBytes {
 
  private:
   struct Free {
-    void operator()(uint64_t* words) const { std::free(words); }
+    void operator()(uint64_t* words) const { std::free(isOwned ? words : nullptr); }
+
+    bool isOwned;
   };
 
   uint64_t inversion() const { return __atomic_load_n(&inversion_, __ATOMIC_RELAXED); }
   int64_t writeWord(uint64_t index, uint64_t which, uint64_t bits);
 
-  std::unique_ptr<uint64_t, Free> words_;
+  std::unique_ptr<uint64_t, Free> words_{nullptr, Free{true}};
   uint64_t wordCount_ = 0;
   uint64_t inversion_ = 0;  ///< All ones once it is complete: then the words mark what is unwritten.
   bool isConcurrent_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "emulator/program/fault.h"
+#include "emulator/program/local_arrays.h"
 
 namespace cudaemu::emulator {
 
@@ -31,6 +32,8 @@ struct Machine {
   /// Imports that the host layer supplies, beside `vprintf`, `malloc` and their kin.
   std::map<std::string, Builtin, std::less<>> builtins{};
   Engine* engine = nullptr;  ///< Beside the interpreter.
+  /// Reads debug information. Without it, local memory has only the bounds of its frames.
+  LocalArraysByFunction (*findLocalArrays)(const ptx::Module&) = nullptr;
 };
 
 /// The facts about a GPU model that running code can observe.

@@ -96,6 +96,12 @@ Kernel* Image::kernel(std::string_view name) {
   return kernels_.emplace(name, std::make_unique<Kernel>(*this, index)).first->second.get();
 }
 
+std::span<const LocalArray> Image::localArraysOf(uint32_t index) {
+  if (device_.machine.findLocalArrays == nullptr) return {};
+  if (!localArrays_) localArrays_ = device_.machine.findLocalArrays(*module_);
+  return (*localArrays_)[index];
+}
+
 Allocation* Image::variable(std::string_view name) const {
   const auto found = std::ranges::find(module_->variables, name, &ptx::Variable::name);
   return found == module_->variables.end() ? nullptr : allocationOf(*found);

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "emulator/program/local_arrays.h"
 #include "ptx/ir/ir.h"
 
 namespace cudaemu::emulator {
@@ -46,6 +47,8 @@ class Image : public std::enable_shared_from_this<Image> {
   uint32_t definitionOf(uint32_t index) const;
   /// The device functions that an indirect call might reach.
   const std::vector<uint32_t>& addressTakenFunctions() const { return addressTaken_; }
+  /// For a kernel that is being prepared.
+  std::span<const LocalArray> localArraysOf(uint32_t index);
 
  private:
   void place(const ptx::Variable& variable);
@@ -61,6 +64,7 @@ class Image : public std::enable_shared_from_this<Image> {
   std::vector<Allocation*> owned_;
   std::vector<uint32_t> addressTaken_;
   std::mutex mutex_;
+  std::optional<LocalArraysByFunction> localArrays_;
   std::map<std::string, std::unique_ptr<Kernel>, std::less<>> kernels_;
 };
 

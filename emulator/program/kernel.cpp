@@ -58,7 +58,11 @@ Kernel::Kernel(Image& image, uint32_t index) : image_(image) {
   }
   layOutShared();
   layOutParameters();
-  for (Routine& routine : routines_) layOutFrame(routine);
+  for (Routine& routine : routines_) {
+    layOutFrame(routine);
+    if (routine.addressableBytes() != 0 && routine.frameBytes <= kMaxFrameBytes)
+      localArrays_.add(routine, image.localArraysOf(routine.index));
+  }
 }
 
 Kernel::~Kernel() = default;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "emulator/program/local_arrays.h"
 #include "emulator/program/shared_layout.h"
 
 namespace cudaemu::emulator {
@@ -53,6 +54,7 @@ class Kernel {
     return parameters_.empty() ? 0 : parameters_.back().begin + parameters_.back().size;
   }
   const SharedLayout& shared() const { return shared_; }
+  const TaggedArrays& localArrays() const { return localArrays_; }
   /// The stack that the kernel needs if nothing recurses.
   uint64_t staticStackBytes() const { return staticStackBytes_; }
   /// The address in its own space of a variable that is not in a frame, if it has one.
@@ -79,6 +81,7 @@ class Kernel {
   std::map<uint32_t, uint32_t> routineOf_;
   std::vector<Extent> parameters_;
   SharedLayout shared_;
+  TaggedArrays localArrays_;
   uint64_t staticStackBytes_ = 0;
   std::mutex mutex_;
   std::map<std::vector<Tool*>, std::pair<unsigned, std::shared_ptr<const Program>>> programs_;

@@ -79,6 +79,7 @@ struct Program : std::enable_shared_from_this<Program> {
   bool isCompilable = true;  ///< No tool needs every register, or to see branches.
   bool polls = false;        ///< It has an instruction with which a thread could wait for another.
   bool tracksDefinedness = false;
+  bool followsLoads = false;  ///< Otherwise tracking only marks what is written, and not in shared memory.
   std::vector<std::shared_ptr<const void>> details;
   /// By routine, made when `flowOf` is first asked.
   mutable std::vector<std::shared_ptr<const Flow>> flows;

@@ -14,11 +14,19 @@ class Computation : public Callback {
     std::string_view input{};  ///< The argument's name, if its bytes are computed with.
   };
 
+  /// Elements that it only copies, one to a row. A pitch may be negative, modulo 2^64.
+  struct Move {
+    Strided to;
+    Strided from;
+    Box box;
+  };
+
   Computation(const HostStack& site, const Device& owner, std::function<void(Computation&)> body)
       : Callback(Kind::Task, site, [this, body = std::move(body)] { body(*this); }), device(owner) {}
 
   const Device& device;
   std::vector<Operand> operands;  ///< The body notes them as it runs.
+  std::vector<Move> moves;        ///< Likewise. They are among the operands too, and all are made at once.
 };
 
 }  // namespace cudaemu::emulator

@@ -111,7 +111,7 @@ struct Synchronisation {
 
 /// Where a value that is not defined came from.
 struct UndefinedOrigin {
-  const Site* site = nullptr;  ///< A load of unwritten bytes, or a shuffle from a lane that took no part.
+  const Site* site = nullptr;  ///< A load or copy of unwritten bytes, or a shuffle from a lane that took no part.
   const CallPath* path = nullptr;
   const Allocation* allocation = nullptr;
   uint64_t address = 0;  ///< Generic. For a shuffle, the source lane.
@@ -119,7 +119,13 @@ struct UndefinedOrigin {
   uint16_t thread = 0;
   uint16_t size = 0;
   Place place = Place::Global;
-  bool isComputed = false;  ///< Arithmetic has been done on it since.
+  bool isComputed = false;    ///< Arithmetic has been done on it since.
+  bool isMultiplied = false;  ///< By a tensor core.
+  bool isBallot = false;      ///< Each of its bits is a result of its own.
+  // After a copy, the first load of what it brought.
+  uint16_t loadThread = 0;
+  const Site* load = nullptr;
+  const CallPath* loadPath = nullptr;
 };
 
 struct UndefinedUse {

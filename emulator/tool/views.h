@@ -49,7 +49,7 @@ struct Split {
 /// Local memory is interleaved: word n of all lanes, then word n + 1.
 inline constexpr uint32_t kLocalWordStride = 4 * kWarpSize;
 
-/// The valid bytes around an address: an allocation, a shared variable, a frame or the kernel's parameters.
+/// The valid bytes around an address: an allocation, a shared variable, a local array, a frame or the parameters.
 struct ValidRange {
   uint64_t base = 0;  ///< Generic.
   uint64_t size = 0;
@@ -66,7 +66,7 @@ struct ValidRange {
   /// The byte at `address`, as `lane` sees it. In local memory only the rest of its word follows.
   std::byte* locate(uint64_t address, unsigned lane) const {
     if (place != Place::Local) return bytes + (address - base);
-    const uint64_t offset = address - kLocalWindow;
+    const uint64_t offset = untagged(address) - kLocalWindow;
     return bytes + offset / 4 * kLocalWordStride + size_t{lane} * 4 + offset % 4;
   }
 };

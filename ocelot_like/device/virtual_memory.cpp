@@ -1,6 +1,7 @@
 #include "ocelot_like/device/virtual_memory.h"
 
 #include "emulator/memory/address_space.h"
+#include "ocelot_like/config/configuration.h"
 #include "ocelot_like/device/state.h"
 
 namespace cudaemu::device {
@@ -22,13 +23,15 @@ void Reservation::update() {
     machine().memory.unmap(*run, {caller()});
     return true;
   });
-  // Pages may have aliases, so they cannot have a shadow of their own: like variables, they count as written.
   for (const auto& [start, size] : wanted) {
     runs.push_back(&machine().memory.map(start, mirrorOf(start),
                                          {.kind = emulator::MemoryKind::Variable,
                                           .size = size,
                                           .device = pages[(start - base) / kVirtualPageBytes].access.begin()->first,
                                           .origin = {caller()}}));
+    if (!configuration().checkInitialization) continue;
+    runs.back()->written = std::make_unique<emulator::WrittenBytes>(reinterpret_cast<uint64_t*>(bitsOf(start)));
+    runs.back()->unwritten = INT64_MAX / 2;  // Another mapping may change the bits, so the count must never reach 0.
   }
 }
 

@@ -12,21 +12,27 @@
 
 // Virtual memory management. A reservation has a mirror in the host's address space, into which physical memory is
 // mapped in the same places. Each unbroken run of accessible pages is one allocation to the emulator.
+// The bits that say which bytes are written follow the bytes, in both, and so all mappings share them too.
 namespace cudaemu::device {
 
 inline constexpr uint64_t kVirtualPageBytes = 2 << 20;
+
+constexpr uint64_t bytesOfBitsFor(uint64_t bytes) { return bytes / 8; }
 
 /// Shared pages, which `mremap` can show at a second address.
 struct PhysicalMemory : Object {
   PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted)
       : size(bytes),
         properties(wanted),
-        pages(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+        pages(mmap(nullptr, size + bytesOfBitsFor(size), PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
     require(pages != MAP_FAILED, cudaErrorMemoryAllocation);
   }
   PhysicalMemory(const PhysicalMemory&) = delete;
   PhysicalMemory& operator=(const PhysicalMemory&) = delete;
-  ~PhysicalMemory() override { munmap(pages, size); }
+  ~PhysicalMemory() override { munmap(pages, size + bytesOfBitsFor(size)); }
+
+  void* bits() const { return static_cast<std::byte*>(pages) + size; }
 
   CUmemGenericAllocationHandle retain() {
     ++references;
@@ -50,7 +56,12 @@ struct Reservation {
   std::vector<VirtualPage> pages;
   std::vector<emulator::Allocation*> runs{};
 
+  /// A page more than the bytes lets loads overshoot.
+  static uint64_t mirrorBytesFor(uint64_t size) { return size + kVirtualPageBytes + bytesOfBitsFor(size); }
   std::byte* mirrorOf(uint64_t address) const { return mirror + (address - base); }
+  std::byte* bitsOf(uint64_t address) const {
+    return mirror + (pages.size() + 1) * kVirtualPageBytes + bytesOfBitsFor(address - base);
+  }
   std::span<VirtualPage> pagesAt(uint64_t address, uint64_t size) {
     return std::span(pages).subspan((address - base) / kVirtualPageBytes, size / kVirtualPageBytes);
   }

@@ -12,6 +12,7 @@
 #include "ocelot_like/preload/exec.h"
 #include "ocelot_like/preload/redirect.h"
 #include "ocelot_like/process/exit.h"
+#include "ocelot_like/process/library_folder.h"
 #include "ocelot_like/run/environment.h"
 
 namespace cudaemu::preload {
@@ -32,6 +33,15 @@ void handOverNvcc(std::span<char*> arguments) {
   execv(launcher, words.data());
 }
 
+/// NVTX finds a tool only through this variable. A tool that the user has chosen keeps its place.
+void offerToNvtx() {
+  constexpr const char* kVariable = "NVTX_INJECTION64_PATH";
+  if (std::getenv(kVariable) != nullptr) return;
+  // A shell has a `setenv` of its own, which must not run before its `main`.
+  const auto set = reinterpret_cast<decltype(&setenv)>(dlsym(RTLD_NEXT, "setenv"));
+  if (set != nullptr) set(kVariable, (process::libraryFolder() / "cudaemu/nvtx.so").c_str(), 0);
+}
+
 constinit std::atomic<int> quickStatus = -1;
 
 /// The handlers are registered before the program's own handlers and destructors, so they run after them.
@@ -47,6 +57,7 @@ constinit std::atomic<int> quickStatus = -1;
   std::at_quick_exit([] {
     if (quickStatus >= 0) _exit(quickStatus);
   });
+  offerToNvtx();
   redirectProgram();
   if (!followExec() && run::runVariable(run::kRunFolderVariable) != nullptr)
     api::call([] { device::giveUp("the system forbids changing code in memory, so children cannot be followed"); });

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "analysis/debug_info/local_arrays.h"
 #include "emulator/execution/instruction_set.h"
 #include "ocelot_like/process/debugging.h"
 #include "ocelot_like/process/engine.h"
@@ -56,6 +57,7 @@ Emulation::Emulation(CurrentTest& test, const std::atomic<bool>& hasConcurrency)
   for (const auto& tool : ownedTools) tools.push_back(tool.get());
   schedulersTools.insert(schedulersTools.begin(), tools.begin(), tools.end());
   machine.engine = engine.get();
+  if (configuration.checkMemory) machine.findLocalArrays = analysis::findLocalArrays;
   scheduler.onFailure = [this](const std::exception& error) { reporter.abandonDeviceWork(error); };
   if (configuration.debug) scheduler.runOneAtATime();
 }

@@ -1,8 +1,10 @@
 #include "ocelot_like/process/tools.h"
 
 #include "analysis/checks/filter/launch_filter.h"
+#include "analysis/checks/init/fresh_pieces.h"
 #include "analysis/checks/init/init_checker.h"
 #include "analysis/checks/memory/memory_checker.h"
+#include "analysis/checks/memory/pool_checker.h"
 #include "analysis/checks/races/race_detector.h"
 #include "analysis/checks/streams/stream_race_detector.h"
 #include "analysis/checks/sync/sync_checker.h"
@@ -36,6 +38,7 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   // The engine meets bad addresses in any case, so this one costs nothing and watches every launch.
   tools.push_back(
       std::make_unique<MemoryChecker>(collector, MemoryChecker::Options{configuration.checkMemory, immediate}));
+  if (configuration.checkMemory) tools.push_back(std::make_unique<analysis::PoolChecker>(collector, immediate));
   if (configuration.checkSynchronisation) addChecker(std::make_unique<analysis::SyncChecker>(collector, immediate));
 
   RaceDetector::Options races{configuration.detectRaces && configuration.sharedRaces,
@@ -60,6 +63,7 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   // It comes after the race detector, whose findings explain some of its own.
   const InitChecker::Options init{configuration.checkInitialization, configuration.checkSynchronisation, immediate};
   if (init.memory || init.shuffles) addChecker(std::make_unique<InitChecker>(collector, init));
+  if (init.memory) tools.push_back(std::make_unique<analysis::FreshPieces>());  // It undoes the marks of that one.
   choice.isInverted = true;
   if (init.memory && filters) addChecker(std::make_unique<analysis::WriteMarker>());
 

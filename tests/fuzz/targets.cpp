@@ -6,9 +6,9 @@
 #include <boost/json/serialize.hpp>
 #include <cstdio>
 
+#include "analysis/debug_info/debug_info.h"
 #include "analysis/debugger/expressions/error.h"
 #include "analysis/debugger/expressions/value.h"
-#include "analysis/debugger/symbols/debug_info.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/document.h"
 #include "ocelot_like/config/files.h"
@@ -107,32 +107,32 @@ ptx::Module describedBy(std::string_view bytes) {
 /// Each global and local of the DWARF is a variable here, and any memory can be read.
 class Described : public debugger::Context {
  public:
-  Described(debugger::DebugInfo& info, debugger::Types& arena) : Context(arena), variables(info.globals), info_(info) {
-    for (const debugger::Scope& scope : info.scopes)
+  Described(analysis::DebugInfo& info, analysis::Types& arena) : Context(arena), variables(info.globals), info_(info) {
+    for (const analysis::Scope& scope : info.scopes)
       variables.insert(variables.end(), scope.variables.begin(), scope.variables.end());
   }
 
   std::optional<debugger::Value> find(const std::string& name) override {
-    const auto found = std::ranges::find(variables, name, &debugger::Variable::name);
+    const auto found = std::ranges::find(variables, name, &analysis::Variable::name);
     return found == variables.end() ? std::nullopt : std::optional(debugger::Value::at(*found->type, 4096));
   }
-  const debugger::Type* findType(const std::string& name) override {
+  const analysis::Type* findType(const std::string& name) override {
     return info_.namedTypes.contains(name) ? info_.namedTypes.at(name) : Context::findType(name);
   }
   void read(uint64_t address, std::span<char> bytes) override { std::ranges::fill(bytes, static_cast<char>(address)); }
   void write(uint64_t /*address*/, std::span<const char> /*bytes*/) override {}
 
-  std::vector<debugger::Variable> variables;
+  std::vector<analysis::Variable> variables;
 
  private:
-  const debugger::DebugInfo& info_;
+  const analysis::DebugInfo& info_;
 };
 
 bool readDwarf(std::string_view input) {
-  debugger::DebugInfo info;
-  debugger::readDwarf(describedBy(input), info);
+  analysis::DebugInfo info;
+  analysis::readDwarf(describedBy(input), info);
   Described context(info, info.types);
-  for (const debugger::Variable& variable : context.variables) {
+  for (const analysis::Variable& variable : context.variables) {
     variable.type->spelling(variable.name);
     if (variable.type->size < 4096) toText(debugger::Value::at(*variable.type, 4096), context);
   }
@@ -156,9 +156,9 @@ bool readOcelot(std::string_view input) try {
 }
 
 bool readExpression(std::string_view input) try {
-  static debugger::DebugInfo info;
-  if (info.functions.empty()) debugger::readDwarf(describedBy({}), info);
-  debugger::Types types;
+  static analysis::DebugInfo info;
+  if (info.functions.empty()) analysis::readDwarf(describedBy({}), info);
+  analysis::Types types;
   Described context(info, types);
   const debugger::Value value = evaluate(debugger::parseExpression(input), context);
   if (value.type->size >= 4096) return true;

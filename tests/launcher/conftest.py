@@ -2,8 +2,10 @@
 
 import fcntl
 import hashlib
+import importlib.util
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,15 @@ def cudaemu(launcher, tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=timeout, check=False, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def runner():
+    """tests/cases/run.py, whose cache holds the cases' binaries."""
+    spec = importlib.util.spec_from_file_location("run_cases", ROOT / "tests/cases/run.py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 @pytest.fixture(scope="session")

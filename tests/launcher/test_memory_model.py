@@ -1,12 +1,10 @@
 """The race detector against labelled kernels, and against the reference model on the correct cases with parts removed."""
 
-import importlib.util
 import json
 import os
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,15 +12,6 @@ import pytest
 TESTS = Path(__file__).resolve().parents[1]
 SUITE = TESTS / "launcher/programs/race_suite.cu"
 PAIRS = re.findall(r"^PAIR\((\w+)", SUITE.read_text(), re.MULTILINE)
-
-
-@pytest.fixture(scope="module")
-def runner():
-    """tests/cases/run.py, whose cache holds the cases' binaries."""
-    spec = importlib.util.spec_from_file_location("run_cases", TESTS / "cases/run.py")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 @pytest.mark.parametrize("options", ["--threads 1", "--seed 1", "--seed 2 --engine interpreter"])

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "analysis/checks/init/padding.h"
 #include "analysis/findings/text.h"
 #include "analysis/known/known_findings.h"
 #include "analysis/source/memory.h"
@@ -23,13 +24,36 @@ using emulator::WarpView;
 
 bool isShuffle(const UndefinedOrigin& origin) { return origin.site->instruction->opcode() == ptx::Opcode::Shfl; }
 
+ptx::Family familyOf(const emulator::Site& site) { return ptx::factsOf(site.instruction->opcode()).family; }
+
+std::string actionOf(const UndefinedOrigin& origin) {
+  switch (familyOf(*origin.site)) {
+    case ptx::Family::Collective: return "shuffles";
+    case ptx::Family::Matrix: return "loads it in a matrix";
+    case ptx::Family::Async: return origin.site->semantics().isReduction ? "reads it" : "copies it";
+    default: return "reads " + counted(origin.size, "byte");
+  }
+}
+
+/// A load may take written bytes too. Some may have been written since.
+uint64_t firstUnwrittenOf(const UndefinedOrigin& origin) {
+  const uint64_t begin = origin.address - origin.allocation->base;
+  const uint64_t end = std::min(begin + origin.size, origin.allocation->accessible.load());
+  const uint64_t found = origin.allocation->written ? origin.allocation->written->find(begin, end, false) : end;
+  return found == end ? begin : found;
+}
+
 Finding describeUse(const WarpView& warp, const UndefinedUse& use) {
   constexpr std::array kActions{"branches on it", "makes an address of it", "uses it in an atomic",
                                 "passes it to a call", "stores a result of it"};
   const emulator::Launch& launch = warp.launch();
   const UndefinedOrigin& origin = use.origin;
-  std::vector sites{deviceSite("read", isShuffle(origin) ? "shuffles" : "reads " + counted(origin.size, "byte"), launch,
-                               {origin.site, origin.path, origin.block, origin.thread})};
+  std::vector sites{
+      deviceSite("read", actionOf(origin), launch, {origin.site, origin.path, origin.block, origin.thread})};
+  if (origin.load != nullptr) {
+    sites.push_back(deviceSite("read", "loads the copy", launch,
+                               {origin.load, origin.loadPath, warp.block.index(), origin.loadThread}));
+  }
   if (use.site != origin.site) {
     sites.push_back(
         deviceSite("use", kActions[static_cast<size_t>(use.kind)], launch, pointOf(warp, *use.site, use.lane)));
@@ -44,19 +68,26 @@ Finding describeUse(const WarpView& warp, const UndefinedUse& use) {
   if (origin.allocation != nullptr) addHistory(sites, *origin.allocation);
   Finding finding = launchFinding("uninitialized-read", "use of an uninitialised value", launch, std::move(sites));
   if (origin.allocation != nullptr) {
-    finding.notes = {fmt::format("No value was ever written at byte {} of {}.",
-                                 origin.address - origin.allocation->base, describe(*origin.allocation))};
+    finding.notes = {fmt::format("No value was ever written at byte {} of {}.", firstUnwrittenOf(origin),
+                                 describe(*origin.allocation))};
     addTouch(finding, 0, *origin.allocation, origin.address, origin.size);
-    finding.hint = "cudaMalloc() does not clear memory; use cudaMemset(), or check the size of the copy that fills it";
+    finding.hint =
+        fmt::format("{}() does not clear memory; use cudaMemset(), or check the size of the copy that fills it",
+                    origin.allocation->kind == emulator::MemoryKind::Variable ? "cuMemCreate" : "cudaMalloc");
   } else if (origin.place == Place::Shared) {
     finding.notes = {
         fmt::format("No thread of the block had written {}.", describeShared(launch, origin.address, origin.size))};
+    if (familyOf(*origin.site) == ptx::Family::Async) finding.notes.emplace_back("That index counts bytes.");
     addSharedTouch(finding, 0, launch, static_cast<int64_t>(origin.address % emulator::kSharedLimit), origin.size);
     finding.hint =
         "shared memory starts with garbage in each block; write every element that is read, then __syncthreads()";
   } else {
     finding.notes = {"The thread had not written that part of its local variables."};
     finding.hint = "initialise the whole array where it is declared";
+  }
+  if (origin.isMultiplied) {
+    finding.notes.emplace_back(
+        "A tensor core took it in. Even a factor of zero does not cancel a float, since it may be a NaN.");
   }
   if (const KnownFinding* known = knownUseIn(launch.kernel(), use)) {
     finding.knownReason = reasonOf(*known);
@@ -86,45 +117,6 @@ class InitObserver : public emulator::LaunchObserver {
   LaunchFindings findings_;
 };
 
-/// Tells the unwritten stretches of a copy that are only padding from those that are missing data.
-class Holes {
- public:
-  struct Hole {
-    uint64_t offset;
-    uint64_t size;
-  };
-
-  void add(Hole hole) {
-    if (hole.size < kLeastSize) return;
-    Series& series = bySize_.try_emplace(hole.size, Series{hole.offset, hole.offset}).first->second;
-    const uint64_t stride = hole.offset - std::exchange(series.last, hole.offset);
-    // A struct may hold two holes of one size, and then the strides alternate.
-    series.isRegular &= series.count < 3 || stride == series.strides[series.count % 2];
-    series.strides[series.count++ % 2] = stride;
-  }
-
-  std::optional<Hole> firstMissing() const {
-    std::optional<Hole> first;
-    for (const auto& [size, series] : bySize_) {
-      if ((series.count == 1 || !series.isRegular) && (!first || series.first < first->offset))
-        first = {series.first, size};
-    }
-    return first;
-  }
-
- private:
-  static constexpr uint64_t kLeastSize = 16;
-  struct Series {
-    uint64_t first;
-    uint64_t last;
-    uint64_t count = 0;
-    std::array<uint64_t, 2> strides{};
-    bool isRegular = true;
-  };
-
-  std::map<uint64_t, Series> bySize_;
-};
-
 bool hasHoles(const Allocation* allocation) { return allocation != nullptr && allocation->unwritten != 0; }
 
 uint64_t offsetOf(const emulator::Strided& side, const emulator::Box& box, uint64_t row) {
@@ -133,20 +125,7 @@ uint64_t offsetOf(const emulator::Strided& side, const emulator::Box& box, uint6
 
 std::optional<Finding> checkDownload(const emulator::Copy& copy) {
   const Allocation& allocation = *copy.from.allocation;
-  Holes holes;
-  Holes::Hole open{};
-  for (uint64_t row = 0; row < copy.box.rows(); ++row) {
-    const uint64_t begin = offsetOf(copy.from, copy.box, row);
-    const uint64_t end = begin + copy.box.width;
-    for (uint64_t at = begin; at < end;) {
-      const uint64_t written = allocation.written->find(at, end, true);
-      open = {open.size == 0 ? at : open.offset, open.size + written - at};
-      if (written != end) holes.add(std::exchange(open, {}));
-      at = allocation.written->find(written, end, false);
-    }
-  }
-  holes.add(open);
-  const std::optional<Holes::Hole> hole = holes.firstMissing();
+  const std::optional<Hole> hole = firstMissingIn(copy.from, copy.box);
   if (!hole) return std::nullopt;
   Finding finding{.kind = "uninitialized-read",
                   .severity = Severity::Warning,
@@ -203,6 +182,30 @@ void markDestination(const emulator::Transfer& transfer, const emulator::Strided
   transfer.to.allocation->unwritten -= gained;
 }
 
+void markResults(const emulator::Computation& computation) {
+  struct Element {
+    const Allocation* allocation;
+    uint64_t offset;
+    unsigned size;
+    uint64_t bits;
+  };
+  std::vector<Element> unwritten;
+  for (const auto& [to, from, box] : computation.moves) {
+    const auto size = static_cast<unsigned>(box.width);
+    for (uint64_t n = 0; hasHoles(from.allocation) && to.allocation->written && n < box.height; ++n) {
+      const uint64_t bits = from.allocation->written->read(offsetOf(from, box, 0) + n * from.rowPitch, size);
+      if (bits != (uint64_t{1} << size) - 1)
+        unwritten.push_back({to.allocation, offsetOf(to, box, 0) + n * to.rowPitch, size, bits});
+    }
+  }
+  for (const auto& [side, box, isWritten, input] : computation.operands) {
+    if (isWritten && hasHoles(side.allocation))
+      markDestination(emulator::Fill({}, computation.device, side, box, 0), nullptr);
+  }
+  for (const auto& [allocation, offset, size, bits] : unwritten)
+    allocation->unwritten -= allocation->written->write(offset, size, bits);
+}
+
 }  // namespace
 
 std::unique_ptr<emulator::LaunchObserver> InitChecker::observe(const emulator::Launch& launch) {
@@ -234,10 +237,7 @@ void InitChecker::onComplete(emulator::Operation& operation) {
   if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) {
     if (std::optional<Finding> finding = wasCutShort_ ? std::nullopt : checkInputs(*computation))
       collector_.add(std::move(*finding));
-    for (const auto& [side, box, isWritten, input] : computation->operands) {
-      if (isWritten && hasHoles(side.allocation))
-        markDestination(emulator::Fill({}, computation->device, side, box, 0), nullptr);
-    }
+    markResults(*computation);
   }
   const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation);
   if (transfer == nullptr || transfer->box.volume() == 0) return;

@@ -118,6 +118,13 @@ class Explainer {
     const auto offset = static_cast<int32_t>(fault_.address);
     if (fault_.space == ptx::Space::Param)
       return at(offset, launch_.config().parameters.size(), "the kernel's parameters");
+    if (const emulator::TaggedArray* array = launch_.kernel().localArrays().taggedIn(fault_.address)) {
+      const std::string what = fmt::format("the {}-byte local variable {}", array->declared.size, array->declared.name);
+      const emulator::ValidRange range = const_cast<WarpView&>(warp_).rangeAt(fault_.address);
+      if (range.size != 0) return at(static_cast<int64_t>(fault_.address - range.base), range.size, what);
+      return fmt::format("The pointer was made from {} of {}(), which has returned.", what,
+                         functionName(array->routine->code.name));
+    }
     if (fault_.space == ptx::Space::Local) {
       const emulator::Frame* frame = &warp_.frame();
       while (frame->caller != nullptr && offset < static_cast<int64_t>(frame->base)) frame = frame->caller;
@@ -142,7 +149,7 @@ class Explainer {
   std::string invalidAddressHint() const {
     if (fault_.allocation != nullptr) return "device code cannot write constant memory";
     if (fault_.address < 1 << 20) return "the pointer is null; check that it was allocated";
-    if (fault_.space == ptx::Space::Shared || fault_.space == ptx::Space::Local)
+    if (fault_.space == ptx::Space::Shared || emulator::inWindow(fault_.address, emulator::kLocalWindow))
       return "check the index, which is far outside the array";
     return "if this is a host pointer, use memory from cudaMalloc(), cudaMallocManaged() or cudaMallocHost()";
   }

@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
+#include "analysis/debug_info/types.h"
 #include "analysis/debugger/expressions/expression.h"
-#include "analysis/debugger/expressions/types.h"
 
 namespace cudaemu::analysis::debugger {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/debugger/symbols/debug_info.h"
+#include "analysis/debug_info/debug_info.h"
 #include "analysis/debugger/symbols/sources.h"
 
 // Without DWARF, PTX still says where parameters and variables lie, and mangled names give some of their types. The

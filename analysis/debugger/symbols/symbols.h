@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "analysis/debugger/symbols/debug_info.h"
+#include "analysis/debug_info/debug_info.h"
 #include "analysis/debugger/symbols/sources.h"
 #include "ptx/passes/liveness.h"
 

@@ -227,8 +227,11 @@ Value Thread::atSymbol(const Variable& variable, const Location& location) {
   if (isLocal && declared->space == ptx::Space::Param && location.offset == 0) {
     if (const auto copy = copyOfParameter(index, variable.type->size)) return registerValue(*copy);
   }
-  if (isLocal && routine.livesInFrame(index))
-    return Value::at(*variable.type, kLocalWindow + level().frame->base + routine.addresses[index] + location.offset);
+  if (isLocal && routine.livesInFrame(index)) {
+    const uint64_t tag = kernel_.kernel.localArrays().tagFor(routine, index, location.offset);
+    return Value::at(*variable.type,
+                     kLocalWindow + tag + level().frame->base + routine.addresses[index] + location.offset);
+  }
   if (declared->space == ptx::Space::Shared && !kernel_.uses(*declared))
     return absent(*variable.type, "not used by this kernel");
 
@@ -321,13 +324,15 @@ std::byte* Thread::byteAt(uint64_t address, size_t size) {
                                         emulator::Place::Local};
   const emulator::ValidRange range = emulator::inWindow(address, kLocalWindow) ? stackRange : warp.rangeAt(address);
   const bool hasStack = stack.back().frame->end <= emulator::Kernel::kMaxFrameBytes;
-  if (range.contains(address, size) && (hasStack || range.place != emulator::Place::Local))
+  const uint64_t plain =
+      kernel_.kernel.localArrays().taggedIn(address) != nullptr ? emulator::untagged(address) : address;
+  if (range.contains(plain, size) && (hasStack || range.place != emulator::Place::Local))
     return range.locate(address, lane);
   std::string why = "is in no memory that the device has";
   if (range.allocation != nullptr && range.allocation->isFreed) {
     why = fmt::format("is in or near {}, which has been freed", describe(*range.allocation));
   } else if (range.size != 0) {
-    why = describePosition(static_cast<int64_t>(address - range.base), size, range.size,
+    why = describePosition(static_cast<int64_t>(plain - range.base), size, range.size,
                            range.allocation != nullptr              ? describe(*range.allocation)
                            : range.place == emulator::Place::Shared ? "a shared variable"
                            : range.place == emulator::Place::Local  ? "the thread's stack"

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "emulator/execution/cluster.h"
-#include "emulator/execution/definedness/bit_rules.h"
 #include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/grid.h"
 #include "emulator/execution/ranges.h"
@@ -15,17 +14,29 @@ namespace {
 using ptx::Opcode;
 using ptx::Operand;
 
-uint64_t bitsOfBytes(uint64_t bytes) {
-  uint64_t bits = 0;
-  for (unsigned n = 0; n < 8; ++n) bits |= (bytes >> n & 1) * 0xff << 8 * n;
+WideBits bitsOfBytes(uint64_t bytes) {
+  WideBits bits = 0;
+  for (unsigned n = 0; bytes >> n != 0; ++n) bits |= WideBits{bytes >> n & 1} * 0xff << 8 * n;
   return bits;
 }
 
 /// A byte of which some bit is defined counts as written, so that bit fields raise no alarm.
-uint64_t bytesOfBits(uint64_t bits) {
+uint64_t undefinedBytesOf(const Undefined& value) {
   uint64_t bytes = 0;
-  for (unsigned n = 0; n < 8; ++n) bytes |= uint64_t{(bits >> 8 * n & 0xff) == 0xff} << n;
+  unsigned n = 0;
+  for (WideBits rest = value.bits; rest != 0; rest >>= 8, ++n)
+    bytes |= uint64_t{value.origin.isBallot ? (rest & 0xff) != 0 : (rest & 0xff) == 0xff} << n;
   return bytes;
+}
+
+bool isCopy(const Site& site) { return ptx::factsOf(site.instruction->opcode()).family == ptx::Family::Async; }
+
+/// Whether the instruction takes the gaps in what it reads.
+bool takesGaps(const Access& access) {
+  const ptx::Instruction& instruction = *access.site->instruction;
+  const ptx::Family family = ptx::factsOf(instruction.opcode()).family;
+  return family == ptx::Family::Matrix || (family == ptx::Family::Texture && access.kind == AccessKind::Load) ||
+         instruction.opcode() == Opcode::CpAsync || instruction.hasEffect(ptx::kBulk);
 }
 
 /// Keeps the origins of a warp's local memory apart from those of shared memory.
@@ -57,7 +68,7 @@ class UndefinedValues::Memory {
     } else if (access.place == Place::Local) {
       bits = &values.local_;
       bits->grow(roundUp(values.warp_.frame().end, 4) * kWarpSize);
-      start_ = access.base - kLocalWindow;
+      start_ = untagged(access.base) - kLocalWindow;
       keys_ = localKeys(values.warp_);
       origins = &values.block_->origins;
     }
@@ -162,12 +173,17 @@ void UndefinedValues::start(Block& block) {
   }
   BlockDefinedness& shared = *block.warps()[0].undefined->block_;
   shared.origins.clear();
+  shared.votesPassed = {};
+  shared.doubts.clear();
   block.unwrittenShared = shared.sharedBytes;
   if (shared.sharedBytes != 0) block.writtenShared.clear();
   if (block.launch.kernel().shared().usesReserved()) block.writtenShared.fill(0, SharedLayout::kGranule, true);
   const bool hasLocals = block.launch.kernel().entry().addressableBytes() != 0;
   for (Warp& warp : block.warps()) {
-    if (std::exchange(warp.holdsUndefined, false)) warp.undefined->values_.clear();
+    if (std::exchange(warp.holdsUndefined, false)) {
+      warp.undefined->values_.clear();
+      warp.undefined->detours_.clear();
+    }
     if (hasLocals) warp.undefined->enter(warp.stack.root(), kAllLanes);
   }
 }
@@ -198,22 +214,48 @@ void UndefinedValues::enter(const Frame& frame, Mask lanes) {
     origin = hasLane(lanes, origin->first % kWarpSize) ? origins.erase(origin) : std::next(origin);
 }
 
+UndefinedOrigin UndefinedValues::originOf(const Access& access, const Memory& memory, unsigned lane,
+                                          uint32_t at) const {
+  UndefinedOrigin here = originHere(*access.site, lane);
+  if (memory.origins != nullptr) {
+    if (const auto stored = memory.origins->find(memory.keyOf(lane, at)); stored != memory.origins->end()) {
+      UndefinedOrigin origin = stored->second;
+      if (origin.load != nullptr || !isCopy(*origin.site) || isCopy(*here.site)) return origin;
+      origin.load = here.site;
+      origin.loadPath = here.path;
+      origin.loadThread = here.thread;
+      return origin;
+    }
+  }
+  here.allocation = access.allocation;
+  here.address = access.address(lane);
+  here.size = static_cast<uint16_t>(access.size);
+  here.place = access.place;
+  if (isCopy(*here.site) || ptx::factsOf(here.site->instruction->opcode()).family == ptx::Family::Matrix) {
+    here.address += at;
+    here.size = isCopy(*here.site) ? 1 : static_cast<uint16_t>(ptx::bytesOf(here.site->mnemonic().types.back()));
+  }
+  return here;
+}
+
+void UndefinedValues::findGaps(const Access& access, const Memory& memory, unsigned lane) {
+  const uint64_t begin = memory.indexOf(lane);
+  const uint64_t end = begin + access.size;
+  for (uint64_t index = memory.bits->find(begin, end, false); index != end;) {
+    const auto first = static_cast<uint32_t>(index - begin);
+    const uint32_t at = first / 4 * 4;
+    const unsigned count = std::min(4U, access.size - at);
+    const uint64_t unwritten = ~memory.bits->read(begin + at, count) & lowBitsOf(count);
+    gaps_.push_back({lane, at, {bitsOfBytes(unwritten), originOf(access, memory, lane, first)}});
+    index = memory.bits->find(begin + at + count, end, false);
+  }
+}
+
 void UndefinedValues::load(const Access& access, const Memory& memory, unsigned lane) {
   const uint64_t unwritten = memory.unwritten(lane);
   if (unwritten == 0) return;
   const Site& site = *access.site;
-  const auto originAt = [&](uint32_t at) {
-    if (memory.origins != nullptr) {
-      if (const auto stored = memory.origins->find(memory.keyOf(lane, at)); stored != memory.origins->end())
-        return stored->second;
-    }
-    UndefinedOrigin origin = originHere(site, lane);
-    origin.allocation = access.allocation;
-    origin.address = access.address(lane);
-    origin.size = static_cast<uint16_t>(access.size);
-    origin.place = access.place;
-    return origin;
-  };
+  const auto originAt = [&](uint32_t at) { return originOf(access, memory, lane, at); };
   const Opcode opcode = site.instruction->opcode();
   if (opcode == Opcode::Call || (access.kind != AccessKind::Load && !site.mnemonic().has("exch"))) {
     return report({opcode == Opcode::Call ? UndefinedUse::Kind::Call : UndefinedUse::Kind::Atomic, &site, lane,
@@ -232,23 +274,52 @@ void UndefinedValues::load(const Access& access, const Memory& memory, unsigned 
   }
 }
 
+/// Returns the bytes of `value` that stay unwritten.
+uint64_t UndefinedValues::storePart(const Access& access, Memory& memory, unsigned lane, uint32_t at,
+                                    const Undefined& value) {
+  const uint64_t unwritten = undefinedBytesOf(value);
+  if (unwritten != 0 && value.origin.isComputed && access.place == Place::Global) {
+    report({UndefinedUse::Kind::Store, access.site, lane, value.origin});
+    return 0;
+  }
+  for (uint32_t word = 0; memory.origins != nullptr && unwritten >> word != 0; word += 4)
+    (*memory.origins)[memory.keyOf(lane, at + word)] = value.origin;
+  return unwritten;
+}
+
 void UndefinedValues::store(const Access& access, Memory& memory, unsigned lane) {
   const uint32_t size = ptx::bytesOf(access.site->mnemonic().types[0]);
   uint64_t unwritten = 0;
   uint32_t at = 0;
   for (const Operand& element : access.site->instruction->operands[1].members()) {
     const Undefined value = get(element, lane);
-    const uint64_t own = bytesOfBits(value.bits) & lowBitsOf(size);
-    if (own != 0 && value.origin.isComputed && access.place == Place::Global) {
-      report({UndefinedUse::Kind::Store, access.site, lane, value.origin});
-    } else if (own != 0) {
-      unwritten |= own << at;
-      for (uint32_t word = 0; memory.origins != nullptr && word < size; word += 4)
-        (*memory.origins)[memory.keyOf(lane, at + word)] = value.origin;
-    }
+    unwritten |= storePart(access, memory, lane, at, size < 16 ? value.field(0, 8 * size) : value) << at;
     at += size;
   }
   if (memory.bits != nullptr) memory.mark(lane, unwritten);
+}
+
+void UndefinedValues::deposit(const Site& site, unsigned lane, uint64_t address, const Undefined& value) {
+  static constexpr PerLane<uint32_t> kNoOffsets{};
+  const auto size = static_cast<uint32_t>(std::bit_width(undefinedBytesOf(value)));
+  if (size == 0) return;
+  const ValidRange range = findRange(warp_, address);
+  if (!range.contains(address, size) || range.place == Place::Local) return;  // The store was refused.
+  const Access access{&site,
+                      nullptr,
+                      range.allocation,
+                      address,
+                      kNoOffsets.data(),
+                      nullptr,
+                      laneBit(lane),
+                      size,
+                      static_cast<uint16_t>(warp_.index),
+                      range.place,
+                      AccessKind::Store};
+  Memory memory(*this, access);
+  const uint64_t unwritten = storePart(access, memory, lane, 0, value);
+  if (memory.bits != nullptr) memory.mark(lane, unwritten);
+  memory.settle(*block_);
 }
 
 void UndefinedValues::access(const Access& access) {
@@ -262,11 +333,12 @@ void UndefinedValues::access(const Access& access) {
   const bool isSolid = memory.isSolid();
   const uint64_t begin = isSolid ? memory.indexOf(0) : 0;
   const uint64_t end = begin + uint64_t{access.size} * kWarpSize;
-  // What the other instructions load, such as matrices and asynchronous copies, counts as defined.
-  const bool isFollowed = ptx::factsOf(opcode).family == ptx::Family::Memory || opcode == Opcode::Call;
+  const bool isFollowed = warp_.launch().program().followsLoads && opcode != Opcode::TensormapCpFenceproxy;
   if (access.kind != AccessKind::Store && isFollowed) {
     if (memory.isAllWritten(isSolid)) return;
-    for (const unsigned lane : LanesOf{access.lanes}) load(access, memory, lane);
+    const bool leavesGaps = takesGaps(access);
+    for (const unsigned lane : LanesOf{access.lanes})
+      leavesGaps ? findGaps(access, memory, lane) : load(access, memory, lane);
   }
   if (access.kind == AccessKind::Load) return;
   if (isSolid) {

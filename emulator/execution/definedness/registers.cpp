@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "emulator/execution/block.h"
-#include "emulator/execution/definedness/bit_rules.h"
 #include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/grid.h"
 #include "emulator/program/flow.h"
@@ -19,28 +18,40 @@ using ptx::Operand;
 using Kind = Operand::Kind;
 using Use = UndefinedUse::Kind;
 
-/// Among the parameter words: what each lane brought to a shuffle.
-constexpr uint32_t kOffered = UINT32_MAX;
-
-void merge(Undefined& into, const Undefined& part, uint64_t bits) {
-  if (bits == 0) return;
-  const bool isComputed = (into.bits != 0 && into.origin.isComputed) || part.origin.isComputed;
-  if (into.bits == 0) into.origin = part.origin;
-  into.origin.isComputed = isComputed;
-  into.bits |= bits;
+WideBits bitsOfRegister(const Warp& warp, const Operand& operand) {
+  const ptx::Type type = warp.frame().routine->routine->code.registerTypes[operand.index];
+  return type == ptx::Type::B128 ? kAllBits : lowBitsOf(ptx::bitsOf(type));
 }
 
-/// The bits of a computed result that `undefined` sources spoil.
-uint64_t spoiltBits(const ptx::Mnemonic& mnemonic, uint64_t undefined, unsigned lane) {
-  if (mnemonic.opcode == Opcode::Vote && mnemonic.has("ballot")) return laneBit(lane);
-  if (mnemonic.opcode == Opcode::Xor || mnemonic.opcode == Opcode::Not || mnemonic.opcode == Opcode::Lop3)
-    return undefined;
-  if (ptx::factsOf(mnemonic.opcode).family == Family::Arithmetic && std::ranges::any_of(mnemonic.types, ptx::isPacked))
-    return ((undefined & 0xffff) != 0 ? 0xffff : 0) | (undefined >> 16 != 0 ? 0xffff0000 : 0);
-  return ~uint64_t{0};
+/// Whether its ops read the undefined bits of its sources, which its results may replace, and set those of its results.
+bool followsItself(Opcode opcode) {
+  return opcode == Opcode::Mma || opcode == Opcode::WmmaMma || opcode == Opcode::WgmmaMmaAsync ||
+         opcode == Opcode::Movmatrix;
+}
+
+/// The lanes of a `cp.async` that only fill with zeros, and so make no use of their source's address.
+Mask lanesThatOnlyFill(const Warp& warp, const ptx::Instruction& copy) {
+  if (copy.operands.size() < (copy.mnemonic->has("L2::cache_hint") ? 5U : 4U)) return 0;
+  const Operand& size = copy.operands[3];
+  const uint64_t none = size.is(Kind::Register) && bitsOfRegister(warp, size) == 1 ? 1 : 0;
+  Mask lanes = 0;
+  for (const unsigned lane : LanesOf{warp.active}) lanes |= valueIn(warp, size, lane) == none ? laneBit(lane) : 0;
+  return lanes;
 }
 
 }  // namespace
+
+void Undefined::merge(const Undefined& part, WideBits added) {
+  if (added == 0) return;
+  if (bits == 0) origin = part.origin;
+  origin.isComputed |= part.origin.isComputed;
+  origin.isMultiplied |= part.origin.isMultiplied;
+  bits |= added;
+}
+
+Mask UndefinedValues::lanesOf(const Operand& operand) const {
+  return operand.is(Kind::Register) ? lanesOf(keyOf(operand.index)) : 0;
+}
 
 Mask UndefinedValues::lanesOf(Key key) const {
   const auto found = values_.find(key);
@@ -66,9 +77,40 @@ void UndefinedValues::set(Key key, unsigned lane, const Undefined& value) {
 
 void UndefinedValues::set(const Operand& operand, unsigned lane, Undefined value) {
   if (!operand.is(Kind::Register)) return;
-  const unsigned width = ptx::bitsOf(warp_.frame().routine->routine->code.registerTypes[operand.index]);
-  value.bits &= width > 64 ? 0 : lowBitsOf(width);
+  value.bits &= bitsOfRegister(warp_, operand);
   set(keyOf(operand.index), lane, value);
+}
+
+UndefinedLanes UndefinedValues::get(const Operand& operand) const {
+  UndefinedLanes values{};
+  if (lanesOf(operand) == 0) return values;
+  const Value& all = values_.at(keyOf(operand.index));
+  for (const unsigned lane : LanesOf{all.lanes}) values[lane] = all.byLane[lane];
+  return values;
+}
+
+void UndefinedValues::set(const Operand& operand, const UndefinedLanes& values) {
+  if (!operand.is(Kind::Register)) return;
+  const WideBits held = bitsOfRegister(warp_, operand);
+  Mask spoilt = 0;
+  for (const unsigned lane : LanesOf{warp_.active}) spoilt |= (values[lane].bits & held) != 0 ? laneBit(lane) : 0;
+  if (spoilt != 0) {
+    Value& all = values_[keyOf(operand.index)];
+    all.lanes |= spoilt;
+    for (const unsigned lane : LanesOf{spoilt}) all.byLane[lane] = {values[lane].bits & held, values[lane].origin};
+    if (!warp_.holdsUndefined) warp_.holdUndefined();
+  }
+  define(keyOf(operand.index), warp_.active & ~spoilt);
+}
+
+void UndefinedValues::define(const Operand& operand) {
+  if (operand.is(Kind::Register)) define(keyOf(operand.index), warp_.active);
+}
+
+void UndefinedValues::spoil(const Operand& operand, unsigned lane, const Undefined& part, WideBits bits) {
+  Undefined value = get(operand, lane);
+  value.merge(part, bits);
+  set(operand, lane, value);
 }
 
 void UndefinedValues::define(Key key, Mask lanes) {
@@ -107,26 +149,29 @@ void UndefinedValues::compute(const ptx::Instruction& instruction, Mask lanes) {
   const std::span<const Operand> results = instruction.operands[0].members();
   const std::span<const Operand> sources = std::span(instruction.operands).subspan(1);
   const ptx::Mnemonic& mnemonic = *instruction.mnemonic;
-  const unsigned width = mnemonic.types.empty() ? 64 : std::min(64U, ptx::bitsOf(mnemonic.types[0]));
+  const unsigned width = mnemonic.types.empty() ? 64 : ptx::bitsOf(mnemonic.types[0]);
   for (const unsigned lane : LanesOf{lanes}) {
     std::array<KnownBits, 4> known{};
+    WideBits packed = 0;
     Undefined all;
     for (size_t n = 0; n < sources.size(); ++n) {
       const std::span<const Operand> parts = sources[n].members();
+      packed = 0;
       for (size_t part = 0; part < parts.size(); ++part) {
         const Undefined own = get(parts[part], lane);
-        if (n < known.size()) known[n].undefined |= own.bits << part * (width / parts.size());
+        packed |= own.bits << part * (width / parts.size());
         const bool isChosen = mnemonic.opcode != Opcode::Selp || n == 2 || n != valueIn(warp_, sources[2], lane);
-        if (isChosen) merge(all, own, own.bits);
+        if (isChosen) all.merge(own, own.bits);
       }
-      if (n < known.size()) known[n].value = valueIn(warp_, sources[n], lane);
+      if (n < known.size()) known[n] = {valueIn(warp_, sources[n], lane), static_cast<uint64_t>(packed)};
     }
-    const std::optional<uint64_t> moved = movedUndefined(instruction, known);
+    std::optional<WideBits> moved = packed;
+    if (mnemonic.opcode != Opcode::Mov) moved = movedUndefined(instruction, known);
     const bool isScaled = (mnemonic.opcode == Opcode::Shl || mnemonic.opcode == Opcode::Shr) && known[1].value % 8 != 0;
     all.origin.isComputed |= !moved || isScaled;
-    const uint64_t bits = moved.value_or(all.bits == 0 ? 0 : spoiltBits(mnemonic, all.bits, lane));
+    const WideBits bits = moved ? *moved : computedUndefined(mnemonic, known, static_cast<uint64_t>(all.bits));
     for (size_t n = 0; n < results.size(); ++n)
-      set(results[n], lane, {moved ? bits >> n * (width / results.size()) : bits, all.origin});
+      set(results[n], lane, {bits >> (moved ? n * (width / results.size()) : n), all.origin});
   }
 }
 
@@ -137,7 +182,7 @@ void UndefinedValues::moveParameter(const Site& site, Mask lanes) {
       !site.routine->livesInFrame(address.elements[0].index) || site.mnemonic().types.empty())
     return;
   const ptx::Type type = site.mnemonic().types[0];
-  const uint32_t size = std::min(8U, ptx::bytesOf(type));
+  const uint32_t size = ptx::bytesOf(type);
   uint32_t at = warp_.frame().base + static_cast<uint32_t>(site.routine->addresses[address.elements[0].index]) +
                 static_cast<uint32_t>(address.value);
   for (const Operand& element : site.instruction->operands[loads ? 0 : 1].members()) {
@@ -147,9 +192,9 @@ void UndefinedValues::moveParameter(const Site& site, Mask lanes) {
         const Key key{nullptr, (at + done) / 4};
         const uint64_t field = lowBitsOf(uint64_t{8} * std::min(size, 4U)) << at % 4 * 8;
         Undefined word = get(key, lane);
-        if (loads) merge(value, word, (word.bits & field) >> at % 4 * 8 << done * 8);
+        if (loads) value.merge(word, (word.bits & field) >> at % 4 * 8 << done * 8);
         word.bits &= ~field;
-        if (!loads) merge(word, value, value.bits >> done * 8 << at % 4 * 8 & field);
+        if (!loads) word.merge(value, value.bits >> done * 8 << at % 4 * 8 & field);
         set(key, lane, word);
       }
       if (loads) set(element, lane, {extendUndefined(value.bits, type), value.origin});
@@ -168,31 +213,46 @@ void UndefinedValues::pass(uint32_t to, uint32_t from, uint32_t bytes, Mask lane
   }
 }
 
-void UndefinedValues::step(const Site& site) {
-  dropDead(site);
-  warp_.holdsUndefined = !values_.empty();
+void UndefinedValues::useOperands(const Site& site, Mask lanes) {
   const ptx::Instruction& instruction = *site.instruction;
-  if (instruction.isGuarded()) use(Operand::ofRegister(instruction.guard), warp_.active, Use::Branch, site);
+  const Opcode opcode = instruction.opcode();
+  const bool isAtomic =
+      opcode == Opcode::Atom ? !instruction.mnemonic->has("exch") : instruction.hasEffect(ptx::kReduces);
+  for (const Operand& operand : std::span(instruction.operands).subspan(instruction.hasDestination() ? 1 : 0)) {
+    if (opcode == Opcode::CpAsync && &operand == &instruction.operands[1]) {
+      use(operand, lanes & ~lanesThatOnlyFill(warp_, instruction), Use::Address, site);
+      continue;
+    }
+    if (operand.is(Kind::Address)) use(operand, lanes, Use::Address, site);
+    if (ptx::factsOf(opcode).family == Family::Control) use(operand, lanes, Use::Branch, site);
+    if (isAtomic) use(operand, lanes, Use::Atomic, site);
+    // The size of a copy, and the descriptor of a matrix, say which bytes are touched.
+    const bool isDescriptor = opcode == Opcode::WgmmaMmaAsync && operand.is(Kind::Register) &&
+                              bitsOfRegister(warp_, operand) == lowBitsOf(64);
+    if (isDescriptor || opcode == Opcode::CpAsync || instruction.hasEffect(ptx::kBulk))
+      use(operand, lanes, Use::Address, site);
+  }
+}
+
+void UndefinedValues::step(const Site& site) {
+  endDetours(site);
+  dropDead(site);
+  warp_.holdsUndefined = !values_.empty() || !detours_.empty();
+  const ptx::Instruction& instruction = *site.instruction;
+  if (instruction.isGuarded())
+    use(Operand::ofRegister(instruction.guard), warp_.active & ~beginDetour(site), Use::Branch, site);
   const Mask lanes = executingLanes(warp_, instruction);
   const Opcode opcode = instruction.opcode();
-  const Family family = ptx::factsOf(opcode).family;
-  const bool onlyExchanges = opcode == Opcode::Atom && instruction.mnemonic->has("exch");
-  for (const Operand& operand : std::span(instruction.operands).subspan(instruction.hasDestination() ? 1 : 0)) {
-    if (operand.is(Kind::Address)) use(operand, lanes, Use::Address, site);
-    if (family == Family::Control) use(operand, lanes, Use::Branch, site);
-    if ((opcode == Opcode::Atom || opcode == Opcode::Red) && !onlyExchanges) use(operand, lanes, Use::Atomic, site);
-  }
+  useOperands(site, lanes);
+  if (followsItself(opcode)) return;
 
   registers_.clear();
   instruction.collectUses(registers_);
   Mask spoilt = 0;
   for (const ptx::RegisterId id : registers_) spoilt |= lanes & lanesOf(keyOf(id));
-  if (opcode == Opcode::Shfl) {
-    for (const unsigned lane : LanesOf{lanes}) set(Key{nullptr, kOffered}, lane, get(instruction.operands[1], lane));
-  }
-  // A matrix instruction mixes the lanes' values in ways that are not followed.
-  const bool isFollowed = instruction.hasDestination() && !instruction.hasEffect(ptx::kReads | ptx::kWrites) &&
-                          family != Family::Matrix && family != Family::Control && opcode != Opcode::Shfl;
+  const bool isFollowed = !offer(site, lanes) && instruction.hasDestination() &&
+                          !instruction.hasEffect(ptx::kReads | ptx::kWrites) &&
+                          ptx::factsOf(opcode).family != Family::Control;
   if (!isFollowed) spoilt = 0;
   if (spoilt != 0) compute(instruction, spoilt);
   registers_.clear();
@@ -207,24 +267,6 @@ UndefinedOrigin UndefinedValues::originHere(const Site& site, unsigned lane) con
           .path = warp_.frame().path,
           .block = warp_.block.index(),
           .thread = static_cast<uint16_t>(warp_.index * kWarpSize + lane)};
-}
-
-void UndefinedValues::shuffle(const Site& site, const PerLane<uint32_t>& sources) {
-  const Key offered{nullptr, kOffered};
-  const Operand& result = site.instruction->operands[0].members()[0];
-  for (const unsigned lane : LanesOf{warp_.active}) {
-    const unsigned source = sources[lane] / 4;
-    if (source == lane || hasLane(warp_.exchange.members[lane] & warp_.alive(), source)) {
-      if (warp_.holdsUndefined) set(result, lane, get(offered, source));
-      continue;
-    }
-    Undefined value{~uint64_t{0}, originHere(site, lane)};
-    value.origin.address = source;
-    set(result, lane, value);
-  }
-  // Members that meet from another instruction have yet to read the offers.
-  if ((warp_.exchange.members[firstLane(warp_.active)] & warp_.alive() & ~warp_.active) == 0)
-    define(offered, warp_.active);
 }
 
 }  // namespace cudaemu::emulator

@@ -7,6 +7,7 @@
 
 #include "emulator/common/narrow_floats.h"
 #include "emulator/execution/cluster.h"
+#include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/operands.h"
 #include "emulator/execution/scattered_access.h"
 #include "emulator/instructions/async/async.h"
@@ -86,6 +87,27 @@ class Transfer {
                   static_cast<uint32_t>(data.size()), alignment, move);
   }
 
+  /// The gaps in what it has read since the last call, as if that began at `at`.
+  void addGaps(std::vector<Gap>& gaps, size_t at = 0) const {
+    for (const Gap& gap : takeGaps(warp_)) gaps.push_back({lane_, gap.at + static_cast<uint32_t>(at), gap.value});
+  }
+
+  /// Passes a gap on to the word at `address`, which it has just written or else combined with.
+  void follow(const Gap& gap, uint64_t address, bool combines) const {
+    combines ? warp_.undefined->report({UndefinedUse::Kind::Atomic, &site_, lane_, gap.value.origin})
+             : warp_.undefined->deposit(site_, lane_, address, gap.value);
+  }
+
+  /// After a `write` to `address`, of data that has `gaps`. Only the first `size` bytes were asked for.
+  void followWrite(std::span<const Gap> gaps, uint64_t address, uint32_t size, bool combines) const {
+    const auto pass = [&](Gap gap) {
+      gap.value = gap.value.field(0, 8 * (size - std::min(gap.at, size)));
+      if (gap.value.bits != 0) follow(gap, address + gap.at, combines);
+    };
+    std::ranges::for_each(takeGaps(warp_), pass);  // What a reduction found there.
+    std::ranges::for_each(gaps, pass);
+  }
+
   /// Calls `put(address)` for each destination, and then signals its mbarrier that `bytes` have come.
   template <class Put>
   bool deliverAll(uint32_t bytes, Put put) {
@@ -128,11 +150,14 @@ struct RangeCopy {
                              fmt::format("its size of {} is not a multiple of 16 that fits shared memory", bytes));
       }
       Bytes data(bytes);
+      if (!transfer.read(from.space, addressIn(warp, from, lane), data, 16)) return false;
+      const std::vector<Gap> gaps = takeGaps(warp);
       const auto put = [&](uint64_t to) {
-        return transfer.write(delivery.to.space, to, data, 16, delivery.combination);
+        if (!transfer.write(delivery.to.space, to, data, 16, delivery.combination)) return false;
+        transfer.followWrite(gaps, to, bytes, delivery.combination.has_value());
+        return true;
       };
-      if (!transfer.read(from.space, addressIn(warp, from, lane), data, 16) || !transfer.deliverAll(bytes, put))
-        return false;
+      if (!transfer.deliverAll(bytes, put)) return false;
     }
     return true;
   }
@@ -152,6 +177,28 @@ class Tile {
   }
 
   void fillWithNan() { std::fill_n(reinterpret_cast<uint16_t*>(data_.data()), data_.size() / 2, kOutOfBoundsNan); }
+
+  /// Where the word at `offset` of its data lies, if it begins at `address` in shared memory.
+  uint64_t placeOf(uint32_t offset, uint64_t address) const {
+    const auto start = static_cast<uint32_t>(address);
+    return address +
+           (swizzled(start + offset / map_.rowBytes() * pitch_ + offset % map_.rowBytes(), map_.swizzle) - start);
+  }
+
+  /// Sorts the gaps that `exchange` read at `address` by row, and counts each from the first byte of its row that lies
+  /// inside.
+  std::vector<std::vector<Gap>> byRow(std::span<const Gap> gaps, uint64_t address,
+                                      std::span<const TensorMap::Row> rows) const {
+    const auto start = static_cast<uint32_t>(address);
+    std::vector<std::vector<Gap>> sorted(rows.size());
+    for (const Gap& gap : gaps) {
+      const uint32_t at = swizzled(start + gap.at, map_.swizzle) - start;
+      const uint32_t n = at / pitch_;
+      if (n < rows.size() && at % pitch_ >= rows[n].skipped)
+        sorted[n].push_back({gap.lane, at % pitch_ - rows[n].skipped, gap.value});
+    }
+    return sorted;
+  }
 
   /// Moves it to or from shared memory at a generic address.
   bool exchange(const Transfer& transfer, AccessKind kind, uint64_t address) {
@@ -191,12 +238,17 @@ struct TensorCopy {
   bool load(Transfer& transfer, const TensorMap& tensor, const std::vector<TensorMap::Row>& rows) const {
     Tile tile(tensor);
     if (tensor.fillsWithNan) tile.fillWithNan();
+    std::vector<Gap> gaps;
     for (size_t n = 0; n < rows.size(); ++n) {
       if (!transfer.read(Space::Global, rows[n].address, tile.inside(n, rows[n]), 1)) return false;
+      transfer.addGaps(gaps, n * tensor.rowBytes() + rows[n].skipped);
       if (tensor.element >= TensorMap::Element::Tf32) roundToTf32(tile.inside(n, rows[n]));
     }
-    return transfer.deliverAll(tile.bytes(),
-                               [&](uint64_t to) { return tile.exchange(transfer, AccessKind::Store, to); });
+    return transfer.deliverAll(tile.bytes(), [&](uint64_t to) {
+      if (!tile.exchange(transfer, AccessKind::Store, to)) return false;
+      for (const Gap& gap : gaps) transfer.follow(gap, tile.placeOf(gap.at, to), false);
+      return true;
+    });
   }
 
   bool store(const Transfer& transfer, const TensorMap& tensor, const std::vector<TensorMap::Row>& rows,
@@ -209,10 +261,14 @@ struct TensorCopy {
     const auto combination = reduction ? std::optional(Combination(*reduction, type)) : std::nullopt;
     Tile tile(tensor);
     if (!tile.exchange(transfer, AccessKind::Load, from)) return false;
+    std::vector<Gap> gaps;
+    transfer.addGaps(gaps);
+    const std::vector<std::vector<Gap>> gapsByRow = tile.byRow(gaps, from, rows);
     for (size_t n = 0; n < rows.size(); ++n) {
       TensorMap::Row row = rows[n];
       row.bytes = static_cast<uint32_t>(roundUp(row.bytes, 16));  // An H100 stores whole pieces, even past the edge.
       if (!transfer.write(Space::Global, row.address, tile.inside(n, row), 1, combination)) return false;
+      transfer.followWrite(gapsByRow[n], row.address, rows[n].bytes, reduction.has_value());
     }
     return true;
   }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/operands.h"
 #include "emulator/execution/scattered_access.h"
 #include "emulator/instructions/async/async.h"
@@ -40,8 +41,11 @@ struct Copy {
       if (size != 0 && !load.make(warp, same, sources.data(), read)) return false;
     }
     const ScatteredAccess store{{op.site, AccessKind::Store, to.space, Size, Size}, Completion::Group};
-    return store.make(warp, warp.active, addressesIn(warp, to).data(),
-                      [&](unsigned lane, std::byte* bytes) { std::memcpy(bytes, &pieces[lane], Size); });
+    const bool goesOn = store.make(warp, warp.active, addressesIn(warp, to).data(),
+                                   [&](unsigned lane, std::byte* bytes) { std::memcpy(bytes, &pieces[lane], Size); });
+    for (const Gap& gap : takeGaps(warp))
+      warp.undefined->deposit(*op.site, gap.lane, addressIn(warp, to, gap.lane) + gap.at, gap.value);
+    return goesOn;
   }
 };
 
@@ -75,6 +79,14 @@ struct RemoteStore {
   uint32_t elementBytes;
   std::optional<Combination> combination;
 
+  void follow(const Site& site, Warp& warp, unsigned lane) const {
+    uint64_t address = addressIn(warp, to, lane);
+    for (const ptx::Operand& value : site.instruction->operands[1].members()) {
+      warp.undefined->deposit(site, lane, address, warp.undefined->get(value, lane));
+      address += elementBytes;
+    }
+  }
+
   bool run(const Op& op, Warp& warp) const {
     const auto size = static_cast<uint32_t>(elementBytes * values.size());
     for (const unsigned lane : LanesOf{warp.active}) {
@@ -95,6 +107,7 @@ struct RemoteStore {
         }
       };
       if (!store.make(warp, lane, addressIn(warp, to, lane), write)) return false;
+      if (warp.holdsUndefined) follow(*op.site, warp, lane);
       announce(warp, *op.site, Event::MbarrierRelease, laneBit(lane), static_cast<uint32_t>(signal));
       if (!completeTransaction(warp, *op.site, lane, signal, size)) return false;
     }

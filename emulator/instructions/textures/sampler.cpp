@@ -6,6 +6,7 @@
 
 #include "emulator/common/narrow_floats.h"
 #include "emulator/execution/scattered_access.h"
+#include "emulator/instructions/textures/unwritten.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -327,10 +328,12 @@ Texel Sampler::gather(unsigned channel) const {
   const Level& level = texture_.levels[0];
   const int32_t x = spanOf(level, 0, true).first;
   const int32_t y = spanOf(level, 1, true).first;
-  const auto read = [&](int32_t right, int32_t up) {
-    return convert(texture_, loadAddressed(level, {x + right, y + up, slice_}))[channel];
+  const auto read = [&](unsigned n, int32_t right, int32_t up) {
+    const Texel texel = convert(texture_, loadAddressed(level, {x + right, y + up, slice_}));
+    for (const Gap& gap : takeGaps(warp_)) followChannel(warp_, site_, texture_, gap, channel, n);
+    return texel[channel];
   };
-  return {read(0, 1), read(1, 1), read(1, 0), read(0, 0)};
+  return {read(0, 0, 1), read(1, 1, 1), read(2, 1, 0), read(3, 0, 0)};
 }
 
 Texel Sampler::fetch(Indices at, int32_t level) const {

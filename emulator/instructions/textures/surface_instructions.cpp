@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "emulator/common/narrow_floats.h"
+#include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/operands.h"
 #include "emulator/execution/scattered_access.h"
 #include "emulator/instructions/textures/instructions.h"
@@ -61,6 +62,22 @@ struct SurfaceAccess {
     }
   }
 
+  /// Passes undefined bits between the registers and the texel at `address`, once the access is made.
+  void follow(const Site& site, Warp& warp, unsigned lane, const Texture& surface, uint64_t address) const {
+    const std::span<const ptx::Operand> registers =
+        site.instruction->operands[kind == AccessKind::Load ? 0 : 1].members();
+    const uint32_t size = isFormatted ? surface.channelBytes : elementBytes;
+    for (const Gap& gap : takeGaps(warp)) {
+      for (uint32_t at = gap.at; at < gap.at + 4 && at / size < registers.size(); ++at)
+        warp.undefined->spoil(registers[at / size], lane, gap.value,
+                              gap.value.field(at % 4 * 8, 8).bits << at % size * 8);
+    }
+    if (kind != AccessKind::Store || !warp.holdsUndefined) return;
+    for (size_t n = 0; n < registers.size() && (!isFormatted || n < surface.channelCount); ++n)
+      warp.undefined->deposit(site, lane, address + n * size,
+                              warp.undefined->get(registers[n], lane).field(0, 8 * size));
+  }
+
   void runLane(const Op& op, Warp& warp, unsigned lane) const {
     const auto coordinate = [&](Slot slot) -> int64_t { return warp.lanes<int32_t>(slot)[lane]; };
     std::array at{coordinate(place.coordinates[0]), coordinate(place.coordinates[1]),
@@ -93,6 +110,7 @@ struct SurfaceAccess {
     }
     ScatteredAccess{{op.site, kind, ptx::Space::Global, size, 1}}.make(
         warp, lane, address(), [&](std::byte* bytes) { move(warp, lane, *surface, bytes); });
+    follow(*op.site, warp, lane, *surface, address());
   }
 
   bool run(const Op& op, Warp& warp) const {

@@ -4,6 +4,7 @@
 #include "emulator/execution/operands.h"
 #include "emulator/execution/scattered_access.h"
 #include "emulator/instructions/textures/sampler.h"
+#include "emulator/instructions/textures/unwritten.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -86,6 +87,7 @@ struct Lookup {
       if (texture != nullptr && hasLane(rest, lane) && warp.alive() != 0)
         texels[lane] = lookUp(op, warp, lane, *texture);
       if (warp.alive() == 0) return false;
+      if (texture != nullptr) followTexels(warp, *op.site, *texture);
       rest &= ~laneBit(lane);
     }
     if (resultType == Type::F16 || resultType == Type::F16x2) {

@@ -38,6 +38,10 @@ std::byte* mapNothing(void* where, uint64_t size) {
   return static_cast<std::byte*>(pages);
 }
 
+void mapAgain(void* pages, uint64_t size, void* where) {
+  require(mremap(pages, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, where) != MAP_FAILED, cudaErrorMemoryAllocation);
+}
+
 /// Running kernels hold the records of the allocations that are about to change.
 void awaitAllWork() {
   for (size_t n = 0; n < Context::all().size(); ++n) waitQuietlyFor(Context::all()[n]->join());
@@ -97,7 +101,7 @@ CUresult cuMemAddressReserve(CUdeviceptr* ptr, size_t size, size_t alignment, CU
     const uint64_t base = machine().memory.reserve(size, std::max(alignment, kVirtualPageBytes));
     require(base != 0, cudaErrorMemoryAllocation);
     state().reservations.emplace(
-        base, std::make_shared<Reservation>(Reservation{base, mapNothing(nullptr, size + kVirtualPageBytes),
+        base, std::make_shared<Reservation>(Reservation{base, mapNothing(nullptr, Reservation::mirrorBytesFor(size)),
                                                         std::vector<VirtualPage>(size / kVirtualPageBytes)}));
     *ptr = base;
   });
@@ -107,7 +111,7 @@ CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size) {
   return call([&] {
     const Reservation& reservation = reservationAt(ptr, size);
     require(size == reservation.pages.size() * kVirtualPageBytes && std::ranges::none_of(reservation.pages, isMapped));
-    munmap(reservation.mirror, size + kVirtualPageBytes);
+    munmap(reservation.mirror, Reservation::mirrorBytesFor(size));
     state().reservations.erase(ptr);
   });
 }
@@ -119,8 +123,8 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
     const auto physical = physicalOf(handle);
     require(offset == 0 && flags == 0 && size <= physical->size &&
             std::ranges::none_of(reservation.pagesAt(ptr, size), isMapped));
-    require(mremap(physical->pages, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, reservation.mirrorOf(ptr)) != MAP_FAILED,
-            cudaErrorMemoryAllocation);
+    mapAgain(physical->pages, size, reservation.mirrorOf(ptr));
+    mapAgain(physical->bits(), bytesOfBitsFor(size), reservation.bitsOf(ptr));
     std::ranges::fill(reservation.pagesAt(ptr, size), VirtualPage{physical, {}});
   });
 }
@@ -132,6 +136,7 @@ CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
     std::ranges::fill(reservation.pagesAt(ptr, size), VirtualPage{});
     reservation.update();
     mapNothing(reservation.mirrorOf(ptr), size);
+    mapNothing(reservation.bitsOf(ptr), bytesOfBitsFor(size));
   });
 }
 

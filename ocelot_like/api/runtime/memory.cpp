@@ -71,6 +71,10 @@ cudaError_t cudaMallocPitch(void** devPtr, size_t* pitch, size_t width, size_t h
     at(pitch) = cudaemu::emulator::roundUp(width, kPitchAlignment);
     require(*pitch >= width && !__builtin_mul_overflow(*pitch, height, &size), cudaErrorMemoryAllocation);
     allocateInto(devPtr, MemoryKind::Device, size);
+    if (Allocation* rows = allocationAt(*devPtr)) {
+      rows->pitch = *pitch;
+      rows->rowBytes = width;
+    }
   });
 }
 

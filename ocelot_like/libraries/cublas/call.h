@@ -53,6 +53,7 @@ struct Argument : Parameter {
   int64_t stride = 0;  ///< In elements, from one problem of the batch to the next.
   Part part{};
   std::string_view factor{};
+  std::string_view source{};  ///< The vector of which it becomes a copy.
   bool isOnHost = false;
   std::vector<std::byte> copy{};  ///< Of an input on the host, which the program may change once the call returns.
 };

@@ -53,6 +53,21 @@ class Staging {
     }
   }
 
+  void noteMoves(std::vector<Computation::Move>& moves) const {
+    const Call& call = problem.call;
+    for (const Argument& to : call.arguments) {
+      if (to.source.empty() || to.isEmpty() || to.stored != call.at(to.source).stored) continue;
+      const emulator::Box box{to.stored.bytes(), static_cast<uint64_t>(to.columns)};
+      const auto inOrder = [&](const Argument& vector) {
+        const int64_t step = call[std::string("inc").append(vector.name)] * static_cast<int64_t>(box.width);
+        return emulator::Strided{places_[call.indexOf(vector.name)] - std::min<int64_t>(step, 0) * (to.columns - 1),
+                                 machine().memory.near(static_cast<uint64_t>(vector.value)),
+                                 static_cast<uint64_t>(step)};
+      };
+      moves.push_back({inOrder(to), inOrder(call.at(to.source)), box});
+    }
+  }
+
   Problem problem;
 
  private:
@@ -165,6 +180,7 @@ emulator::OperationPtr computationOf(std::shared_ptr<const Call> call, int count
         Staging staging(*call, index, self.operands);
         solve(staging.problem);
         staging.storeResults();
+        staging.noteMoves(self.moves);
       }
     } catch (const HostBug& bug) {
       reportMisuse(bug, self.caller);

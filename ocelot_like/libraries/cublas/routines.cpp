@@ -39,8 +39,9 @@ void scal(Call& c) {
 }
 
 void copy(Call& c) {
-  c.vector("x", c["n"], c.stem == "swap" ? Use::Swapped : Use::Moved);
-  c.vector("y", c["n"], Use::Swapped);
+  const bool swaps = c.stem == "swap";
+  c.vector("x", c["n"], swaps ? Use::Swapped : Use::Moved).source = swaps ? "y" : "";
+  c.vector("y", c["n"], Use::Swapped).source = "x";
   c.queueBlas();
 }
 

@@ -11,10 +11,10 @@
 #include <set>
 
 #include "analysis/common/names.h"
-#include "analysis/debugger/symbols/debug_info.h"
+#include "analysis/debug_info/debug_info.h"
 #include "ptx/ir/ir.h"
 
-namespace cudaemu::analysis::debugger {
+namespace cudaemu::analysis {
 namespace {
 
 using Kind = Type::Kind;
@@ -404,4 +404,4 @@ void readDwarf(const ptx::Module& module, DebugInfo& info) {
   }
 }
 
-}  // namespace cudaemu::analysis::debugger
+}  // namespace cudaemu::analysis

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/debugger/expressions/types.h"
+#include "analysis/debug_info/types.h"
 
 // What a module's source called things, and where they lie. A place in the code is a line of the PTX text, which the
 // passes keep while they move instructions.
@@ -9,7 +9,7 @@ namespace cudaemu::ptx {
 struct Module;
 }  // namespace cudaemu::ptx
 
-namespace cudaemu::analysis::debugger {
+namespace cudaemu::analysis {
 
 struct CodeRange {
   uint32_t begin = 0;
@@ -65,4 +65,4 @@ struct DebugInfo {
 /// Reads the module's DWARF sections into `info`. It trusts nothing in them, and leaves out what is damaged.
 void readDwarf(const ptx::Module& module, DebugInfo& info);
 
-}  // namespace cudaemu::analysis::debugger
+}  // namespace cudaemu::analysis

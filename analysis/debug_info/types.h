@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace cudaemu::analysis::debugger {
+namespace cudaemu::analysis {
 
 /// A C++ type. Chains of `target` are short and end; a struct from damaged data may hold itself.
 struct Type {
@@ -67,4 +67,4 @@ class Types {
   std::map<std::pair<const Type*, uint64_t>, const Type*> arrays_;
 };
 
-}  // namespace cudaemu::analysis::debugger
+}  // namespace cudaemu::analysis

@@ -1,9 +1,9 @@
-#include "analysis/debugger/expressions/types.h"
+#include "analysis/debug_info/types.h"
 
 #include <algorithm>
 #include <bit>
 
-namespace cudaemu::analysis::debugger {
+namespace cudaemu::analysis {
 namespace {
 
 using Kind = Type::Kind;
@@ -105,4 +105,4 @@ const Type& Types::arrayOf(const Type& element, uint64_t count) {
   return *array;
 }
 
-}  // namespace cudaemu::analysis::debugger
+}  // namespace cudaemu::analysis
