@@ -94,6 +94,9 @@ bool compactsPairsInPlace(const Race& race, const Launch& launch) {
 bool comesFromSharedMemory(const emulator::UndefinedUse& use) { return use.origin.place == emulator::Place::Shared; }
 
 const std::vector<KnownFinding>& table() {
+  constexpr std::string_view kMemcpyAsync =
+      "cuda::memcpy_async turns an aligned copy into a bulk copy, and adds no proxy fence. The program has ordered the "
+      "two accesses, which is all that memcpy_async asks for.";
   static const std::vector<KnownFinding> rows{
       {.kind = "shared-race",
        .code = useScratchOfTile,
@@ -133,10 +136,8 @@ const std::vector<KnownFinding>& table() {
       {.cause = Race::Cause::Widened,
        .reason = "libcu++ updates an atomic of one or two bytes by swapping the whole word. The swap leaves the other "
                  "bytes as it finds them."},
-      {.cause = Race::Cause::Proxy,
-       .code = isCopyOfMemcpyAsync,
-       .reason = "cuda::memcpy_async turns an aligned copy into a bulk copy, and adds no proxy fence. The program has "
-                 "ordered the two accesses, which is all that memcpy_async asks for."},
+      {.cause = Race::Cause::Proxy, .code = isCopyOfMemcpyAsync, .reason = kMemcpyAsync},
+      {.cause = Race::Cause::ProxyAfterRead, .code = isCopyOfMemcpyAsync, .reason = kMemcpyAsync},
       {.kind = "shared-race",
        .kernels = {"cupy_nonzero_kernel_incomplete_scan"},
        .race = overwritesReadOfOwnWarp,

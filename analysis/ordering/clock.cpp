@@ -101,6 +101,14 @@ NodePtr merge(const NodePtr& a, const NodePtr& b) {
   return both;
 }
 
+NodePtr remove(const NodePtr& node, uint32_t block) {
+  if (node->bit == 0) return node->prefix == block ? nullptr : node;
+  const bool isLow = (block & node->bit) == 0;
+  NodePtr rest = remove(isLow ? node->low : node->high, block);
+  if (!rest) return isLow ? node->high : node->low;
+  return isLow ? withChildren(node, std::move(rest), node->high) : withChildren(node, node->low, std::move(rest));
+}
+
 }  // namespace
 
 Clock::Clock(uint32_t block, Time floor, std::vector<Mark> marks) {
@@ -114,10 +122,21 @@ void Clock::join(const Clock& other) {
   if (other.root_) root_ = root_ ? merge(root_, other.root_) : other.root_;
 }
 
-Mask Clock::lanesAt(uint32_t block, Actor actor, Time time) const {
+Clock Clock::without(uint32_t block) const {
+  Clock rest;
+  if (root_) rest.root_ = remove(root_, block);
+  return rest;
+}
+
+const Clock::Node* Clock::leafOf(uint32_t block) const {
   const Node* node = root_.get();
   while (node != nullptr && node->bit != 0) node = ((block & node->bit) == 0 ? node->low : node->high).get();
-  if (node == nullptr || node->prefix != block) return 0;
+  return node != nullptr && node->prefix == block ? node : nullptr;
+}
+
+Mask Clock::lanesAt(uint32_t block, Actor actor, Time time) const {
+  const Node* node = leafOf(block);
+  if (node == nullptr) return 0;
   if (actor.queue == 0 && time < node->floor) return emulator::kAllLanes;
   Mask lanes = 0;
   for (auto mark = std::ranges::lower_bound(node->marks, actor, {}, &Mark::actor);

@@ -42,6 +42,8 @@ class Clock {
   void join(const Clock& other);
   /// The lanes whose accesses at `time` it includes.
   Mask lanesAt(uint32_t block, Actor actor, Time time) const;
+  bool has(uint32_t block) const { return leafOf(block) != nullptr; }
+  Clock without(uint32_t block) const;
   bool isEmpty() const { return root_ == nullptr; }
   /// Identity, not content.
   bool operator==(const Clock&) const = default;
@@ -49,6 +51,8 @@ class Clock {
   struct Node;
 
  private:
+  const Node* leafOf(uint32_t block) const;
+
   std::shared_ptr<const Node> root_;
 };
 

@@ -108,10 +108,17 @@ void KernelFacts::note(const Instruction& instruction) {
   const ptx::Mnemonic& mnemonic = *instruction.mnemonic;
   const Opcode opcode = instruction.opcode();
   const ptx::Ordering ordering = mnemonic.ordering.value_or(ptx::Ordering::Weak);
-  releases |= opcode == Opcode::Fence || opcode == Opcode::Membar ||
-              (familyOf(instruction) == Family::Memory && ordering >= ptx::Ordering::Release);
-  hasAcquireOperations |= familyOf(instruction) == Family::Memory &&
-                          (ordering == ptx::Ordering::Acquire || ordering == ptx::Ordering::AcqRel);
+  const ptx::Semantics& semantics = mnemonic.semantics;
+  const bool isFence = (opcode == Opcode::Fence || opcode == Opcode::Membar) &&
+                       semantics.proxy == ptx::Proxy::Generic && !semantics.fencesOnlyMbarrierInit;
+  const bool isOrdered = familyOf(instruction) == Family::Memory && ordering >= ptx::Ordering::Acquire;
+  releases |= isFence || (isOrdered && ordering != ptx::Ordering::Acquire);
+  hasAcquireOperations |= isOrdered && ordering != ptx::Ordering::Release;
+  hasWideOrdering |= (isFence || isOrdered) && semantics.scope >= ptx::Scope::Gpu;
+  launchesDependents |= semantics.launchesDependents;
+  hasNonCoherentLoads |= semantics.proxy == ptx::Proxy::NonCoherent;
+  if (opcode == Opcode::CpAsyncWaitGroup || opcode == Opcode::CpAsyncBulkWaitGroup)
+    mostGroupsLeft = std::max(mostGroupsLeft, static_cast<uint64_t>(instruction.operands[0].value));
   hasNarrowScopes |= mnemonic.scope.value_or(ptx::Scope::Gpu) < ptx::Scope::Gpu;
   usesClusters |= opcode == Opcode::Mapa || opcode == Opcode::BarrierClusterArrive ||
                   std::ranges::count(mnemonic.spaces, Space::SharedCluster) != 0;

@@ -13,6 +13,9 @@ struct KernelFacts {
   bool releases = false;         ///< It has a fence or a release operation.
   bool hasNarrowScopes = false;  ///< `.cta` or `.cluster`
   bool hasAcquireOperations = false;
+  bool hasWideOrdering = false;  ///< A fence, release or acquire of it could reach another launch.
+  bool launchesDependents = false;
+  bool hasNonCoherentLoads = false;
   bool usesClusters = false;
   bool isAsynchronous = false;
   bool hasWarpgroups = false;
@@ -20,6 +23,7 @@ struct KernelFacts {
   bool hasKnownBlockOrder = false;  ///< A library orders its blocks in a way that the model does not count.
   bool hasPartialBarriers = false;  ///< Counted barriers and mbarriers.
   bool hasOnlyWeakShared = true;    ///< Only weak `st` writes its shared memory, and nothing strong reads it.
+  uint64_t mostGroupsLeft = 0;      ///< By any wait for asynchronous groups.
   /// By site: whatever runs between the same two barriers, its shared accesses conflict with none of it.
   std::vector<bool> isHarmlessInShared;
 

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <utility>
 
-#include "analysis/ordering/clock.h"
+#include "analysis/ordering/past.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/operations.h"
 
@@ -13,6 +13,7 @@ namespace cudaemu::analysis {
 /// its operations are known to have ended.
 struct Link {
   bool isIn(const Clock& clock) const { return clock.lanesAt(chain, {}, index) != 0; }
+  bool operator==(const Link&) const = default;
 
   uint32_t chain = 0;
   Time index = 0;
@@ -40,7 +41,9 @@ struct OrderedOperation {
   emulator::HostStack caller;
   std::weak_ptr<emulator::Image> image;
   const emulator::Kernel* kernel = nullptr;  ///< Valid while `image` is.
-  bool releases = false;
+  /// What an open launch followed as its blocks started, and as they triggered its dependents if they did.
+  std::shared_ptr<const Past> atStart{};
+  std::shared_ptr<const Past> atTrigger{};
   bool isFromDevice = false;  ///< A `DeviceWork` submitted it.
   bool isSettled = true;
   std::vector<std::shared_ptr<OrderedOperation>>

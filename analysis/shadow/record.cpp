@@ -18,11 +18,12 @@ Traits Traits::of(const emulator::Site& site) {
   Traits traits;
   traits.isStrong = site.isStrong();
   traits.isVolatile = site.ordering() == ptx::Ordering::Volatile;
-  traits.isAsyncProxy = mnemonic.semantics.proxy == ptx::Proxy::Async;
+  // `tensormap.cp_fenceproxy` copies through the generic proxy.
+  if (mnemonic.semantics.proxy != ptx::Proxy::TensorMap) traits.proxy = mnemonic.semantics.proxy;
   if (!traits.isStrong && !mnemonic.semantics.isReduction) return traits;
   traits.isStrong = true;
   traits.observes = mnemonic.opcode == ptx::Opcode::Ld || mnemonic.opcode == ptx::Opcode::Atom;
-  traits.scope = std::min(static_cast<unsigned>(site.scope()), kScopes - 1) & 3;
+  traits.scope = static_cast<unsigned>(std::min(site.scope(), ptx::Scope::Gpu)) & 3;
   traits.elementSizes = elementSizesOf(mnemonic);
   return traits;
 }

@@ -5,6 +5,13 @@
 
 namespace cudaemu::analysis {
 
+/// What a strong read is for, by the kernel's text.
+enum class Purpose : uint8_t {
+  Other,
+  Poll,  ///< It decides whether a loop that holds it goes on.
+  Data,  ///< It does not, and its value is stored or forms an address.
+};
+
 /// What the memory model asks about an access.
 struct Traits {
   bool writes : 1 = false;
@@ -13,9 +20,14 @@ struct Traits {
   bool isStrong : 1 = false;
   bool observes : 1 = false;  ///< A strong load or an `atom`, but not a `red` (PTX ISA 8.11.1).
   bool isVolatile : 1 = false;
-  bool isAsyncProxy : 1 = false;
-  uint8_t scope : 2 = 0;
-  bool isWidened = false;  ///< See `ptx::NarrowAtomic`. The pattern has only the object's bytes.
+  bool isWidened : 1 = false;  ///< See `ptx::NarrowAtomic`. The pattern has only the object's bytes.
+  uint8_t scope : 2 = 0;       ///< Within a launch, none is wider than `kDeviceScope`.
+  ptx::Proxy proxy : 3 = ptx::Proxy::Generic;
+  Purpose purpose : 2 = Purpose::Other;
+  /// A volatile store of a value that is computed from the location's own, or the load that gave that.
+  bool isInUpdate : 1 = false;
+  bool isShared : 1 = false;
+  bool isAlias : 1 = false;  ///< It went through a second mapping of the memory.
   /// The sizes of the scalars with which it overlaps completely, as a set of powers of two. A packed pair has two.
   uint8_t elementSizes = 0;
 
@@ -41,7 +53,10 @@ struct Record {
   }
   /// One comparison, since each of the usual two would be a coin toss for the CPU.
   bool mayOverlap(const Record& other) const { return ((begin - other.end) & (other.begin - end)) < 0; }
-  Stamp stamp() const { return {block, time, actor, !traits.writes && !traits.repeats}; }
+  Stamp stamp() const {
+    return {
+        block, time, actor, !traits.writes && !traits.repeats, traits.isShared, traits.proxy == ptx::Proxy::TensorMap};
+  }
 };
 
 /// One line of one place in memory.
@@ -56,10 +71,20 @@ struct KnownFinding;
 struct Race {
   enum class Cause : uint8_t {
     Unordered,
-    Lockstep,  ///< Volatile accesses by lanes of one warp. The model allows it.
-    Proxy,     ///< They are ordered, but no proxy fence lies between them.
-    Widened,   ///< One is a narrow atomic, and the other touches only the rest of its word.
+    Widened,  ///< One is a narrow atomic, and the other touches only the rest of its word.
+    // Volatile accesses, which the model allows to meet:
+    Lockstep,    ///< By lanes of one warp.
+    LostUpdate,  ///< Each overwrites the location with a value computed from it.
+    PassesData,  ///< From warp to warp, in shared memory.
+    // They are ordered, but go through different proxies:
+    Proxy,           ///< A write, and then an access by the async proxy.
+    ProxyAfterRead,  ///< A read of shared memory, and then a write by the async proxy.
+    TensorMap,
+    Alias,
+    NonCoherent,
   };
+  /// A synchronisation that is there, but does too little.
+  enum class Shortfall : uint8_t { None, WaitsOnlyForReads, TooWeak, ProxyFenceSpace };
 
   Cause cause;
   Line line;
@@ -68,6 +93,7 @@ struct Race {
   unsigned earlierLane;
   unsigned laterLane;
   bool isKnownInWarp = false;  ///< The earlier access precedes some other lane of the later one's warp.
+  Shortfall shortfall = Shortfall::None;
   const KnownFinding* known = nullptr;
 };
 

@@ -52,6 +52,7 @@ class Block final : public BlockView {
   bool retireUnstarted(uint32_t chosen);
 
   void consultSupervisor() override;
+  std::span<const Access> pendingLog() const override { return log_.records(); }
 
   /// Calls `visit` with the observer of each of `watchers` that has one.
   template <class Visit>

@@ -4,10 +4,12 @@
 
 namespace cudaemu::emulator {
 
-void announce(Warp& warp, const Site& site, Synchronisation::Kind kind, Mask lanes, unsigned barrier) {
-  if (site.synchronisation != 0)
-    warp.block.announce({.kind = kind, .site = &site, .warp = &warp, .lanes = lanes, .barrier = barrier},
-                        site.synchronisation);
+void announce(Warp& warp, const Site& site, Synchronisation::Kind kind, Mask lanes, unsigned barrier,
+              uint64_t address) {
+  if (site.synchronisation == 0) return;
+  warp.block.announce(
+      {.kind = kind, .site = &site, .warp = &warp, .lanes = lanes, .barrier = barrier, .address = address},
+      site.synchronisation);
 }
 
 Combination takeCombination(Decoder& d, ptx::Type type) {

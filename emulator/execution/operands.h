@@ -51,7 +51,8 @@ Combination takeCombination(Decoder& decoder, ptx::Type type);
 void emitConvergence(Decoder& decoder);
 
 /// Tells the tools that asked for it of a synchronisation by some lanes.
-void announce(Warp& warp, const Site& site, Synchronisation::Kind kind, Mask lanes, unsigned barrier = 0);
+void announce(Warp& warp, const Site& site, Synchronisation::Kind kind, Mask lanes, unsigned barrier = 0,
+              uint64_t address = 0);
 
 /// Emits an op that calls `detail.run(op, warp)`, which returns whether the launch goes on.
 template <class Detail>

@@ -82,12 +82,23 @@ const Op* fence(const Op& op, Warp& warp) {
   return op.next();
 }
 
+struct TensorMapAcquire {
+  AddressOperand map;
+
+  bool run(const Op& op, Warp& warp) const {
+    for (const unsigned lane : LanesOf{warp.active})
+      announce(warp, *op.site, Synchronisation::Kind::TensorMapAcquire, laneBit(lane), 0, addressIn(warp, map, lane));
+    return true;
+  }
+};
+
 void decodeFence(Decoder& d) {
   d.takeOrdering();
   const bool isProxy = d.take("proxy");
   if (isProxy) d.requireOneOf({"alias", "async", "async::generic", "tensormap::generic"});
   if (isProxy) d.takeSpace();
   d.takeOneOf({"mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+  if (d.operandCount() != 0) return emitDetailed(d, TensorMapAcquire{d.address(d.operand(0), ptx::Space::Generic)});
   d.emit(fence).flags = d.site().ordering() == ptx::Ordering::Sc && d.site().scope() >= ptx::Scope::Gpu ? 1 : 0;
 }
 
@@ -114,6 +125,12 @@ void decodeClusterBarrier(Decoder& d) {
   if (waits) d.emit(passClusterBarrier);
 }
 
+/// A dependent launch starts only when the one before it has completed, so this matters only to tools.
+const Op* controlDependents(const Op& op, Warp& warp) {
+  announce(warp, *op.site, Synchronisation::Kind::GridDependency, warp.active);
+  return op.next();
+}
+
 }  // namespace
 
 void decodeSynchronise(Decoder& d) {
@@ -126,8 +143,10 @@ void decodeSynchronise(Decoder& d) {
     case Opcode::Membar: return decodeFence(d);
     case Opcode::BarrierClusterArrive:
     case Opcode::BarrierClusterWait: return decodeClusterBarrier(d);
-    // A dependent launch starts only when the one before it has completed.
-    case Opcode::Griddepcontrol: d.requireOneOf({"launch_dependents", "wait"}); return;
+    case Opcode::Griddepcontrol:
+      d.requireOneOf({"launch_dependents", "wait"});
+      d.emit(controlDependents);
+      return;
     case Opcode::Clusterlaunchcontrol: Decoder::unsupported("it needs sm_100");
     default: return decodeMbarrier(d);
   }

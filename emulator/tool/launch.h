@@ -1,11 +1,24 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "emulator/scheduling/operation.h"
 #include "emulator/tool/tool.h"
 
 namespace cudaemu::emulator {
+
+/// What a programmatic dependent launch follows, until its threads wait for all of its predecessors. It is for tools:
+/// the launch itself starts only when those have completed. Operations are given by their notes.
+struct EarlyStart {
+  struct Prerequisite {
+    std::shared_ptr<void> launch;
+    bool needsTrigger = true;  ///< Otherwise its blocks need only have started.
+  };
+
+  std::shared_ptr<void> follows;  ///< A marker after all that must have ended.
+  std::vector<Prerequisite> prerequisites;
+};
 
 /// The caller has checked these against the device's limits, and that the cluster divides the grid.
 struct LaunchConfig {
@@ -18,6 +31,7 @@ struct LaunchConfig {
   /// For a cooperative launch, the address of the zeroed words that `grid.sync()` counts in.
   uint64_t gridWorkspace = 0;
   unsigned residentBlocks = 1;  ///< For tools: how many a GPU's multiprocessor would hold.
+  std::optional<EarlyStart> earlyStart{};
 };
 
 /// What was launched, and who watches it. A `Grid` runs it.

@@ -98,6 +98,10 @@ struct Synchronisation {
     // The site says which sort of group.
     AsyncCommit,
     AsyncWait,  ///< `lanes` waited for all but their `barrier` newest groups. `wait_all` is a commit and a wait.
+    // A tensor map has a proxy of its own. `address` says where it is.
+    TensorMapAcquire,
+    TensorMapRead,   ///< `lanes` start a copy that reads it. If the copy completes on an mbarrier, that is `barrier`.
+    GridDependency,  ///< `lanes` executed a `griddepcontrol`; the site says which.
   };
 
   Kind kind;
@@ -107,6 +111,7 @@ struct Synchronisation {
   unsigned barrier = 0;
   uint32_t warps = 0;
   bool wholeBlock = false;  ///< Every live thread of the block waited.
+  uint64_t address = 0;     ///< Generic.
 };
 
 /// Where a value that is not defined came from.

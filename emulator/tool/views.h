@@ -118,6 +118,8 @@ class BlockView {
   const Barrier& barrier(unsigned id) const { return barriers_[id]; }
   std::byte* shared() { return shared_.data(); }
   const std::byte* shared() const { return shared_.data(); }
+  /// What `onAccesses` will be given first, for a tool that must see it before an immediate access.
+  virtual std::span<const Access> pendingLog() const = 0;
 
   // For the launch's supervisor.
 

@@ -69,10 +69,22 @@ void Capture::requireNoneForbids() {
 
 void Capture::append(Stream& stream, Work work, const emulator::HostStack& site) {
   requireValid();
-  stream.capturedNodes = {graph->add(std::move(work), site, stream.context, stream.capturedNodes).handle()};
+  const bool overlaps = overlapsPredecessor(work);
+  Node& node = graph->add(std::move(work), site, stream.context, stream.capturedNodes);
+  for (Edge& edge : node.dependencies) {
+    if (!std::holds_alternative<KernelWork>(edge.from->work) || !std::holds_alternative<KernelWork>(node.work))
+      continue;
+    if (const auto early = stream.earlyEdges.find(edge.from->handle()); early != stream.earlyEdges.end()) {
+      edge.data = early->second;
+    } else if (overlaps) {
+      edge.data = programmaticEdge(true);
+    }
+  }
+  stream.capturedNodes = {node.handle()};
+  stream.earlyEdges.clear();
 }
 
-void Capture::join(Stream& stream, const NodeHandles& nodes) {
+void Capture::join(Stream& stream, const NodeHandles& nodes, const EarlyEdges& earlyEdges) {
   requireValid();
   if (stream.kind == Stream::Kind::Legacy) invalidate(cudaErrorStreamCaptureImplicit);
   if (!stream.capture) {
@@ -82,7 +94,11 @@ void Capture::join(Stream& stream, const NodeHandles& nodes) {
   }
   if (stream.capture.get() != this) stream.capture->invalidate(cudaErrorStreamCaptureMerge);
   for (cudaGraphNode_t node : nodes) {
-    if (std::ranges::count(stream.capturedNodes, node) == 0) stream.capturedNodes.push_back(node);
+    const bool isNew = std::ranges::count(stream.capturedNodes, node) == 0;
+    if (isNew) stream.capturedNodes.push_back(node);
+    const auto early = earlyEdges.find(node);
+    if (early == earlyEdges.end()) stream.earlyEdges.erase(node);
+    if (early != earlyEdges.end() && isNew) stream.earlyEdges.insert(*early);
   }
 }
 

@@ -16,7 +16,7 @@ struct Capture : std::enable_shared_from_this<Capture> {
 
   void append(Stream& stream, Work work, const emulator::HostStack& site);
   /// Makes `stream` part of the capture, and its later work depend on `nodes`.
-  void join(Stream& stream, const NodeHandles& nodes);
+  void join(Stream& stream, const NodeHandles& nodes, const EarlyEdges& earlyEdges);
   void requireValid() const { require(!isInvalidated, cudaErrorStreamCaptureInvalidated); }
   [[noreturn]] void invalidate(cudaError_t error);
 

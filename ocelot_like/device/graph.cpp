@@ -199,6 +199,16 @@ OperationPtr Graph::submit(const Placement& placement) const {
     Placement own{node->context, placement.stream, {}};
     for (const Edge& edge : node->dependencies) own.predecessors.push_back(ends[edge.from]);
     if (own.predecessors.empty()) own.predecessors.push_back(start);
+    if (std::ranges::any_of(node->dependencies, [](const Edge& edge) { return edge.data.from_port != 0; })) {
+      own.overlap = Overlap{{start}};
+      for (const auto& [from, data] : node->dependencies) {
+        if (data.from_port == cudaGraphKernelNodePortDefault) {
+          own.overlap->ends.push_back(ends[from]);
+        } else {
+          own.overlap->prerequisites.push_back({ends[from], data.from_port == cudaGraphKernelNodePortProgrammatic});
+        }
+      }
+    }
     all.push_back(ends[node] = node->isEnabled ? device::submit(node->work, node->site, std::move(own))
                                                : submitMarker(own.predecessors, own.stream));
   }

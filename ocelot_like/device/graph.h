@@ -11,7 +11,7 @@ struct Node;
 
 struct Edge {
   Node* from;
-  cudaGraphEdgeData data{};  ///< Kept for the program. Every edge waits for all of `from`, which any port allows.
+  cudaGraphEdgeData data{};  ///< Every edge waits for all of `from`, which any port allows. Tools know better.
 };
 
 struct Node : Object {

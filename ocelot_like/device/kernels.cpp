@@ -282,10 +282,11 @@ void launch(const void* function, LaunchShape shape, void** arguments, void** ex
   const std::shared_ptr<Stream> queue = Stream::of(stream);
   require(queue->context.device.ordinal == work.kernel->context.device.ordinal, cudaErrorInvalidResourceHandle);
   const emulator::OperationPtr operation = queue->enqueue(std::move(work));
-  // These may fire at any time up to the kernel's end.
   for (const auto& [id, value] : attributes) {
-    if (id == cudaLaunchAttributeProgrammaticEvent) queue->record(find<Event>(value.programmaticEvent.event));
-    if (id == cudaLaunchAttributeLaunchCompletionEvent) queue->record(find<Event>(value.launchCompletionEvent.event));
+    if (id == cudaLaunchAttributeProgrammaticEvent)
+      queue->recordEarly(find<Event>(value.programmaticEvent.event), value.programmaticEvent.triggerAtBlockStart == 0);
+    if (id == cudaLaunchAttributeLaunchCompletionEvent)
+      queue->recordEarly(find<Event>(value.launchCompletionEvent.event), false);
   }
   if (auto* debugger = process::activeDebugger(); debugger != nullptr && operation) {
     state().mutex.unlock();
@@ -320,8 +321,16 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
   }
   kernel.context.settings.frozenLimits.insert(kernel.buffersUsed.begin(), kernel.buffersUsed.end());
   countLaunch();
-  emulator::OperationPtr operation = submitDescendants(
-      placement.submit(std::make_shared<emulator::Grid>(kernel.code, std::move(config), site)), placement);
+  Placement own = placement;
+  if (placement.overlap) {
+    const auto& [ends, prerequisites] = *placement.overlap;
+    config.earlyStart = {own.predecessors.emplace_back(submitMarker(ends, placement.stream))->note, {}};
+    for (const auto& [other, needsTrigger] : prerequisites)
+      config.earlyStart->prerequisites.push_back({other->note, needsTrigger});
+    own.overlap.reset();
+  }
+  emulator::OperationPtr operation =
+      submitDescendants(own.submit(std::make_shared<emulator::Grid>(kernel.code, std::move(config), site)), own);
   if (workspace == nullptr) return operation;
   return Placement{placement.context, placement.stream, {operation}}.submit(
       std::make_shared<emulator::Release>(site, machine().memory, *workspace));

@@ -51,11 +51,31 @@ std::vector<OperationPtr> Stream::predecessors() const {
   return operations;
 }
 
+Overlap Stream::overlapOfNext(bool overlapsLastKernel) const {
+  Overlap overlap{predecessors()};
+  if (overlap_) {
+    std::erase(overlap.ends, last_);
+    overlap.ends.insert(overlap.ends.end(), overlap_->ends.begin(), overlap_->ends.end());
+    overlap.prerequisites = overlap_->prerequisites;
+  } else if (overlapsLastKernel && lastKernel_) {
+    std::erase(overlap.ends, last_);
+    overlap.prerequisites.push_back({lastKernel_, true});
+  }
+  return overlap;
+}
+
 OperationPtr Stream::enqueue(Work work) {
   const emulator::HostStack site = caller();
-  if (!capture) return enqueueDirectly([&](Placement placement) { return submit(work, site, std::move(placement)); });
-  capture->append(*this, std::move(work), site);
-  return nullptr;
+  if (capture) {
+    capture->append(*this, std::move(work), site);
+    return nullptr;
+  }
+  OperationPtr end = enqueueDirectly([&](Placement placement) {
+    if (overlap_ || (lastKernel_ && overlapsPredecessor(work))) placement.overlap = overlapOfNext(true);
+    return submit(work, site, std::move(placement));
+  });
+  if (std::holds_alternative<KernelWork>(work) && end == last_) lastKernel_ = end;
+  return end;
 }
 
 OperationPtr Stream::enqueueDirectly(const std::function<OperationPtr(Placement)>& submit) {
@@ -66,6 +86,8 @@ OperationPtr Stream::enqueueDirectly(const std::function<OperationPtr(Placement)
   OperationPtr end = submit({context, id, predecessors()});
   // Deferred work may wait as it is submitted, which lets another thread use the stream.
   last_ = last_ == before ? end : submitMarker(std::array{last_, end}, id);
+  lastKernel_.reset();
+  overlap_.reset();
   return end;
 }
 
@@ -82,6 +104,7 @@ void Stream::record(const std::shared_ptr<Event>& event, bool isExternal) {
     capture->requireValid();
     event->capture = capture;
     event->capturedNodes = capturedNodes;
+    event->earlyEdges.clear();
     return;
   }
   event->capture.reset();
@@ -89,12 +112,28 @@ void Stream::record(const std::shared_ptr<Event>& event, bool isExternal) {
   enqueueDirectly([&](Placement placement) { return submit(EventRecord{event}, {}, std::move(placement)); });
 }
 
+void Stream::recordEarly(const std::shared_ptr<Event>& event, bool needsTrigger) {
+  const OperationPtr kernel = lastKernel_;
+  record(event);
+  if (capture) {
+    for (cudaGraphNode_t node : capturedNodes) event->earlyEdges[node] = programmaticEdge(needsTrigger);
+  } else if (kernel) {
+    event->early = {lastKernel_ = kernel, needsTrigger};
+  }
+}
+
 void Stream::waitForEvent(const std::shared_ptr<Event>& event, bool isExternal) {
   require(capture || !isExternal, cudaErrorIllegalState);
   if (const auto source = event->capture.lock(); source && !isExternal)
-    return source->join(*this, event->capturedNodes);
+    return source->join(*this, event->capturedNodes, event->earlyEdges);
   if (!capture) {
+    std::optional<Overlap> overlap;
+    if (overlap_ || event->early) {
+      overlap = overlapOfNext(false);
+      event->early ? overlap->prerequisites.push_back(*event->early) : overlap->ends.push_back(event->recorded);
+    }
     enqueueDirectly([&](Placement placement) { return submit(EventWait{event}, {}, std::move(placement)); });
+    overlap_ = std::move(overlap);
   } else if (isExternal) {
     enqueue(EventWait{event});
   } else if (event->recorded) {

@@ -10,6 +10,8 @@ namespace cudaemu::device {
 struct Capture;
 
 using NodeHandles = std::vector<cudaGraphNode_t>;
+/// The captured kernels that a kernel after them may overlap, and how.
+using EarlyEdges = std::map<cudaGraphNode_t, cudaGraphEdgeData>;
 
 struct Event : Object {
   explicit Event(unsigned eventFlags) : context(Context::current()), flags(eventFlags) {}
@@ -17,9 +19,11 @@ struct Event : Object {
   Context& context;
   const unsigned flags;
   emulator::OperationPtr recorded;
+  std::optional<Overlap::Prerequisite> early;  ///< If a launch recorded it, to fire before that ends.
   // If it was last recorded in a stream that was being captured:
   std::weak_ptr<Capture> capture;
   NodeHandles capturedNodes;
+  EarlyEdges earlyEdges;
 };
 
 /// The latest `cuStreamWriteValue` to each word. A wait that one of them satisfies follows it.
@@ -44,6 +48,8 @@ class Stream : public Object {
   /// For operations that no graph can hold. `submit` gives the last of those that it submits.
   emulator::OperationPtr enqueueDirectly(const std::function<emulator::OperationPtr(Placement)>& submit);
   void record(const std::shared_ptr<Event>& event, bool isExternal = false);
+  /// The event fires when the blocks of the kernel just launched have all triggered, or else started.
+  void recordEarly(const std::shared_ptr<Event>& event, bool needsTrigger);
   void waitForEvent(const std::shared_ptr<Event>& event, bool isExternal = false);
   void synchronize();
   /// Whether all of its work is complete. If so, the host has synchronised with it.
@@ -63,13 +69,17 @@ class Stream : public Object {
   LaunchAttributes attributes;
   std::shared_ptr<Capture> capture;
   NodeHandles capturedNodes;  ///< What the next captured node depends on.
+  EarlyEdges earlyEdges;      ///< Among those.
 
  private:
   std::vector<emulator::OperationPtr> predecessors() const;
+  Overlap overlapOfNext(bool overlapsLastKernel) const;
   void requireNoImplicitCapture();
   void throttle();
 
   emulator::OperationPtr last_;
+  emulator::OperationPtr lastKernel_;  ///< Null if any work but its own events has followed it.
+  std::optional<Overlap> overlap_;     ///< What stands for `last_`, after waits for events that fire early.
   emulator::OperationPtr milestone_;
   unsigned sinceMilestone_ = 0;
 };

@@ -67,7 +67,11 @@ struct Submitter {
   OperationPtr operator()(const LibraryWork& work) const { return placement.submit(work.make(site)); }
   OperationPtr operator()(const ChildWork& work) const { return work.graph->submit(placement); }
   OperationPtr operator()(const ConditionalWork& work) const { return submitConditional(work, site, placement); }
-  OperationPtr operator()(const EventRecord& work) const { return work.event->recorded = marker(); }
+
+  OperationPtr operator()(const EventRecord& work) const {
+    work.event->early.reset();
+    return work.event->recorded = marker();
+  }
 
   OperationPtr operator()(const CopyWork& work) const {
     return placement.submit(std::make_shared<emulator::Copy>(site, placement.context.device, current(work.to, true),
@@ -114,6 +118,20 @@ HostWork hostFunction(cudaHostNodeParams asked, const Context& context) {
             if (context.stickyError() == cudaSuccess) asked.fn(asked.userData);
           },
           asked};
+}
+
+bool overlapsPredecessor(const Work& work) {
+  const auto* kernel = std::get_if<KernelWork>(&work);
+  if (kernel == nullptr) return false;
+  const auto given = kernel->shape.attributes.find(cudaLaunchAttributeProgrammaticStreamSerialization);
+  return given != kernel->shape.attributes.end() && given->second.programmaticStreamSerializationAllowed != 0;
+}
+
+cudaGraphEdgeData programmaticEdge(bool needsTrigger) {
+  cudaGraphEdgeData data{};
+  data.from_port = needsTrigger ? cudaGraphKernelNodePortProgrammatic : cudaGraphKernelNodePortLaunchCompletion;
+  data.type = cudaGraphDependencyTypeProgrammatic;
+  return data;
 }
 
 OperationPtr Placement::submit(OperationPtr operation) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "emulator/scheduling/transfers.h"
@@ -91,11 +92,28 @@ struct ConditionalWork {
 using Work = std::variant<NoWork, KernelWork, CopyWork, FillWork, HostWork, LibraryWork, ChildWork, EventWait,
                           EventRecord, AllocationWork, FreeWork, ConditionalWork>;
 
+/// What a kernel that may start early follows in place of its predecessors, until it waits for them.
+struct Overlap {
+  struct Prerequisite {
+    emulator::OperationPtr kernel;
+    bool needsTrigger;  ///< Otherwise its blocks need only have started.
+  };
+
+  std::vector<emulator::OperationPtr> ends;
+  std::vector<Prerequisite> prerequisites{};
+};
+
+/// Whether the work is a kernel that may overlap the kernel before it in its stream.
+bool overlapsPredecessor(const Work& work);
+/// The data of an edge on which one kernel may overlap another.
+cudaGraphEdgeData programmaticEdge(bool needsTrigger);
+
 /// Where work runs, and what it follows.
 struct Placement {
   Context& context;
   uint64_t stream;
   std::vector<emulator::OperationPtr> predecessors;
+  std::optional<Overlap> overlap{};  ///< Only a kernel heeds it.
 
   emulator::OperationPtr submit(emulator::OperationPtr operation) const;
 };

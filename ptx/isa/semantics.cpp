@@ -31,10 +31,19 @@ Scope defaultScope(const Mnemonic& mnemonic) {
 }
 
 Proxy proxyOf(const Mnemonic& mnemonic) {
-  if (mnemonic.has("proxy"))
-    return mnemonic.has("async") || mnemonic.has("async::generic") ? Proxy::Async : Proxy::Other;
-  if (mnemonic.has("mbarrier_init")) return Proxy::Other;  // It orders only those, and no ordinary access.
-  return (factsOf(mnemonic.opcode).effects & (kBulk | kWarpgroup)) != 0 ? Proxy::Async : Proxy::Generic;
+  const OpcodeFacts& facts = factsOf(mnemonic.opcode);
+  if (mnemonic.has("tensormap::generic")) return Proxy::TensorMap;
+  if (mnemonic.has("proxy")) return mnemonic.has("alias") ? Proxy::Alias : Proxy::Async;
+  if (mnemonic.has("nc") || mnemonic.opcode == Opcode::Ldu ||
+      (facts.family == Family::Texture && facts.effects == kReads))
+    return Proxy::NonCoherent;
+  return (facts.effects & (kBulk | kWarpgroup)) != 0 ? Proxy::Async : Proxy::Generic;
+}
+
+Space fencedBy(const Mnemonic& mnemonic) {
+  if (mnemonic.has("sync_restrict::shared::cta")) return Space::Shared;
+  if (mnemonic.has("sync_restrict::shared::cluster")) return Space::SharedCluster;
+  return mnemonic.has("proxy") ? mnemonic.space() : Space::Generic;
 }
 
 AsyncGroup groupOf(const OpcodeFacts& facts) {
@@ -47,15 +56,21 @@ AsyncGroup groupOf(const OpcodeFacts& facts) {
 
 Semantics Semantics::of(const Mnemonic& mnemonic) {
   const OpcodeFacts& facts = factsOf(mnemonic.opcode);
-  return {.ordering = mnemonic.ordering.value_or(defaultOrdering(mnemonic.opcode)),
+  // The `.release` of `tensormap.cp_fenceproxy` belongs to its proxy fence, and its copy is weak.
+  const bool hasOrdering = mnemonic.ordering && mnemonic.opcode != Opcode::TensormapCpFenceproxy;
+  return {.ordering = hasOrdering ? *mnemonic.ordering : defaultOrdering(mnemonic.opcode),
           .scope = mnemonic.scope.value_or(defaultScope(mnemonic)),
           .proxy = proxyOf(mnemonic),
+          .fenced = fencedBy(mnemonic),
           .group = groupOf(facts),
           .isReduction = (facts.effects & kReduces) != 0,
           .isMbarrier = (facts.effects & kMbarrier) != 0,
           .isAligned = mnemonic.has("aligned") ||
                        (mnemonic.spelling.starts_with("bar.") && mnemonic.opcode != Opcode::BarWarpSync),
-          .isEntryParameter = mnemonic.spelling.find(".param::entry") != std::string::npos};
+          .isEntryParameter = mnemonic.spelling.find(".param::entry") != std::string::npos,
+          .fencesOnlyMbarrierInit = mnemonic.has("mbarrier_init"),
+          .waitsOnlyForReads = mnemonic.has("read"),
+          .launchesDependents = mnemonic.has("launch_dependents")};
 }
 
 }  // namespace cudaemu::ptx

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "analysis/checks/races/race_detector.h"
+#include "analysis/checks/streams/stream_race_detector.h"
 #include "tests/analysis/reference_model.h"
 #include "tests/support/catch.h"
 #include "tests/support/test_device.h"
@@ -22,17 +23,8 @@ class Generator {
 
   /// Threads take turns at one word, each handing over to the next by some means that may or may not suffice.
   std::vector<std::string> relay() {
-    unsigned holder = below(kBlocks * kThreads);
-    for (unsigned turn = 0, turns = 2 + below(3); turn < turns; ++turn) {
-      const std::array choices{holder ^ (1 + below(31)), holder / kThreads * kThreads + below(kThreads),
-                               below(kBlocks * kThreads)};
-      const unsigned next = choices[below(3)];
-      lines_.push_back(fmt::format("setp.eq.u32 %p1, %r1, {}; setp.eq.u32 %p2, %r1, {};", holder, next));
-      if (turn != 0) handOver(turn, holder, next);
-      lines_.push_back(fmt::format("mov.u64 %rd3, {}; @%p2 {}", base(), access(oneOf({8U, 32U, 32U, 32U, 64U}))));
-      holder = next;
-    }
-    return lines_;
+    const auto use = [&](unsigned /*holder*/) { return "@%p2 " + access(oneOf({8U, 32U, 32U, 32U, 64U})); };
+    return takeTurns(use, &Generator::handOver);
   }
 
   /// Many threads touch an array in regular and irregular patterns, with barriers of all sizes between.
@@ -82,7 +74,128 @@ class Generator {
     return lines_;
   }
 
+  /// Likewise `relay`, for threads of two launches. Only their flags are strong.
+  std::vector<std::string> relayOfLaunches() {
+    space_ = "global";
+    return takeTurns([&](unsigned /*holder*/) { return weakAccess(); }, &Generator::handOver);
+  }
+
+  /// The holder of a word may use a bulk copy, and may or may not wait for it and fence the proxies. The two blocks are
+  /// a cluster.
+  std::vector<std::string> relayOfCopies() {
+    return takeTurns(std::bind_front(&Generator::copy, this), &Generator::handOverInCluster);
+  }
+
+  /// Threads take turns at a volatile word, which they update, overwrite, pass on or only look at.
+  std::vector<std::string> relayOfVolatiles() {
+    const auto use = [&](unsigned /*holder*/) {
+      const std::string load = fmt::format("@%p2 ld.volatile.{}.u32 %r{}, [%rd3];", space_, 20 + ++loops_);
+      const std::array uses{fmt::format("{0} add.u32 %r{1}, %r{2}, 1; @%p2 st.volatile.{3}.u32 [%rd3], %r{1};", load,
+                                        60 + loops_, 20 + loops_, space_),
+                            fmt::format("{} @%p2 st.global.u32 [%rd1+{}], %r{};", load, 128 + 4 * loops_, 20 + loops_),
+                            fmt::format("@%p2 st.volatile.{}.u32 [%rd3], 1;", space_), load};
+      return uses[oneOf({0U, 0U, 0U, 1U, 2U, 3U})];
+    };
+    return takeTurns(use, &Generator::handOver);
+  }
+
+  /// A launch and its dependent each touch a word, with a trigger or a wait in the same thread or another.
+  std::vector<std::string> dependents() {
+    space_ = "global";
+    for (unsigned launch = 0; launch < 2; ++launch) {
+      const auto choose = [&] {
+        return fmt::format("mov.u64 %rd3, %rd0; setp.eq.u32 %p2, %r1, {};",
+                           launch * kThreads + oneOf({0U, 0U, 0U, 5U, 40U}));
+      };
+      const std::string control =
+          choose() + (launch == 0 ? " @%p2 griddepcontrol.launch_dependents;" : " @%p2 griddepcontrol.wait;");
+      std::array steps{choose() + weakAccess(), control};
+      if ((below(4) == 0) == (launch == 0)) std::swap(steps[0], steps[1]);
+      lines_.push_back(steps[0]);
+      lines_.emplace_back(oneOf({"bar.sync 0;", "bar.sync 0;", "bar.warp.sync -1;", ""}));
+      if (below(3) != 0) lines_.push_back(fmt::format("fence.acq_rel.{};", scope()));
+      lines_.push_back(steps[1]);
+    }
+    return lines_;
+  }
+
  private:
+  template <class Use>
+  std::vector<std::string> takeTurns(Use use, void (Generator::*pass)(unsigned, unsigned, unsigned)) {
+    unsigned holder = below(kBlocks * kThreads);
+    for (unsigned turn = 0, turns = 2 + below(3); turn < turns; ++turn) {
+      const std::array choices{holder ^ (1 + below(31)), holder / kThreads * kThreads + below(kThreads),
+                               below(kBlocks * kThreads)};
+      const unsigned next = choices[below(3)];
+      lines_.push_back(fmt::format("setp.eq.u32 %p1, %r1, {}; setp.eq.u32 %p2, %r1, {};", holder, next));
+      if (turn != 0) (this->*pass)(turn, holder, next);
+      const std::string used = use(next);
+      lines_.push_back(fmt::format("mov.u64 %rd3, {}; {}", base(), used));
+      holder = next;
+    }
+    return lines_;
+  }
+
+  std::string weakAccess() {
+    return oneOf({"@%p2 ld.global.u32 %r4, [%rd3];", "@%p2 ld.global.u32 %r4, [%rd3];",
+                  "@%p2 st.global.u32 [%rd3], %r4;", "@%p2 st.global.u32 [%rd3], %r4;",
+                  "@%p2 st.global.u32 [%rd3], %r4;", "@%p2 ld.global.nc.u32 %r4, [%rd3];"});
+  }
+
+  std::string proxyFence(const char* guard) {
+    return fmt::format("@{} fence.proxy.async{};", guard,
+                       oneOf({"", "", ".global", ".shared::cta", ".shared::cluster"}));
+  }
+
+  /// The word is in global memory, or in the shared memory of block 0. The copy's other end is its own.
+  std::string copy(unsigned holder) {
+    const bool isShared = space_ == "shared";
+    if (below(2) == 0 || (isShared && holder >= kThreads)) {
+      if (!isShared) return weakAccess();
+      return fmt::format("mov.u32 %r6, data; mapa.shared::cluster.u32 %r6, %r6, 0; @%p2 {}",
+                         oneOf({"ld.shared::cluster.u32 %r4, [%r6];", "st.shared::cluster.u32 [%r6], %r4;"}));
+    }
+    if (below(2) == 0) lines_.push_back(proxyFence("%p2"));
+    const unsigned own = 16 * ++loops_;
+    const std::string shared = isShared ? "[data]" : fmt::format("[data+{}]", own);
+    const std::string global = isShared ? fmt::format("[%rd0+{}]", own) : "[%rd0]";
+    if (below(2) == 0) {
+      return fmt::format("@%p2 cp.async.bulk.global.shared::cta.bulk_group {}, {}, 16; cp.async.bulk.commit_group; {}",
+                         global, shared,
+                         oneOf({"cp.async.bulk.wait_group 0;", "cp.async.bulk.wait_group 0;",
+                                "cp.async.bulk.wait_group.read 0;", "cp.async.bulk.wait_group 1;"}));
+    }
+    const std::string barrier = fmt::format("[data+{}]", 1024 + own);
+    return fmt::format(
+        "@%p2 mbarrier.init.shared.b64 {2}, 1; @%p2 mbarrier.arrive.expect_tx.shared.b64 _, {2}, 16; "
+        "@%p2 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes {0}, {1}, 16, {2}; {3}",
+        shared, global, barrier,
+        below(6) == 0 ? "" : fmt::format("@%p2 mbarrier.try_wait.parity.shared.b64 %p3, {}, 0;", barrier));
+  }
+
+  void handOverInCluster(unsigned turn, unsigned from, unsigned to) {
+    if (below(2) == 0) lines_.push_back(proxyFence("%p1"));
+    if (below(4) == 0) return handOver(turn, from, to);
+    if (below(3) == 0) {
+      return lines_.push_back(
+          fmt::format("barrier.cluster.arrive{}; barrier.cluster.wait;", oneOf({"", "", "", ".relaxed"})));
+    }
+    const auto strength = [&](const char* ordering) {
+      return fmt::format(".{}.{}", below(8) == 0 ? "relaxed" : ordering, oneOf({"cta", "cluster", "cluster"}));
+    };
+    if (below(4) == 0) lines_.push_back(fmt::format("@%p1 fence.acq_rel.{};", oneOf({"cta", "cluster"})));
+    lines_.push_back(
+        fmt::format("mov.u32 %r6, turns; mapa.shared::cluster.u32 %r6, %r6, {}; "
+                    "@%p1 mbarrier.arrive{}.shared::cluster.b64 _, [%r6+{}];",
+                    to / kThreads, strength("release"), 8 * turn));
+    lines_.push_back(
+        pollUntil("%p2",
+                  fmt::format("mbarrier.try_wait.parity{}.shared::cta.b64 %p3, [turns+{}], 0; selp.u32 %r5, 1, 0, %p3;",
+                              strength("acquire"), 8 * turn),
+                  1));
+    if (below(4) == 0) lines_.push_back(fmt::format("@%p2 fence.acq_rel.{};", oneOf({"cta", "cluster"})));
+  }
+
   unsigned below(unsigned count) { return static_cast<unsigned>(random_() % count); }
   template <class T>
   T oneOf(std::initializer_list<T> choices) {
@@ -153,31 +266,56 @@ class Generator {
   unsigned loops_ = 0;
 };
 
-/// Runs both detectors on one launch, and returns whether it races.
-bool agreedVerdict(const std::vector<std::string>& lines, unsigned seed) {
+enum class Setting : uint8_t { Blocks, Cluster, Launches, DependentLaunch };
+
+std::string wrapped(const std::string& body, Setting setting) {
+  const char* number = setting >= Setting::Launches
+                           ? "mov.u64 %rd9, %gridid; cvt.u32.u64 %r9, %rd9; sub.u32 %r9, %r9, 1;"
+                           : "mov.u32 %r9, %ctaid.x;";
+  const char* meet = setting == Setting::Cluster ? "barrier.cluster.arrive; barrier.cluster.wait;" : "";
+  const char* barriers = setting == Setting::Cluster ? "mov.u32 %r6, turns; mad.lo.u32 %r6, %r0, 8, %r6; "
+                                                       "mbarrier.init.shared.b64 [%r6], 1;"
+                                                     : "";
+  return kernelWith(fmt::format("{} mad.lo.u32 %r1, %r9, 96, %r0; {} {}\n{}\n{}", number, barriers, meet, body, meet),
+                    ".shared .align 16 .b8 data[2048]; .shared .align 8 .b8 turns[768];");
+}
+
+/// Runs both detectors on one kernel, and returns whether it races.
+bool agreedVerdict(const std::vector<std::string>& lines, unsigned seed, Setting setting) {
   const std::string body = fmt::format("{}", fmt::join(lines, "\n"));
   analysis::Collector collector;
-  analysis::RaceDetector detector(collector, {.ignoreIrrelevantWrites = false});
+  analysis::OperationOrder order;
+  analysis::StreamRaceDetector streams(collector, order, {});
+  analysis::RaceDetector detector(collector, {.ignoreIrrelevantWrites = false, .streams = &streams});
   ReferenceModel reference;
-  TestDevice device({.tools = {&detector, &reference}, .seed = seed % 4});
-  const emulator::FaultKind fault = device.run(
-      kernelWith("mov.u32 %r9, %ctaid.x; mad.lo.u32 %r1, %r9, 96, %r0;\n" + body, ".shared .align 8 .b8 data[2048];"),
-      {.grid = {kBlocks}, .block = {kThreads}, .arguments = {device.allocate(4096), device.allocate(64)}});
+  TestDevice device({.tools = {&order, &streams, &detector, &reference}, .seed = seed % 4});
+  TestLaunch launch{.grid = {setting >= Setting::Launches ? 1 : kBlocks},
+                    .block = {kThreads},
+                    .arguments = {device.allocate(4096), device.allocate(512)},
+                    .cluster = {setting == Setting::Cluster ? kBlocks : 1}};
+  if (setting == Setting::Launches) launch.second = TestLaunch::Second::Unordered;
+  if (setting == Setting::DependentLaunch) launch.second = TestLaunch::Second::Dependent;
+  const emulator::FaultKind fault = device.run(wrapped(body, setting), launch);
   std::set<std::string> found;
-  for (const analysis::Finding& finding : collector.report().findings) found.insert(finding.kind);
+  bool warnsOfProxy = false;
+  for (const analysis::Finding& finding : collector.report().findings) {
+    if (finding.severity == analysis::Severity::Error) found.insert(finding.kind);
+    warnsOfProxy |= finding.severity == analysis::Severity::Warning && finding.hint.find("proxy") != std::string::npos;
+  }
   INFO("seed " << seed << '\n' << body);
   REQUIRE(fault == emulator::FaultKind::None);
   CHECK(found == reference.races());
+  if (found.empty()) CHECK(warnsOfProxy == reference.warnsOfProxy());
   CHECK(collector.report().incomplete.empty());
   return !found.empty();
 }
 
-void compareOn(unsigned seeds, std::vector<std::string> (Generator::*generate)()) {
+void compareOn(unsigned seeds, std::vector<std::string> (Generator::*generate)(), Setting setting = Setting::Blocks) {
   unsigned clean = 0;
   unsigned broken = 0;
   for (unsigned seed = 0; seed < seeds; ++seed) {
     const std::vector<std::string> lines = (Generator(seed).*generate)();
-    if (agreedVerdict(lines, seed)) continue;
+    if (agreedVerdict(lines, seed, setting)) continue;
     ++clean;
     for (size_t n = 0; n < lines.size(); ++n) {
       if (lines[n].find("bar.") == std::string::npos && lines[n].find("fence") == std::string::npos &&
@@ -186,7 +324,7 @@ void compareOn(unsigned seeds, std::vector<std::string> (Generator::*generate)()
       if (lines[n].starts_with("/* needed */")) continue;  // Without it the kernel would never end.
       std::vector<std::string> fewer = lines;
       fewer[n].clear();
-      broken += agreedVerdict(fewer, seed) ? 1 : 0;
+      broken += agreedVerdict(fewer, seed, setting) ? 1 : 0;
     }
   }
   // Agreement means little unless both verdicts are common.
@@ -200,6 +338,20 @@ TEST_CASE("the detector agrees with the model on hand-overs of mixed scopes") { 
 TEST_CASE("the detector agrees with the model on patterns of many threads") { compareOn(500, &Generator::sweeps); }
 
 TEST_CASE("the detector agrees with the model on crowds of strong stores") { compareOn(100, &Generator::crowds); }
+
+TEST_CASE("the detector agrees with the model on proxies and mbarrier scopes") {
+  compareOn(600, &Generator::relayOfCopies, Setting::Cluster);
+}
+
+TEST_CASE("the detector agrees with the model on volatile accesses") { compareOn(300, &Generator::relayOfVolatiles); }
+
+TEST_CASE("the detector agrees with the model on flags between launches") {
+  compareOn(400, &Generator::relayOfLaunches, Setting::Launches);
+}
+
+TEST_CASE("the detector agrees with the model on dependent launches") {
+  compareOn(300, &Generator::dependents, Setting::DependentLaunch);
+}
 
 }  // namespace
 }  // namespace cudaemu::tests

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/checks/races/strong_reads.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/views.h"
 
@@ -15,14 +16,17 @@ namespace cudaemu::tests {
 
 /// Chapter 8 of the PTX manual, definition by definition, with the rulings of docs/checks.md. Each thread's each
 /// operation is an event, each thread holds the set of all events before it, and nothing is ever forgotten. It watches
-/// one launch, on one worker.
+/// one launch, or two of which the second may start before the first ends, on one worker.
 class ReferenceModel : public emulator::Tool {
  public:
-  /// "shared-race" and "global-race", as far as the launch had them.
+  /// "shared-race", "global-race" and "stream-race", as far as there were errors of those kinds.
   const std::set<std::string>& races() const { return races_; }
+  /// Whether a bulk copy overwrote shared memory after an ordered read, with no proxy fence.
+  bool warnsOfProxy() const { return warnsOfProxy_; }
 
   std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override {
     clusterSize_ = launch.config().cluster.volume();
+    launches_.push_back(&launch);
     return std::make_unique<Launches>(*this);
   }
 
@@ -36,6 +40,7 @@ class ReferenceModel : public emulator::Tool {
   using Kind = emulator::Synchronisation::Kind;
   using Id = size_t;
   static constexpr Id kNone = SIZE_MAX;
+  static constexpr uint64_t kBlocksPerLaunch = 1 << 12;
   static constexpr size_t kMultiplies = 2;  ///< A wgmma-group holds the loads before it too.
 
   /// Copies share their bits.
@@ -67,12 +72,14 @@ class ReferenceModel : public emulator::Tool {
 
   struct Thread {
     uint64_t block = 0;
-    EventSet before;      ///< In base causality order (8.9.5), but for `own`.
-    std::vector<Id> own;  ///< Its latest events.
+    unsigned warp = 0;
+    std::set<uint64_t> updating;  ///< What it has read, since the block's last barrier, for a volatile update.
+    EventSet before;              ///< In base causality order (8.9.5), but for `own`.
+    std::vector<Id> own;          ///< Its latest events.
     std::vector<Id> releases;
     std::set<std::pair<Id, uint64_t>> observed;  ///< The first events of release patterns, and where it read them.
     Releases lastObserved;
-    EventSet awaited;                            ///< What its relaxed waits on mbarriers found.
+    std::array<EventSet, 2> awaited;             ///< What its waits on mbarriers found in its block, and beyond.
     std::vector<Id> copies;                      ///< All its `cp.async`.
     std::array<std::vector<Id>, 3> uncommitted;  ///< By `queueOf`.
     std::array<std::vector<std::vector<Id>>, 3> groups;
@@ -89,6 +96,9 @@ class ReferenceModel : public emulator::Tool {
     bool isAtomic = false;
     bool isAsynchronous = false;  ///< It is not in its thread's program order (8.9.1.1).
     bool usesAsyncProxy = false;
+    bool isNonCoherent = false;
+    bool isUpdate = false;  ///< A volatile store of a value that is computed from the location's own.
+    analysis::Purpose purpose = analysis::Purpose::Other;
     uint64_t address = 0;
     uint32_t size = 0;
     Id source = kNone;    ///< The write that it read, if they are morally strong.
@@ -101,6 +111,11 @@ class ReferenceModel : public emulator::Tool {
   struct Barrier {
     EventSet arrived;
     EventSet completed;
+  };
+
+  struct ProxyFence {
+    Id id;
+    std::optional<ptx::Space> space;
   };
 
   /// The accesses to four bytes.
@@ -142,19 +157,71 @@ class ReferenceModel : public emulator::Tool {
     return write == x;
   }
 
+  static uint64_t launchOf(const Thread& thread) { return thread.block / kBlocksPerLaunch; }
+
+  /// A ruling: `.shared::cta` leaves out only what its own block did to another's memory.
+  bool covers(const ProxyFence& fence, const Event& access) const {
+    if (!fence.space) return true;
+    if (!access.isShared || fence.space == ptx::Space::Global)
+      return !access.isShared && fence.space == ptx::Space::Global;
+    const uint64_t block = access.thread->block;
+    return fence.space == ptx::Space::SharedCluster || events_[fence.id].thread->block != block ||
+           static_cast<uint32_t>(access.address >> 32 & INT32_MAX) == block;
+  }
+
+  bool isFenced(Id x, const Event& y) const {
+    return std::ranges::any_of(proxyFences_, [&](const ProxyFence& fence) {
+      return covers(fence, events_[x]) && pasts_.at(fence.id).has(x) && isBefore(fence.id, *y.thread);
+    });
+  }
+
   /// Causality order (8.9.5).
-  bool precedes(Id x, const Event& y, const History& history) const {
-    if (y.usesAsyncProxy && !y.writes && !events_[x].usesAsyncProxy && events_[x].thread->block == y.thread->block) {
-      return std::ranges::any_of(proxyFences_,
-                                 [&](Id fence) { return pasts_.at(fence).has(x) && isBefore(fence, *y.thread); });
+  bool precedes(Id x, const Event& y, const History& history, bool needsPoll = false) {
+    const Event& earlier = events_[x];
+    const bool isOwnLaunch = launchOf(*earlier.thread) == launchOf(*y.thread);
+    if (y.isNonCoherent) return !isOwnLaunch && startOf(launchOf(*y.thread)).has(x);
+    if (isOwnLaunch && y.usesAsyncProxy && !earlier.usesAsyncProxy && isBefore(x, *y.thread)) {
+      warnsOfProxy_ |= !earlier.writes && earlier.isShared && !isFenced(x, y);
+      return !earlier.writes || isFenced(x, y);
     }
     const auto observedIt = [&](Id z) {
-      return z >= x && events_[z].reads && isBefore(z, *y.thread) && observes(events_[z], x);
+      return z >= x && events_[z].reads && (!needsPoll || events_[z].purpose == analysis::Purpose::Poll) &&
+             isBefore(z, *y.thread) && observes(events_[z], x);
     };
-    if (y.reads && observes(y, x)) return true;  // A ruling: the read itself follows what it has observed.
+    // A ruling: the read itself follows a strong write that it has observed.
+    if (y.reads && !needsPoll && earlier.ordering != ptx::Ordering::Weak && observes(y, x)) return true;
     return isBefore(x, *y.thread) || std::ranges::any_of(history.alike, [&](const auto& group) {
              return std::ranges::any_of(group.second, observedIt);
            });
+  }
+
+  /// The two rulings by which volatile accesses are errors.
+  static bool misuseVolatile(const Event& a, const Event& b) {
+    if (a.ordering != ptx::Ordering::Volatile || b.ordering != ptx::Ordering::Volatile) return false;
+    if (a.writes && b.writes) return a.isUpdate && b.isUpdate;
+    const bool isOneWarp = a.thread->block == b.thread->block && a.thread->warp == b.thread->warp;
+    return a.isShared && !isOneWarp && (a.writes ? b : a).purpose == analysis::Purpose::Data;
+  }
+
+  /// Leaves out the threads' own stores.
+  void addPastButStores(EventSet& set, const EventSet& past) const {
+    for (Id id = 0; id < events_.size(); ++id) {
+      if (past.has(id) && (!events_[id].writes || events_[id].isAsynchronous)) set.add(id);
+    }
+  }
+
+  EventSet wholeOf(uint64_t launch) const {
+    EventSet all;
+    for (Id id = 0; id < events_.size(); ++id) {
+      if (launchOf(*events_[id].thread) == launch) all.add(id);
+    }
+    return all;
+  }
+
+  /// A dependent launch starts at the trigger of the one before it, or at its end if it has none.
+  EventSet startOf(uint64_t launch) const {
+    if (!launches_[launch]->config().earlyStart) return {};
+    return atTrigger_ ? *atTrigger_ : wholeOf(launch - 1);
   }
 
   static void addPast(EventSet& set, const Thread& thread) {
@@ -170,7 +237,10 @@ class ReferenceModel : public emulator::Tool {
     if (event.reads && read && read != std::exchange(thread.lastObserved, read)) {
       for (const Id first : *read) thread.observed.emplace(first, event.address);
     }
-    if (event.acquires() && event.isFence) thread.before.join(thread.awaited);
+    if (event.acquires() && event.isFence) {
+      thread.before.join(thread.awaited[0]);
+      if (event.scope != ptx::Scope::Cta) thread.before.join(thread.awaited[1]);
+    }
     for (const auto& [first, address] : thread.observed | std::views::reverse) {
       if (!event.acquires()) break;
       if ((event.isFence || address == event.address) && !isBefore(first, thread) &&
@@ -200,15 +270,20 @@ class ReferenceModel : public emulator::Tool {
       break;
     }
     event.isAsynchronous ? events_.push_back(event) : append(event);
-    const char* kind = event.isShared ? "shared-race" : "global-race";
     for (uint64_t word = event.address / 4; word * 4 < event.address + event.size; ++word) {
       History& history = histories_[word];
       for (const auto& group : history.alike | std::views::values) {
         const Event& any = events_[group.front()];
-        if (!(any.writes || event.writes) || !overlap(any, event) || reachEachOther(any, event) ||
-            races_.contains(kind))
+        const char* ofLaunch = event.isShared ? "shared-race" : "global-race";
+        const char* kind = launchOf(*any.thread) == launchOf(*event.thread) ? ofLaunch : "stream-race";
+        const bool isStrong = reachEachOther(any, event);
+        if (!(any.writes || event.writes) || !overlap(any, event) || races_.contains(kind) ||
+            (isStrong && event.ordering != ptx::Ordering::Volatile))
           continue;
-        if (!std::ranges::all_of(group, [&](Id other) { return precedes(other, event, history); })) races_.insert(kind);
+        for (const Id other : group) {
+          if ((!isStrong || misuseVolatile(events_[other], event)) && !precedes(other, event, history, isStrong))
+            races_.insert(kind);
+        }
       }
       if (event.writes) history.writes.push_back(id);
       history.alike[{event.writes, event.address, event.size, event.ordering, event.scope, event.thread->block}]
@@ -217,13 +292,29 @@ class ReferenceModel : public emulator::Tool {
   }
 
   uint64_t numberOf(const emulator::BlockView& block) const {
-    return block.cluster.number() * clusterSize_ + block.rank;
+    const auto launch = static_cast<uint64_t>(std::ranges::find(launches_, &block.launch) - launches_.begin());
+    return launch * kBlocksPerLaunch + block.cluster.number() * clusterSize_ + block.rank;
   }
 
   Thread& threadOf(const emulator::BlockView& block, unsigned warp, unsigned lane) {
-    Thread& thread = threads_[numberOf(block) << 10 | warp << 5 | lane];
+    const auto [entry, isNew] = threads_.try_emplace(numberOf(block) << 10 | warp << 5 | lane);
+    Thread& thread = entry->second;
     thread.block = numberOf(block);
+    thread.warp = warp;
+    if (isNew) thread.before = startOf(launchOf(thread));
     return thread;
+  }
+
+  /// What a strong read is for is a matter of the text, and is taken from the detector.
+  analysis::Traits traitsOf(const emulator::Site& site) {
+    const ptx::Function& code = site.routine->code;
+    std::vector<analysis::Traits>& traits = traits_[&code];
+    if (traits.empty()) {
+      for (const ptx::Instruction& each : code.instructions)
+        traits.push_back(analysis::Traits::of({site.routine, &each}));
+      analysis::findPurposesOfStrongReads(code, traits);
+    }
+    return traits[static_cast<size_t>(site.instruction - code.instructions.data())];
   }
 
   /// A number for a `.shared::cluster` address that no other memory of the launch has.
@@ -242,8 +333,14 @@ class ReferenceModel : public emulator::Tool {
     using emulator::AccessKind;
     const bool isShared = made.place == emulator::Place::Shared;
     const size_t queue = queueOf(*made.site);
+    const analysis::Traits traits = traitsOf(*made.site);
+    const std::string& spelling = made.site->mnemonic().spelling;
     for (const unsigned lane : emulator::LanesOf{made.lanes}) {
       Thread& thread = threadOf(warp.block, warp.index, lane);
+      const uint64_t address =
+          isShared ? locate(warp.block, static_cast<uint32_t>(made.address(lane))) : made.address(lane);
+      const bool isUpdate = made.kind != AccessKind::Load && thread.updating.erase(address) != 0 && traits.isInUpdate;
+      if (made.kind == AccessKind::Load && traits.isInUpdate) thread.updating.insert(address);
       if (made.completion == emulator::Completion::None) {
         if (made.kind == AccessKind::Load) thread.uncommitted[kMultiplies].push_back(events_.size());
       } else if (made.completion == emulator::Completion::Mbarrier) {
@@ -261,23 +358,54 @@ class ReferenceModel : public emulator::Tool {
               .isAtomic = made.kind >= AccessKind::Atomic,
               .isAsynchronous = made.completion != emulator::Completion::None,
               .usesAsyncProxy = queue != 0,
-              .address = isShared ? locate(warp.block, static_cast<uint32_t>(made.address(lane))) : made.address(lane),
+              .isNonCoherent = spelling.find(".nc") != std::string::npos || spelling.starts_with("tex."),
+              .isUpdate = isUpdate,
+              .purpose = traits.purpose,
+              .address = address,
               .size = made.size});
     }
   }
 
-  /// A relaxed arrival releases what the thread's fences did.
-  void arrive(Barrier& barrier, const Thread& thread, const emulator::Site& site) {
-    if (site.ordering() >= ptx::Ordering::Release) return addPast(barrier.arrived, thread);
+  /// What an arrival releases in `scope`. A relaxed one, or one of a narrower scope, releases what the fences did.
+  EventSet releasedBy(const Thread& thread, const emulator::Site& site, ptx::Scope scope) const {
+    EventSet released;
+    if (site.ordering() >= ptx::Ordering::Release && site.scope() >= scope) addPast(released, thread);
     for (const Id id : thread.releases) {
-      if (events_[id].isFence) barrier.arrived.join(pasts_.at(id));
+      if (events_[id].isFence && events_[id].scope >= scope) released.join(pasts_.at(id));
     }
+    return released;
+  }
+
+  /// A ruling: between blocks, only the threads' own stores need cluster scope.
+  void arriveAt(uint64_t mbarrier, const Thread& thread, const EventSet& inBlock, const EventSet& inCluster) {
+    if ((mbarrier >> 32 & INT32_MAX) == thread.block) return mbarriers_[mbarrier].arrived.join(inBlock);
+    addPastButStores(mbarriers_[mbarrier].arrived, inBlock);
+    fromOthers_[mbarrier].arrived.join(inCluster);
+  }
+
+  void waitAt(uint64_t mbarrier, Thread& thread, const emulator::Site& site) {
+    const bool acquires = site.ordering() != ptx::Ordering::Relaxed;
+    (acquires ? thread.before : thread.awaited[0]).join(mbarriers_[mbarrier].completed);
+    (acquires && site.scope() != ptx::Scope::Cta ? thread.before : thread.awaited[1])
+        .join(fromOthers_[mbarrier].completed);
+  }
+
+  void controlDependents(Thread& thread, const emulator::Site& site) {
+    const bool isFirst = launchOf(thread) == 0;
+    if (site.mnemonic().has("wait") && !isFirst) thread.before.join(wholeOf(0));
+    if (site.mnemonic().has("wait") || !isFirst) return;
+    EventSet past;
+    addPast(past, thread);
+    if (!atTrigger_) atTrigger_.emplace();
+    addPastButStores(*atTrigger_, past);
+    atTrigger_->join(releasedBy(thread, site, ptx::Scope::Gpu));
   }
 
   void fence(Thread& thread, const emulator::Site& site) {
     const std::string& spelling = site.mnemonic().spelling;
     if (spelling.find(".proxy.async") != std::string::npos) {
-      proxyFences_.push_back(events_.size());
+      const std::vector<ptx::Space>& spaces = site.mnemonic().spaces;
+      proxyFences_.push_back({events_.size(), spaces.empty() ? std::nullopt : std::optional(spaces[0])});
       addPast(pasts_[events_.size()], thread);
       append({&thread, ptx::Ordering::Weak, site.scope(), true});
     } else if (spelling.find(".proxy") == std::string::npos && !site.mnemonic().has("mbarrier_init")) {
@@ -292,21 +420,32 @@ class ReferenceModel : public emulator::Tool {
     switch (event.kind) {
       case Kind::Fence: return fence(thread, *event.site);
       case Kind::BarrierArrive: return addPast(arrivals_[{numberOf(block), event.barrier}], thread);
-      case Kind::ClusterArrive: return arrive(clusterBarriers_[block.cluster.number()], thread, *event.site);
+      case Kind::ClusterArrive:
+        return clusterBarriers_[block.cluster.number()].arrived.join(
+            releasedBy(thread, *event.site, ptx::Scope::Cluster));
       case Kind::ClusterWait: return thread.before.join(clusterBarriers_[block.cluster.number()].completed);
-      case Kind::MbarrierInit: mbarrier() = {}; return;
-      case Kind::MbarrierArrive: return arrive(mbarrier(), thread, *event.site);
-      case Kind::MbarrierRelease: return addPast(mbarrier().arrived, thread);
+      case Kind::MbarrierInit: mbarrier() = fromOthers_[locate(block, event.barrier)] = {}; return;
+      case Kind::MbarrierArrive:
+        return arriveAt(locate(block, event.barrier), thread, releasedBy(thread, *event.site, ptx::Scope::Cta),
+                        releasedBy(thread, *event.site, ptx::Scope::Cluster));
+      case Kind::MbarrierRelease: {
+        EventSet past;
+        addPast(past, thread);
+        return arriveAt(locate(block, event.barrier), thread, past, past);
+      }
       case Kind::MbarrierArriveAsync:
         for (const Id id : thread.copies) mbarrier().arrived.add(id);
         return;
-      case Kind::MbarrierWait:
-        return (event.site->ordering() == ptx::Ordering::Relaxed ? thread.awaited : thread.before)
-            .join(mbarrier().completed);
+      case Kind::MbarrierWait: return waitAt(locate(block, event.barrier), thread, *event.site);
+      case Kind::GridDependency: return controlDependents(thread, *event.site);
+      case Kind::TensorMapAcquire:
+      case Kind::TensorMapRead: return;
       case Kind::AsyncCommit: return groups.push_back(std::exchange(thread.uncommitted[queueOf(*event.site)], {}));
       default:
-        for (; groups.size() > event.barrier; groups.erase(groups.begin())) {
-          for (const Id id : groups.front()) thread.before.add(id);
+        for (size_t n = 0; n + event.barrier < groups.size(); ++n) {
+          for (const Id id : groups[n]) {
+            if (!events_[id].writes || !event.site->mnemonic().has("read")) thread.before.add(id);
+          }
         }
     }
   }
@@ -355,6 +494,10 @@ class ReferenceModel : public emulator::Tool {
                                    : 0;
       });
     } else if (event.kind == Kind::BarrierOpen) {
+      for (const WarpView& warp : block.warps()) {
+        for (const unsigned lane : emulator::LanesOf{event.wholeBlock ? emulator::kAllLanes : 0})
+          threadOf(block, warp.index, lane).updating.clear();
+      }
       meet(block, std::exchange(arrivals_[{numberOf(block), event.barrier}], {}), [&](const WarpView& warp) {
         return event.wholeBlock || emulator::hasLane(event.warps, warp.index) ? emulator::kAllLanes : 0;
       });
@@ -370,8 +513,8 @@ class ReferenceModel : public emulator::Tool {
     } else if (event.kind == Kind::AsyncWait && queueOf(*event.site) == kMultiplies) {
       waitForMultiplies(block, event.warp->index, event.barrier);
     } else if (event.kind == Kind::MbarrierOpen) {
-      Barrier& barrier = mbarriers_[locate(block, event.barrier)];
-      barrier.completed = barrier.arrived;
+      for (Barrier* barrier : {&mbarriers_[locate(block, event.barrier)], &fromOthers_[locate(block, event.barrier)]})
+        barrier->completed = barrier->arrived;
     } else {
       for (const unsigned lane : emulator::LanesOf{event.lanes})
         synchronise(block, event, threadOf(block, event.warp->index, lane));
@@ -398,13 +541,18 @@ class ReferenceModel : public emulator::Tool {
   uint64_t clusterSize_ = 1;
   std::vector<Event> events_;
   std::map<Id, EventSet> pasts_;  ///< Of releases and proxy fences.
-  std::vector<Id> proxyFences_;
+  std::vector<ProxyFence> proxyFences_;
+  std::vector<const emulator::Launch*> launches_;
+  std::optional<EventSet> atTrigger_;
+  std::map<const ptx::Function*, std::vector<analysis::Traits>> traits_;
   std::unordered_map<uint64_t, Thread> threads_;
   std::unordered_map<uint64_t, History> histories_;
   std::map<std::pair<uint64_t, unsigned>, EventSet> arrivals_;  ///< By block and barrier.
   std::map<uint64_t, Barrier> clusterBarriers_;
   std::map<uint64_t, Barrier> mbarriers_;
+  std::map<uint64_t, Barrier> fromOthers_;  ///< By mbarrier: what other blocks released at cluster scope.
   std::set<std::string> races_;
+  bool warnsOfProxy_ = false;
 };
 
 }  // namespace cudaemu::tests

@@ -141,7 +141,7 @@ void rehearse(const Launch& original, const std::shared_ptr<const ptx::Module>& 
 
   std::set<std::string> found;
   for (const analysis::Finding& finding : collector.report().findings) {
-    if (finding.severity == analysis::Severity::Error) found.insert(finding.kind);
+    if (finding.isRace() && finding.severity == analysis::Severity::Error) found.insert(finding.kind);
   }
   fmt::print(stderr, "rehearsal\t{}\t{}\t{}\t{}\n", removed,
              device.fault() == emulator::FaultKind::None ? "ran" : "failed", fmt::join(found, " "),

@@ -18,7 +18,7 @@ TEST_CASE("A search of uses finds what a pass over all of them does") {
   const auto anyPatch = [&] {
     const uint32_t begin = below(Patch::kWords);
     const uint32_t width = 1 + below(below(4) == 0 ? Patch::kWords : 12);
-    return Patch{below(3), kTouches[below(4)], begin, std::min(begin + width, Patch::kWords)};
+    return Patch{below(3), kTouches[below(kTouches.size())], begin, std::min(begin + width, Patch::kWords)};
   };
   Uses uses;
   std::map<uint64_t, Patch> plain;

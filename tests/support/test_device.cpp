@@ -37,11 +37,24 @@ emulator::FaultKind TestDevice::run(std::string_view ptx, const TestLaunch& laun
     const emulator::Extent place = kernel.parameters()[n];
     std::memcpy(&config.parameters[place.begin], &launch.arguments[n], std::min(place.size, 8U));
   }
-  const auto operation = std::make_shared<emulator::Grid>(kernel, std::move(config), emulator::HostStack{});
-  scheduler.submit(operation, {});
-  scheduler.wait(*operation);
-  while (operation.use_count() > 1)
-    std::this_thread::yield();  // The worker lets go last, and the image needs the device.
+  std::vector<emulator::OperationPtr> operations;
+  const auto submit = [&](std::span<const emulator::OperationPtr> predecessors) {
+    auto grid = std::make_shared<emulator::Grid>(kernel, config, emulator::HostStack{});
+    scheduler.submit(grid, predecessors);
+    operations.push_back(std::move(grid));
+  };
+  submit({});
+  if (launch.second == TestLaunch::Second::Unordered) submit({});
+  if (launch.second == TestLaunch::Second::Dependent) {
+    const auto start = std::make_shared<emulator::Operation>();
+    scheduler.submit(start, {});
+    config.earlyStart = {start->note, {{operations[0]->note}}};
+    submit(std::array{operations[0], start});
+  }
+  for (const emulator::OperationPtr& operation : operations) scheduler.wait(*operation);
+  // The worker lets go last, and the image needs the device.
+  while (std::ranges::any_of(operations, [](const auto& operation) { return operation.use_count() > 1; }))
+    std::this_thread::yield();
   const emulator::FaultKind fault = device.fault();
   device.clearFault();
   return fault;

@@ -31,6 +31,21 @@ bool areOfSameThreads(const Record& earlier, const Record& later) {
           (earlier.pattern.lanes == later.pattern.lanes && std::has_single_bit(later.pattern.lanes)));
 }
 
+/// Why two accesses, one of them a write, could race though they are ordered. `Unordered` if they could not.
+///
+/// The end of a bulk copy or a multiplication includes a proxy fence, so only the way into that proxy needs one. A load
+/// of global memory has given its value before a bulk store can follow.
+Race::Cause crossingOf(const Record& earlier, const Record& later) {
+  using enum Race::Cause;
+  if (later.traits.proxy == ptx::Proxy::NonCoherent) return NonCoherent;
+  if (later.traits.proxy == ptx::Proxy::TensorMap) return TensorMap;
+  if (later.traits.proxy == ptx::Proxy::Async && earlier.traits.proxy != ptx::Proxy::Async) {
+    if (earlier.traits.writes) return Proxy;
+    if (earlier.traits.isShared && !earlier.traits.repeats) return ProxyAfterRead;
+  }
+  return earlier.traits.writes && earlier.traits.isAlias != later.traits.isAlias ? Alias : Unordered;
+}
+
 /// The lanes all of whose bytes are among `bytes`.
 Mask lanesWithin(const LanePattern& pattern, LineBytes own, LineBytes bytes) {
   if ((own & ~bytes) == 0) return pattern.lanes;
@@ -43,11 +58,11 @@ Mask lanesWithin(const LanePattern& pattern, LineBytes own, LineBytes bytes) {
 bool isAsStrong(const Record& earlier, const Record& later) {
   if (!later.traits.isStrong) return true;
   return earlier.traits.isStrong && (later.traits.elementSizes & ~earlier.traits.elementSizes) == 0 &&
-         (earlier.traits.scope == kScopes - 1 ||
+         (earlier.traits.scope == kDeviceScope ||
           (earlier.block == later.block && earlier.traits.scope >= later.traits.scope));
 }
 
-bool isStrongEverywhere(const Record& record) { return record.traits.isStrong && record.traits.scope == kScopes - 1; }
+bool isStrongEverywhere(const Record& record) { return record.traits.isStrong && record.traits.scope == kDeviceScope; }
 
 /// Takes in the last read of a long list, or all if the list has just become long.
 void summariseReads(Cell& cell) {
@@ -123,6 +138,7 @@ bool joinsTwin(Cell& cell, Record& store) {
 Record CellChecker::recordOf(const emulator::Access& access, const Stamp& stamp) {
   Record record{{}, stamp.block, stamp.time, stamp.actor, log_.traitsOf(*access.site), access.site->id};
   record.traits.writes = access.kind != emulator::AccessKind::Load;
+  record.traits.isShared = access.place == emulator::Place::Shared;
   if (facts_.hasNarrowAtomics && record.traits.observes &&
       access.size < ptx::bytesOf(access.site->mnemonic().types[0])) {
     record.traits.isWidened = true;
@@ -149,35 +165,84 @@ Mask CellChecker::orderedBefore(const Record& earlier, const Record& later, unsi
 
 /// PTX ISA 8.9.5: a write that a read observed precedes whatever follows that read.
 bool CellChecker::wasObserved(const Cell& cell, const Record& write, unsigned writer, const Record& later,
-                              unsigned lane) const {
+                              unsigned lane, bool needsPoll) const {
   if (!write.traits.isStrong) return false;
   const LineBytes written = write.pattern.bytes(writer);
   return std::any_of(cell.records.rbegin(), cell.records.rend(), [&](const Record& read) {
     if (!read.traits.observes || read.sequence <= write.sequence || !areMorallyStrong(write, read)) return false;
+    if (needsPoll && read.traits.purpose != Purpose::Poll) return false;
     LanePattern ordered = read.pattern;
     ordered.lanes &= orderedBefore(read, later, lane);
     return ordered.lanes != 0 && (ordered.bytes() & written) != 0;
   });
 }
 
+/// Of the earlier access's lanes, those that the proxies let `lanes` of the later one follow (PTX ISA 8.6).
+Mask CellChecker::bridged(const Record& earlier, const Record& later, Mask lanes) const {
+  const auto fencedBy = [&](Past::Layer sort) {
+    return causality_.fencedBefore(sort, earlier.stamp(), later.actor.warp, lanes);
+  };
+  switch (crossingOf(earlier, later)) {
+    case Race::Cause::NonCoherent: return 0;
+    case Race::Cause::TensorMap:
+      return causality_.acquiredForTensorMap(earlier.stamp(), line_.number * kLineBytes + later.begin);
+    case Race::Cause::Proxy:
+    case Race::Cause::ProxyAfterRead: return fencedBy(asyncFenceFor(earlier));
+    case Race::Cause::Alias: return fencedBy(Past::kAliases);
+    default: return emulator::kAllLanes;
+  }
+}
+
+Past::Layer CellChecker::asyncFenceFor(const Record& earlier) const {
+  if (!earlier.traits.isShared) return Past::kAsyncGlobal;
+  const bool isOwn =
+      causality_.scopeBetween(earlier.block, causality_.ownerOf(line_.number * kLineBytes)) == kBlockScope;
+  return isOwn ? Past::kAsyncOwnShared : Past::kAsyncOtherShared;
+}
+
+/// The rulings by which volatile accesses race though they are morally strong. One of the two is a write.
+std::optional<Race::Cause> CellChecker::rulingOnVolatile(const Record& earlier, const Record& later) const {
+  if (!earlier.traits.isVolatile || !later.traits.isVolatile) return std::nullopt;
+  if (earlier.traits.writes && later.traits.writes)
+    return earlier.traits.isInUpdate && later.traits.isInUpdate ? std::optional(Race::Cause::LostUpdate) : std::nullopt;
+  if (!later.traits.isShared) return std::nullopt;
+  if (earlier.block == later.block && earlier.actor == later.actor)
+    return causality_.hasFencedSinceBarrier(later.actor.warp) ? std::nullopt : std::optional(Race::Cause::Lockstep);
+  const Record& read = later.traits.writes ? earlier : later;
+  return read.traits.purpose == Purpose::Data ? std::optional(Race::Cause::PassesData) : std::nullopt;
+}
+
+/// The text shows only that a store's value is computed from some volatile load. This asks whether that read here.
+bool CellChecker::followsOwnRead(const Cell& cell, const Record& store) const {
+  return std::any_of(cell.records.rbegin(), cell.records.rend() - cell.writes, [&](const Record& read) {
+    return read.traits.isInUpdate && read.block == store.block && read.actor == store.actor &&
+           read.time >= causality_.floor() &&
+           std::ranges::any_of(std::views::iota(0U, emulator::kWarpSize), [&](unsigned lane) {
+             return emulator::hasLane(read.pattern.lanes & store.pattern.lanes, lane) &&
+                    read.pattern.offset(lane) == store.pattern.offset(lane);
+           });
+  });
+}
+
+/// `cause` is for lanes that are not ordered.
 void CellChecker::findRace(const Cell& cell, const Record& earlier, Mask suspects, const Record& later,
-                           bool isStrongPair) {
-  const bool needsProxyFence =
-      later.traits.isAsyncProxy && !later.traits.writes && !earlier.traits.isAsyncProxy && earlier.block == later.block;
+                           Race::Cause cause) {
   LanePattern suspect = earlier.pattern;
   suspect.lanes = suspects;
   const LineBytes suspectBytes = suspect.bytes();
+  // A ticket lock passes on by a volatile update, which the next holder has polled for.
+  const bool mayBeObserved = earlier.traits.writes && cause != Race::Cause::Lockstep;
   for (const unsigned lane : LanesOf{later.pattern.lanes}) {
     const LineBytes bytes = later.pattern.bytes(lane);
     if ((bytes & suspectBytes) == 0) continue;
     const Mask ordered = orderedBefore(earlier, later, lane);
-    const Mask safe = needsProxyFence ? ordered & causality_.proxyFenced(earlier.stamp()) : ordered;
-    for (const unsigned other : LanesOf{suspects & ~safe}) {
+    for (const unsigned other : LanesOf{suspects & ~(ordered & bridged(earlier, later, laneBit(lane)))}) {
       if ((earlier.pattern.bytes(other) & bytes) == 0) continue;
-      if (!isStrongPair && earlier.traits.writes && wasObserved(cell, earlier, other, later, lane)) continue;
-      Race::Cause cause = isStrongPair ? Race::Cause::Lockstep : Race::Cause::Unordered;
-      if (emulator::hasLane(ordered, other)) cause = Race::Cause::Proxy;
-      if (report({cause, line_, earlier, later, other, lane})) return;
+      const bool isOrdered = emulator::hasLane(ordered, other);
+      if (!isOrdered && mayBeObserved &&
+          wasObserved(cell, earlier, other, later, lane, cause != Race::Cause::Unordered))
+        continue;
+      if (report({isOrdered ? crossingOf(earlier, later) : cause, line_, earlier, later, other, lane})) return;
     }
   }
 }
@@ -186,26 +251,24 @@ void CellChecker::findRace(const Cell& cell, const Record& earlier, Mask suspect
 /// because whatever would race with them races with the later one too.
 Mask CellChecker::compare(Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes) {
   const bool replaces = later.traits.writes && isAsStrong(earlier, later);
-  // Program order needs no clock. The async proxy lies outside it, and may still need a fence.
-  if (!later.traits.isAsyncProxy && areOfSameThreads(earlier, later)) return replaces ? later.pattern.lanes : 0;
+  const bool mayCross = later.traits.proxy != ptx::Proxy::Generic || earlier.traits.isAlias != later.traits.isAlias;
+  // Program order needs no clock, but another proxy lies outside it.
+  if (!mayCross && areOfSameThreads(earlier, later)) return replaces ? later.pattern.lanes : 0;
   // Equal stores do not race, so an unordered one stays: it has no finding, and this one does not stand for it.
   if (later.traits.repeats && (earlier.traits.writes || earlier.traits.repeats)) {
     return lanesWithin(earlier.pattern, earlier.pattern.bytes(), laterBytes) &
            causality_.orderedBefore(earlier.stamp(), later.actor.warp, later.pattern.lanes);
   }
   const bool isStrongPair = areMorallyStrong(earlier, later);
-  const bool reliesOnLockstep = isStrongPair && line_.allocation == nullptr && earlier.traits.isVolatile &&
-                                later.traits.isVolatile && earlier.traits.writes != later.traits.writes &&
-                                earlier.block == later.block && earlier.actor == later.actor &&
-                                !causality_.hasFencedSinceBarrier(later.actor.warp);
-  if (isStrongPair && !reliesOnLockstep && !(earlier.traits.writes && replaces)) return 0;
+  const std::optional<Race::Cause> cause = isStrongPair ? rulingOnVolatile(earlier, later) : Race::Cause::Unordered;
+  if (!cause && !(earlier.traits.writes && replaces)) return 0;
   const LineBytes earlierBytes = earlier.pattern.bytes();
   if ((earlierBytes & laterBytes) == 0) return 0;
 
   const Mask ordered = causality_.orderedBefore(earlier.stamp(), later.actor.warp, later.pattern.lanes);
-  const Mask suspects = earlier.pattern.lanes & (later.traits.isAsyncProxy ? emulator::kAllLanes : ~ordered);
-  if (suspects != 0 && (!isStrongPair || reliesOnLockstep) && earlier.point != racesWith_)
-    findRace(cell, earlier, suspects, later, isStrongPair);
+  const Mask safe = mayCross ? ordered & bridged(earlier, later, later.pattern.lanes) : ordered;
+  if ((earlier.pattern.lanes & ~safe) != 0 && cause && earlier.point != racesWith_)
+    findRace(cell, earlier, earlier.pattern.lanes & ~safe, later, *cause);
   // What races with a weak write is replaced by it. So it is by a strong one, once it piles up: it has its finding.
   if (earlier.point == racesWith_ && later.traits.writes &&
       (earlier.traits.writes ? cell.writes > kFewWrites : cell.records.size() - cell.writes > kShortList))
@@ -350,8 +413,11 @@ void CellChecker::checkAgainstOthers(Cell& cell, const Line& line, Record record
   const LineBytes bytes = record.pattern.bytes();
   const Mask lanes = record.pattern.lanes;
   const bool collides = record.traits.writes && record.pattern.stride == 0 && !std::has_single_bit(lanes);
-  if (collides && !record.traits.isStrong && !record.traits.repeats)
-    report({Race::Cause::Unordered, line, record, record, firstLane(lanes), lastLane(lanes)});
+  if (record.traits.writes && record.traits.isInUpdate) record.traits.isInUpdate = followsOwnRead(cell, record);
+  if (collides && (record.traits.isInUpdate || (!record.traits.isStrong && !record.traits.repeats))) {
+    report({record.traits.isInUpdate ? Race::Cause::LostUpdate : Race::Cause::Unordered, line, record, record,
+            firstLane(lanes), lastLane(lanes)});
+  }
 
   if (record.traits.writes || !record.traits.repeats) {
     if (cell.hasPiles && !record.traits.repeats) checkPiles(cell, record, bytes);
@@ -392,6 +458,22 @@ void CellChecker::findRaceInWord(const Cell& cell, const Record& later) {
   }
 }
 
+Race::Shortfall CellChecker::shortfallOf(const Race& race) const {
+  using enum Race::Shortfall;
+  const unsigned warp = race.later.actor.warp;
+  const Mask lane = laneBit(race.laterLane);
+  const auto holds = [&](Mask lanes) { return emulator::hasLane(lanes, race.earlierLane); };
+  Stamp stamp = race.earlier.stamp();
+  if (race.cause == Race::Cause::Proxy || race.cause == Race::Cause::ProxyAfterRead) {
+    const auto isFenced = [&](Past::Layer sort) { return holds(causality_.fencedBefore(sort, stamp, warp, lane)); };
+    return isFenced(Past::kAsyncGlobal) || isFenced(Past::kAsyncOwnShared) ? ProxyFenceSpace : None;
+  }
+  if (race.cause != Race::Cause::Unordered) return None;
+  if (stamp.actor.queue == kThreads) return holds(causality_.issuedBefore(stamp, warp, lane)) ? TooWeak : None;
+  stamp.isLoad = true;
+  return holds(causality_.orderedBefore(stamp, warp, lane)) ? WaitsOnlyForReads : None;
+}
+
 bool CellChecker::report(Race race) {
   const auto isKnownInWarp = [&] {
     return std::ranges::any_of(std::views::iota(0U, emulator::kWarpSize), [&](unsigned lane) {
@@ -405,7 +487,8 @@ bool CellChecker::report(Race race) {
     race.isKnownInWarp = race.earlier.block == race.later.block && isKnownInWarp();
     if (log_.explains(*candidate->second, race)) race.known = candidate->second;
   }
-  if (race.known == nullptr && race.cause == Race::Cause::Unordered) racesWith_ = race.earlier.point;
+  if (race.known == nullptr && (race.cause == Race::Cause::Unordered || race.cause == Race::Cause::LostUpdate))
+    racesWith_ = race.earlier.point;
   const RaceLog::Key key = RaceLog::keyOf(race);
   const auto seen = std::ranges::find(sightings_, key, &decltype(sightings_)::value_type::first);
   if (seen != sightings_.end()) {
@@ -413,6 +496,7 @@ bool CellChecker::report(Race race) {
   } else {
     sightings_.emplace_back(key, 1);
     race.isKnownInWarp = isKnownInWarp();
+    race.shortfall = shortfallOf(race);
     log_.add(race);
   }
   return race.known == nullptr;

@@ -46,7 +46,7 @@ class CellChecker {
   /// The record of an access, apart from its pattern.
   Record recordOf(const emulator::Access& access, const Stamp& stamp);
   void check(Cell& cell, const Line& line, const Record& record) {
-    if (!cell.records.empty() || (record.traits.writes && record.pattern.stride == 0))
+    if (!cell.records.empty() || (record.traits.writes && (record.pattern.stride == 0 || record.traits.isInUpdate)))
       return checkAgainstOthers(cell, line, record);
     cell.records.emplace_back(record).bound();
     cell.writes = record.traits.writes ? 1 : 0;
@@ -57,7 +57,12 @@ class CellChecker {
  private:
   void checkAgainstOthers(Cell& cell, const Line& line, Record record);
   Mask compare(Cell& cell, const Record& earlier, const Record& later, LineBytes laterBytes);
-  void findRace(const Cell& cell, const Record& earlier, Mask suspects, const Record& later, bool isStrongPair);
+  void findRace(const Cell& cell, const Record& earlier, Mask suspects, const Record& later, Race::Cause cause);
+  Mask bridged(const Record& earlier, const Record& later, Mask lanes) const;
+  Past::Layer asyncFenceFor(const Record& earlier) const;
+  std::optional<Race::Cause> rulingOnVolatile(const Record& earlier, const Record& later) const;
+  bool followsOwnRead(const Cell& cell, const Record& store) const;
+  Race::Shortfall shortfallOf(const Race& race) const;
   void setAside(Cell& cell, const Record& store, Mask lanes, const Record& later);
   void thinOut(StorePile& pile, const Record& later) const;
   void checkPiles(const Cell& cell, const Record& later, LineBytes laterBytes);
@@ -66,7 +71,8 @@ class CellChecker {
   void insert(Cell& cell, const Record& record);
   bool areMorallyStrong(const Record& a, const Record& b) const;
   Mask orderedBefore(const Record& earlier, const Record& later, unsigned lane) const;
-  bool wasObserved(const Cell& cell, const Record& write, unsigned writer, const Record& later, unsigned lane) const;
+  bool wasObserved(const Cell& cell, const Record& write, unsigned writer, const Record& later, unsigned lane,
+                   bool needsPoll = false) const;
   void findRaceInWord(const Cell& cell, const Record& later);
   /// False for a known race, past which the search must go on.
   bool report(Race race);

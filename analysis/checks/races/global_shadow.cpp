@@ -5,6 +5,7 @@
 #include "analysis/checks/races/race_log.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/memory.h"
+#include "emulator/tool/views.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -126,8 +127,10 @@ Cell* AllocationShadow::addPage(uint64_t number) {
 AllocationShadow& GlobalShadow::of(const Allocation& allocation) {
   const std::scoped_lock lock(mutex_);
   AllocationShadow*& shadow = latest_[&allocation];
-  if (shadow == nullptr || !(shadow->isOf(&allocation) || shadow->renew()))
-    shadow = &shadows_.emplace_back(allocation, !writable_ || std::ranges::count(*writable_, &allocation) != 0, pool_);
+  if (shadow != nullptr && (shadow->isOf(&allocation) || shadow->renew())) return *shadow;
+  const bool mayBeWritten =
+      writable_ ? std::ranges::count(*writable_, &allocation) != 0 : allocation.kind != emulator::MemoryKind::Constant;
+  shadow = &shadows_.emplace_back(allocation, mayBeWritten, pool_);
   return *shadow;
 }
 
@@ -140,6 +143,7 @@ AllocationShadow& GlobalChecker::shadowOf(const Allocation* allocation) {
 
 void GlobalChecker::checkLogged(const Access& load) {
   AllocationShadow& shadow = shadowOf(load.allocation);
+  addToJournal(load, causality_.now(load.warp), Touch::Read);
   if (!shadow.hasCells.load(std::memory_order_relaxed)) {
     if (!shadow.hasSkippedReads.load(std::memory_order_relaxed)) shadow.hasSkippedReads = true;
     if (!options_.keepsFootprint) return;
@@ -175,28 +179,43 @@ void GlobalChecker::lock(AllocationShadow& shadow) {
   for (Cell* cell : locked_) acquire(*cell);
 }
 
-void GlobalChecker::checkAndLock(const Access& access) {
+void GlobalChecker::checkTensorMap(const emulator::Synchronisation& event, const Allocation& memory) {
+  constexpr uint32_t kMapBytes = 128;
+  static constexpr emulator::PerLane<uint32_t> kNoOffsets{};
+  const bool hasMbarrier = event.site->mnemonic().space() != ptx::Space::Global;
+  checkAndLock(
+      {event.site, event.warp->frame().path, &memory, event.address, kNoOffsets.data(), nullptr, event.lanes, kMapBytes,
+       static_cast<uint16_t>(event.warp->index), emulator::Place::Global, emulator::AccessKind::Load,
+       hasMbarrier ? emulator::Completion::Mbarrier : emulator::Completion::BulkGroup, event.barrier},
+      true);
+  unlock();
+}
+
+void GlobalChecker::checkAndLock(const Access& access, bool isOfTensorMap) {
   AllocationShadow& shadow = shadowOf(access.allocation);
   const bool writes = access.kind != emulator::AccessKind::Load;
-  const bool isStrong = log_.traitsOf(*access.site).isStrong;
+  const bool isStrong = log_.traitsOf(*access.site).isStrong && !isOfTensorMap;
+  const Touch touch = touchOf(writes, isStrong, access.site->scope());
   patterns_.clear();
   forEachPattern(access, access.lanes, [&](uint64_t line, const LanePattern& pattern) {
     patterns_.emplace_back(line, pattern);
-    if (options_.keepsFootprint)
-      shadow.footprint.mark(touchOf(writes, isStrong), line, pattern.bytes(), access.site->id);
+    if (options_.keepsFootprint) shadow.footprint.mark(touch, line, pattern.bytes(), access.site->id);
   });
   if (!shadow.hasCells.load(std::memory_order_relaxed)) {
-    if (!writes || !options_.checksRaces) {
-      if (!writes) shadow.hasSkippedReads = true;
-      causality_.access(access);  // It may still order shared memory.
-      return;
-    }
-    shadow.hasCells = true;
+    if (writes && options_.checksRaces) shadow.hasCells = true;
+    if (!writes) shadow.hasSkippedReads = true;
   }
-
-  lock(shadow);
+  const bool hasCells = shadow.hasCells.load(std::memory_order_relaxed);
+  if (hasCells) lock(shadow);
+  // With no cells, it may still order other memory.
   const bool isPlain = !isStrong && access.completion == emulator::Completion::None;
-  Record record = checker_.recordOf(access, isPlain ? causality_.now(access.warp) : causality_.access(access));
+  Stamp stamp = isPlain ? causality_.now(access.warp) : causality_.access(access);
+  stamp.isOfTensorMap = isOfTensorMap;
+  addToJournal(access, stamp, touch);
+  if (!hasCells) return;
+
+  Record record = checker_.recordOf(access, stamp);
+  if (isOfTensorMap) record.traits = Traits{.proxy = ptx::Proxy::TensorMap};
   const auto check = [&](uint64_t line, const Record& part) {
     checker_.check(shadow.cell(line), {line, access.allocation}, part);
   };
@@ -215,6 +234,7 @@ void GlobalChecker::checkAndLock(const Access& access) {
 }
 
 void GlobalChecker::unlock() {
+  causality_.endAccess();
   for (Cell* cell : locked_) release(*cell);
   locked_.clear();
 }

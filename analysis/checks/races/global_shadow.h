@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "analysis/checks/races/cell.h"
-#include "analysis/checks/streams/footprint.h"
+#include "analysis/checks/streams/journal.h"
 
 namespace cudaemu::analysis {
 
@@ -80,6 +80,8 @@ class GlobalChecker {
   struct Options {
     bool checksRaces;
     bool keepsFootprint;
+    const LaunchCausality& launch;
+    Journal::Page* journal;  ///< Null unless the launch is open.
   };
 
   GlobalChecker(GlobalShadow& shadow, Causality& causality, CellChecker& checker, RaceLog& log, Options options)
@@ -88,12 +90,19 @@ class GlobalChecker {
   /// For a weak load, which may be told late.
   void checkLogged(const emulator::Access& load);
   /// For an access about to be made. Its lines stay locked, so that their values and records change together.
-  void checkAndLock(const emulator::Access& access);
+  void checkAndLock(const emulator::Access& access) { checkAndLock(access, false); }
   void unlock();
+  /// For the copy that `event` tells of, which reads its map as a whole.
+  void checkTensorMap(const emulator::Synchronisation& event, const emulator::Allocation& memory);
 
  private:
   AllocationShadow& shadowOf(const emulator::Allocation* allocation);
   void lock(AllocationShadow& shadow);
+  void checkAndLock(const emulator::Access& access, bool isOfTensorMap);
+  void addToJournal(const emulator::Access& access, const Stamp& stamp, Touch touch) {
+    if (options_.journal != nullptr && options_.launch.exposes(*access.allocation))
+      options_.journal->add(access, stamp, touch, causality_);
+  }
 
   GlobalShadow& shadow_;
   Causality& causality_;

@@ -33,7 +33,7 @@ bool mayTouchGlobal(const Instruction& instruction) {
   const ptx::Space space = instruction.mnemonic->space();
   return instruction.hasEffect(ptx::kReads | ptx::kWrites) &&
          ptx::factsOf(instruction.opcode()).family != ptx::Family::Synchronise &&
-         (space == ptx::Space::Global || space == ptx::Space::Generic);
+         (space == ptx::Space::Global || space == ptx::Space::Generic || space == ptx::Space::Const);
 }
 
 }  // namespace
@@ -41,9 +41,15 @@ bool mayTouchGlobal(const Instruction& instruction) {
 PointerOrigins::PointerOrigins(const emulator::Kernel& kernel) {
   std::vector<Origins> loads;
   for (const Routine& routine : kernel.routines()) trace(kernel, routine, loads);
-  for (const Origins& load : loads) {
-    readsInput_.push_back(load.any() && !load[kUnknown] && !written_[kUnknown] && (load & written_).none());
-    if (readsInput_.back()) inputs_ |= load;
+  auto load = loads.begin();
+  for (const Routine& routine : kernel.routines()) {
+    for (const Instruction& instruction : routine.code.instructions) {
+      const bool isConstant = instruction.opcode() == Opcode::Ld && instruction.mnemonic->space() == ptx::Space::Const;
+      readsInput_.push_back(isConstant ||
+                            (load->any() && !(*load)[kUnknown] && !written_[kUnknown] && (*load & written_).none()));
+      if (readsInput_.back()) inputs_ |= *load;
+      ++load;
+    }
   }
 }
 

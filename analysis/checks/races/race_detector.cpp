@@ -4,9 +4,11 @@
 
 #include "analysis/checks/races/backlog.h"
 #include "analysis/checks/races/global_shadow.h"
+#include "analysis/checks/races/lifetimes.h"
 #include "analysis/checks/races/pointer_origins.h"
 #include "analysis/checks/races/race_log.h"
 #include "analysis/checks/races/shared_shadow.h"
+#include "analysis/checks/races/strong_reads.h"
 #include "analysis/checks/streams/stream_race_detector.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/launch.h"
@@ -28,6 +30,7 @@ struct RaceDetector::KernelNotes {
     for (const emulator::Routine& routine : kernel.routines()) {
       for (const ptx::Instruction& instruction : routine.code.instructions)
         traits.push_back(Traits::of({&routine, &instruction}));
+      findPurposesOfStrongReads(routine.code, std::span(traits).last(routine.code.instructions.size()));
     }
   }
 
@@ -44,8 +47,15 @@ struct RaceDetector::KernelNotes {
 
 namespace {
 
+bool isOpen(const emulator::Launch& launch, const KernelFacts& facts) {
+  return facts.hasWideOrdering || facts.launchesDependents || launch.config().earlyStart;
+}
+
 struct ClusterState {
+  ClusterState(const emulator::Launch& launch, LaunchFindings& findings) : lifetimes(launch, findings) {}
+
   ClusterCausality causality;
+  Lifetimes lifetimes;
   std::optional<SharedShadow> shadow;
 };
 
@@ -58,28 +68,31 @@ class LaunchRaces : public emulator::LaunchObserver {
         options(chosen),
         leavesInputs(isSplit),
         log(launch, notes->traits, collector, options.immediate),
-        pool_(pool) {}
+        pool_(pool),
+        lifetimeFindings_(collector, options.immediate) {}
 
   void onStart() override {
     global.emplace(pool_,
                    options.global ? notes->origins.writableBy(launch) : GlobalShadow::Allocations(std::in_place));
     if (options.streams == nullptr) return;
-    options.streams->startLaunch(launch, [this](const emulator::ValueWait& wait) {
+    const auto hasWritten = [this](const emulator::ValueWait& wait) {
       return global->of(wait.allocation).footprint.hasWritten(wait.address, wait.size);
-    });
+    };
+    journal = options.streams->startLaunch(launch, isOpen(launch, notes->facts) ? &causality : nullptr, hasWritten);
   }
 
   std::unique_ptr<emulator::BlockObserver> observeBlocks() override;
 
   void onEnd() override {
     log.flush();
+    lifetimeFindings_.flush();
     if (options.streams == nullptr) return void(takeFootprints());
-    options.streams->addLaunch(launch, notes->facts.releases, [this] { return takeFootprints(); });
+    options.streams->addLaunch(launch, causality, journal, [this] { return takeFootprints(); });
   }
 
   ClusterState& stateOf(const emulator::ClusterView& cluster) {
     const std::scoped_lock lock(mutex_);
-    ClusterState& state = clusters_[&cluster];
+    ClusterState& state = clusters_.try_emplace(&cluster, launch, lifetimeFindings_).first->second;
     const emulator::SharedLayout& layout = launch.kernel().shared();
     const bool hasShared = layout.staticBytes() + launch.config().dynamicSharedBytes != 0 || layout.usesReserved();
     if (options.shared && !state.shadow && hasShared)
@@ -92,7 +105,8 @@ class LaunchRaces : public emulator::LaunchObserver {
   const RaceDetector::Options& options;
   const bool leavesInputs;  ///< Another tool subscribes to them, where they matter.
   RaceLog log;
-  ReleaseChains chains;
+  LaunchCausality causality;
+  std::shared_ptr<Journal> journal;
   std::optional<GlobalShadow> global;
 
  private:
@@ -107,6 +121,7 @@ class LaunchRaces : public emulator::LaunchObserver {
   }
 
   CellPool& pool_;
+  LaunchFindings lifetimeFindings_;
   std::mutex mutex_;
   std::map<const emulator::ClusterView*, ClusterState> clusters_;
 };
@@ -116,29 +131,34 @@ class BlockRaces : public emulator::BlockObserver {
   explicit BlockRaces(LaunchRaces& launch)
       : launch_(launch),
         facts_(launch.notes->facts),
-        causality_(facts_, launch.launch, launch.chains),
+        causality_(facts_, launch.launch, launch.causality),
         checker_(facts_, causality_, launch.log),
         global_(*launch.global, causality_, checker_, launch.log,
-                {launch.options.global, launch.options.streams != nullptr}),
-        barriersEndAll_(!facts_.usesClusters && !facts_.isAsynchronous &&
-                        launch.launch.config().cluster.volume() == 1) {}
+                {launch.options.global, launch.options.streams != nullptr, launch.causality,
+                 launch.journal ? &launch.journal->addPage(launch.causality) : nullptr}),
+        barriersEndAll_(!facts_.usesClusters && !facts_.isAsynchronous && launch.launch.config().cluster.volume() == 1),
+        hasPeers_(launch.launch.config().cluster.volume() > 1) {}
 
   void onStart(const BlockView& block) override {
     if (cluster_ == nullptr) cluster_ = &launch_.stateOf(block.cluster);
-    if (block.rank == 0) cluster_->causality.clear();
-    if (block.rank == 0 && cluster_->shadow) cluster_->shadow->start();
+    if (block.rank == 0) {
+      cluster_->causality.clear();
+      cluster_->lifetimes.start();
+      if (cluster_->shadow) cluster_->shadow->start();
+    }
     causality_.start(block, cluster_->causality);
   }
 
-  void onEnd(const BlockView& /*block*/) override {
+  void onEnd(const BlockView& block) override {
+    // A block of a launch that has failed did not choose when to end.
+    if (hasPeers_ && block.liveWarps() == 0 && !launch_.launch.mustStop()) cluster_->lifetimes.end(causality_);
     causality_.end();
     checker_.flush();
   }
 
   void onAccesses(const BlockView& block, std::span<const Access> log, bool closesInterval) override {
-    for (const Access& access : log) {
-      if (access.place == Place::Global && (isLogged(access) || isInput(access))) global_.checkLogged(access);
-    }
+    checkGlobalLoads(log);
+    loadsChecked_ = 0;
     if (!cluster_->shadow) return;
     const bool mayScreen = barriersEndAll_ && !isIntervalStarted_;
     const bool defers =
@@ -157,7 +177,11 @@ class BlockRaces : public emulator::BlockObserver {
 
   void beforeAccess(const emulator::WarpView& warp, const Access& access) override {
     if (!backlog_.accesses().empty() && access.site->isStrong()) catchUp(warp.block);
-    if (access.place == Place::Global) return global_.checkAndLock(access);
+    if (access.place == Place::Global) {
+      // A load that is not coherent may come before its own thread's store, but not after it.
+      if (facts_.hasNonCoherentLoads) checkGlobalLoads(warp.block.pendingLog());
+      return global_.checkAndLock(access);
+    }
     if (cluster_->shadow) return checkShared(warp.block, access);
     causality_.access(access);
   }
@@ -166,7 +190,11 @@ class BlockRaces : public emulator::BlockObserver {
 
   void onSynchronise(const BlockView& block, const Synchronisation& event) override {
     catchUp(block);
+    if (event.site != nullptr && cluster_->shadow && usesMbarrier(event)) checkMbarrier(block, event);
     causality_.synchronise(event);
+    if (event.kind != Synchronisation::Kind::TensorMapRead) return;
+    if (const emulator::Allocation* memory = launch_.launch.device().machine.memory.holding(event.address))
+      global_.checkTensorMap(event, *memory);
   }
 
  private:
@@ -182,9 +210,45 @@ class BlockRaces : public emulator::BlockObserver {
 
   bool isInput(const Access& access) const { return launch_.leavesInputs && launch_.notes->isWeakInput(*access.site); }
 
+  void checkGlobalLoads(std::span<const Access> log) {
+    for (const Access& access : log.subspan(std::exchange(loadsChecked_, log.size()))) {
+      if (access.place == Place::Global && (isLogged(access) || isInput(access))) global_.checkLogged(access);
+    }
+  }
+
   void checkShared(const BlockView& block, const Access& access) {
     isIntervalStarted_ = true;
-    cluster_->shadow->check(block, access, checker_.recordOf(access, causality_.access(access)), checker_);
+    const Stamp stamp = causality_.access(access);
+    if (hasPeers_) checkOwner(block, access, stamp);
+    cluster_->shadow->check(block, access, checker_.recordOf(access, stamp), checker_);
+  }
+
+  void checkOwner(const BlockView& block, const Access& access, const Stamp& stamp) {
+    const Traits traits = launch_.log.traitsOf(*access.site);
+    const uint64_t address = access.address(emulator::firstLane(access.lanes));
+    if (causality_.ownerOf(address) == stamp.block) {
+      if (traits.purpose == Purpose::Poll) cluster_->lifetimes.poll(stamp.block);
+      return;
+    }
+    const DevicePoint point{access.site, access.path, block.index(),
+                            access.warp * emulator::kWarpSize + emulator::firstLane(access.lanes)};
+    const bool isStrongWrite = access.site->isStrong() && access.kind != emulator::AccessKind::Load;
+    cluster_->lifetimes.reach(causality_, {address, stamp, access.lanes, point, isStrongWrite});
+  }
+
+  static bool usesMbarrier(const Synchronisation& event) {
+    return event.kind >= Synchronisation::Kind::MbarrierInit && event.kind <= Synchronisation::Kind::MbarrierWait &&
+           event.kind != Synchronisation::Kind::MbarrierRelease;  // Its store stands for it.
+  }
+
+  void checkMbarrier(const BlockView& block, const Synchronisation& event) {
+    const unsigned warp = event.warp->index;
+    const DevicePoint point{event.site, event.warp->frame().path, block.index(),
+                            warp * emulator::kWarpSize + emulator::firstLane(event.lanes)};
+    const Lifetimes::Use use{event.barrier, causality_.now(warp), event.lanes, point};
+    if (causality_.ownerOf(event.barrier) != use.stamp.block) cluster_->lifetimes.reach(causality_, use);
+    event.kind == Synchronisation::Kind::MbarrierInit ? cluster_->lifetimes.initialiseMbarrier(causality_, use)
+                                                      : cluster_->lifetimes.useMbarrier(causality_, use);
   }
 
   void checkShared(const BlockView& block, std::span<const Access> accesses) {
@@ -207,7 +271,9 @@ class BlockRaces : public emulator::BlockObserver {
   Backlog backlog_;
   ClusterState* cluster_ = nullptr;
   const bool barriersEndAll_;  ///< No shared access can race with one on the other side of a barrier.
+  const bool hasPeers_;
   bool isIntervalStarted_ = false;
+  size_t loadsChecked_ = 0;  ///< How much of the block's log has been searched for global loads.
   unsigned watcher_ = 0;
 };
 
@@ -225,8 +291,7 @@ bool synchronises(const ptx::Instruction& instruction) {
 
 class RaceDetector::InputWatcher : public emulator::Tool {
  public:
-  InputWatcher(RaceDetector& detector, const std::atomic<bool>& hasConcurrency)
-      : detector_(detector), hasConcurrency_(hasConcurrency) {}
+  explicit InputWatcher(RaceDetector& detector) : detector_(detector) {}
 
   std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override {
     return detector_.leavesInputs_ && !skips(launch) ? std::make_unique<emulator::LaunchObserver>() : nullptr;
@@ -245,9 +310,11 @@ class RaceDetector::InputWatcher : public emulator::Tool {
   bool skips(const emulator::Launch& launch) const {
     StreamRaceDetector* streams = detector_.options_.streams;
     const emulator::LaunchConfig& config = launch.config();
-    if (streams != nullptr && (hasConcurrency_ || config.grid.volume() < kFewestThreads / config.block.volume()))
+    const auto notes = detector_.notesOn(launch.kernel());
+    if (streams != nullptr && (detector_.meetsOtherWork(launch, notes->facts) ||
+                               config.grid.volume() < kFewestThreads / config.block.volume()))
       return false;
-    const PointerOrigins& origins = detector_.notesOn(launch.kernel())->origins;
+    const PointerOrigins& origins = notes->origins;
     const PointerOrigins::Allocations inputs = origins.inputsOf(launch);
     const PointerOrigins::Allocations outputs = origins.writableBy(launch);
     if (!inputs || !outputs || std::ranges::find_first_of(*inputs, *outputs) != inputs->end()) return false;
@@ -256,12 +323,16 @@ class RaceDetector::InputWatcher : public emulator::Tool {
   }
 
   RaceDetector& detector_;
-  const std::atomic<bool>& hasConcurrency_;
 };
 
 std::unique_ptr<emulator::Tool> RaceDetector::splitOffInputs(const std::atomic<bool>& hasConcurrency) {
   leavesInputs_ = !options_.immediate && (options_.global || options_.streams != nullptr);
-  return std::make_unique<InputWatcher>(*this, hasConcurrency);
+  hasConcurrency_ = &hasConcurrency;
+  return std::make_unique<InputWatcher>(*this);
+}
+
+bool RaceDetector::meetsOtherWork(const emulator::Launch& launch, const KernelFacts& facts) const {
+  return hasConcurrency_ == nullptr || *hasConcurrency_ || facts.launchesDependents || launch.config().earlyStart;
 }
 
 RaceDetector::RaceDetector(Collector& collector, Options options)
@@ -277,7 +348,11 @@ std::shared_ptr<const RaceDetector::KernelNotes> RaceDetector::notesOn(const emu
 }
 
 std::unique_ptr<emulator::LaunchObserver> RaceDetector::observe(const emulator::Launch& launch) {
-  return std::make_unique<LaunchRaces>(launch, notesOn(launch.kernel()), collector_, options_, *pool_, leavesInputs_);
+  auto races =
+      std::make_unique<LaunchRaces>(launch, notesOn(launch.kernel()), collector_, options_, *pool_, leavesInputs_);
+  races->causality.meetsOtherWork = meetsOtherWork(launch, races->notes->facts);
+  if (options_.streams != nullptr && isOpen(launch, races->notes->facts)) options_.streams->expectOpenLaunch();
+  return races;
 }
 
 emulator::Subscription RaceDetector::subscribe(const emulator::Kernel& kernel, const emulator::Site& site) {
@@ -293,7 +368,8 @@ emulator::Subscription RaceDetector::subscribe(const emulator::Kernel& kernel, c
   const bool isWeak = !wanted.synchronisation && !site.isStrong() && !options_.immediate;
   const bool isWeakLoad = isWeak && !instruction.hasEffect(ptx::kWrites);
   const bool orders = notes->facts.releases && site.isStrong();
-  if ((space == Space::Global || space == Space::Generic) &&
+  // Only other operations can write constant memory.
+  if ((space == Space::Global || space == Space::Generic || (space == Space::Const && options_.streams != nullptr)) &&
       (options_.global || options_.streams != nullptr || orders) && !(leavesInputs_ && notes->isWeakInput(site)))
     wanted[Place::Global] = isWeakLoad ? Delivery::Logged : Delivery::Immediate;
   if ((space == Space::Shared || space == Space::SharedCluster || space == Space::Generic) &&

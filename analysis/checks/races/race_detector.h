@@ -9,6 +9,7 @@ namespace cudaemu::analysis {
 
 class CellPool;
 class StreamRaceDetector;
+struct KernelFacts;
 
 /// Finds data races within a launch, as chapter 8 of the PTX manual defines them: overlapping accesses, one of them a
 /// write, that are neither ordered by causality nor morally strong.
@@ -37,10 +38,13 @@ class RaceDetector : public emulator::Tool {
   class InputWatcher;
 
   std::shared_ptr<const KernelNotes> notesOn(const emulator::Kernel& kernel);
+  /// Whether any other operation could run beside the launch.
+  bool meetsOtherWork(const emulator::Launch& launch, const KernelFacts& facts) const;
 
   Collector& collector_;
   Options options_;
   bool leavesInputs_ = false;
+  const std::atomic<bool>* hasConcurrency_ = nullptr;  ///< Null if it always may.
   std::unique_ptr<CellPool> pool_;
   std::mutex mutex_;
   std::map<const emulator::Kernel*, std::shared_ptr<const KernelNotes>> notes_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/checks/races/advice.h"
 #include "analysis/common/names.h"
 #include "analysis/findings/text.h"
 #include "analysis/source/memory.h"
@@ -13,55 +14,6 @@ namespace cudaemu::analysis {
 namespace {
 
 constexpr size_t kMostAccessesShown = 6;
-
-struct Advice {
-  std::string note;
-  std::string hint;
-};
-
-Advice adviceOn(const Race& race, std::string_view between) {
-  const Record& earlier = race.earlier;
-  const Record& later = race.later;
-  if (race.cause == Race::Cause::Proxy) {
-    return {"The copy engine reads through another proxy, which need not see an ordinary write.",
-            "put fence.proxy.async after the write, before the barrier that precedes the copy"};
-  }
-  if (race.cause == Race::Cause::Lockstep) {
-    return {fmt::format("Lanes of warp {} pass data through volatile memory, which works only if they run in step. "
-                        "This check is stricter than the memory model.",
-                        later.actor.warp),
-            fmt::format("put __syncwarp() {}", between)};
-  }
-  if (earlier.actor.queue != 0) {
-    return {"The earlier access is asynchronous, and this thread does not know it to be complete.",
-            "wait for it first; if another thread started it, that thread must wait and then reach a barrier"};
-  }
-  if (earlier.traits.isStrong && later.traits.isStrong) {
-    if ((earlier.traits.elementSizes & later.traits.elementSizes) == 0)
-      return {"Both are atomic or volatile, but their sizes differ.", "use one size for all atomic accesses there"};
-    return {"Both are atomic, but the scope of one does not include the other's thread.",
-            "widen the scope: atomicAdd() for atomicAdd_block(), or cuda::thread_scope_device"};
-  }
-  if (race.isKnownInWarp && (earlier.block != later.block || earlier.actor != later.actor)) {
-    return {
-        "Another lane of this warp is ordered after the earlier access, but this one is not. A shuffle or a vote "
-        "orders no memory.",
-        "put __syncwarp() after that lane's acquire or fence"};
-  }
-  if (earlier.block != later.block && race.line.allocation == nullptr)
-    return {"They are in different blocks of a cluster, and no cluster barrier lies between them.",
-            fmt::format("put cluster.sync() {}", between)};
-  if (earlier.block != later.block) {
-    return {"They are in different blocks, and nothing orders them.",
-            "use atomics, or separate launches; with a flag or lock, the thread that sets it needs __threadfence() "
-            "before, and the thread that sees it needs one after"};
-  }
-  if (earlier.actor.warp != later.actor.warp)
-    return {"No barrier lies between them.", fmt::format("put __syncthreads() {}", between)};
-  return {fmt::format("No barrier lies between them. Both are in warp {}, whose lanes need not run in step.",
-                      later.actor.warp),
-          fmt::format("put __syncthreads() or __syncwarp() {}", between)};
-}
 
 uint64_t addressOf(const Race& race) {
   return race.line.number * kLineBytes +
@@ -181,7 +133,8 @@ Finding RaceLog::describe(const Race& race) const {
   }
   addTouches(finding, 0, launch_, race.line, race.later, race.laterLane);
   addTouches(finding, 1, launch_, race.line, race.earlier, race.earlierLane);
-  finding.severity = race.cause == Race::Cause::Lockstep ? Severity::Warning : Severity::Error;
+  if (race.cause == Race::Cause::Lockstep || race.cause == Race::Cause::ProxyAfterRead)
+    finding.severity = Severity::Warning;
   if (race.known != nullptr) {
     finding.knownReason = reasonOf(*race.known);
   } else {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "analysis/checks/streams/journal.h"
 #include "analysis/common/names.h"
 #include "analysis/source/memory.h"
 #include "analysis/source/sites.h"
@@ -23,42 +24,92 @@ std::string streamOf(const OrderedOperation& step) {
   return step.stream == 0 ? "the default stream" : fmt::format("stream {}", step.stream);
 }
 
-void addSites(Finding& finding, const Use& use, uint32_t word) {
+/// Valid while the launch's image is.
+emulator::Site siteAt(const emulator::Kernel& kernel, size_t position) {
+  const emulator::Routine* routine = &kernel.routines().front();
+  for (const emulator::Routine& next : kernel.routines()) {
+    routine = &next;
+    if (position < next.code.instructions.size()) break;
+    position -= next.code.instructions.size();
+  }
+  return {routine, &routine->code.instructions[position]};
+}
+
+std::optional<ptx::Semantics> semanticsAt(const Use& use, uint32_t site) {
+  const auto image = use.step->image.lock();
+  return image ? std::optional(siteAt(*use.step->kernel, site).semantics()) : std::nullopt;
+}
+
+/// Adds the note and the hint for two kernels that try to order their accesses themselves. False if they do not.
+bool explainKernels(Finding& finding, const std::array<const Use*, 2>& uses, const Meeting& meeting) {
+  const auto explain = [&](std::string note, const char* hint) {
+    finding.notes.push_back(std::move(note));
+    finding.hint = hint;
+    return true;
+  };
+  const std::array accesses{semanticsAt(*uses[0], meeting.sites[0]), semanticsAt(*uses[1], meeting.sites[1])};
+  if (!accesses[0] || !accesses[1]) return false;
+  for (size_t n = 0; n < 2; ++n) {
+    if (!uses[n]->journal) continue;
+    const bool isDependent = uses[1 - n]->step->isIn(uses[n]->journal->predecessors);
+    if (accesses[n]->proxy == ptx::Proxy::NonCoherent) {
+      return explain(
+          fmt::format("{}{} reads through the read-only cache, which need not see what is written while it runs. No "
+                      "wait helps.",
+                      nameOf(*uses[n]->step), isDependent ? " may start early. It" : ""),
+          "use an ordinary load for this data: not __ldg(), a texture or a const __restrict__ pointer");
+    }
+    if (isDependent) {
+      return explain(fmt::format("{} may start before {} has ended, and this thread has not waited for it.",
+                                 nameOf(*uses[n]->step), nameOf(*uses[1 - n]->step)),
+                     "call cudaGridDependencySynchronize() before this access");
+    }
+  }
+  const bool crossesDevices = uses[0]->device != uses[1]->device;
+  if (accesses[0]->ordering != ptx::Ordering::Weak && accesses[1]->ordering != ptx::Ordering::Weak) {
+    return explain("Both are atomic, but the scope of one does not include the other kernel.",
+                   crossesDevices ? "use system scope: atomicAdd_system(), or cuda::thread_scope_system"
+                                  : "widen the scope: atomicAdd() for atomicAdd_block(), or cuda::thread_scope_device");
+  }
+  if (!uses[0]->journal || !uses[1]->journal) return false;
+  if (crossesDevices) {
+    return explain("The kernels are on different devices, and no flag or lock of system scope orders these accesses.",
+                   "release and acquire at system scope, with __threadfence_system() or cuda::thread_scope_system, "
+                   "between the two accesses");
+  }
+  return explain("The kernels have fences, but no flag or lock orders these two accesses.",
+                 "make both while holding the lock, or one before the flag is released and one after it is acquired; "
+                 "or order the kernels with an event");
+}
+
+void addSites(Finding& finding, const Use& use, uint32_t site) {
   const OrderedOperation& step = *use.step;
   const char* role = isWrite(use.patch.touch) ? "write" : "read";
   const std::string action = fmt::format("{} {}s it", nameOf(step), role);
   const auto image = step.image.lock();
   if (!image) return finding.sites.push_back(hostSite(role, action, step.caller));
-  size_t position = use.patch.siteAt(word);
-  for (const emulator::Routine& routine : step.kernel->routines()) {
-    if (position < routine.code.instructions.size()) {
-      const emulator::Site site{&routine, &routine.code.instructions[position]};
-      finding.sites.push_back({role, action, deviceStack(*step.kernel, site, nullptr)});
-      break;
-    }
-    position -= routine.code.instructions.size();
-  }
+  finding.sites.push_back({role, action, deviceStack(*step.kernel, siteAt(*step.kernel, site), nullptr)});
   finding.sites.push_back(launchSite(*step.kernel, step.caller));
   if (finding.kernel.empty()) finding.kernel = demangle(step.kernel->name());
 }
 
 }  // namespace
 
-Finding describeRace(const Use& use, const Use& earlier, uint32_t word) {
+Finding describeRace(const Use& use, const Use& earlier, const Meeting& meeting) {
   Finding finding{.kind = "stream-race"};
   finding.message = fmt::format("race between {} in {} and {} in {}", nameOf(*use.step), streamOf(*use.step),
                                 nameOf(*earlier.step), streamOf(*earlier.step));
-  const uint64_t address = use.patch.page * Patch::kBytes + uint64_t{word} * 64 +
-                           static_cast<unsigned>(std::countr_zero(use.patch.bitsAt(word) & earlier.patch.bitsAt(word)));
-  for (const Use* each : {&use, &earlier}) {
+  const uint64_t address = meeting.address;
+  const std::array uses{&use, &earlier};
+  for (size_t n = 0; n < 2; ++n) {
     const size_t site = finding.sites.size();
-    addSites(finding, *each, word);
-    addTouch(finding, site, *use.allocation, address,
-             static_cast<unsigned>(std::countr_one(each->patch.bitsAt(word) >> address % 64)));
+    addSites(finding, *uses[n], meeting.sites[n]);
+    addTouch(finding, site, *use.allocation, address, meeting.sizes[n]);
   }
   addHistory(finding.sites, *use.allocation);
   finding.notes = {fmt::format("Both touch byte {} of {}, and nothing orders them.", address - use.allocation->base,
                                describe(*use.allocation))};
+  if (explainKernels(finding, uses, meeting)) return finding;
   finding.hint = use.step->stream == earlier.step->stream
                      ? kMissingEdge
                      : "record an event after one and make the other's stream wait for it with "
@@ -71,7 +122,7 @@ Finding describeUseOutsideLifetime(const Use& use, const OrderedOperation& edge)
   Finding finding{.kind = frees ? "use-after-free" : "stream-race"};
   finding.message = fmt::format("{} in {} may use memory {} in {}", nameOf(*use.step), streamOf(*use.step),
                                 frees ? "after it is freed" : "before it is allocated", streamOf(edge));
-  addSites(finding, use, use.patch.begin);
+  addSites(finding, use, use.patch.siteAt(use.patch.begin));
   finding.sites.push_back(originSite("allocation", "allocated", use.allocation->made));
   if (frees) finding.sites.push_back(hostSite("free", "freed", edge.caller));
   finding.notes = {frees ? fmt::format("Nothing orders the free of {} after that use.", describe(*use.allocation))
@@ -83,6 +134,13 @@ Finding describeUseOutsideLifetime(const Use& use, const OrderedOperation& edge)
                          : "make the using stream wait for an event recorded after the allocation";
   }
   return finding;
+}
+
+std::string describeDoubt(const Use& use, const Use& earlier) {
+  return fmt::format(
+      "{} and {} use the same {}, and made too many accesses to check whether their flags, locks or waits order them; "
+      "try a smaller input",
+      nameOf(*use.step), nameOf(*earlier.step), describe(*use.allocation));
 }
 
 std::string describeUnwatchedReader(const OrderedOperation& step, const OrderedOperation& reader,

@@ -57,7 +57,7 @@ Patch& Footprint::add(Patch patch) {
 }
 
 bool Footprint::hasWritten(uint64_t address, unsigned size) const {
-  return std::ranges::any_of(std::array{Touch::Write, Touch::StrongWrite}, [&](Touch touch) {
+  return std::ranges::any_of(kWritingTouches, [&](Touch touch) {
     const Patch* patch = patches_[slotOf(address / Patch::kBytes, touch)].load();
     return patch != nullptr && patch->touches(address, size);
   });

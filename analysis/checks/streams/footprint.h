@@ -8,14 +8,19 @@
 
 namespace cudaemu::analysis {
 
-enum class Touch : uint8_t { Read, Write, StrongRead, StrongWrite };
-inline constexpr std::array kTouches{Touch::Read, Touch::Write, Touch::StrongRead, Touch::StrongWrite};
+/// A strong one has device scope, or else system scope. To other operations, any narrower scope is as good as none.
+enum class Touch : uint8_t { Read, Write, StrongRead, StrongWrite, SystemRead, SystemWrite };
+inline constexpr std::array kTouches{Touch::Read,        Touch::Write,      Touch::StrongRead,
+                                     Touch::StrongWrite, Touch::SystemRead, Touch::SystemWrite};
+inline constexpr std::array kWritingTouches{Touch::Write, Touch::StrongWrite, Touch::SystemWrite};
 
-constexpr Touch touchOf(bool writes, bool isStrong) {
-  return static_cast<Touch>((isStrong ? 2 : 0) + (writes ? 1 : 0));
+constexpr Touch touchOf(bool writes, bool isStrong, ptx::Scope scope) {
+  const int strength = !isStrong || scope < ptx::Scope::Gpu ? 0 : scope == ptx::Scope::Gpu ? 1 : 2;
+  return static_cast<Touch>(2 * strength + (writes ? 1 : 0));
 }
-constexpr bool isWrite(Touch touch) { return touch == Touch::Write || touch == Touch::StrongWrite; }
+constexpr bool isWrite(Touch touch) { return static_cast<int>(touch) % 2 != 0; }
 constexpr bool isStrong(Touch touch) { return touch >= Touch::StrongRead; }
+constexpr bool isSystemWide(Touch touch) { return touch >= Touch::SystemRead; }
 
 /// The bytes of one aligned page that an operation touched in one way.
 struct Patch {

@@ -1,9 +1,11 @@
 #include "analysis/checks/streams/stream_race_detector.h"
 
+#include <deque>
 #include <set>
 #include <utility>
 
 #include "analysis/checks/streams/describe.h"
+#include "analysis/checks/streams/journal.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/memory.h"
 #include "emulator/tool/operations.h"
@@ -13,19 +15,18 @@ namespace {
 
 using emulator::Operation;
 
-bool conflicts(Touch a, Touch b) { return (isWrite(a) || isWrite(b)) && !(isStrong(a) && isStrong(b)); }
-
-/// The first word in which both have a byte.
-std::optional<uint32_t> firstSharedWord(const Patch& a, const Patch& b) {
-  for (uint32_t word = std::max(a.begin, b.begin); word < std::min(a.end, b.end); ++word) {
-    if ((a.bitsAt(word) & b.bitsAt(word)) != 0) return word;
-  }
-  return std::nullopt;
+/// Strong accesses race only between devices, and only if the scope of one is narrower than the system.
+bool mayConflict(Touch a, Touch b, bool crossesDevices) {
+  const bool areMorallyStrong = crossesDevices ? isSystemWide(a) && isSystemWide(b) : isStrong(a) && isStrong(b);
+  return (isWrite(a) || isWrite(b)) && !areMorallyStrong;
 }
 
 /// Whether all that would race with `earlier` races with `later` too, given that they are ordered.
-bool standsFor(const Patch& later, const Patch& earlier) {
+bool standsFor(const Use& laterUse, const Use& earlierUse) {
+  const Patch& later = laterUse.patch;
+  const Patch& earlier = earlierUse.patch;
   if (later.touch != earlier.touch && later.touch != Touch::Write) return false;
+  if (isStrong(later.touch) && laterUse.device != earlierUse.device) return false;
   for (uint32_t word = earlier.begin; word < earlier.end; ++word) {
     if ((earlier.bitsAt(word) & ~later.bitsAt(word)) != 0) return false;
   }
@@ -62,6 +63,8 @@ class StreamRaceDetector::History {
     if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
       watch(step, std::bind_front(hasReached, transfer));
     if (operation.kind != Operation::Kind::Launch) return;
+    // What follows it must wait to learn what its threads acquire.
+    if (std::exchange(expectsOpenLaunch, false)) step->isSettled = false;
     if (options_.leavesLaunchesOut) watch(step, [](const emulator::ValueWait& wait) { return !wait.opener; });
     for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) unwatchedReaders_[input] = step;
   }
@@ -71,42 +74,53 @@ class StreamRaceDetector::History {
   void unwatch(const OrderedOperationPtr& step) { unfinished_.erase(step); }
 
   /// A wait for a value follows whatever has written its word, even what has yet to end. A launch that is left out may
-  /// have, and so may a host function.
+  /// have, and so may a host function. Of a launch that released the word, it follows only what that released.
   void open(const emulator::ValueWait& wait) {
     OrderedOperation& step = *stepOf(wait);
     wait.opener ? stepOf(*wait.opener)->addTo(step.clock) : step.clock.join(leftOut_);
+    Signals::Offer offer = signals.offerAt(wait.address, kSystemScope, 0);
+    if (offer.releasers.empty()) offer = signals.offerAt(wait.address, kDeviceScope, wait.allocation.device);
+    step.clock.join(offer.released);
+    const auto follow = [&](const OrderedOperation& writer) {
+      if (std::ranges::count(offer.releasers, writer.link) == 0) writer.addTo(step.clock);
+    };
     for (const auto& [writer, hasWritten] : unfinished_) {
-      if (!step.isIn(writer->clock) && hasWritten(wait)) writer->addTo(step.clock);
+      if (!step.isIn(writer->clock) && hasWritten(wait)) follow(*writer);
     }
-    for (const Touch touch : {Touch::Write, Touch::StrongWrite}) {
+    for (const Touch touch : kWritingTouches) {
       uses_.search(touch, wait.address / 64, wait.address / 64 + 1, [&](const Use& use) {
-        if (use.patch.touches(wait.address, wait.size)) use.step->addTo(step.clock);
+        if (use.patch.touches(wait.address, wait.size)) follow(*use.step);
         return false;
       });
     }
   }
 
-  void add(const OrderedOperationPtr& step, std::vector<Footprint> footprints) {
+  void add(const OrderedOperationPtr& step, std::vector<Footprint> footprints, int device = 0,
+           const std::shared_ptr<Journal>& journal = nullptr) {
     step->settle();
+    hasOtherDevices_ |= device != 0;
     std::vector<Use> uses;
     for (Footprint& footprint : footprints) {
       if (footprint.serial() != footprint.allocation->serial) continue;  // It was freed long ago.
       const uint64_t heapBlock = footprint.allocation->kind == emulator::MemoryKind::Heap ? footprint.serial() : 0;
       const size_t first = uses.size();
       for (Patch& patch : footprint.takePatches())
-        uses.push_back({step, footprint.allocation, std::move(patch), heapBlock});
+        uses.push_back({step, footprint.allocation, std::move(patch), heapBlock, device, journal});
       if (uses.size() != first) requireWithinLifetime(uses[first]);
     }
     for (const Use& use : uses) {
       if (options_.races && isWrite(use.patch.touch)) requireOrderWithReader(*step, *use.allocation);
     }
+    // A pair of operations gets one finding, and its data says more than its flag.
     Rivals rivals;
-    for (const Use& use : uses) {
-      if (step->releases && isStrong(use.patch.touch)) findPartners(use, rivals);
+    for (const bool areStrong : {false, true}) {
+      for (const Use& use : uses) {
+        if (isStrong(use.patch.touch) == areStrong) compare(use, rivals);
+      }
     }
-    for (const Use& use : uses) compare(use, rivals);
     if (options_.observer != nullptr) options_.observer->onUses(step, uses);
     for (Use& use : uses) uses_.add(std::move(use));
+    if (journal) keep(journal);
   }
 
   /// An allocation or a free must come after all uses of the memory so far.
@@ -145,6 +159,8 @@ class StreamRaceDetector::History {
   }
 
   std::vector<const emulator::Allocation*> expectedInputs;
+  bool expectsOpenLaunch = false;
+  Signals signals;
 
  private:
   /// The operations that one has been compared with.
@@ -192,40 +208,45 @@ class StreamRaceDetector::History {
       if (edges_.at(allocation)->kind == Operation::Kind::Free) edges_.erase(allocation);
     }
     uses_.thinOut(order_.past());
+    signals.forget(order_.past());
+  }
+
+  /// A journal lives as long as any of its launch's uses, unless later ones need the room.
+  void keep(const std::shared_ptr<Journal>& journal) {
+    journalEntries_ += journals_.emplace_back(journal, journal->size()).second;
+    while (!journals_.empty() && (journals_.front().first.expired() || journalEntries_ > 4 * Journal::kMostEntries)) {
+      if (const auto oldest = journals_.front().first.lock()) oldest->discard();
+      journalEntries_ -= journals_.front().second;
+      journals_.pop_front();
+    }
   }
 
   void compare(const Use& use, Rivals& rivals) {
     const auto isReplaced = [&](const Use& earlier) {
-      return earlier.step->isIn(use.step->clock) && standsFor(use.patch, earlier.patch);
+      return earlier.step->isIn(use.step->clock) && standsFor(use, earlier);
     };
     if (use.patch.touch != Touch::Write) uses_.searchRepeats(use, isReplaced);
     for (const Touch touch : kTouches) {
-      if (!conflicts(touch, use.patch.touch)) continue;
+      if (!mayConflict(touch, use.patch.touch, hasOtherDevices_)) continue;
       uses_.search(touch, use.patch.beginWord(), use.patch.endWord(), [&](const Use& earlier) {
         if (earlier.heapBlock != use.heapBlock) return false;
-        if (earlier.step->isIn(use.step->clock)) return standsFor(use.patch, earlier.patch);
-        if (use.step->isIn(earlier.step->clock)) return false;  // It ended a wait for a value, and ran on.
-        if (!options_.races || rivals.settled.contains(earlier.step.get())) return false;
-        const std::optional<uint32_t> word = firstSharedWord(use.patch, earlier.patch);
-        if (!word) return false;
+        // A launch that has ended a wait for a value may end after what follows the wait.
+        if (precedes(earlier, use) || precedes(use, earlier) || !options_.races ||
+            rivals.settled.contains(earlier.step.get()) ||
+            !mayConflict(touch, use.patch.touch, earlier.device != use.device))
+          return isReplaced(earlier);
+        const std::optional<Meeting> meeting = findMeeting(use, earlier);
+        if (!meeting) return isReplaced(earlier);
+        if (meeting->isDoubtful) {
+          collector_.addIncomplete(describeDoubt(use, earlier));
+          return false;
+        }
         // A thousand streams that race make one finding, and should not cost a million comparisons.
         if (++rivals.byOrigin[{earlier.step->kernel, earlier.step->caller.returnAddresses}] > kMostAlike)
-          return standsFor(use.patch, earlier.patch);
+          return standsFor(use, earlier);
         rivals.settled.insert(earlier.step.get());
-        collector_.add(describeRace(use, earlier, *word));
+        collector_.add(describeRace(use, earlier, *meeting));
         earlyUses_[use.allocation].reset();
-        return false;
-      });
-    }
-  }
-
-  /// Kernels that signal to each other may order the rest by fences, which footprints do not show.
-  void findPartners(const Use& use, Rivals& rivals) {
-    for (const Touch touch : {Touch::StrongRead, Touch::StrongWrite}) {
-      if (!isWrite(touch) && !isWrite(use.patch.touch)) continue;
-      uses_.search(touch, use.patch.beginWord(), use.patch.endWord(), [&](const Use& earlier) {
-        if (earlier.step->releases && firstSharedWord(use.patch, earlier.patch))
-          rivals.settled.insert(earlier.step.get());
         return false;
       });
     }
@@ -236,7 +257,10 @@ class StreamRaceDetector::History {
   Options options_;
   uint64_t pending_ = 0;
   bool hasLearnt_ = false;
+  bool hasOtherDevices_ = false;
   Uses uses_;
+  std::deque<std::pair<std::weak_ptr<Journal>, size_t>> journals_;  ///< Oldest first, with their sizes.
+  size_t journalEntries_ = 0;
   std::map<const emulator::Allocation*, OrderedOperationPtr>
       unwatchedReaders_;  ///< The latest; each follows those before it.
   std::map<const emulator::Allocation*, OrderedOperationPtr>
@@ -253,18 +277,30 @@ StreamRaceDetector::StreamRaceDetector(Collector& collector, OperationOrder& ord
 
 StreamRaceDetector::~StreamRaceDetector() = default;
 
-void StreamRaceDetector::startLaunch(const emulator::Launch& launch, WriteProbe hasWritten) {
+Signals& StreamRaceDetector::signals() { return history_->signals; }
+
+std::shared_ptr<Journal> StreamRaceDetector::startLaunch(const emulator::Launch& launch, LaunchCausality* causality,
+                                                         WriteProbe hasWritten) {
   const std::scoped_lock lock(mutex_);
   history_->watch(stepOf(launch), std::move(hasWritten));
+  if (causality == nullptr) return nullptr;
+  causality->open(launch, history_->signals);
+  return std::make_shared<Journal>(*causality);
 }
 
-void StreamRaceDetector::addLaunch(const emulator::Launch& launch, bool releases,
+void StreamRaceDetector::addLaunch(const emulator::Launch& launch, const LaunchCausality& causality,
+                                   const std::shared_ptr<Journal>& journal,
                                    const std::function<std::vector<Footprint>()>& takeFootprints) {
   const std::scoped_lock lock(mutex_);
   const OrderedOperationPtr step = stepOf(launch);
-  step->releases = releases;
+  if (causality.isOpen()) causality.close(*step);
   history_->unwatch(step);
-  history_->add(step, takeFootprints());
+  history_->add(step, takeFootprints(), launch.device().ordinal, journal);
+}
+
+void StreamRaceDetector::expectOpenLaunch() {
+  const std::scoped_lock lock(mutex_);
+  history_->expectsOpenLaunch = true;
 }
 
 void StreamRaceDetector::expectUnwatchedReads(std::vector<const emulator::Allocation*> inputs) {

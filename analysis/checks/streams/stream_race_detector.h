@@ -1,13 +1,14 @@
 #pragma once
 
 #include "analysis/findings/collector.h"
-#include "analysis/ordering/operation_order.h"
+#include "analysis/ordering/launch_causality.h"
 #include "emulator/tool/operations.h"
 #include "emulator/tool/tool.h"
 
 namespace cudaemu::analysis {
 
 class Footprint;
+class Journal;
 struct Use;
 
 /// Another check that needs to know what operations touch.
@@ -37,13 +38,19 @@ class StreamRaceDetector : public emulator::Tool {
   /// Whether an operation that has not ended has written the awaited word.
   using WriteProbe = std::function<bool(const emulator::ValueWait&)>;
 
-  /// Any thread may call `hasWritten`, until the launch's footprints are taken.
-  void startLaunch(const emulator::Launch& launch, WriteProbe hasWritten);
-  /// Call it before the launch completes. `releases` says whether it can order its accesses with another kernel's.
-  void addLaunch(const emulator::Launch& launch, bool releases,
-                 const std::function<std::vector<Footprint>()>& takeFootprints);
+  /// The launch that is submitted next is open. See `LaunchCausality`.
+  void expectOpenLaunch();
   /// The launch that is submitted next may read any of `inputs`, and will not say which bytes.
   void expectUnwatchedReads(std::vector<const emulator::Allocation*> inputs);
+  /// Any thread may call `hasWritten`, until the launch's footprints are taken. For an open launch, it readies
+  /// `causality` and gives a journal.
+  std::shared_ptr<Journal> startLaunch(const emulator::Launch& launch, LaunchCausality* causality,
+                                       WriteProbe hasWritten);
+  /// Call it before the launch completes.
+  void addLaunch(const emulator::Launch& launch, const LaunchCausality& causality,
+                 const std::shared_ptr<Journal>& journal,
+                 const std::function<std::vector<Footprint>()>& takeFootprints);
+  Signals& signals();
 
   void onSubmit(emulator::Operation& operation,
                 std::span<const std::shared_ptr<emulator::Operation>> predecessors) override;

@@ -7,11 +7,15 @@
 
 namespace cudaemu::analysis {
 
+class Journal;
+
 struct Use {
   OrderedOperationPtr step;
   const emulator::Allocation* allocation;
   Patch patch;
   uint64_t heapBlock = 0;  ///< Its serial number, as the device heap hands addresses on without ordering their users.
+  int device = 0;
+  std::shared_ptr<Journal> journal{};  ///< Null unless the operation is an open launch.
 };
 
 /// The uses that later ones may race with. A search costs what it finds, however many there are.

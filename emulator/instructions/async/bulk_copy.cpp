@@ -56,12 +56,15 @@ class Transfer {
 
   template <class Move>
   bool access(AccessKind kind, Space space, uint64_t address, uint32_t size, uint32_t alignment, Move move) const {
-    const uint64_t signal =
-        delivery_.multicast && space == Space::Global ? inBlock(signal_, firstLane(ranks_)) : signal_;
     const ScatteredAccess access{{&site_, kind, space, size, alignment},
                                  delivery_.mbarrier ? Completion::Mbarrier : Completion::BulkGroup,
-                                 static_cast<uint32_t>(signal)};
+                                 static_cast<uint32_t>(space == Space::Global ? signalOfSource() : signal_)};
     return size == 0 || access.make(warp_, lane_, address, move);
+  }
+
+  void announceMap(uint64_t address) const {
+    announce(warp_, site_, Synchronisation::Kind::TensorMapRead, laneBit(lane_),
+             static_cast<uint32_t>(signalOfSource()), address);
   }
 
   bool read(Space space, uint64_t address, std::span<std::byte> data, uint32_t alignment) const {
@@ -126,6 +129,12 @@ class Transfer {
  private:
   static uint64_t inBlock(uint64_t address, unsigned rank) {
     return kSharedWindow + sharedAddressIn(rank, static_cast<uint32_t>(address));
+  }
+
+  /// Each of a multicast's mbarriers shows that its source has been read. The issuer can wait only on its own.
+  uint64_t signalOfSource() const {
+    if (ranks_ == 0) return signal_;
+    return inBlock(signal_, hasLane(ranks_, warp_.block.rank) ? warp_.block.rank : firstLane(ranks_));
   }
 
   const Site& site_;
@@ -290,6 +299,7 @@ struct TensorCopy {
           FaultKind::Unsupported,
           "an interleaved tensor with im2col, or with a swizzle wider than its slices, is not modelled");
 
+    transfer.announceMap(address);
     TensorMap::Coordinates at{};
     TensorMap::Coordinates shift{};
     for (size_t n = 0; n < corner.size(); ++n) at[n] = static_cast<int32_t>(wordIn(warp, corner[n], lane));

@@ -251,7 +251,7 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
 }
 
 cudaError_t cudaStreamUpdateCaptureDependencies_v2(cudaStream_t stream, cudaGraphNode_t* dependencies,
-                                                   const cudaGraphEdgeData* /*data*/, size_t count, unsigned flags) {
+                                                   const cudaGraphEdgeData* data, size_t count, unsigned flags) {
   return call([&] {
     const auto queue = Stream::of(stream);
     require(queue->capture != nullptr, cudaErrorIllegalState);
@@ -260,7 +260,11 @@ cudaError_t cudaStreamUpdateCaptureDependencies_v2(cudaStream_t stream, cudaGrap
     const NodeHandles nodes(given.begin(), given.end());
     queue->capture->graph->nodesOf(nodes);
     if (flags == cudaStreamSetCaptureDependencies) queue->capturedNodes.clear();
-    queue->capture->join(*queue, nodes);
+    EarlyEdges earlyEdges;
+    for (size_t n = 0; data != nullptr && n < count; ++n) {
+      if (data[n].from_port != cudaGraphKernelNodePortDefault) earlyEdges[nodes[n]] = data[n];
+    }
+    queue->capture->join(*queue, nodes, earlyEdges);
   });
 }
 
