@@ -46,6 +46,7 @@ Allocation& AddressSpace::record(AllocationRequest request, uint64_t base, std::
   allocation.isFreed = allocation.isSparse = false;
   allocation.unwritten = 0;
   allocation.written.reset();
+  allocation.firstMappings.clear();
   allocation.pitch = allocation.rowBytes = 0;
   allocation.device = request.device;
   allocation.flags = request.flags;

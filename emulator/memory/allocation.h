@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "emulator/host/host_stack.h"
 #include "emulator/memory/written_bytes.h"
@@ -30,6 +31,16 @@ struct Origin {
   uint32_t line = 0;
 };
 
+/// The unit in which virtual memory is mapped.
+inline constexpr uint64_t kVirtualPageBytes = 2 << 20;
+
+struct Allocation;
+
+struct Mapping {
+  const Allocation* allocation;
+  uint64_t address;
+};
+
 /// The record outlives the memory, so that a stale pointer can be explained.
 struct Allocation {
   uint64_t base = 0;
@@ -48,6 +59,8 @@ struct Allocation {
   int device = 0;
   unsigned flags = 0;  ///< The caller's, kept for it.
   std::string name;    ///< A variable's mangled name.
+  /// If any of its pages of virtual memory has another mapping too: for each page, the mapping with the lowest address.
+  std::vector<Mapping> firstMappings;
   Origin made;
   Origin freed;
 

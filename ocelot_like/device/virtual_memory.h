@@ -15,7 +15,7 @@
 // The bits that say which bytes are written follow the bytes, in both, and so all mappings share them too.
 namespace cudaemu::device {
 
-inline constexpr uint64_t kVirtualPageBytes = 2 << 20;
+using emulator::kVirtualPageBytes;
 
 constexpr uint64_t bytesOfBitsFor(uint64_t bytes) { return bytes / 8; }
 
@@ -43,11 +43,13 @@ struct PhysicalMemory : Object {
   const CUmemAllocationProp properties;
   void* const pages;
   unsigned references = 0;
+  unsigned timesMapped = 0;
 };
 
 struct VirtualPage {
   std::shared_ptr<PhysicalMemory> physical;
   std::map<int, CUmemAccess_flags> access;  ///< By device; none is `PROT_NONE`.
+  uint64_t number = 0;                      ///< Within the physical memory.
 };
 
 struct Reservation {

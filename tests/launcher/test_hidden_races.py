@@ -34,6 +34,7 @@ WITHIN_LAUNCH = {
     "ticketLock": ("global-race", "an update can be lost"),
     "volatileReductionOfTwoWarps": ("shared-race", "pass data between warps"),
     "valueThatIsItsOwnFlag": ("shared-race", "pass data between warps"),
+    "ringWithoutAliasFence": ("global-race", "fence.proxy.alias"),
 }
 BETWEEN_LAUNCHES = {
     "triggerWithoutFence": "has not waited for it",
@@ -51,6 +52,7 @@ BETWEEN_LAUNCHES = {
     "streamWaitsForEarlyFlag": "nothing orders them",
     "atomicsOfTwoDevices": "use system scope",
     "constantSlotRefilled": "byte 252 of the 512-byte __constant__ variable",
+    "fillWrapsRoundRing": "Both touch byte 0 ",
 }
 SCENARIOS = [("within_launch.cu", name, *rest) for name, rest in WITHIN_LAUNCH.items()] + [
     ("between_launches.cu", name, "stream-race", words) for name, words in BETWEEN_LAUNCHES.items()

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "analysis/checks/races/race_log.h"
+#include "analysis/shadow/mappings.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/memory.h"
 #include "emulator/tool/views.h"
@@ -142,6 +143,11 @@ AllocationShadow& GlobalChecker::shadowOf(const Allocation* allocation) {
 }
 
 void GlobalChecker::checkLogged(const Access& load) {
+  if (load.allocation->firstMappings.empty()) return checkLoad(load, false);
+  forEachFirstMapping(load, [&](const Access& part, bool isAlias) { checkLoad(part, isAlias); });
+}
+
+void GlobalChecker::checkLoad(const Access& load, bool isAlias) {
   AllocationShadow& shadow = shadowOf(load.allocation);
   addToJournal(load, causality_.now(load.warp), Touch::Read);
   if (!shadow.hasCells.load(std::memory_order_relaxed)) {
@@ -159,6 +165,7 @@ void GlobalChecker::checkLogged(const Access& load) {
     });
   }
   Record record = checker_.recordOf(load, causality_.now(load.warp));
+  record.traits.isAlias = isAlias;
   forEachPattern(load, load.lanes, [&](uint64_t line, const LanePattern& pattern) {
     if (options_.keepsFootprint) shadow.footprint.mark(Touch::Read, line, pattern.bytes(), load.site->id);
     Cell& cell = shadow.cell(line);
@@ -192,6 +199,14 @@ void GlobalChecker::checkTensorMap(const emulator::Synchronisation& event, const
 }
 
 void GlobalChecker::checkAndLock(const Access& access, bool isOfTensorMap) {
+  if (access.allocation->firstMappings.empty()) return checkAccess(access, isOfTensorMap, false);
+  forEachFirstMapping(access, [&](const Access& part, bool isAlias) {
+    unlock();
+    checkAccess(part, isOfTensorMap, isAlias);
+  });
+}
+
+void GlobalChecker::checkAccess(const Access& access, bool isOfTensorMap, bool isAlias) {
   AllocationShadow& shadow = shadowOf(access.allocation);
   const bool writes = access.kind != emulator::AccessKind::Load;
   const bool isStrong = log_.traitsOf(*access.site).isStrong && !isOfTensorMap;
@@ -216,6 +231,7 @@ void GlobalChecker::checkAndLock(const Access& access, bool isOfTensorMap) {
 
   Record record = checker_.recordOf(access, stamp);
   if (isOfTensorMap) record.traits = Traits{.proxy = ptx::Proxy::TensorMap};
+  record.traits.isAlias = isAlias;
   const auto check = [&](uint64_t line, const Record& part) {
     checker_.check(shadow.cell(line), {line, access.allocation}, part);
   };

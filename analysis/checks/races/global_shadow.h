@@ -90,7 +90,7 @@ class GlobalChecker {
   /// For a weak load, which may be told late.
   void checkLogged(const emulator::Access& load);
   /// For an access about to be made. Its lines stay locked, so that their values and records change together.
-  void checkAndLock(const emulator::Access& access) { checkAndLock(access, false); }
+  void checkAndLock(const emulator::Access& access, bool isOfTensorMap = false);
   void unlock();
   /// For the copy that `event` tells of, which reads its map as a whole.
   void checkTensorMap(const emulator::Synchronisation& event, const emulator::Allocation& memory);
@@ -98,7 +98,9 @@ class GlobalChecker {
  private:
   AllocationShadow& shadowOf(const emulator::Allocation* allocation);
   void lock(AllocationShadow& shadow);
-  void checkAndLock(const emulator::Access& access, bool isOfTensorMap);
+  // These take accesses through a first mapping.
+  void checkLoad(const emulator::Access& load, bool isAlias);
+  void checkAccess(const emulator::Access& access, bool isOfTensorMap, bool isAlias);
   void addToJournal(const emulator::Access& access, const Stamp& stamp, Touch touch) {
     if (options_.journal != nullptr && options_.launch.exposes(*access.allocation))
       options_.journal->add(access, stamp, touch, causality_);

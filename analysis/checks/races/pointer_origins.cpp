@@ -124,6 +124,7 @@ PointerOrigins::Allocations PointerOrigins::resolve(const Origins& chosen, const
       std::memcpy(&address, &parameters[value], sizeof address);
     const emulator::Allocation* allocation = launch.device().machine.memory.near(address);
     if (allocation == nullptr && address + kLargestIndex > 2 * kLargestIndex) return std::nullopt;
+    if (allocation != nullptr && !allocation->firstMappings.empty()) return std::nullopt;
     if (allocation != nullptr) allocations.push_back(allocation);
   }
   return allocations;

@@ -10,6 +10,7 @@
 #include "analysis/checks/races/shared_shadow.h"
 #include "analysis/checks/races/strong_reads.h"
 #include "analysis/checks/streams/stream_race_detector.h"
+#include "analysis/shadow/mappings.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/views.h"
@@ -76,7 +77,8 @@ class LaunchRaces : public emulator::LaunchObserver {
                    options.global ? notes->origins.writableBy(launch) : GlobalShadow::Allocations(std::in_place));
     if (options.streams == nullptr) return;
     const auto hasWritten = [this](const emulator::ValueWait& wait) {
-      return global->of(wait.allocation).footprint.hasWritten(wait.address, wait.size);
+      const auto [allocation, address] = firstMappingOf(wait.allocation, wait.address);
+      return global->of(*allocation).footprint.hasWritten(address, wait.size);
     };
     journal = options.streams->startLaunch(launch, isOpen(launch, notes->facts) ? &causality : nullptr, hasWritten);
   }

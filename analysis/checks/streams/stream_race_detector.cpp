@@ -6,6 +6,7 @@
 
 #include "analysis/checks/streams/describe.h"
 #include "analysis/checks/streams/journal.h"
+#include "analysis/shadow/mappings.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/memory.h"
 #include "emulator/tool/operations.h"
@@ -35,12 +36,17 @@ bool standsFor(const Use& laterUse, const Use& earlierUse) {
 
 void addSide(std::vector<Footprint>& footprints, const emulator::Strided& side, const emulator::Box& box, Touch touch) {
   if (side.allocation == nullptr || box.volume() == 0) return;
-  Footprint& footprint = footprints.emplace_back(*side.allocation);
-  const auto addressOf = [&](const std::byte* bytes) {
-    return side.allocation->base + static_cast<uint64_t>(bytes - side.allocation->bytes);
+  const size_t first = footprints.size();
+  const auto mark = [&](const std::byte* bytes, uint64_t size) {
+    const uint64_t address = side.allocation->base + static_cast<uint64_t>(bytes - side.allocation->bytes);
+    forEachFirstMapping(*side.allocation, address, size, [&](emulator::Mapping at, uint64_t /*offset*/, uint64_t part) {
+      if (footprints.size() == first || footprints.back().allocation != at.allocation)
+        footprints.emplace_back(*at.allocation);
+      footprints.back().markRange(touch, at.address, part);
+    });
   };
-  if (side.span(box) == box.volume()) return footprint.markRange(touch, addressOf(side.bytes), box.volume());
-  for (uint64_t row = 0; row < box.rows(); ++row) footprint.markRange(touch, addressOf(side.row(box, row)), box.width);
+  if (side.span(box) == box.volume()) return mark(side.bytes, box.volume());
+  for (uint64_t row = 0; row < box.rows(); ++row) mark(side.row(box, row), box.width);
 }
 
 bool hasReached(const emulator::Transfer* transfer, const emulator::ValueWait& wait) {
@@ -78,8 +84,9 @@ class StreamRaceDetector::History {
   void open(const emulator::ValueWait& wait) {
     OrderedOperation& step = *stepOf(wait);
     wait.opener ? stepOf(*wait.opener)->addTo(step.clock) : step.clock.join(leftOut_);
-    Signals::Offer offer = signals.offerAt(wait.address, kSystemScope, 0);
-    if (offer.releasers.empty()) offer = signals.offerAt(wait.address, kDeviceScope, wait.allocation.device);
+    const uint64_t address = firstMappingOf(wait.allocation, wait.address).address;
+    Signals::Offer offer = signals.offerAt(address, kSystemScope, 0);
+    if (offer.releasers.empty()) offer = signals.offerAt(address, kDeviceScope, wait.allocation.device);
     step.clock.join(offer.released);
     const auto follow = [&](const OrderedOperation& writer) {
       if (std::ranges::count(offer.releasers, writer.link) == 0) writer.addTo(step.clock);
@@ -88,8 +95,8 @@ class StreamRaceDetector::History {
       if (!step.isIn(writer->clock) && hasWritten(wait)) follow(*writer);
     }
     for (const Touch touch : kWritingTouches) {
-      uses_.search(touch, wait.address / 64, wait.address / 64 + 1, [&](const Use& use) {
-        if (use.patch.touches(wait.address, wait.size)) follow(*use.step);
+      uses_.search(touch, address / 64, address / 64 + 1, [&](const Use& use) {
+        if (use.patch.touches(address, wait.size)) follow(*use.step);
         return false;
       });
     }

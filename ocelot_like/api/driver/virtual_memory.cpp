@@ -125,7 +125,8 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
             std::ranges::none_of(reservation.pagesAt(ptr, size), isMapped));
     mapAgain(physical->pages, size, reservation.mirrorOf(ptr));
     mapAgain(physical->bits(), bytesOfBitsFor(size), reservation.bitsOf(ptr));
-    std::ranges::fill(reservation.pagesAt(ptr, size), VirtualPage{physical, {}});
+    ++physical->timesMapped;
+    for (uint64_t number = 0; VirtualPage & page : reservation.pagesAt(ptr, size)) page = {physical, {}, number++};
   });
 }
 

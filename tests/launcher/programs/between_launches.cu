@@ -236,11 +236,18 @@ void constantSlotRefilled() {
   cudaMemcpyToSymbolAsync(scales, source, sizeof scales[0], Bug ? 252 : 256, cudaMemcpyDeviceToDevice, two);
 }
 
+template <bool Bug>
+void fillWrapsRoundRing() {
+  int *words = ring(), *out = zeros();
+  cudaMemsetAsync(words + kRingWords - 64, 1, Bug ? 260 : 256, newStream());
+  launch(steps<Read, Write>, newStream(), words, out);
+}
+
 int main(int argc, char** argv) {
   return runPair(
       argc, argv,
       {PAIR(triggerWithoutFence), PAIR(onlyIfItTriggers), PAIR(readOnlyLoadAfterWait), PAIR(overwritesInputBeforeWait),
        PAIR(reachesTwoKernelsBack), PAIR(waitInOneThread), PAIR(capturedDependentLaunch), PAIR(launchCompletionEdge),
        PAIR(programmaticEvent), PAIR(waitsForTheChunkBefore), PAIR(signalKernelComesFirst), PAIR(takesTheOtherLock),
-       PAIR(streamWaitsForEarlyFlag), PAIR(atomicsOfTwoDevices), PAIR(constantSlotRefilled)});
+       PAIR(streamWaitsForEarlyFlag), PAIR(atomicsOfTwoDevices), PAIR(constantSlotRefilled), PAIR(fillWrapsRoundRing)});
 }

@@ -1,9 +1,14 @@
 // For a program of many scenarios, each with a bug and a correct twin: `PROGRAM SCENARIO bug|twin`.
 #pragma once
 
+#include <cuda.h>
+
 #include <cstdio>
 #include <cstring>
 #include <initializer_list>
+
+constexpr size_t kRingBytes = 2 << 20;
+constexpr size_t kRingWords = kRingBytes / sizeof(int);
 
 struct Pair {
   const char* name;
@@ -27,6 +32,23 @@ inline cudaStream_t newStream() {
   cudaStream_t stream = nullptr;
   cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   return stream;
+}
+
+/// Two pages of virtual memory that are one page, as for a ring buffer.
+inline int* ring() {
+  cudaFree(nullptr);
+  CUmemAllocationProp where{CU_MEM_ALLOCATION_TYPE_PINNED};
+  where.location = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+  CUmemGenericAllocationHandle page = 0;
+  CUdeviceptr address = 0;
+  cuMemCreate(&page, kRingBytes, &where, 0);
+  cuMemAddressReserve(&address, 2 * kRingBytes, 0, 0, 0);
+  for (const size_t offset : {size_t{0}, kRingBytes}) cuMemMap(address + offset, kRingBytes, 0, page, 0);
+  const CUmemAccessDesc access{where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  cuMemSetAccess(address, 2 * kRingBytes, &access, 1);
+  cuMemsetD8(address, 0, kRingBytes);
+  cudaDeviceSynchronize();
+  return reinterpret_cast<int*>(address);
 }
 
 inline int runPair(int argc, char** argv, std::initializer_list<Pair> pairs) {

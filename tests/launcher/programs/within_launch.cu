@@ -326,6 +326,19 @@ KERNEL(valueThatIsItsOwnFlag, 1, 96) {
   *b = slot;
 }
 
+// The stores wrap round the ring's end, and the load finds them at its start.
+template <bool Bug>
+__global__ void wrapAround(int* ring, int* out) {
+  ring[kRingWords - 16 + threadIdx.x] = 1;
+  if (!Bug) PTX("fence.proxy.alias;");
+  __syncthreads();
+  out[threadIdx.x] = ring[threadIdx.x];
+}
+template <bool Bug>
+void ringWithoutAliasFence() {
+  wrapAround<Bug><<<1, 32>>>(ring(), zeros());
+}
+
 int main(int argc, char** argv) {
   return runPair(argc, argv,
                  {PAIR(readBackAfterReadWait),
@@ -350,5 +363,6 @@ int main(int argc, char** argv) {
                   PAIR(volatileMaximum),
                   PAIR(ticketLock),
                   PAIR(volatileReductionOfTwoWarps),
-                  PAIR(valueThatIsItsOwnFlag)});
+                  PAIR(valueThatIsItsOwnFlag),
+                  PAIR(ringWithoutAliasFence)});
 }
