@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
-FLAGS = {"unwritten": ["-gencode=arch=compute_90a,code=compute_90a", "-lcuda", "-lcublas"], "pools": [], "local_arrays": ["-G"]}
+HOPPER = "-gencode=arch=compute_90a,code=compute_90a"
+FLAGS = {"unwritten": [HOPPER, "-lcuda", "-lcublas"], "pools": [], "local_arrays": ["-G"]}
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,17 @@ def test_exactly_the_marked_lines_are_reported(cudaemu, build, tmp_path, name, e
 def test_each_operand_of_a_warpgroups_product_is_followed(cudaemu, build):
     text = cudaemu("run", build("unwritten"), "bug").stderr
     assert all(f"in group<{operand}>()" in text for operand in range(3)), text
+
+
+def test_exactly_one_row_one_column_and_one_element_of_a_product_are_spoilt(cudaemu, runner, tmp_path):
+    program = runner.build(PROGRAMS / "spoilt_products.cu", [HOPPER])
+    result = cudaemu("run", program)
+    assert result.returncode == 0, result.stderr
+    cudaemu("run", "--report", "report.json", program, "all")
+    # Findings of one line are counted together. A row and a column have one element in common.
+    shapes = [(16, 16), (32, 8), (8, 32), (8, 32), (16, 16), (8, 8), (64, 8)]
+    findings = json.loads((tmp_path / "report.json").read_text())["findings"]
+    assert sum(finding["count"] for finding in findings) == sum(m + n - 1 + 1 for m, n in shapes)
 
 
 def test_findings_name_the_piece_and_the_array(cudaemu, build):

@@ -95,6 +95,14 @@ class PoolObserver : public emulator::LaunchObserver {
   LaunchFindings findings_;
 };
 
+std::vector<emulator::Computation::Operand> operandsOf(const emulator::Operation& operation) {
+  if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) return computation->operands;
+  if (const auto* copy = dynamic_cast<const emulator::Copy*>(&operation))
+    return {{copy->to, copy->box, true}, {copy->from, copy->box, false}};
+  if (const auto* fill = dynamic_cast<const emulator::Fill*>(&operation)) return {{fill->to, fill->box, true}};
+  return {};
+}
+
 std::optional<Finding> checkOperand(const Pools& pools, const emulator::HostStack& caller,
                                     const emulator::Strided& side, const emulator::Box& box, bool writes) {
   if (side.allocation == nullptr || box.volume() == 0) return std::nullopt;
@@ -148,27 +156,21 @@ emulator::Subscription PoolChecker::subscribe(const emulator::Kernel& /*kernel*/
 }
 
 void PoolChecker::onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> /*predecessors*/) {
-  const std::shared_ptr<const Pools> pools = snapshot();
+  using Kind = emulator::Operation::Kind;
+  if (operation.kind != Kind::Copy && operation.kind != Kind::Fill && operation.kind != Kind::Task) return;
+  std::shared_ptr<const Pools> pools = snapshot();
   if (!pools || emulator::DeviceWork::isSubmitting()) return;
-  if (dynamic_cast<const emulator::Computation*>(&operation) != nullptr) {
-    const std::scoped_lock lock(mutex_);
-    computations_[&operation] = pools;
-  }
-  const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation);
-  if (transfer == nullptr) return;
-  std::optional<Finding> finding = checkOperand(*pools, operation.caller, transfer->to, transfer->box, true);
-  if (const auto* copy = dynamic_cast<const emulator::Copy*>(transfer); copy != nullptr && !finding)
-    finding = checkOperand(*pools, operation.caller, copy->from, copy->box, false);
-  if (finding) collector_.add(std::move(*finding));
+  const std::scoped_lock lock(mutex_);
+  queued_[&operation] = std::move(pools);
 }
 
 void PoolChecker::onComplete(emulator::Operation& operation) {
   if (!hasSeenPools_) return;
   std::unique_lock lock(mutex_);
-  const auto entry = computations_.extract(&operation);
+  const auto entry = queued_.extract(&operation);
   lock.unlock();
   if (entry.empty()) return;
-  for (const auto& operand : static_cast<const emulator::Computation&>(operation).operands) {
+  for (const emulator::Computation::Operand& operand : operandsOf(operation)) {
     if (auto finding = checkOperand(*entry.mapped(), operation.caller, operand.side, operand.box, operand.isWritten))
       return collector_.add(std::move(*finding));
   }

@@ -35,8 +35,8 @@ class PoolChecker : public emulator::Tool {
   std::mutex mutex_;
   std::shared_ptr<Pools> pools_ = std::make_shared<Pools>();
   bool isLent_ = false;  ///< Some work may hold `pools_`, so a change needs a copy.
-  /// A library's call names its operands only as it runs.
-  std::map<const emulator::Operation*, std::shared_ptr<const Pools>> computations_;
+  /// What each unfinished copy, fill or library call will be judged by.
+  std::map<const emulator::Operation*, std::shared_ptr<const Pools>> queued_;
 };
 
 }  // namespace cudaemu::analysis

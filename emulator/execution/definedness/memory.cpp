@@ -20,12 +20,11 @@ WideBits bitsOfBytes(uint64_t bytes) {
   return bits;
 }
 
-/// A byte of which some bit is defined counts as written, so that bit fields raise no alarm.
-uint64_t undefinedBytesOf(const Undefined& value) {
+/// A byte of which some bit is defined counts as written, so that bit fields raise no alarm. Not so with `isStrict`.
+uint64_t undefinedBytesOf(WideBits bits, bool isStrict) {
   uint64_t bytes = 0;
-  unsigned n = 0;
-  for (WideBits rest = value.bits; rest != 0; rest >>= 8, ++n)
-    bytes |= uint64_t{value.origin.isBallot ? (rest & 0xff) != 0 : (rest & 0xff) == 0xff} << n;
+  for (unsigned n = 0; bits != 0; bits >>= 8, ++n)
+    bytes |= uint64_t{isStrict ? (bits & 0xff) != 0 : (bits & 0xff) == 0xff} << n;
   return bytes;
 }
 
@@ -277,7 +276,7 @@ void UndefinedValues::load(const Access& access, const Memory& memory, unsigned 
 /// Returns the bytes of `value` that stay unwritten.
 uint64_t UndefinedValues::storePart(const Access& access, Memory& memory, unsigned lane, uint32_t at,
                                     const Undefined& value) {
-  const uint64_t unwritten = undefinedBytesOf(value);
+  const uint64_t unwritten = undefinedBytesOf(value.bits, value.origin.isBallot && access.place == Place::Global);
   if (unwritten != 0 && value.origin.isComputed && access.place == Place::Global) {
     report({UndefinedUse::Kind::Store, access.site, lane, value.origin});
     return 0;
@@ -301,7 +300,7 @@ void UndefinedValues::store(const Access& access, Memory& memory, unsigned lane)
 
 void UndefinedValues::deposit(const Site& site, unsigned lane, uint64_t address, const Undefined& value) {
   static constexpr PerLane<uint32_t> kNoOffsets{};
-  const auto size = static_cast<uint32_t>(std::bit_width(undefinedBytesOf(value)));
+  const auto size = static_cast<uint32_t>(std::bit_width(undefinedBytesOf(value.bits, true)));
   if (size == 0) return;
   const ValidRange range = findRange(warp_, address);
   if (!range.contains(address, size) || range.place == Place::Local) return;  // The store was refused.

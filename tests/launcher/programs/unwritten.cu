@@ -250,7 +250,10 @@ __global__ void group(const float* old, float* out, bool bug) {
 // In the next five, the word of lane 30 is unwritten.
 __global__ void ballot(const int* in, unsigned* out, bool bug) {
   const unsigned votes = __ballot_sync(~0u, in[threadIdx.x] == 0);  // FAULT
-  if (threadIdx.x == 0) *out = bug ? votes : __popc(votes & 0xffff) + __ffs(votes);
+  __shared__ volatile unsigned kept;
+  if (threadIdx.x != 0) return;
+  kept = votes;
+  *out = bug ? votes : __popc(kept & 0x3fffffff) + __ffs(votes);
 }
 
 __global__ void any(const int* in, int* out, int sure) {
