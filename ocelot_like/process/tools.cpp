@@ -61,9 +61,11 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   }
 
   // It comes after the race detector, whose findings explain some of its own.
-  const InitChecker::Options init{configuration.checkInitialization, configuration.checkSynchronisation, immediate};
+  auto pieces = configuration.checkInitialization ? std::make_unique<analysis::FreshPieces>() : nullptr;
+  const InitChecker::Options init{configuration.checkInitialization, configuration.checkSynchronisation, immediate,
+                                  pieces.get()};
   if (init.memory || init.shuffles) addChecker(std::make_unique<InitChecker>(collector, init));
-  if (init.memory) tools.push_back(std::make_unique<analysis::FreshPieces>());  // It undoes the marks of that one.
+  if (pieces) tools.push_back(std::move(pieces));  // It undoes the marks of that one.
   choice.isInverted = true;
   if (init.memory && filters) addChecker(std::make_unique<analysis::WriteMarker>());
 

@@ -1,5 +1,5 @@
 # Only the readers are built for the fuzzer, as the whole of their layers would take ten times as long.
-set(readers analysis/common/json_text analysis/common/names analysis/debugger/symbols/dwarf ocelot_like/loader/elf_file tests/fuzz/targets)
+set(readers analysis/common/json_text analysis/common/names analysis/debug_info/dwarf ocelot_like/loader/elf_file tests/fuzz/targets)
 foreach(name error evaluate expression types value_text)
   list(APPEND readers analysis/debugger/expressions/${name})
 endforeach()

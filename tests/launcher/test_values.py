@@ -62,7 +62,9 @@ def test_exactly_one_row_one_column_and_one_element_of_a_product_are_spoilt(cuda
 
 
 def test_findings_name_the_piece_and_the_array(cudaemu, build):
-    assert 'just past the end of the 100-byte pool piece "weights"' in cudaemu("run", build("pools"), "bug").stderr
+    text = cudaemu("run", build("pools"), "bug").stderr
+    assert 'just past the end of the 100-byte pool piece "weights"' in text
+    assert "What was written before a piece was handed out does not count" in text
     assert "4 bytes before the start of the 32-byte local variable b" in cudaemu("run", build("local_arrays"), "bug").stderr
 
 

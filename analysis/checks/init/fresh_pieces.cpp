@@ -12,6 +12,7 @@ void FreshPieces::add(const emulator::Allocation& allocation, uint64_t address, 
   // Nothing would tell of the host's writes to such memory.
   if (!allocation.written || emulator::isHostVisible(allocation.kind)) return;
   const std::scoped_lock lock(mutex_);
+  pools_.insert(allocation.serial);
   const Piece piece{last_, &allocation, address - allocation.base, size};
   if (unfinished_ == 0) piece.forget();
   if (last_ != nullptr) waiting_.push_back(piece);
@@ -25,6 +26,11 @@ void FreshPieces::markWritten(const emulator::Allocation& allocation, uint64_t a
     return piece.allocation == &allocation && piece.offset < offset + size && offset < piece.offset + piece.size;
   });
   allocation.unwritten -= allocation.written->fill(offset, size, true);
+}
+
+bool FreshPieces::isPool(const emulator::Allocation& allocation) {
+  const std::scoped_lock lock(mutex_);
+  return pools_.contains(allocation.serial);
 }
 
 void FreshPieces::onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> predecessors) {

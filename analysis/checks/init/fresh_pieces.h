@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <mutex>
+#include <set>
 
 #include "emulator/tool/tool.h"
 
@@ -16,6 +17,7 @@ class FreshPieces : public emulator::Tool {
   void add(const emulator::Allocation& allocation, uint64_t address, uint64_t size);
   /// The program says that something unseen has written the bytes. That holds at once, whatever is queued.
   void markWritten(const emulator::Allocation& allocation, uint64_t address, uint64_t size);
+  bool isPool(const emulator::Allocation& allocation);
 
   void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> predecessors) override;
   void onComplete(emulator::Operation& operation) override;
@@ -34,6 +36,7 @@ class FreshPieces : public emulator::Tool {
   uint64_t unfinished_ = 0;
   const emulator::Operation* last_ = nullptr;  ///< Null unless it follows all the others that are unfinished.
   std::deque<Piece> waiting_;
+  std::set<uint64_t> pools_;  ///< The allocations' serials.
 };
 
 }  // namespace cudaemu::analysis

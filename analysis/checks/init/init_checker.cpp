@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "analysis/checks/init/fresh_pieces.h"
 #include "analysis/checks/init/padding.h"
 #include "analysis/findings/text.h"
 #include "analysis/known/known_findings.h"
@@ -43,7 +44,7 @@ uint64_t firstUnwrittenOf(const UndefinedOrigin& origin) {
   return found == end ? begin : found;
 }
 
-Finding describeUse(const WarpView& warp, const UndefinedUse& use) {
+Finding describeUse(const WarpView& warp, const UndefinedUse& use, FreshPieces* pieces) {
   constexpr std::array kActions{"branches on it", "makes an address of it", "uses it in an atomic",
                                 "passes it to a call", "stores a result of it"};
   const emulator::Launch& launch = warp.launch();
@@ -74,6 +75,10 @@ Finding describeUse(const WarpView& warp, const UndefinedUse& use) {
     finding.hint =
         fmt::format("{}() does not clear memory; use cudaMemset(), or check the size of the copy that fills it",
                     origin.allocation->kind == emulator::MemoryKind::Variable ? "cuMemCreate" : "cudaMalloc");
+    if (pieces != nullptr && pieces->isPool(*origin.allocation)) {
+      finding.notes.emplace_back("That is a pool. What was written before a piece was handed out does not count.");
+      finding.hint = "fill the piece after taking it, or declare its contents with nvtxMemCudaMarkInitialized()";
+    }
   } else if (origin.place == Place::Shared) {
     finding.notes = {
         fmt::format("No thread of the block had written {}.", describeShared(launch, origin.address, origin.size))};
@@ -104,7 +109,7 @@ class InitObserver : public emulator::LaunchObserver {
   void onUndefinedUse(const WarpView& warp, const UndefinedUse& use) override {
     if (isShuffle(use.origin) ? !options_.shuffles : !options_.memory) return;
     findings_.add({use.origin.site->id, reinterpret_cast<uint64_t>(use.origin.path), 0}, 1,
-                  [&] { return describeUse(warp, use); });
+                  [&] { return describeUse(warp, use, options_.pieces); });
   }
   void onFault(const WarpView& /*warp*/, const emulator::Fault& fault) override {
     if (emulator::endsLaunch(fault.kind)) wasCutShort_ = true;

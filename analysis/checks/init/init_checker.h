@@ -7,6 +7,8 @@
 
 namespace cudaemu::analysis {
 
+class FreshPieces;
+
 /// Finds uses of values that were never written, or that were shuffled from a lane that took no part.
 class InitChecker : public emulator::Tool {
  public:
@@ -14,6 +16,7 @@ class InitChecker : public emulator::Tool {
     bool memory = true;
     bool shuffles = true;
     bool immediate = false;  ///< See LaunchFindings.
+    FreshPieces* pieces = nullptr;
   };
 
   InitChecker(Collector& collector, Options options) : collector_(collector), options_(options) {}
