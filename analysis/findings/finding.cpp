@@ -30,6 +30,7 @@ std::string Finding::identity() const {
 
 void Finding::addSightings(const Finding& same) {
   count += same.count;
+  if (!seed) seed = same.seed;
   for (const Producer& producer : same.seenBy) {
     if (seenBy.size() < kMostProducers) seenBy.insert(producer);
   }

@@ -78,6 +78,7 @@ struct Finding {
   std::set<Producer> seenBy{};
   /// Why it is a library's own doing, in a correct program. Such a *known* finding fails nothing.
   std::string knownReason{};
+  std::optional<int64_t> seed{};  ///< Of the first schedule that showed it, if several were tried.
 
   /// Equal for sightings of one bug, whichever thread, launch or process had them.
   std::string identity() const;

@@ -118,6 +118,7 @@ void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Finding&
   write(value, "memory", finding.memory);
   write(value, "seenBy", finding.seenBy);
   write(value, "reason", finding.knownReason);
+  write(value, "seed", finding.seed);
 }
 
 Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value) {
@@ -130,6 +131,7 @@ Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value
   read(value, "sites", finding.sites);
   read(value, "memory", finding.memory);
   read(value, "reason", finding.knownReason);
+  read(value, "seed", finding.seed);
   std::vector<Producer> producers;
   read(value, "seenBy", producers);
   finding.seenBy = {producers.begin(), producers.end()};

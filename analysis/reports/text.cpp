@@ -106,6 +106,7 @@ std::string toText(const Finding& finding, const TextStyle& style) {
   // Ranks share one terminal, so each says which it is.
   if (!finding.seenBy.empty() && (style.report != nullptr || finding.seenBy.begin()->rank))
     lines.push_back(producers(finding));
+  if (finding.seed) lines.push_back(fmt::format("repeat it with --seed {} --threads 1", *finding.seed));
   if (finding.isKnown()) lines.push_back(paint(style, kHint, "reason: " + finding.knownReason));
   if (!finding.hint.empty()) lines.push_back(paint(style, kHint, "hint: " + finding.hint));
   std::string text = fmt::format("cudaemu: {}\n{}", headline(finding, style), deviceSites(finding, style));

@@ -1,10 +1,14 @@
 #include "emulator/execution/block.h"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/grid.h"
+#include "emulator/execution/pacer.h"
+#include "emulator/execution/scheduling_policy.h"
 #include "emulator/program/device.h"
 #include "emulator/tool/views.h"
 
@@ -32,6 +36,20 @@ Block::Block(Grid& owner, Cluster& group, unsigned rankInCluster)
   if (launch.program().loggers != 0) log_.reserve();
   tallies.resize(launch.program().tallies);
   if (grid.engine() != nullptr) engine_ = grid.engine()->attach(*this);
+  orderWarps();
+}
+
+void Block::orderWarps() {
+  const std::span order = warpOrder();
+  std::iota(order.begin(), order.end(), uint8_t{0});
+  std::ranges::rotate(order, order.begin() + grid.policy().firstWarpOf(index_));
+}
+
+void Block::pace(Pacer* pacer) {
+  isPaced_ = pacer != nullptr;
+  isOffering_ = false;
+  for (Warp& warp : warps_) warp.pacer = pacer;
+  orderWarps();
 }
 
 void Block::start(Dim3 position) {
@@ -45,8 +63,7 @@ void Block::start(Dim3 position) {
   if (launch.program().tracksDefinedness) UndefinedValues::start(*this);
   for (const unsigned id : LanesOf{std::exchange(barriersInUse_, 0)}) barriers_[id] = {};
   warpgroups.clear();
-  if (launch.device().machine.seed != 0)
-    firstWarp_ = static_cast<unsigned>(grid.shuffle(launch.config().grid.linear(position)) % warps_.size());
+  if (launch.device().machine.seed != 0) orderWarps();
   tell(static_cast<Watchers>(observed_), [&](BlockObserver& observer) { observer.onStart(*this); });
 }
 
@@ -68,9 +85,10 @@ Outcome Block::run() {
       isInOtherEngine_ = false;
     }
     if (launch.mustStop() || (liveWarps_ != 0 && grid.isOverdue())) return Outcome::Waiting;
-    for (const unsigned turn : LanesOf{std::rotr(liveWarps_ & ~resting, static_cast<int>(firstWarp_))}) {
-      Warp& warp = warps_[(turn + firstWarp_) % kWarpSize];
-      if (warp.status() == Warp::Status::Parked) continue;
+    if (liveWarps_ == 0) break;
+    for (const unsigned n : warpOrder()) {
+      Warp& warp = warps_[n];
+      if (!hasLane(liveWarps_ & ~resting, n) || warp.status() == Warp::Status::Parked) continue;
       if (launch.supervisor() != nullptr) consultSupervisor();
       warp.run();
       if (warp.status() == Warp::Status::Yielded) resting |= laneBit(warp.index);
@@ -105,6 +123,7 @@ void Block::arrive(Warp& warp, const BarrierRequest& request) {
 }
 
 void Block::retire(Warp& warp) {
+  if (isPaced_ && liveWarps_ == laneBit(warp.index)) warp.pacer->completeAll();
   liveWarps_ &= ~laneBit(warp.index);
   if (warpgroups.hasWaiters()) warpgroups.wake(warp);
   for (const unsigned id : LanesOf{barriersInUse_}) {

@@ -34,6 +34,11 @@ class Block final : public BlockView {
   std::span<Warp> warps() { return warps_; }
   std::span<const Warp> warps() const { return warps_; }
 
+  /// The order in which they take turns, which a pacer may change between rounds.
+  std::span<uint8_t> warpOrder() { return {warpOrder_.data(), warps_.size()}; }
+  /// Null gives the block back its usual order, and its engine.
+  void pace(Pacer* pacer);
+
   /// All of the warp's live lanes have reached the barrier.
   void arrive(Warp& warp, const BarrierRequest& request);
   /// The warp's last lane has exited.
@@ -42,7 +47,7 @@ class Block final : public BlockView {
   // For another engine.
 
   /// Whether warps should pause where the engine might take them. `isOffering` gives the latest answer.
-  bool offersWarps() { return isOffering_ = engine_ && !isSupervised_ && engine_->wantsWarps(); }
+  bool offersWarps() { return isOffering_ = engine_ && !isSupervised_ && !isPaced_ && engine_->wantsWarps(); }
   bool isOffering() const { return isOffering_; }
   /// Every live thread has reached the same `__syncthreads`, and goes on.
   void passBarrier() {
@@ -81,10 +86,12 @@ class Block final : public BlockView {
   Warpgroups warpgroups;
 
  private:
+  void orderWarps();
   void openIfComplete(unsigned id);
   void announceOpening(unsigned id, uint32_t released, bool wholeBlock);
 
-  unsigned firstWarp_ = 0;
+  std::array<uint8_t, kWarpSize> warpOrder_{};
+  bool isPaced_ = false;
   bool ended_ = true;
   std::vector<Warp> warps_;
   uint32_t barriersInUse_ = 0;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "emulator/execution/grid.h"
+#include "emulator/execution/pacer.h"
 
 namespace cudaemu::emulator {
 
@@ -11,6 +12,13 @@ Cluster::Cluster(Grid& launch) : grid_(launch) {
   for (unsigned rank = 0; rank < launch.config().cluster.volume(); ++rank)
     blockViews_.push_back(&blocks_.emplace_back(launch, *this, rank));
   arrived_.resize(blocks_.size() * launch.warpsPerBlock());
+}
+
+void Cluster::pace(std::shared_ptr<Pacer> pacer) {
+  if (pacer == pacer_) return;
+  if (pacer_) pacer_->completeAll();
+  pacer_ = std::move(pacer);
+  for (Block& block : blocks_) block.pace(pacer_.get());
 }
 
 void Cluster::start(uint64_t number) {
@@ -47,6 +55,8 @@ void Cluster::openIfComplete() {
 }
 
 Outcome Cluster::runRound() {
+  if (pacer_ && pacer_->isSpent()) pace(nullptr);
+  if (pacer_ && pacer_->beginRound(*this)) noteProgress();
   Outcome outcome = Outcome::Done;
   for (Block& block : blocks_) {
     if (block.run() != Outcome::Done) outcome = Outcome::Waiting;
@@ -80,13 +90,16 @@ void Cluster::end() {
   for (Block& block : blocks_) block.end();
 }
 
+const Warp& Cluster::firstWarp() const {
+  const Block& block = *std::ranges::find_if(blocks_, &Block::liveWarps);
+  return block.warps()[firstLane(block.liveWarps())];
+}
+
 void Cluster::reportStall(FaultKind kind) {
-  for (Block& block : blocks_) {
-    if (block.liveWarps() == 0) continue;
-    const Warp& warp = block.warps()[firstLane(block.liveWarps())];
-    const Split& split = warp.splits().front();
-    return grid_.report(warp, {.kind = kind, .site = &split.site(), .lanes = split.lanes});
-  }
+  const Warp& warp = firstWarp();
+  const Split& split = warp.splits().front();
+  grid_.report(warp, {.kind = kind, .site = &split.site(), .lanes = split.lanes});
+  if (const auto& tell = grid_.device().machine.onLongWait) tell(warp, true);
 }
 
 }  // namespace cudaemu::emulator

@@ -11,6 +11,10 @@ class Cluster : public ClusterView {
  public:
   explicit Cluster(Grid& launch);
 
+  /// Null lets its warps run freely.
+  void pace(std::shared_ptr<Pacer> pacer);
+  bool isPaced() const { return pacer_ != nullptr; }
+
   /// Readies it as the launch's cluster `number`.
   void start(uint64_t number);
   /// Never returns `Stuck`: that is a deadlock, which fails the launch.
@@ -20,6 +24,8 @@ class Cluster : public ClusterView {
   /// Fails the launch, at a place where one of its threads waits.
   void reportStall(FaultKind kind);
 
+  /// One of its live warps.
+  const Warp& firstWarp() const;
   Dim3 index() const { return index_; }
   std::deque<Block>& blocks() { return blocks_; }
 
@@ -41,6 +47,7 @@ class Cluster : public ClusterView {
   Dim3 index_;
   std::deque<Block> blocks_;
   std::vector<Mask> arrived_;
+  std::shared_ptr<Pacer> pacer_;
   bool hasArrivals_ = false;
 };
 

@@ -2,17 +2,17 @@
 
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/grid.h"
-#include "emulator/memory/address_space.h"
-#include "emulator/program/flow.h"
-#include "emulator/tool/views.h"
+#include "emulator/scheduling/scheduler.h"
 
 namespace cudaemu::emulator {
 namespace {
 
-uint64_t mix(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0xd6e8feb86659fd93;
-  return hash ^ hash >> 32;
-}
+/// A warp that sleeps gets only a little way in each turn.
+constexpr unsigned kLeastQuietTurns = 8;
+/// Longer than a 32-bit clock takes to go round.
+constexpr std::chrono::milliseconds kLongestRealWait{4500};
+/// Each is four times the last, from a second to three days.
+constexpr unsigned kMostSkips = 10;
 
 void attach(Cluster& cluster, const std::shared_ptr<SpinProbe>& probe) {
   for (Block& block : cluster.blocks()) {
@@ -21,48 +21,6 @@ void attach(Cluster& cluster, const std::shared_ptr<SpinProbe>& probe) {
 }
 
 }  // namespace
-
-void SpinProbe::noteRead(Warp& warp, const Site& site) {
-  const ptx::Space space = site.mnemonic().space();
-  if (space == ptx::Space::Local || space == ptx::Space::Param) return;
-  if (site.isStrong() || !polls.contains(&warp) || !polls[&warp].site->isStrong())
-    polls[&warp] = {&site, warp.frame().path};
-  if (windowOf(space) != 0) return;
-  for (const ptx::Operand& operand : site.instruction->operands) {
-    if (!operand.is(ptx::Operand::Kind::Address) || operand.elements.empty()) continue;
-    const ptx::Operand& base = operand.elements[0];
-    const bool isVariable = base.is(ptx::Operand::Kind::Global) || base.is(ptx::Operand::Kind::Local);
-    for (const unsigned lane : LanesOf{warp.active}) {
-      const uint64_t start =
-          isVariable ? warp.launch().kernel().addressOf(*site.routine, base).value_or(0) : valueIn(warp, base, lane);
-      const uint64_t address = start + static_cast<uint64_t>(operand.value);
-      if (inWindow(address, kSharedWindow) || inWindow(address, kLocalWindow)) continue;
-      const Allocation* allocation = warp.block.memory.nearOwned(address);
-      helpers = std::max(helpers, allocation == nullptr             ? Helpers::Anyone
-                                  : isHostVisible(allocation->kind) ? Helpers::HostThreads
-                                                                    : Helpers::Operations);
-    }
-  }
-}
-
-bool SpinProbe::observe(Warp& warp, const Site& site) {
-  if (std::exchange(routine_, warp.frame().routine) != routine_) flow_ = &flowOf(warp.launch().program(), *routine_);
-  uint64_t hash = mix(mix(site.id, warp.block.rank * kWarpSize + warp.index), warp.frame().depth);
-  if (flow_->matters[positionOf(warp, site)]) {
-    registers_.clear();
-    site.instruction->collectUses(registers_);
-    for (const ptx::RegisterId id : registers_) {
-      const ptx::Operand operand = ptx::Operand::ofRegister(id);
-      for (const unsigned lane : LanesOf{warp.active}) hash = mix(hash + lane, valueIn(warp, operand, lane));
-    }
-  }
-  ++repeats_;
-  if (!seen_.insert(hash).second) return true;
-  if (site.instruction->hasEffect(ptx::kReads)) noteRead(warp, site);
-  repeats_ = 0;
-  hasNews_ = true;
-  return !isOverwhelmed();
-}
 
 /// A kernel that cannot poll is nearly always just long.
 bool DeadlockWatch::isTimeToLook(bool mayPoll) {
@@ -73,11 +31,12 @@ bool DeadlockWatch::isTimeToLook(bool mayPoll) {
   ++round_;
   helpers_ = Helpers::None;
   scout_ = nullptr;
-  isSuspicious_ = false;
+  isSuspicious_ = dependsOnTime_ = false;
   return isProbing_ = true;
 }
 
-bool DeadlockWatch::isDeadlocked(Launch& launch, Cluster& cluster, size_t peers) {
+/// Whether a probe has seen the cluster's last turn. If not, one may see its next.
+bool DeadlockWatch::isProbed(Grid& launch, Cluster& cluster) {
   Scheduler& scheduler = launch.device().machine.scheduler;
   Subject& subject = subjects_[&cluster];
   if (subject.probe && subject.round == round_ && subject.probe->isOverwhelmed()) noteProgress();
@@ -86,36 +45,57 @@ bool DeadlockWatch::isDeadlocked(Launch& launch, Cluster& cluster, size_t peers)
     scheduler.noteProgress();
     return false;
   }
-  if (subject.round != round_) {
-    if (scout_ != nullptr && !isSuspicious_) {
-      if (std::exchange(subject.probe, nullptr)) attach(cluster, nullptr);
-      return false;
-    }
-    if (scout_ == nullptr) scout_ = &cluster;
-    subject = {std::make_shared<SpinProbe>(), round_};
-    attach(cluster, subject.probe);
-    scheduler.noteProgress();
+  if (subject.round == round_) return true;
+  if (scout_ != nullptr && !isSuspicious_) {
+    if (std::exchange(subject.probe, nullptr)) attach(cluster, nullptr);
     return false;
   }
+  if (scout_ == nullptr) scout_ = &cluster;
+  subject = {std::make_shared<SpinProbe>(), round_};
+  attach(cluster, subject.probe);
+  scheduler.noteProgress();
+  return false;
+}
 
-  // Whatever is new anywhere may be what this cluster waits for, so it must then repeat itself afresh.
+/// Nothing but time can end the wait. A back-off and a time-out look alike, so the clocks run ahead to tell them apart.
+DeadlockWatch::Verdict DeadlockWatch::outwait(Grid& launch) {
+  if (!dependsOnTime_ || quietSkips_ == kMostSkips) return Verdict::Deadlocked;
+  if (Clock::now() - latestNews_ < kLongestRealWait) return Verdict::Stalled;
+  launch.skipTime(uint64_t{1'000'000'000} << 2 * quietSkips_++);
+  ++skips_;
+  stuck_ = 0;
+  return Verdict::Moving;
+}
+
+DeadlockWatch::Verdict DeadlockWatch::judge(Grid& launch, Cluster& cluster, size_t peers) {
+  if (!isProbed(launch, cluster)) return Verdict::Moving;
+  Scheduler& scheduler = launch.device().machine.scheduler;
+  Subject& subject = subjects_[&cluster];
   SpinProbe& probe = *subject.probe;
-  if (probe.takeNews()) {
+  // Whatever is new anywhere may be what this cluster waits for, so it must then repeat itself afresh.
+  if (probe.takeNews() || cluster.isPaced()) {
     scheduler.noteProgress();
+    latestNews_ = Clock::now();
+    subject.quietTurns = quietSkips_ = 0;
   } else {
     isSuspicious_ = true;
+    ++subject.quietTurns;
   }
-  if (probe.polls.empty() && launch.device().machine.timeoutSeconds > 0) return false;  // A plain endless loop.
-  if (probe.helpers == Helpers::None && probe.isRepeating()) return true;
+  if (probe.polls.empty() && launch.device().machine.timeoutSeconds > 0) return Verdict::Moving;  // A plain loop.
   if (std::exchange(era_, scheduler.era()) != era_) stuck_ = 0;
-  if (std::exchange(subject.era, era_) != era_) {
-    if (probe.helpers != Helpers::None) probe.restartCount();
+  const bool isLater = std::exchange(subject.skips, skips_) != skips_;
+  if (std::exchange(subject.era, era_) != era_ || isLater) {
+    if (probe.helpers != Helpers::None || isLater) probe.restartCount();
     subject.isStuck = false;
   }
-  if (!probe.isRepeating()) return false;
+  if (!probe.isRepeating() || subject.quietTurns < kLeastQuietTurns) return Verdict::Moving;
+  dependsOnTime_ = dependsOnTime_ || probe.dependsOnTime();
+  if (probe.helpers == Helpers::None) return probe.dependsOnTime() ? outwait(launch) : Verdict::Deadlocked;
   if (!std::exchange(subject.isStuck, true)) ++stuck_;
   helpers_ = std::max(helpers_, probe.helpers);
-  return stuck_ == peers && scheduler.isDeadlocked(launch, era_, helpers_);
+  if (stuck_ != peers) return Verdict::Moving;
+  if (scheduler.isDeadlocked(launch, era_, helpers_)) return outwait(launch);
+  return scheduler.isStalled() ? Verdict::Stalled : Verdict::Moving;
 }
 
 }  // namespace cudaemu::emulator

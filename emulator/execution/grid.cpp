@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/deadlock_watch.h"
 #include "emulator/execution/decode.h"
+#include "emulator/execution/pacer.h"
+#include "emulator/execution/scheduling_policy.h"
 #include "emulator/host/clock.h"
+#include "emulator/host/threads.h"
 #include "emulator/program/image.h"
 #include "emulator/scheduling/scheduler.h"
 #include "emulator/tool/views.h"
@@ -16,10 +20,10 @@ namespace {
 
 using Interest = LaunchObserver::Interest;
 
-/// A seed shuffles clusters only within groups of this many. Look-back scans rely on a GPU's nearly ascending order.
-constexpr uint64_t kShuffleGroup = 8;
 constexpr uint64_t kLongestRun = 256;
 constexpr uint64_t kMostBriefInstructions = 1024;
+constexpr std::chrono::milliseconds kWaitForCompany{5};
+constexpr std::chrono::microseconds kRestInStall{200};
 
 }  // namespace
 
@@ -49,7 +53,7 @@ bool Grid::isBrief() const {
 }
 
 unsigned Grid::parallelism() const {
-  if (supervisor_ != nullptr && supervisor_->isSerial()) return 1;
+  if (policy_->isSerial() || (supervisor_ != nullptr && supervisor_->isSerial())) return 1;
   return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), device_.machine.scheduler.workerCount()));
 }
 
@@ -59,10 +63,12 @@ double Grid::shareDone() const {
 
 void Grid::begin() {
   constants_ = std::make_unique<GridConstants>(*this);
+  policy_ = std::make_unique<SchedulingPolicy>(*this, capacity());
+  if (policy_->awaitsCompany()) std::this_thread::sleep_for(kWaitForCompany);
   unstarted_ = {0, clusterGrid_.volume()};
   if (const double seconds = device_.machine.timeoutSeconds; seconds > 0)
     deadline_ = steadyNanoseconds() + static_cast<int64_t>(std::min(seconds, 1e9) * 1e9);
-  if (device_.machine.engine != nullptr) engine_ = device_.machine.engine->prepare(*this);
+  if (device_.machine.engine != nullptr && !policy_->explores()) engine_ = device_.machine.engine->prepare(*this);
   for (const auto& observer : observers_) observer->onStart();
 }
 
@@ -77,21 +83,11 @@ void Grid::finish() {
   supervisor_ = nullptr;
   observers_.clear();
   constants_.reset();
+  policy_.reset();
+  watch_.reset();
 }
 
 bool Grid::isOverdue() const { return deadline_ != 0 && steadyNanoseconds() > deadline_; }
-
-uint64_t Grid::shuffle(uint64_t key) const {
-  const uint64_t mixed = (key + device_.machine.seed * 0x9e3779b97f4a7c15) * 0xd6e8feb86659fd93;
-  return (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93 >> 32;
-}
-
-uint64_t Grid::clusterAt(uint64_t position) const {
-  if (device_.machine.seed == 0) return position;
-  const uint64_t first = position / kShuffleGroup * kShuffleGroup;
-  const uint64_t size = std::min(kShuffleGroup, clusterGrid_.volume() - first);
-  return first + (shuffle(first) % size + size - (position - first)) % size;
-}
 
 /// The clusters that a GPU would hold at once.
 uint64_t Grid::capacity() const {
@@ -101,10 +97,33 @@ uint64_t Grid::capacity() const {
   return std::max<uint64_t>(1, shape.multiprocessors * blocksPerMultiprocessor / config_.cluster.volume());
 }
 
-void Grid::watchForDeadlock(Cluster& cluster) {
+bool Grid::canStartMore() const {
+  return unstarted_.begin != unstarted_.end && (resident_ < capacity() || policy_->isBehind());
+}
+
+/// Gives whether the launch is stalled.
+bool Grid::watchForDeadlock(Cluster& cluster) {
+  using Verdict = DeadlockWatch::Verdict;
   if (!watch_) watch_ = std::make_unique<DeadlockWatch>();
-  const bool moreCanStart = unstarted_.begin != unstarted_.end && resident_ < capacity();
-  if (watch_->isDeadlocked(*this, cluster, moreCanStart ? 0 : resident_)) cluster.reportStall(FaultKind::Deadlock);
+  const Verdict verdict = watch_->judge(*this, cluster, canStartMore() ? 0 : resident_);
+  if (verdict == Verdict::Deadlocked) cluster.reportStall(FaultKind::Deadlock);
+  if (verdict == Verdict::Stalled && device_.machine.onLongWait) device_.machine.onLongWait(cluster.firstWarp(), false);
+  return verdict == Verdict::Stalled;
+}
+
+void Grid::sendScouts() {
+  std::map<uint64_t, uint64_t> work;
+  for (const uint64_t number : policy_->scouts()) {
+    if (mustStop()) break;
+    Cluster& cluster = *clusters_.emplace_back(std::make_unique<Cluster>(*this));
+    const std::shared_ptr<Gate> gate = policy_->makeGate();
+    scouts_[number] = &cluster;
+    cluster.pace(gate);
+    cluster.start(number);
+    cluster.run();
+    if (const std::optional<uint64_t> done = gate->open(cluster)) work[number] = *done;
+  }
+  policy_->endScouting(work);
 }
 
 Grid::Task Grid::takeChosenTask(uint64_t number) {
@@ -116,6 +135,8 @@ Grid::Task Grid::takeChosenTask(uint64_t number) {
   }
   startedEarly_.insert(number);
   ++resident_;
+  ++fresh_;
+  if (const auto scout = scouts_.extract(number)) return {scout.mapped(), {}, true};
   Cluster& cluster = *clusters_.emplace_back(std::make_unique<Cluster>(*this));
   cluster.start(number);
   return {&cluster, {}, true};
@@ -142,27 +163,38 @@ void Grid::dismissSatisfied() {
   if (device_.machine.engine != nullptr) engine_ = device_.machine.engine->prepare(*this);
 }
 
+Grid::Task Grid::takeWaitingTask() {
+  if (resumesDue_ != 0) --resumesDue_;
+  const auto chosen = waiting_.begin() + static_cast<ptrdiff_t>(policy_->chooseWaiting(waiting_.size()));
+  const Task task = *chosen;
+  waiting_.erase(chosen);
+  return task;
+}
+
 /// Waiting clusters and new ones take turns, as either may hold what the others wait for.
 Grid::Task Grid::takeTask() {
   std::unique_lock lock(mutex_);
   if (next_) return takeChosenTask(*std::exchange(next_, std::nullopt));
   const uint64_t left = unstarted_.end - unstarted_.begin;
-  if (!waiting_.empty() && (resumesDue_ != 0 || left == 0 || resident_ >= capacity())) {
-    if (resumesDue_ != 0) --resumesDue_;
-    const Task task = waiting_.front();
-    waiting_.pop_front();
-    return task;
-  }
-  if (left == 0 || (resident_ != 0 && waiting_.empty() && hasObserverWith(Interest::Satisfied))) return {};
+  const bool isHeldBack = left == 1 && fresh_ != 0 && policy_->holdsLastBack();
+  if (!waiting_.empty() && (resumesDue_ != 0 || isHeldBack || !canStartMore())) return takeWaitingTask();
+  if (left == 0 || isHeldBack || (resident_ != 0 && waiting_.empty() && hasObserverWith(Interest::Satisfied)))
+    return {};
   // Long runs are cheap to hand out and walk memory in order, but a cluster could wait for one that is stuck in a run.
   const uint64_t share = left / (4 * uint64_t{device_.machine.scheduler.workerCount()});
-  const bool goesOneByOne =
-      program_->polls || hasObserverWith(Interest::FirstBlocks) || hasObserverWith(Interest::Satisfied);
+  const bool goesOneByOne = program_->polls || policy_->goesOneByOne() || hasObserverWith(Interest::FirstBlocks) ||
+                            hasObserverWith(Interest::Satisfied);
   const uint64_t length = goesOneByOne ? 1 : std::clamp<uint64_t>(share, 1, kLongestRun);
   Task task{nullptr, {unstarted_.begin, unstarted_.begin + length}, false, length};
   unstarted_.begin = task.rest.end;
   ++resident_;
-  resumesDue_ = 1;
+  ++fresh_;
+  resumesDue_ = policy_->resumesAfterStart();
+  if (policy_->goesOneByOne()) {
+    const uint64_t number = policy_->takeNext();
+    if (const auto scout = scouts_.extract(number)) return {scout.mapped(), {number + 1, number + 1}, true};
+    task.rest = {number, number + 1};
+  }
   if (idle_.empty()) {
     lock.unlock();
     auto cluster = std::make_unique<Cluster>(*this);
@@ -176,7 +208,7 @@ Grid::Task Grid::takeTask() {
 
 /// Clusters often wait in a line, each for a neighbour. In plain rotation, one step along it could take a whole round.
 void Grid::favourNeighboursOf(uint64_t number) {
-  constexpr uint64_t kReach = 2 * kShuffleGroup;
+  constexpr uint64_t kReach = 16;
   const auto isNear = [&](const Task& task) { return task.rest.begin + kReach - number <= 2 * kReach; };
   auto end = waiting_.begin();
   for (auto task = end; task != waiting_.end(); ++task) {
@@ -193,24 +225,39 @@ Operation::Progress Grid::work() {
   return progress;
 }
 
+Outcome Grid::runTask(Task& task) {
+  const std::optional<int64_t> start =
+      policy_->isSerial() ? std::optional(cpuNanosecondsOf(thisThread())) : std::nullopt;
+  Outcome outcome = std::exchange(task.isUnderWay, true) ? task.cluster->run() : Outcome::Done;
+  while (outcome == Outcome::Done && task.rest.begin != task.rest.end) {
+    const uint64_t number = policy_->clusterAt(task.rest.begin++);
+    if (startedEarly_.contains(number)) continue;
+    if (policy_->goesOneByOne()) task.cluster->pace(policy_->pacerFor(number));
+    task.cluster->start(number);
+    outcome = task.cluster->run();
+  }
+  if (start) policy_->charge(cpuNanosecondsOf(thisThread()) - *start);
+  return outcome;
+}
+
 Operation::Progress Grid::runTasks() {
   const unsigned parallelismBefore = parallelism();
+  if (policy_->isScouting()) sendScouts();
   while (!mustStop()) {
+    if (parallelism() != parallelismBefore) return Progress::Waiting;
     const uint64_t endedBefore = ended_;
     Task task = takeTask();
     if (task.cluster == nullptr) break;
-    Outcome outcome = std::exchange(task.isUnderWay, true) ? task.cluster->run() : Outcome::Done;
-    while (outcome == Outcome::Done && task.rest.begin != task.rest.end) {
-      const uint64_t number = clusterAt(task.rest.begin++);
-      if (startedEarly_.contains(number)) continue;
-      task.cluster->start(number);
-      outcome = task.cluster->run();
-    }
-    const std::scoped_lock lock(mutex_);
+    const Outcome outcome = runTask(task);
+    std::unique_lock lock(mutex_);
+    if (std::exchange(task.isFresh, false)) --fresh_;
     if (outcome != Outcome::Done) {
-      if (!mustStop()) watchForDeadlock(*task.cluster);
+      const bool isStalled = !mustStop() && watchForDeadlock(*task.cluster);
       // If another ended meanwhile, what it waits for may have come just after its last look.
       ended_ != endedBefore ? waiting_.push_front(task) : waiting_.push_back(task);
+      policy_->noteWaiting(waiting_.size());
+      lock.unlock();
+      if (isStalled) std::this_thread::sleep_for(kRestInStall);
       return Progress::Waiting;
     }
     if (watch_) watch_->noteProgress();
@@ -221,7 +268,6 @@ Operation::Progress Grid::runTasks() {
       dismissSatisfied();
       return Progress::Waiting;  // That brings back the workers who found nothing to take meanwhile.
     }
-    if (parallelism() != parallelismBefore) return Progress::Waiting;
   }
   return Progress::Exhausted;
 }

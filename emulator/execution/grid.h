@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -11,7 +12,9 @@ namespace cudaemu::emulator {
 class Cluster;
 class DeadlockWatch;
 class LaunchEngine;
+class SchedulingPolicy;
 class Warp;
+enum class Outcome : uint8_t;
 
 /// Runs a launch: it hands the clusters to workers, in turns.
 class Grid final : public Launch {
@@ -30,8 +33,10 @@ class Grid final : public Launch {
   bool isOverdue() const;
   /// Tells the observers, and stops the device if the fault is one that does.
   void report(const Warp& warp, const Fault& fault);
-  /// A number that depends on the machine's seed and on `key`.
-  uint64_t shuffle(uint64_t key) const;
+  const SchedulingPolicy& policy() const { return *policy_; }
+  /// How far the clocks that its threads read are ahead of real time.
+  uint64_t skippedNanoseconds() const { return skipped_.load(std::memory_order_relaxed); }
+  void skipTime(uint64_t nanoseconds) { skipped_ += nanoseconds; }
 
  private:
   struct Range {
@@ -44,6 +49,7 @@ class Grid final : public Launch {
     Range rest;
     bool isUnderWay = false;
     uint64_t length = 1;
+    bool isFresh = true;  ///< It has had no turn yet.
   };
 
   bool isBrief() const override;
@@ -53,29 +59,36 @@ class Grid final : public Launch {
   void finish() override;
 
   uint64_t capacity() const;
+  bool canStartMore() const;
+  void sendScouts();
   Task takeTask();
+  Task takeWaitingTask();
   Task takeChosenTask(uint64_t number);
   void favourNeighboursOf(uint64_t number);
   Progress runTasks();
   bool hasObserverWith(LaunchObserver::Interest interest) const;
   void dismissSatisfied();
-  void watchForDeadlock(Cluster& cluster);
-  uint64_t clusterAt(uint64_t position) const;
+  Outcome runTask(Task& task);
+  bool watchForDeadlock(Cluster& cluster);
 
   std::vector<Tool*> watchers_;  ///< The observers' tools.
 
   // These exist only while it runs.
+  std::unique_ptr<SchedulingPolicy> policy_;
   std::unique_ptr<LaunchEngine> engine_;
   std::vector<std::unique_ptr<LaunchEngine>> earlierEngines_;  ///< Those of clusters that ran before a dismissal.
   std::unique_ptr<GridConstants> constants_;
   std::vector<std::unique_ptr<Cluster>> clusters_;  ///< They report to their engines as they end.
   std::vector<std::unique_ptr<LaunchObserver>> dismissed_;
   int64_t deadline_ = 0;
+  std::atomic<uint64_t> skipped_ = 0;
 
   std::mutex mutex_;
   std::vector<Cluster*> idle_;
   std::deque<Task> waiting_;
+  std::map<uint64_t, Cluster*> scouts_;  ///< They count as unstarted until their turn comes.
   Range unstarted_;
+  size_t fresh_ = 0;  ///< Tasks in their first turn.
   size_t resident_ = 0;
   std::atomic<uint64_t> ended_ = 0;  ///< Clusters, counted when a run of them ends.
   size_t resumesDue_ = 0;            ///< Turns that go to waiting clusters before another starts.

@@ -4,9 +4,10 @@
 #include <utility>
 
 #include "emulator/execution/cluster.h"
-#include "emulator/execution/deadlock_watch.h"
 #include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/grid.h"
+#include "emulator/execution/pacer.h"
+#include "emulator/execution/spin_probe.h"
 #include "emulator/tool/views.h"
 
 namespace cudaemu::emulator {
@@ -112,7 +113,8 @@ void Warp::exitAll() {
   horizon_ = nullptr;
   while (op < limit_ && isStepped()) {
     if (op == program.start(*op->site)) {
-      if (isSupervised_ && launch().supervisor()->onStep(*this, *op->site) == BlockObserver::Verdict::Yield) {
+      if ((pacer != nullptr && pacer->holds(*this, *op->site)) ||
+          (isSupervised_ && launch().supervisor()->onStep(*this, *op->site) == BlockObserver::Verdict::Yield)) {
         schedule(active, op);
         isHeld_ = pauses_ = true;
         status_ = Status::Yielded;

@@ -7,6 +7,7 @@
 namespace cudaemu::emulator {
 
 class Block;
+class Pacer;
 class SpinProbe;
 class UndefinedValues;
 
@@ -116,7 +117,7 @@ class Warp final : public WarpView {
   void markWritten(uint64_t address, size_t size) override;
 
   /// Whether the warp must go one instruction at a time, which only the interpreter does.
-  bool isStepped() const { return holdsUndefined || isSupervised_ || probe != nullptr; }
+  bool isStepped() const { return holdsUndefined || isSupervised_ || probe != nullptr || pacer != nullptr; }
   /// Whether the launch's supervisor hears of each instruction, from the next on.
   void supervise(bool isOn) {
     isSupervised_ = isOn;
@@ -138,6 +139,7 @@ class Warp final : public WarpView {
   uint32_t barrierVotes = 0;  ///< Of the last barrier: the true predicates, and the threads that gave one.
   uint32_t barrierVoters = 0;
   bool holdsUndefined = false;                 ///< A live register has bits that were never written.
+  Pacer* pacer = nullptr;                      ///< Its cluster's.
   std::shared_ptr<SpinProbe> probe;            ///< Set while the launch is suspected of a deadlock.
   std::shared_ptr<UndefinedValues> undefined;  ///< Null unless the program tracks definedness.
 

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 
@@ -28,6 +29,26 @@ size_t countActiveThreads() {
     if (name != kCompilerThread && name != kPeriodicThread) ++count;
   }
   return error ? SIZE_MAX : count;
+}
+
+std::vector<ThreadId> programThreads() {
+  std::error_code error;
+  std::vector<ThreadId> threads;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", error)) {
+    std::string name;
+    std::ifstream(task.path() / "comm") >> name;
+    if (name != kCompilerThread && name != kPeriodicThread && name != kWorkerThread && name != kHostFunctionThread)
+      threads.push_back(std::stoi(task.path().filename()));
+  }
+  return threads;
+}
+
+int64_t cpuNanosecondsOf(ThreadId thread) {
+  // How Linux numbers a thread's clock. pthread_getcpuclockid does the same, but needs a handle.
+  const auto clock = static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3 | 6);
+  timespec used{};
+  clock_gettime(clock, &used);
+  return used.tv_sec * 1'000'000'000 + used.tv_nsec;
 }
 
 }  // namespace cudaemu::emulator

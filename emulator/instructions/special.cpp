@@ -13,15 +13,16 @@ namespace {
 
 using ptx::SpecialKind;
 
-uint64_t nanoseconds(clockid_t clock) {
+uint64_t nanoseconds(const Warp& warp, clockid_t clock) {
   timespec now{};
   clock_gettime(clock, &now);
-  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec) +
+         warp.block.grid.skippedNanoseconds();
 }
 
 /// The clock keeps real time at the GPU's rate, so that a kernel which waits for some cycles takes as long as there.
 uint64_t cycles(const Warp& warp) {
-  const uint64_t now = nanoseconds(CLOCK_MONOTONIC);
+  const uint64_t now = nanoseconds(warp, CLOCK_MONOTONIC);
   const uint64_t kilohertz = warp.launch().device().shape.clockKilohertz;
   return now / 1'000'000 * kilohertz + now % 1'000'000 * kilohertz / 1'000'000;
 }
@@ -37,9 +38,9 @@ uint64_t valueInWarp(const Warp& warp, SpecialKind kind, unsigned axis) {
     case SpecialKind::ClusterCtaid: return config.cluster.locate(block.rank)[axis];
     case SpecialKind::ClusterCtarank: return block.rank;
     case SpecialKind::ClockHi: return cycles(warp) >> 32;
-    case SpecialKind::GlobaltimerHi: return nanoseconds(CLOCK_REALTIME) >> 32;
+    case SpecialKind::GlobaltimerHi: return nanoseconds(warp, CLOCK_REALTIME) >> 32;
     case SpecialKind::Globaltimer:
-    case SpecialKind::GlobaltimerLo: return nanoseconds(CLOCK_REALTIME);
+    case SpecialKind::GlobaltimerLo: return nanoseconds(warp, CLOCK_REALTIME);
     default: return cycles(warp);
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -16,6 +17,7 @@ class BuiltinCall;
 class Engine;
 class Scheduler;
 class Tool;
+class WarpView;
 struct InstructionSet;
 
 /// A function that device code imports. It serves all the lanes of one call.
@@ -27,13 +29,16 @@ struct Machine {
   Scheduler& scheduler;
   const std::vector<Tool*>& tools;
   const InstructionSet& instructions;
-  uint64_t seed = 0;          ///< Shuffles the order of blocks and warps, unless it is 0.
+  uint64_t seed = 0;          ///< Chooses the order of blocks and warps.
   double timeoutSeconds = 0;  ///< For one launch; 0 for none.
   /// Imports that the host layer supplies, beside `vprintf`, `malloc` and their kin.
   std::map<std::string, Builtin, std::less<>> builtins{};
   Engine* engine = nullptr;  ///< Beside the interpreter.
   /// Reads debug information. Without it, local memory has only the bounds of its frames.
   LocalArraysByFunction (*findLocalArrays)(const ptx::Module&) = nullptr;
+  bool isHostile = false;  ///< Whether threads that synchronise go in an order that is meant to expose their bugs.
+  /// Told of a warp that waits while only the host can change anything, or else of one that has deadlocked.
+  std::function<void(const WarpView& warp, bool isDeadlocked)> onLongWait{};
 };
 
 /// The facts about a GPU model that running code can observe.

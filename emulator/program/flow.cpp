@@ -1,5 +1,6 @@
 #include "emulator/program/flow.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -8,9 +9,21 @@ namespace {
 
 using ptx::Opcode;
 
-bool hasOutsideEffect(const ptx::Instruction& instruction) {
-  return instruction.opcode() != Opcode::Bra && instruction.opcode() != Opcode::Nanosleep &&
-         instruction.hasEffect(ptx::kReads | ptx::kWrites | ptx::kJumps | ptx::kSuspends);
+bool movesParameter(const ptx::Instruction& instruction) {
+  return (instruction.opcode() == Opcode::Ld || instruction.opcode() == Opcode::St) &&
+         instruction.mnemonic->space() == ptx::Space::Param;
+}
+
+/// In a `-G` build, `__nanosleep` is such a call.
+bool callsOnlyToSleep(const Kernel& kernel, const ptx::Instruction& call) {
+  if (call.opcode() != Opcode::Call || call.hasDestination()) return false;
+  const ptx::Operand* callee = calleeOf(call);
+  if (callee == nullptr || !callee->is(ptx::Operand::Kind::Function)) return false;
+  const uint32_t routine = kernel.routineOf(callee->index);
+  if (routine == ptx::kNone || kernel.routines()[routine].code.instructions.empty()) return false;
+  return std::ranges::all_of(kernel.routines()[routine].code.instructions, [](const ptx::Instruction& each) {
+    return each.opcode() == Opcode::Nanosleep || each.opcode() == Opcode::Ret || movesParameter(each);
+  });
 }
 
 std::vector<uint32_t> successorsOf(const ptx::Function& code, uint32_t position) {
@@ -53,7 +66,13 @@ bool decides(const ptx::Function& code, const std::vector<bool>& matters, uint32
 
 }  // namespace
 
-Flow::Flow(const ptx::Function& code) : cfg(code), liveness(code, cfg), matters(code.instructions.size()) {
+bool hasOutsideEffect(const ptx::Instruction& instruction) {
+  return instruction.opcode() != Opcode::Bra && instruction.opcode() != Opcode::Nanosleep &&
+         instruction.hasEffect(ptx::kReads | ptx::kWrites | ptx::kJumps | ptx::kSuspends);
+}
+
+Flow::Flow(const Kernel& kernel, const ptx::Function& code)
+    : cfg(code), liveness(code, cfg), matters(code.instructions.size()) {
   std::vector<std::vector<uint32_t>> definitions(code.registerTypes.size());
   std::vector<uint32_t> pending;
   std::vector<ptx::RegisterId> registers;
@@ -61,7 +80,14 @@ Flow::Flow(const ptx::Function& code) : cfg(code), liveness(code, cfg), matters(
     registers.clear();
     code.instructions[position].collectDefinitions(registers);
     for (const ptx::RegisterId id : registers) definitions[id].push_back(position);
-    if (hasOutsideEffect(code.instructions[position])) pending.push_back(position);
+    if (callsOnlyToSleep(kernel, code.instructions[position])) {
+      const bool hasArgument = !pending.empty() && pending.back() + 1 == position &&
+                               code.instructions[position - 1].opcode() == Opcode::St &&
+                               movesParameter(code.instructions[position - 1]);
+      if (hasArgument) pending.pop_back();
+    } else if (hasOutsideEffect(code.instructions[position])) {
+      pending.push_back(position);
+    }
   }
   while (!pending.empty()) {
     while (!pending.empty()) {
@@ -88,7 +114,7 @@ const Flow& flowOf(const Program& program, const DecodedRoutine& routine) {
   const std::scoped_lock lock(program.flowMutex);
   program.flows.resize(program.routines.size());
   std::shared_ptr<const Flow>& flow = program.flows[static_cast<size_t>(&routine - program.routines.data())];
-  if (!flow) flow = std::make_shared<const Flow>(routine.routine->code);
+  if (!flow) flow = std::make_shared<const Flow>(*program.kernel, routine.routine->code);
   return *flow;
 }
 

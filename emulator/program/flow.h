@@ -7,7 +7,7 @@ namespace cudaemu::emulator {
 
 /// What a stepped warp needs to know of a function's control and data flow.
 struct Flow {
-  explicit Flow(const ptx::Function& code);
+  Flow(const Kernel& kernel, const ptx::Function& code);
 
   ptx::ControlFlowGraph cfg;
   ptx::Liveness liveness;
@@ -15,6 +15,9 @@ struct Flow {
   /// which a waiting loop only backs off have none.
   std::vector<bool> matters;
 };
+
+/// Whether it touches memory or other threads, or leaves its function.
+bool hasOutsideEffect(const ptx::Instruction& instruction);
 
 const Flow& flowOf(const Program& program, const DecodedRoutine& routine);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <memory>
@@ -69,6 +70,15 @@ class Kernel {
     decodedAt = revision;
     return known;
   }
+
+  /// What the scheduling policy keeps from one launch to the next.
+  struct History {
+    std::atomic<bool> neverSynchronises = false;
+    std::atomic<bool> waitsInLine = false;
+    std::atomic<uint64_t> launches = 0;
+    std::atomic<int64_t> serialNanoseconds = 0;
+  };
+  mutable History history;
 
  private:
   void reach(uint32_t index);

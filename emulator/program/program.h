@@ -41,6 +41,9 @@ struct Site {
   const ptx::Semantics& semantics() const { return mnemonic().semantics; }
   ptx::Ordering ordering() const { return semantics().ordering; }
   ptx::Scope scope() const { return semantics().scope; }
+  bool readsClock() const {
+    return polls && !instruction->hasEffect(ptx::kReads) && instruction->opcode() != ptx::Opcode::Nanosleep;
+  }
   bool isStrong() const { return ordering() != ptx::Ordering::Weak; }
 };
 

@@ -94,8 +94,28 @@ void Scheduler::waitQuietly(Operation& operation) {
 }
 
 bool Scheduler::isDeadlocked(const Operation& operation, uint64_t since, Helpers helpers) {
+  {
+    const Lock lock(mutex_);
+    if (standstill_.isReached(operation, since, helpers, device_.threads.size() + host_.threads.size())) return true;
+  }
+  if (onStall && isStalled()) onStall();
+  return false;
+}
+
+bool Scheduler::isStalled() {
   const Lock lock(mutex_);
-  return standstill_.isReached(operation, since, helpers, device_.threads.size() + host_.threads.size());
+  return standstill_.isStalled();
+}
+
+void Scheduler::giveUpOnHost(uint64_t since, std::vector<HostActivity> threads) {
+  const Lock lock(mutex_);
+  standstill_.abandonedEra = since;
+  standstill_.idleHost = std::move(threads);
+}
+
+std::vector<HostActivity> Scheduler::idleHost() {
+  const Lock lock(mutex_);
+  return standstill_.abandonedEra == era() ? standstill_.idleHost : std::vector<HostActivity>{};
 }
 
 bool Scheduler::drain(std::chrono::milliseconds patience) {
@@ -152,7 +172,7 @@ void Scheduler::rouse(Pool& pool, unsigned wanted) {
 }
 
 void Scheduler::serve(Pool& pool) try {
-  nameThisThread(&pool == &host_ ? "cudaemu-host" : "cudaemu-worker");
+  nameThisThread(&pool == &host_ ? kHostFunctionThread : kWorkerThread);
   const DefaultFloatMode mode;
   bool hasWatched = false;
   for (Lock lock(mutex_); !stopping_;) {
@@ -212,12 +232,13 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
   }
   if (progress == Operation::Progress::Waiting) {
     ++operation->turnsYielded_;
-    if (workerCount() == workersBefore) ++yields_;  // Otherwise it came back for that, and is not waiting.
     const bool wasQueued = operation->isQueued_;
     dequeue(*operation);
     enqueue(operation);
     const unsigned before =
         std::exchange(operation->maxWorkers_, std::clamp(operation->parallelism(), 1U, workerCount()));
+    // Otherwise it came back for more workers or fewer, and is not waiting.
+    if (workerCount() == workersBefore && operation->maxWorkers_ == before) ++yields_;
     if (!wasQueued || operation->maxWorkers_ > before) rouse(pool, operation->maxWorkers_ - 1);
     return;
   }

@@ -48,6 +48,15 @@ class Scheduler {
   void noteProgress() { ++standstill_.era; }
   /// `operation` has only repeated itself since era `since` began. Returns whether nothing can change that.
   bool isDeadlocked(const Operation& operation, uint64_t since, Helpers helpers);
+  /// Whether only the host, or time, can change anything, and that has been so for a moment.
+  bool isStalled();
+  /// The host has only waited or polled since era `since` began, so a stall in that era is a deadlock.
+  void giveUpOnHost(uint64_t since, std::vector<HostActivity> threads);
+  /// What the host was doing, if it has been given up in this era.
+  std::vector<HostActivity> idleHost();
+
+  /// Called over and over during a stall.
+  std::function<void()> onStall;
 
  private:
   /// Host functions may block, so they have a thread of their own.

@@ -5,4 +5,5 @@
 #include "emulator/scheduling/computation.h"
 #include "emulator/scheduling/device_work.h"
 #include "emulator/scheduling/host_call.h"
+#include "emulator/scheduling/scheduler.h"
 #include "emulator/scheduling/value_wait.h"

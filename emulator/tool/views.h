@@ -161,7 +161,7 @@ class WarpView {
   Dim3 threadIndex(unsigned lane) const { return launch().config().block.locate(index * kWarpSize + lane); }
   Mask alive() const { return alive_; }
   Status status() const { return status_; }
-  /// Whether the supervisor ended its last turn.
+  /// Whether the supervisor or the scheduling policy ended its last turn.
   bool isHeld() const { return isHeld_; }
   /// That of the running split.
   Frame& frame() const { return *frame_; }

@@ -67,11 +67,13 @@ struct Configuration {
   std::string simd = "auto";
   int64_t workers = 0;
   int64_t seed = 0;
+  int64_t schedules = 1;
   std::string device = "h100";
   int64_t deviceCount = 1;
   int64_t memoryMegabytes = 0;
   int64_t multiprocessors = 0;
   double kernelTimeout = 0;
+  double hostPatience = 10;
 
   std::vector<std::string> reportFiles;
   std::string failOn = "error";

@@ -48,11 +48,13 @@ inline constexpr Key kKeys[] = {
     {"executive.simd", &Configuration::simd, "auto|avx512|avx2|portable"},
     {"executive.workerThreadLimit", &Configuration::workers, {}, 0, 4096},
     {"executive.seed", &Configuration::seed},
+    {"executive.schedules", &Configuration::schedules, {}, 1, 1 << 20},
     {"executive.device", &Configuration::device, "t4|a100|rtx4090|h100"},
     {"executive.deviceCount", &Configuration::deviceCount, {}, 0, 64},
     {"executive.memoryMegabytes", &Configuration::memoryMegabytes, {}, 0, 1 << 20},
     {"executive.multiprocessors", &Configuration::multiprocessors, {}, 0, 1024},
     {"executive.kernelTimeout", &Configuration::kernelTimeout},
+    {"executive.hostPatience", &Configuration::hostPatience},
 
     {"report.files", &Configuration::reportFiles},
     {"report.failOn", &Configuration::failOn, "error|warning"},

@@ -49,6 +49,7 @@ int conclude(int programStatus) {
   if (!emulation().scheduler.drain(kPatience))
     collector().addIncomplete("the program exited while device work was still waiting; synchronise before exit");
   emulation().periodicTasks.stop();
+  emulation().hostWatch.stop();
   // A signal handler may have called `exit` from within a call of ours.
   std::unique_lock lock(state().mutex, std::defer_lock);
   if (thisThread().call.name == nullptr) lock.lock();

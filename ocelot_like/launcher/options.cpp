@@ -52,6 +52,7 @@ constexpr Option kOptions[] = {
     {"profile", nullptr, "trace.profiler.enabled", "counts for each kernel and source line"},
     {"threads", "N", "executive.workerThreadLimit", "workers (all cores)"},
     {"seed", "N", "executive.seed", "order of blocks and warps"},
+    {"schedules", "N", "executive.schedules", "run the program under up to N schedules, and merge the findings (1)"},
     {"set", "KEY=VALUE", nullptr, "any configuration key"},
 };
 // clang-format on

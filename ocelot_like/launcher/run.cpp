@@ -15,6 +15,7 @@
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/run_folder.h"
 #include "ocelot_like/launcher/system.h"
+#include "ocelot_like/launcher/trial.h"
 #include "ocelot_like/loader/elf_file.h"
 #include "ocelot_like/run/environment.h"
 #include "ocelot_like/run/outcome.h"
@@ -76,11 +77,19 @@ Arguments withPytestPlugin(Arguments command) {
   return command;
 }
 
+Report joined(const Report& earlier, const Report& latest) {
+  Report all = earlier;
+  all.merge(latest);
+  return all;
+}
+
 /// While the program runs: shows progress, and keeps the findings so far in the reports, lest the launcher be killed.
 class Watch {
  public:
-  Watch(const config::Configuration& configuration, const RunFolder& folder, run::ProcessTable* table)
+  Watch(const config::Configuration& configuration, const Report& earlier, const RunFolder& folder,
+        run::ProcessTable* table)
       : configuration_(configuration),
+        earlier_(earlier),
         folder_(folder),
         table_(table),
         line_(configuration, run::ProgressLine::Audience::LogsToo) {}
@@ -101,7 +110,7 @@ class Watch {
     const auto start = Clock::now();
     if (start < next_) return;
     try {
-      Report report = folder_.merged();
+      Report report = joined(earlier_, folder_.merged());
       report.settle();
       report.incomplete.emplace_back(analysis::kUnfinished);
       findings_ = report.findings.size();
@@ -113,6 +122,7 @@ class Watch {
   }
 
   const config::Configuration& configuration_;
+  const Report& earlier_;
   const RunFolder& folder_;
   run::ProcessTable* table_;
   run::ProgressLine line_;
@@ -131,11 +141,12 @@ void recapitulate(const Report& report) {
 
 }  // namespace
 
-int supervise(config::Configuration configuration, const Arguments& command) {
+Trial runTrial(const config::Configuration& configuration, const Arguments& command, const Series& series) {
   if (command.empty()) throw config::Error("there is no program to run; see cudaemu --help");
-  run::prepareOutputs(configuration);
+  const Report earlier = series.earlier != nullptr ? *series.earlier : Report{};
+  const bool speaks = !series.streams.isSilent;
   run::SharedReport::reset(configuration);
-  run::writeReports(configuration, {.incomplete = {analysis::kUnfinished}});
+  run::writeReports(configuration, joined(earlier, {.incomplete = {analysis::kUnfinished}}));
   const std::vector<analysis::Suppression> suppressions = config::readSuppressions(configuration);
 
   const RunFolder folder;
@@ -148,10 +159,11 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   if (!folder.isNested()) environment.set(run::kProcessTableVariable, folder.processTablePath());
   environment.set(run::kLibrariesVariable, libraries);
   for (const run::Variable& path : run::searchPaths(libraries)) environment.prepend(path.name, path.value);
-  Watch watch(configuration, folder, folder.isNested() ? nullptr : table.get());
+  Watch watch(configuration, earlier, folder, folder.isNested() ? nullptr : table.get());
   const Orphans orphans;
   const bool isStatic = loader::ElfFile(findProgram(command[0]).c_str()).isStaticCudaProgram();
-  const Ending ending = isStatic ? Ending{0, 0} : spawnAndWait(withPytestPlugin(command), [&] { watch.look(); });
+  const Ending ending =
+      isStatic ? Ending{0, 0} : spawnAndWait(withPytestPlugin(command), [&] { watch.look(); }, series.streams);
   watch.end();
   std::vector<std::string> troubles = settleEnding(configuration, ending, *table, orphans);
   if (!folder.isIntact()) {
@@ -164,29 +176,46 @@ int supervise(config::Configuration configuration, const Arguments& command) {
   for (const analysis::Suppression& rule : suppressions) report.suppressions[rule];
   const size_t told = report.findings.size();
   report.settle();
-  for (const analysis::Finding& finding : std::span(report.findings).subspan(told))
+  for (analysis::Finding& finding : report.findings) {
+    if (series.earlier != nullptr) finding.seed = configuration.seed;
+  }
+  for (const analysis::Finding& finding : std::span(report.findings).subspan(speaks ? told : report.findings.size()))
     run::print(analysis::toText(finding, {run::wantsColour()}));
-  if (!configuration.quiet && !folder.holdsOnly(ending.process)) recapitulate(report);
+  if (speaks && !configuration.quiet && !folder.holdsOnly(ending.process)) recapitulate(report);
   if (isStatic) troubles.push_back(command[0] + " is linked statically, so it was not run; build it without -static");
   if (report.launches == 0 && configuration.requireLaunch) troubles.emplace_back(run::kNoLaunch);
   for (const std::string& reason : troubles) {
-    if (std::ranges::count(report.incomplete, reason) == 0 && !report.suppress(reason, {}))
-      run::say("incomplete: " + report.incomplete.emplace_back(reason));
+    if (std::ranges::count(report.incomplete, reason) != 0 || report.suppress(reason, {})) continue;
+    report.incomplete.push_back(reason);
+    if (speaks) run::say("incomplete: " + reason);
   }
   if (!ending.hasStarted)
     report.incomplete.push_back(fmt::format("{}: the program could not be started", analysis::kUnfinished));
 
   folder.handOver(report);
-  run::writeReports(configuration, report);
-  if (!orphans.running().empty()) run::SharedReport::leaveOpen(configuration, folder.path(), report);
+  const Report all = joined(earlier, report);
+  run::writeReports(configuration, all);
+  if (!orphans.running().empty()) run::SharedReport::leaveOpen(configuration, folder.path(), all);
+  return {std::move(report), ending};
+}
+
+int sumUp(const config::Configuration& configuration, const Trial& trial) {
+  const auto& [report, ending] = trial;
   run::sayKnown(configuration, report);
   if (ending.hasStarted) run::sayMeasurements(configuration, report);
   if (!configuration.quiet && ending.hasStarted) run::sayClosingLines(report);
   return run::exitStatus(configuration, report, ending.status);
 }
 
+int supervise(config::Configuration configuration, const Arguments& command) {
+  run::prepareOutputs(configuration);
+  configuration.schedules = 1;
+  return sumUp(configuration, runTrial(configuration, command));
+}
+
 int run(const Arguments& arguments) {
   const auto [loaded, command, given] = parseOptions(arguments);
+  if (loaded.configuration.schedules > 1) return exploreSchedules(loaded.configuration, command);
   return supervise(loaded.configuration, command);
 }
 

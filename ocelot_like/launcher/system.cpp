@@ -68,20 +68,30 @@ std::string findNvcc() {
   return isInBuildFolder ? CUDAEMU_NVCC : "/usr/local/cuda/bin/nvcc";
 }
 
-Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile) {
+Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile, Streams streams) {
   sigset_t awaited = interruptions();
-  sigset_t before;
   for (const int signal : {SIGCHLD, SIGUSR1, SIGUSR2}) sigaddset(&awaited, signal);
   sigaddset(&awaited, SIGPIPE);  // The reader of stderr may go, and the reports must still be written.
   std::signal(SIGCHLD, SIG_DFL);
-  sigprocmask(SIG_BLOCK, &awaited, &before);
+  // They stay blocked from one run to the next, but each program starts as the launcher did.
+  sigset_t blocked;
+  sigprocmask(SIG_BLOCK, &awaited, &blocked);
+  static const sigset_t kFirstMask = blocked;
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  posix_spawnattr_setsigmask(&attributes, &before);
+  posix_spawnattr_setsigmask(&attributes, &kFirstMask);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  if (streams.input != STDIN_FILENO) posix_spawn_file_actions_adddup2(&actions, streams.input, STDIN_FILENO);
+  if (streams.isSilent) {
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  }
   pid_t child = 0;
-  const int error = posix_spawnp(&child, command[0].c_str(), nullptr, &attributes, wordsOf(command).data(), environ);
+  const int error = posix_spawnp(&child, command[0].c_str(), &actions, &attributes, wordsOf(command).data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   if (error != 0) {
     const bool isHere =

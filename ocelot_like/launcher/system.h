@@ -26,9 +26,14 @@ struct Ending {
   int interruption = 0;  ///< The last signal that asked the launcher to end.
 };
 
+struct Streams {
+  int input = 0;
+  bool isSilent = false;  ///< What the program prints is thrown away.
+};
+
 /// Passes on the signals that ask the launcher to end, so that it outlives the program. `meanwhile` is called a few
 /// times a second.
-Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile = {});
+Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile = {}, Streams streams = {});
 
 /// A signal that has asked the launcher to end since the program did, or 0.
 int takeInterruption();

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "analysis/debug_info/local_arrays.h"
 #include "emulator/execution/instruction_set.h"
 #include "ocelot_like/process/debugging.h"
@@ -21,6 +23,8 @@ config::Configuration readConfiguration() {
     loaded.configuration = config::fromSettings(settings, run::kSettingsVariable);
   } else {
     loaded = config::load({});
+    if (loaded.configuration.schedules > 1)
+      loaded.notes.emplace_back("note: only `cudaemu run` can try several schedules, so this run has one");
   }
   for (const std::string& note : loaded.notes) run::say(note);
   run::prepareOutputs(loaded.configuration);
@@ -30,6 +34,12 @@ config::Configuration readConfiguration() {
 
 unsigned workerCount(const config::Configuration& configuration) {
   return configuration.workers != 0 ? static_cast<unsigned>(configuration.workers) : run::usableCores();
+}
+
+/// A hostile order makes threads wait longer, which would swell the counts.
+bool countsInstructions(const config::Configuration& configuration) {
+  const auto isOn = [&](const auto& format) { return (configuration.*format.second).enabled; };
+  return configuration.profile || configuration.timeKernels || std::ranges::any_of(run::kTraceFormats, isOn);
 }
 
 const emulator::InstructionSet& instructionSet(const config::Configuration& configuration) {
@@ -58,6 +68,7 @@ Emulation::Emulation(CurrentTest& test, const std::atomic<bool>& hasConcurrency)
   schedulersTools.insert(schedulersTools.begin(), tools.begin(), tools.end());
   machine.engine = engine.get();
   if (configuration.checkMemory) machine.findLocalArrays = analysis::findLocalArrays;
+  machine.isHostile = !countsInstructions(configuration);
   scheduler.onFailure = [this](const std::exception& error) { reporter.abandonDeviceWork(error); };
   if (configuration.debug) scheduler.runOneAtATime();
 }

@@ -4,6 +4,7 @@
 #include "emulator/program/device.h"
 #include "emulator/scheduling/scheduler.h"
 #include "emulator/tool/tool.h"
+#include "ocelot_like/process/host_watch.h"
 #include "ocelot_like/process/periodic_tasks.h"
 #include "ocelot_like/process/reporter.h"
 
@@ -51,6 +52,7 @@ struct Emulation {
   emulator::Scheduler scheduler;
   emulator::Machine machine;
   PeriodicTasks periodicTasks{configuration, reporter, scheduler};
+  HostWatch hostWatch{configuration, reporter, machine};
 };
 
 }  // namespace cudaemu::process

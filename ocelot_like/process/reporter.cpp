@@ -164,11 +164,21 @@ void Reporter::noteFailure(const char* call, const std::exception& error) try {
 void Reporter::abandonDeviceWork(const std::exception& error) try {
   abandoning_.lock();  // Other workers that fail wait here for the end.
   noteFailure("work on the device", error);
+  concludeEarly();
+} catch (const std::exception&) {
+  exitUnreported(error, static_cast<int>(configuration_.incompleteExitCode));
+}
+
+void Reporter::abandonProgram(const std::string& reason) {
+  abandoning_.lock();
+  if (statusSoFar_ == 0) collector_.addIncomplete(reason);
+  concludeEarly();
+}
+
+void Reporter::concludeEarly() {
   const int status = conclude(0);
   std::fflush(stdout);
   endProcess(status != 0 ? status : static_cast<int>(configuration_.incompleteExitCode));
-} catch (const std::exception&) {
-  exitUnreported(error, static_cast<int>(configuration_.incompleteExitCode));
 }
 
 }  // namespace cudaemu::process

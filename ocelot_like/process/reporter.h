@@ -36,8 +36,11 @@ class Reporter {
   void noteFailure(const char* call, const std::exception& error);
   /// After work on the device has thrown, which leaves it in no state to go on. Concludes the run and ends the process.
   [[noreturn]] void abandonDeviceWork(const std::exception& error);
+  /// Likewise for a program that would never end. Unless the run fails already, it is incomplete for that reason.
+  [[noreturn]] void abandonProgram(const std::string& reason);
 
  private:
+  [[noreturn]] void concludeEarly();
   // The collector is locked in these.
   void onFinding(const analysis::Report& report, const analysis::Finding& finding);
   void onIncomplete(const analysis::Report& report, const std::string& reason);

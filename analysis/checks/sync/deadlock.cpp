@@ -49,6 +49,16 @@ Wait waitOf(const WarpView& warp, const Split& split) {
   return wait;
 }
 
+std::string actionOf(const emulator::HostActivity& thread) {
+  switch (thread.kind) {
+    case emulator::HostActivity::Kind::Waits: return "waits";
+    case emulator::HostActivity::Kind::Queries: return fmt::format("polls with {}", thread.stack.call);
+    case emulator::HostActivity::Kind::Repeats: return "polls";
+    case emulator::HostActivity::Kind::Sleeps: return "sleeps or waits for input";
+    default: return "runs";
+  }
+}
+
 }  // namespace
 
 std::vector<FindingSite> whereThreadsWait(const WarpView& warp) {
@@ -70,16 +80,33 @@ std::vector<FindingSite> whereThreadsWait(const WarpView& warp) {
   return sites;
 }
 
+std::vector<FindingSite> whereHostIs(std::span<const emulator::HostActivity> threads) {
+  std::vector<FindingSite> sites;
+  for (const emulator::HostActivity& thread : threads) {
+    FindingSite site = hostSite("wait", "a host thread " + actionOf(thread), thread.stack);
+    if (sites.size() < kMostPlaces && std::ranges::count(sites, site) == 0) sites.push_back(std::move(site));
+  }
+  return sites;
+}
+
 Finding describeDeadlock(const WarpView& warp) {
+  const std::vector<FindingSite> host = whereHostIs(warp.launch().device().machine.scheduler.idleHost());
   Finding finding = launchFinding("deadlock", "deadlock", warp.launch(), whereThreadsWait(warp));
-  if (!warp.latestPoll()) {
+  finding.sites.insert(finding.sites.end() - 1, host.begin(), host.end());
+  if (!host.empty()) {
+    finding.notes = {
+        "Every live thread waits or repeats the same steps, and the host has long done nothing but wait or poll."};
+    finding.hint =
+        "set what the kernel polls before the host waits for the kernel; if the host would have done so later, raise "
+        "executive.hostPatience";
+  } else if (!warp.latestPoll()) {
     finding.notes = {"Every live thread of the block waits for another."};
     finding.hint = "check each barrier's thread count and each warp mask, and that all threads meet them in one order";
   } else {
     finding.notes = {"Every live thread waits or repeats the same steps, and nothing else can change what they read."};
     finding.hint =
         "check that the thread which would end the wait can get there, and an mbarrier's arrival count; "
-        "blocks can wait for each other only if all fit on the device at once";
+        "take locks in one order; blocks can wait for each other only if all fit on the device at once";
   }
   return finding;
 }

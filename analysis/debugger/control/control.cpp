@@ -50,6 +50,14 @@ class LaunchControl final : public Control, emulator::Supervisor {
   emulator::Supervisor* supervisor() override { return this; }
   std::unique_ptr<emulator::BlockObserver> observeBlocks() override { return census_.observeBlocks(); }
 
+  /// Whoever stops in a kernel expects its blocks and warps in order.
+  Interest interest() const override {
+    const std::scoped_lock lock(shared_.mutex);
+    const bool stops =
+        !session_.requests.breakpoints.empty() || session_.requests.stopsAtNextKernel || notes_.isAttached;
+    return stops ? Interest::FirstBlocks : Interest::AllBlocks;
+  }
+
   void onStart() override {
     const std::scoped_lock lock(shared_.mutex);
     stopsSoon_ = std::exchange(session_.requests.stopsAtNextKernel, false) || notes_.isAttached;

@@ -5,6 +5,7 @@
 #include "emulator/execution/cluster.h"
 #include "emulator/execution/grid.h"
 #include "emulator/execution/operands.h"
+#include "emulator/execution/pacer.h"
 #include "emulator/execution/ranges.h"
 #include "emulator/instructions/async/async.h"
 
@@ -236,7 +237,11 @@ void decodeArrive(Decoder& d) {
 
 bool completeTransaction(Warp& warp, const Site& site, unsigned lane, uint64_t mbarrier, uint32_t bytes) {
   Use use(warp, site, lane, mbarrier);
-  if (use.apply({.transactions = -int64_t{bytes}})) use.open();
+  const auto complete = [bytes](Use& held) {
+    if (held.apply({.transactions = -int64_t{bytes}})) held.open();
+  };
+  if (warp.pacer == nullptr || use.get() == nullptr || !warp.pacer->delays([=]() mutable { complete(use); }))
+    complete(use);
   return use.goesOn();
 }
 

@@ -50,6 +50,13 @@ cudaError_t attempt(cudaError_t (*run)(void*), void* body) {
   }
 }
 
+/// A host that polls until its work succeeds goes on after an error too.
+void noteFailedQuery(const device::State& state, std::string_view name) {
+  if (state.emulation == nullptr || !device::emulation().hostWatch.isWatching()) return;
+  if (name.find("Query") != std::string_view::npos || name.find("ElapsedTime") != std::string_view::npos)
+    device::emulation().hostWatch.noteQuery(device::caller());
+}
+
 }  // namespace
 
 cudaError_t enterErased(const ApiCall& call, cudaError_t (*run)(void*), void* body) noexcept {
@@ -65,6 +72,7 @@ cudaError_t enterErased(const ApiCall& call, cudaError_t (*run)(void*), void* bo
     const std::scoped_lock lock(state.mutex);
     thread.call = call;
     result = attempt(run, body);
+    if (result != cudaSuccess) noteFailedQuery(state, call.name);
     thread.call = {};
   }
   if (result != cudaSuccess && result != cudaErrorNotReady && call.api == Api::Runtime) thread.lastError = result;

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "emulator/program/device.h"
+#include "emulator/scheduling/standstill.h"
+#include "ocelot_like/config/configuration.h"
+
+namespace cudaemu::process {
+
+class Reporter;
+
+/// While only the host could end a wait on the device, it looks at what the host's threads do. It says where all stand,
+/// and gives up on a host that only waits or polls. Its thread starts with the first such wait.
+class HostWatch {
+ public:
+  HostWatch(const config::Configuration& configuration, Reporter& reporter, emulator::Machine& machine);
+  HostWatch(const HostWatch&) = delete;
+  HostWatch& operator=(const HostWatch&) = delete;
+  ~HostWatch() { stop(); }
+
+  void stop();
+  bool isWatching() const { return isWatching_.load(std::memory_order_relaxed); }
+  /// The calling thread has asked whether work is done, and it is not.
+  void noteQuery(const emulator::HostStack& caller);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  /// What has been seen of one thread since the watch last began afresh.
+  struct Evidence {
+    void look(emulator::ThreadId thread);
+    emulator::HostActivity activity(Clock::duration recently) const;
+
+    int64_t firstCpuTime = -1;
+    int64_t cpuTime = 0;
+    Clock::time_point latestRun;
+    Clock::time_point latestQuery;
+    int64_t queries = 0;
+    emulator::HostStack queryStack;
+    size_t samples = 0;
+    std::set<size_t> states;
+    bool isInSystemCall = false;
+    bool waitsForThread = false;
+    emulator::HostStack stack;
+  };
+
+  void start();
+  void noteWait(const emulator::WarpView& warp, bool isDeadlocked);
+  void run();
+  void lookOnce();
+  void tell(const std::vector<emulator::HostActivity>& threads);
+  [[noreturn]] void endProgram(const std::vector<emulator::HostActivity>& threads);
+
+  const Clock::duration patience_;
+  Reporter& reporter_;
+  emulator::Scheduler& scheduler_;
+  std::atomic<bool> isWatching_ = false;
+
+  std::mutex mutex_;  // It guards the rest.
+  std::condition_variable wake_;
+  bool stops_ = false;
+  uint64_t era_ = 0;
+  Clock::time_point since_;
+  std::map<emulator::ThreadId, Evidence> threads_;
+  bool hasDeadlocked_ = false;
+  bool hasGivenUp_ = false;
+  uint64_t describedEra_ = 0;
+  std::string deviceText_;  ///< Where the warps wait.
+  std::set<std::string> told_;
+  std::thread thread_;
+};
+
+}  // namespace cudaemu::process

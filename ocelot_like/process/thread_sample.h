@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "emulator/host/host_stack.h"
+#include "emulator/host/threads.h"
+
+namespace cudaemu::process {
+
+/// Another thread of this process, at one moment.
+struct ThreadSample {
+  /// A thread in a system call is left alone, since a signal would cut a sleep short. One that runs gets SIGURG, unless
+  /// the program has a use for that. Gives nothing if the thread could not be seen. One thread calls it at a time.
+  static std::optional<ThreadSample> of(emulator::ThreadId thread);
+
+  bool isInSystemCall = false;
+  bool waitsForThread = false;  ///< With no time limit.
+  size_t state = 0;             ///< A hash of its registers and the top of its stack.
+  emulator::HostStack stack{};  ///< A guess, from the words there that look like return addresses.
+};
+
+}  // namespace cudaemu::process
