@@ -12,7 +12,7 @@ std::string Finding::identity() const {
   // A device bug is the same whichever host call launched it, and a race the same whichever side came first.
   const bool onDevice = std::ranges::any_of(sites, [](const FindingSite& site) { return site.thread.has_value(); });
   // Two operations race by their own lines, whatever called them and wherever their memory came from.
-  const bool isOfStreams = kind == "stream-race";
+  const bool isOfStreams = kind == "stream-race" || kind == "host-race";
   std::set<std::string> places;
   for (const FindingSite& site : sites) {
     if (onDevice != site.thread.has_value() || (isOfStreams && site.role != "read" && site.role != "write")) continue;

@@ -1,7 +1,5 @@
 #include "analysis/ordering/operation_order.h"
 
-#include <thread>
-
 #include "emulator/tool/launch.h"
 
 namespace cudaemu::analysis {
@@ -22,6 +20,8 @@ void OperationOrder::onSubmit(Operation& operation, std::span<const emulator::Op
   auto step = std::make_shared<OrderedOperation>(OrderedOperation{
       isFromDevice ? Clock() : host_, {}, operation.kind, operation.stream, operation.serial, operation.caller, {}});
   step->isFromDevice = isFromDevice;
+  if (const auto* copy = dynamic_cast<const emulator::Copy*>(&operation))
+    step->isPageableUpload = copy->pageable == emulator::Copy::Pageable::Upload;
   if (!isFromDevice) step->clock.join(hostCalls_);
   if (const auto* launch = dynamic_cast<const emulator::Launch*>(&operation)) {
     step->image = launch->kernel().image().weak_from_this();
@@ -45,11 +45,8 @@ void OperationOrder::onSubmit(Operation& operation, std::span<const emulator::Op
 
 /// A host function may signal a host thread by any means, so whatever the host does from its start may follow it.
 void OperationOrder::watchForStart(emulator::HostCall& call) {
-  // The first few start late. A host that does not wait for one has then gone on before it, and is not excused.
-  constexpr unsigned kLateCalls = 8;
-  constexpr std::chrono::milliseconds kDelay(50);
-  call.onBegin = [this, &call, isLate = ++hostCallsSubmitted_ <= kLateCalls, kDelay] {
-    if (isLate) std::this_thread::sleep_for(kDelay);
+  call.onBegin = [this, &call] {
+    rightOfWay.giveWay();
     const std::scoped_lock lock(mutex);
     stepOf(call)->addTo(hostCalls_);
   };
@@ -66,6 +63,12 @@ void OperationOrder::onComplete(Operation& operation) {
   }
   if (const auto* work = dynamic_cast<const emulator::DeviceWork*>(&operation); work != nullptr && work->latest())
     stepOf(*work->latest())->addTo(step.clock);
+}
+
+Clock OperationOrder::knownToHost() const {
+  Clock known = host_;
+  known.join(hostCalls_);
+  return known;
 }
 
 void OperationOrder::onHostWait(const Operation& operation) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <utility>
 
 #include "analysis/ordering/past.h"
+#include "analysis/ordering/right_of_way.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/operations.h"
 
@@ -44,7 +46,11 @@ struct OrderedOperation {
   /// What an open launch followed as its blocks started, and as they triggered its dependents if they did.
   std::shared_ptr<const Past> atStart{};
   std::shared_ptr<const Past> atTrigger{};
-  bool isFromDevice = false;  ///< A `DeviceWork` submitted it.
+  /// What a launch has released at each of its flags in host memory. The host check keeps it, unless they are too many.
+  std::map<uint64_t, Clock> releasedToHost{};
+  bool hasTooManyFlags = false;
+  bool isFromDevice = false;      ///< A `DeviceWork` submitted it.
+  bool isPageableUpload = false;  ///< Its call blocks, so it is easily taken to have ended.
   bool isSettled = true;
   std::vector<std::shared_ptr<OrderedOperation>>
       unsettled{};  ///< The predecessors that were not, when it was submitted.
@@ -90,7 +96,10 @@ class OperationOrder : public emulator::Tool {
 
   /// What all work follows that the host submits from now on.
   const Clock& past() const { return host_; }
+  /// That, and what host functions may have told it.
+  Clock knownToHost() const;
 
+  RightOfWay rightOfWay;
   std::mutex mutex;  ///< Guards this, and every `OrderedOperation`.
 
  private:
@@ -99,7 +108,6 @@ class OperationOrder : public emulator::Tool {
   Chains chains_;
   Clock host_;       ///< One for all host threads, whose order among themselves we cannot see.
   Clock hostCalls_;  ///< The host functions that have begun.
-  uint64_t hostCallsSubmitted_ = 0;
 };
 
 }  // namespace cudaemu::analysis

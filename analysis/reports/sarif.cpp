@@ -18,7 +18,7 @@ namespace json = boost::json;
 
 constexpr std::string_view kRoot = "%SRCROOT%";
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kDescriptions{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 17> kDescriptions{{
     {"api-misuse", "A call of the CUDA API is wrong"},
     {"assert", "An assertion fails in device code"},
     {"barrier-divergence", "The threads of a block do not all reach the same barrier"},
@@ -32,6 +32,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kDescrip
     {"out-of-bounds", "An access lies outside its allocation or variable"},
     {"shared-race", "Threads race on shared memory"},
     {"stack-overflow", "Device code runs out of stack"},
+    {"host-race", "Host code races with unsynchronised device work"},
     {"stream-race", "Work in different streams races on memory"},
     {"uninitialized-read", "A value is used that was never written"},
     {"use-after-free", "Memory is used after it is freed"},

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "analysis/common/names.h"
+#include "analysis/source/host_module.h"
 #include "analysis/source/sites.h"
 
 namespace cudaemu::analysis {
@@ -42,6 +43,11 @@ class Symboliser {
     const auto [entry, isNew] = known_.try_emplace(address);
     if (isNew) entry->second = lookUp(address);
     return entry->second;
+  }
+
+  void inspect(Dwarf_Addr address, const std::function<void(Dwfl_Module&)>& visit) {
+    const std::scoped_lock lock(mutex_);
+    if (Dwfl_Module* module = moduleAt(address)) visit(*module);
   }
 
  private:
@@ -94,13 +100,21 @@ class Symboliser {
   std::map<Dwarf_Addr, Stack> known_;
 };
 
+Symboliser& symboliser() {
+  static auto& only = *new Symboliser;  // Findings are made during exit too.
+  return only;
+}
+
 }  // namespace
 
+void inspectHostModule(Dwarf_Addr address, const std::function<void(Dwfl_Module&)>& inspect) {
+  symboliser().inspect(address, inspect);
+}
+
 Stack hostStack(const emulator::HostStack& stack) {
-  static auto& symboliser = *new Symboliser;  // Findings are made during exit too.
   Stack frames;
   for (void* returnAddress : stack.frames()) {
-    for (StackFrame& frame : symboliser.framesAt(reinterpret_cast<Dwarf_Addr>(returnAddress) - 1))
+    for (StackFrame& frame : symboliser().framesAt(reinterpret_cast<Dwarf_Addr>(returnAddress) - 1))
       frames.push_back(std::move(frame));
     if (!frames.empty() && frames.back().function == "main") break;
   }

@@ -35,7 +35,9 @@ void allowHugePages(void* start, size_t size, bool isAllowed) {
 
 bool discardPages(void* start, size_t size) {
   const std::span pages = pagesWithin(start, size);
-  return pages.empty() || madvise(pages.data(), pages.size(), MADV_DONTNEED) == 0;
+  // The first is for pages that have a mirror, and others refuse it.
+  return pages.empty() || madvise(pages.data(), pages.size(), MADV_REMOVE) == 0 ||
+         madvise(pages.data(), pages.size(), MADV_DONTNEED) == 0;
 }
 
 void zeroSparsely(void* start, size_t size) {

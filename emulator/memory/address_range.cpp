@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "emulator/common/lanes.h"
-#include "emulator/host/pages.h"
+#include "emulator/host/mirror.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -35,6 +35,10 @@ bool AddressRange::claim(uint64_t size) {
     if (claim == Claim::Taken) continue;
     if (claim == Claim::Granted) chunks_.emplace_back(reinterpret_cast<void*>(claimed_), chunk);
     if (claim == Claim::Refused && hostVisible_) return false;
+    if (hostVisible_) {
+      addMirror({claimed_, claimed_ + chunk});
+      next_ = claimed_;  // The mirrors of two chunks are not side by side.
+    }
     claimed_ += chunk;
     return true;
   }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "emulator/common/lanes.h"
-#include "emulator/host/pages.h"
+#include "emulator/host/mirror.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -77,7 +77,7 @@ Allocation* AddressSpace::allocate(AllocationRequest request) {
   const uint64_t start = range.take(spanFor(size));
   if (start == 0) return nullptr;
   const uint64_t base = start + gapFor(size);
-  std::byte* bytes = isHostVisible(request.kind) ? reinterpret_cast<std::byte*>(base) : backing_.acquire(size);
+  std::byte* bytes = isHostVisible(request.kind) ? mirrorOf(base) : backing_.acquire(size);
   if (bytes == nullptr) {
     range.giveBack(start, spanFor(size));
     return nullptr;

@@ -45,7 +45,7 @@ struct Mapping {
 struct Allocation {
   uint64_t base = 0;
   std::atomic<uint64_t> accessible = 0;  ///< `size`, or 0 once freed.
-  std::byte* bytes = nullptr;            ///< Equal to `base` if the memory is host-visible.
+  std::byte* bytes = nullptr;            ///< The emulator's. The host uses `base`, if it can.
   uint64_t size = 0;
   /// At least the number of bytes that `written` lacks. While it is 0, loads and stores need not look there.
   mutable std::atomic<int64_t> unwritten = 0;

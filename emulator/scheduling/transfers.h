@@ -57,12 +57,20 @@ class Transfer : public Operation {
 
 class Copy : public Transfer {
  public:
+  /// When a GPU would use a side that is in pageable memory.
+  enum class Pageable : uint8_t {
+    DuringCall,
+    Upload,  ///< It reads it during a call that blocks, but the bytes may arrive after that has returned.
+    InStreamOrder,
+  };
+
   /// `owner` keeps a staged source alive.
   Copy(const HostStack& site, const Device& device, Strided destination, Strided source, Box size,
        std::shared_ptr<void> owner = {})
       : Transfer(Kind::Copy, site, device, destination, size), from(source), owner_(std::move(owner)) {}
 
   const Strided from;
+  Pageable pageable = Pageable::DuringCall;
 
  private:
   void transfer(uint64_t row, uint64_t offset, uint64_t size) override;

@@ -19,4 +19,15 @@ class ValueWait : public Operation {
   bool mayFollowHost = false;  ///< The host can write the value.
 };
 
+/// A stream's write of a word, for which other streams or the host may wait.
+class ValueWrite : public Operation {
+ public:
+  ValueWrite(const HostStack& site, const Allocation& memory, uint64_t at, unsigned bytes)
+      : Operation(Kind::Task, site), allocation(memory), address(at), size(bytes) {}
+
+  const Allocation& allocation;
+  const uint64_t address;
+  const unsigned size;
+};
+
 }  // namespace cudaemu::emulator

@@ -47,6 +47,7 @@ struct Configuration {
   bool sharedRaces = true;
   bool globalRaces = true;
   bool streamRaces = true;
+  bool hostRaces = true;
   bool checkSynchronisation = true;
   bool checkApi = true;
   std::string checkedKernels;

@@ -28,6 +28,7 @@ inline constexpr Key kKeys[] = {
     {"trace.raceDetector.shared", &Configuration::sharedRaces},
     {"trace.raceDetector.global", &Configuration::globalRaces},
     {"trace.raceDetector.streams", &Configuration::streamRaces},
+    {"trace.raceDetector.host", &Configuration::hostRaces},
     {"trace.syncChecker.enabled", &Configuration::checkSynchronisation},
     {"trace.apiChecker.enabled", &Configuration::checkApi},
     {.path = "trace.checkKernels", .field = &Configuration::checkedKernels, .isPattern = true},

@@ -9,6 +9,7 @@
 #include "ocelot_like/device/host_findings.h"
 #include "ocelot_like/device/memory.h"
 #include "ocelot_like/device/modules.h"
+#include "ocelot_like/device/pageable_memory.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/process/host_memory.h"
 
@@ -151,6 +152,7 @@ Strided locate(const CopySide& given, const Box& box, const char* role, bool wri
                                   *room, span),
               .hint = "malloc takes a size in bytes, not in elements"});
     }
+    requireWithinVariable(given.pointer, span, role, writes);
   }
   if (!isAccessible) {
     refuse({.what = fmt::format("cannot {} its {}", verb, role),
@@ -170,6 +172,7 @@ CopyWork prepareCopy(const CopySide& to, const CopySide& from, const Box& box, c
   }
   if (to.pointer != nullptr && from.pointer != nullptr) checkDirection(to.pointer, from.pointer, kind);
   CopyWork work{locate(to, box, "destination", true, true), locate(from, box, "source", false, true), box};
+  leasePageableSides(work);
   if (overlap(work)) {
     reportMisuse({.what = "copies between ranges that overlap",
                   .note = "A GPU copies the bytes in no set order.",
@@ -231,6 +234,8 @@ void perform(CopyWork work, Asynchrony asynchrony) {
   if (work.box.volume() == 0) return;
   if (!asynchrony) stream->requireNoCapture();
   if (stream->capture) return void(stream->enqueue(std::move(work)));
+  work.pageable = emulator::Copy::Pageable::DuringCall;
+  work.leases = {};
   const auto isDeviceOnly = [](const Strided& side) {
     return side.allocation != nullptr && !isHostVisible(side.allocation->kind);
   };
@@ -239,13 +244,28 @@ void perform(CopyWork work, Asynchrony asynchrony) {
   const bool borrowsSource = !waits && work.from.allocation == nullptr;
   const bool stages = borrowsSource && !stream->isIdle();
   if (stages) stage(work);
+  const bool isUpload = !asynchrony && work.from.allocation == nullptr && isDeviceOnly(work.to);
+  if (isUpload) {
+    work.pageable = emulator::Copy::Pageable::Upload;
+    stream->synchronize();
+  }
   const emulator::OperationPtr copy = stream->enqueue(std::move(work));
   if (waits) {
-    waitFor(copy);
+    isUpload ? waitQuietlyFor(copy) : waitFor(copy);
     stream->context.settle();
   } else if (borrowsSource && !stages) {
     waitQuietlyFor(copy);
   }
+}
+
+void performInStreamOrder(CopyWork work, cudaStream_t handle) {
+  const std::shared_ptr<Stream> stream = Stream::of(handle);
+  if (work.box.volume() == 0) return;
+  const bool isPageable = work.to.allocation == nullptr || work.from.allocation == nullptr;
+  const bool startsAtOnce = !stream->capture && stream->isIdle();
+  const emulator::OperationPtr copy = stream->enqueue(std::move(work));
+  if (isPageable && startsAtOnce)
+    waitQuietlyFor(copy);  // A program that unmaps the memory too soon should not crash us.
 }
 
 void performAcross(CopyWork work, Context& to, Context& from) {

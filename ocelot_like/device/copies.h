@@ -40,6 +40,8 @@ FillWork prepareFill(const CopySide& to, const emulator::Box& box, uint32_t valu
 void perform(CopyWork work, Asynchrony asynchrony);
 /// A synchronous peer copy, which follows all earlier work of its devices and precedes all later.
 void performAcross(CopyWork work, Context& to, Context& from);
+/// Unlike an asynchronous copy, it uses pageable memory only when its turn comes.
+void performInStreamOrder(CopyWork work, cudaStream_t stream);
 void perform(const FillWork& work, Asynchrony asynchrony);
 
 }  // namespace cudaemu::device

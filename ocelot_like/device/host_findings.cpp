@@ -1,6 +1,5 @@
 #include "ocelot_like/device/host_findings.h"
 
-#include <execinfo.h>
 #include <fmt/core.h>
 #include <ucontext.h>
 
@@ -13,6 +12,7 @@
 #include "analysis/findings/collector.h"
 #include "analysis/source/memory.h"
 #include "analysis/source/sites.h"
+#include "emulator/host/stack_walk.h"
 #include "emulator/memory/address_space.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/device/failure.h"
@@ -32,18 +32,9 @@ void report(const char* kind, const HostBug& bug, const HostStack& site = caller
                   .sites = {analysis::hostSite("call", "called", site)},
                   .hint = bug.hint};
   if (!bug.note.empty()) finding.notes.push_back(bug.note);
+  finding.sites.insert(finding.sites.end(), bug.otherSites.begin(), bug.otherSites.end());
   if (bug.allocation != nullptr) analysis::addHistory(finding.sites, *bug.allocation);
   collector().add(std::move(finding));
-}
-
-HostStack stackAt(const ucontext_t& interrupted) {
-  auto* const instruction = reinterpret_cast<char*>(interrupted.uc_mcontext.gregs[REG_RIP]);
-  std::array<void*, HostStack::kMaxFrames + 4> frames{};
-  auto* const end = frames.begin() + backtrace(frames.data(), frames.size());
-  HostStack stack{"host code", {instruction + 1}, 1};  // As if it were a return address.
-  for (auto* frame = std::find(frames.begin(), end, instruction); end - frame > 1 && stack.depth < stack.kMaxFrames;)
-    stack.returnAddresses[stack.depth++] = *++frame;
-  return stack;
 }
 
 /// The fault is the thread's own doing and its last act, so the usual limits on a handler do not bind.
@@ -53,13 +44,14 @@ void onSegmentationFault(int signal, siginfo_t* info, void* context) {
   if (const emulator::Allocation* allocation = isFault ? machine().memory.nearOwned(address) : nullptr) {
     const auto& interrupted = *static_cast<ucontext_t*>(context);
     const bool writes = (interrupted.uc_mcontext.gregs[REG_ERR] & 2) != 0;
-    Finding finding{
-        .kind = "invalid-address",
-        .message = fmt::format("host code {} device memory", writes ? "writes" : "reads"),
-        .sites = {analysis::hostSite(writes ? "write" : "read", writes ? "written" : "read", stackAt(interrupted))},
-        .notes = {fmt::format("The address {}. With a GPU, this crashes too.",
-                              describePosition(*allocation, address, 1))},
-        .hint = "copy the data with cudaMemcpy, or allocate it with cudaMallocManaged"};
+    const HostStack stack =
+        emulator::stackFrom("host code", reinterpret_cast<void*>(interrupted.uc_mcontext.gregs[REG_RIP]));
+    Finding finding{.kind = "invalid-address",
+                    .message = fmt::format("host code {} device memory", writes ? "writes" : "reads"),
+                    .sites = {analysis::hostSite(writes ? "write" : "read", writes ? "written" : "read", stack)},
+                    .notes = {fmt::format("The address {}. With a GPU, this crashes too.",
+                                          describePosition(*allocation, address, 1))},
+                    .hint = "copy the data with cudaMemcpy, or allocate it with cudaMallocManaged"};
     analysis::addHistory(finding.sites, *allocation);
     collector().add(std::move(finding));
   }

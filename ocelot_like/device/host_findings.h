@@ -4,6 +4,7 @@
 #include <string>
 #include <thread>
 
+#include "analysis/findings/finding.h"
 #include "emulator/memory/allocation.h"
 
 // Bugs that show in the program's host code. Each is reported only if its check is on, and at the current API call.
@@ -16,6 +17,7 @@ struct HostBug {
   std::string hint{};
   const emulator::Allocation* allocation = nullptr;  ///< Whose history is shown.
   bool isWarning = false;
+  std::vector<analysis::FindingSite> otherSites{};
 };
 
 void reportMisuse(const HostBug& bug);

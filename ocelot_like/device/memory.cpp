@@ -238,9 +238,17 @@ void release(void* pointer, bool isHost) {
   Context& context = *ownership.context;
   if (ownership.graphMemory != nullptr)
     return waitQuietlyFor(submit(FreeWork{ownership.outstanding}, caller(), {context, 0, {context.join()}}));
+  const bool isPooled = ownership.pool != nullptr;
   Allocation& allocation = drop(ownership);
   accounts().queuedFrees.insert(allocation.base);
-  waitFor(context.join());
+  if (isPooled) {
+    // A GPU does not wait for the users of a pool's memory, so the checks see a free that follows none of them.
+    waitQuietlyFor(context.join());
+    waitQuietlyFor(Placement{context, 0, {}}.submit(
+        std::make_shared<emulator::LifetimeEdge>(emulator::Operation::Kind::Free, caller(), allocation)));
+  } else {
+    waitFor(context.join());
+  }
   accounts().queuedFrees.erase(allocation.base);
   freeNow(allocation);
   context.settle();

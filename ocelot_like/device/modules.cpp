@@ -204,7 +204,7 @@ emulator::Image& Module::imageOn(Context& context, const std::string& wanted) {
     managedOwner_ = image;
     for (const auto& [pointer, name] : managedPointers_) {
       if (const emulator::Allocation* memory = image->variable(name))
-        registerVariable(*pointer = memory->bytes, name.c_str());
+        registerVariable(*pointer = reinterpret_cast<void*>(memory->base), name.c_str());
     }
   }
   return *(context.images[this] = image);

@@ -75,6 +75,13 @@ void waitUnlocked(emulator::Operation& operation) {
   state().mutex.lock();
 }
 
+void giveWay() {
+  if (emulation().rightOfWay == nullptr) return;
+  state().mutex.unlock();
+  emulation().rightOfWay->giveWay();
+  state().mutex.lock();
+}
+
 }  // namespace
 
 State& state() {
@@ -101,6 +108,7 @@ void giveUp(std::string reason, cudaError_t error) {
 void waitFor(const emulator::OperationPtr& operation) {
   if (const emulator::OperationPtr held = operation) {  // NOLINT(performance-unnecessary-copy-initialization)
     waitUnlocked(*held);
+    giveWay();
     emulation().scheduler.wait(*held);
   }
 }

@@ -8,6 +8,7 @@
 #include "ocelot_like/device/host_findings.h"
 #include "ocelot_like/device/kernels.h"
 #include "ocelot_like/device/memory.h"
+#include "ocelot_like/device/pageable_memory.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/stream.h"
 #include "ocelot_like/device/thread_state.h"
@@ -74,8 +75,13 @@ struct Submitter {
   }
 
   OperationPtr operator()(const CopyWork& work) const {
-    return placement.submit(std::make_shared<emulator::Copy>(site, placement.context.device, current(work.to, true),
-                                                             current(work.from, false), work.box, work.staging));
+    const bool isDeferred = work.pageable == emulator::Copy::Pageable::InStreamOrder;
+    auto copy = std::make_shared<emulator::Copy>(
+        site, placement.context.device, current(work.to, true), current(work.from, false), work.box,
+        isDeferred ? std::make_shared<decltype(work.leases)>(work.leases) : work.staging);
+    copy->pageable =
+        !isDeferred || hasLivePageableSides(work, site) ? work.pageable : emulator::Copy::Pageable::DuringCall;
+    return placement.submit(std::move(copy));
   }
 
   OperationPtr operator()(const FillWork& work) const {

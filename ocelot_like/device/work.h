@@ -5,6 +5,7 @@
 
 #include "emulator/scheduling/transfers.h"
 #include "ocelot_like/device/object.h"
+#include "ocelot_like/process/heap_leases.h"
 
 // Descriptions of device work, already validated. A stream turns one into operations at once; a graph keeps it.
 
@@ -40,6 +41,9 @@ struct CopyWork {
   emulator::Box box;
   cudaMemcpy3DParms asked{};
   std::shared_ptr<void> staging{};
+  emulator::Copy::Pageable pageable = emulator::Copy::Pageable::InStreamOrder;
+  /// On the pageable destination and source, for as long as they are to be used in stream order.
+  std::array<std::shared_ptr<process::HeapLease>, 2> leases{};
 };
 
 struct FillWork {

@@ -32,7 +32,7 @@ struct Option {
 constexpr Option kOptions[] = {
     {"config", "FILE", nullptr, "configuration file"},
     {"engine", "auto|interpreter|jit", "executive.engine", "how kernels are run"},
-    {"checks", "LIST", nullptr, "default, none, or any of memory,init,leak,shared-race,global-race,stream-race,sync,api"},
+    {"checks", "LIST", nullptr, "default, none, or any of memory,init,leak,shared-race,global-race,stream-race,host-race,sync,api"},
     {"check-kernels", "REGEX", "trace.checkKernels", "check only the kernels whose names match"},
     {"check-launches", "N", "trace.checkLaunches", "check only each kernel's first N launches"},
     {"kernel-timeout", "SECONDS", "executive.kernelTimeout", "end a longer launch, and make the run incomplete"},
@@ -70,7 +70,8 @@ options::options_description description() {
 }
 
 void applyChecks(config::Configuration& configuration, const std::string& list) {
-  const std::set<std::string> defaults{"memory", "init", "shared-race", "global-race", "stream-race", "sync", "api"};
+  const std::set<std::string> defaults{"memory",      "init",      "shared-race", "global-race",
+                                       "stream-race", "host-race", "sync",        "api"};
   if (list.empty()) throw config::Error("--checks has an empty list; to check nothing, give it 'none'");
   std::set<std::string> chosen;
   std::istringstream words(list);
@@ -89,7 +90,9 @@ void applyChecks(config::Configuration& configuration, const std::string& list) 
   configuration.sharedRaces = chosen.contains("shared-race");
   configuration.globalRaces = chosen.contains("global-race");
   configuration.streamRaces = chosen.contains("stream-race");
-  configuration.detectRaces = configuration.sharedRaces || configuration.globalRaces || configuration.streamRaces;
+  configuration.hostRaces = chosen.contains("host-race");
+  configuration.detectRaces =
+      configuration.hostRaces || configuration.sharedRaces || configuration.globalRaces || configuration.streamRaces;
   configuration.checkSynchronisation = chosen.contains("sync");
   configuration.checkApi = chosen.contains("api");
 }

@@ -1,11 +1,13 @@
-// Thin wrappers around the next allocator, by which a copy can tell that a host buffer is too small.
+// Thin wrappers around the next allocator, by which a copy can tell that a host buffer is too small, or freed.
 
-#include <dlfcn.h>
 #include <malloc.h>
 
-#include <atomic>
 #include <cstdlib>
+#include <cstring>
 
+#include "emulator/host/access_watch.h"
+#include "ocelot_like/preload/next.h"
+#include "ocelot_like/process/heap_leases.h"
 #include "ocelot_like/process/host_memory.h"
 
 extern "C" [[gnu::weak, gnu::visibility("default")]] int __sanitizer_get_ownership(const volatile void* block);
@@ -13,16 +15,11 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_init();
 
 namespace {
 
+using cudaemu::emulator::HostRange;
+using cudaemu::preload::next;
 using cudaemu::process::forgetHeapBlock;
+using cudaemu::process::HeapLease;
 using cudaemu::process::noteHeapBlock;
-
-/// The definition that `ours` hides. Since glibc 2.34, a look-up that succeeds does not allocate.
-template <auto ours>
-decltype(ours) next(const char* name) {
-  static constinit std::atomic<void*> found = nullptr;
-  if (found.load(std::memory_order_relaxed) == nullptr) found = dlsym(RTLD_NEXT, name);
-  return reinterpret_cast<decltype(ours)>(found.load(std::memory_order_relaxed));
-}
 
 using Free = void (*)(void*);
 Free nextFree() { return next<free>("free"); }
@@ -36,11 +33,19 @@ void* noted(void* block, size_t size) {
   return block;
 }
 
-void forget(void* block) {
-  if (block == nullptr || !tracksBlocks()) return;
+/// Gives its bytes, if they are known.
+HostRange forget(void* block) {
+  if (block == nullptr || !tracksBlocks()) return {};
   // A sanitizer aborts if it is asked the size of a freed block, or of one that it handed out while starting.
-  if (__sanitizer_get_ownership != nullptr && __sanitizer_get_ownership(block) == 0) return;
-  forgetHeapBlock(block, malloc_usable_size(block));
+  if (__sanitizer_get_ownership != nullptr && __sanitizer_get_ownership(block) == 0) return {};
+  const HostRange bytes = HostRange::of(block, malloc_usable_size(block));
+  forgetHeapBlock(block, bytes.size());
+  noteHostAccess("free", bytes, true, cudaemu::emulator::HostAccess::Kind::Free);
+  return bytes;
+}
+
+void release(void* block, HostRange bytes) {
+  if (!HeapLease::keep(bytes, nextFree())) nextFree()(block);
 }
 
 }  // namespace
@@ -63,12 +68,14 @@ extern "C" {
 }
 
 [[gnu::visibility("default")]] void* realloc(void* block, size_t size) noexcept {
-  forget(block);
-  return noted(next<realloc>("realloc")(block, size), size);
+  const HostRange bytes = forget(block);
+  if (!HeapLease::isLeased(bytes)) return noted(next<realloc>("realloc")(block, size), size);
+  if (size != 0 && size <= bytes.size()) return noted(block, size);
+  void* moved = size == 0 ? nullptr : malloc(size);
+  if (moved != nullptr) std::memcpy(moved, block, bytes.size());
+  if (moved != nullptr || size == 0) release(block, bytes);
+  return moved;
 }
 
-[[gnu::visibility("default")]] void free(void* block) noexcept {
-  forget(block);
-  nextFree()(block);
-}
+[[gnu::visibility("default")]] void free(void* block) noexcept { release(block, forget(block)); }
 }

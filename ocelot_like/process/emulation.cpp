@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/debug_info/local_arrays.h"
+#include "analysis/ordering/operation_order.h"
 #include "emulator/execution/instruction_set.h"
 #include "ocelot_like/process/debugging.h"
 #include "ocelot_like/process/engine.h"
@@ -65,6 +66,10 @@ Emulation::Emulation(CurrentTest& test, const std::atomic<bool>& hasConcurrency)
               static_cast<uint64_t>(configuration.seed),
               configuration.kernelTimeout} {
   for (const auto& tool : ownedTools) tools.push_back(tool.get());
+  for (emulator::Tool* tool : tools) {
+    if (auto* order = dynamic_cast<analysis::OperationOrder*>(tool); order != nullptr && configuration.detectRaces)
+      rightOfWay = &order->rightOfWay;
+  }
   schedulersTools.insert(schedulersTools.begin(), tools.begin(), tools.end());
   machine.engine = engine.get();
   if (configuration.checkMemory) machine.findLocalArrays = analysis::findLocalArrays;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "analysis/ordering/right_of_way.h"
+#include "emulator/host/pages.h"
 #include "emulator/memory/address_space.h"
 #include "emulator/program/device.h"
 #include "emulator/scheduling/scheduler.h"
@@ -36,7 +38,9 @@ class OpenWork final : public emulator::Tool {
 };
 
 /// What the first CUDA call of a process starts: the emulator as configured, with its tools and its reporter.
-struct Emulation {
+///
+/// Its threads sleep on its locks, so it shares no page with the program's memory, which may be closed.
+struct alignas(emulator::kPageSize) Emulation {
   /// Throws config::Error.
   Emulation(CurrentTest& test, const std::atomic<bool>& hasConcurrency);
 
@@ -46,6 +50,7 @@ struct Emulation {
   std::atomic<bool> isMeasuring;  ///< Whether new launches are traced and profiled, if that is asked for.
   std::vector<std::unique_ptr<emulator::Tool>> ownedTools;
   std::vector<emulator::Tool*> tools;
+  analysis::RightOfWay* rightOfWay = nullptr;  ///< Null unless races with host threads are sought.
   std::vector<emulator::Tool*> schedulersTools{&openWork};
   std::unique_ptr<emulator::Engine> engine;
   emulator::AddressSpace memory{tools};

@@ -11,6 +11,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "emulator/host/page_guard.h"
+
 namespace cudaemu::process {
 namespace {
 
@@ -64,6 +66,7 @@ bool isHostAccessible(const void* start, size_t size, bool forWriting) {
   const auto address = reinterpret_cast<uintptr_t>(start);
   const uintptr_t page = address - address % kPageSize;
   if (address + size < address) return false;
+  const emulator::OpenPages open(emulator::HostRange::of(start, size));
   if (size >= kLongRange && isPlainMemory(address, address + size, forWriting)) return true;
   return madvise(reinterpret_cast<void*>(page), address + size - page,
                  forWriting ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;

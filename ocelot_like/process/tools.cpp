@@ -1,6 +1,7 @@
 #include "ocelot_like/process/tools.h"
 
 #include "analysis/checks/filter/launch_filter.h"
+#include "analysis/checks/host/host_race_detector.h"
 #include "analysis/checks/init/fresh_pieces.h"
 #include "analysis/checks/init/init_checker.h"
 #include "analysis/checks/memory/memory_checker.h"
@@ -12,6 +13,7 @@
 #include "analysis/profile/profiler.h"
 #include "ocelot_like/process/debugging.h"
 #include "ocelot_like/process/tracers.h"
+#include "ocelot_like/run/outcome.h"
 
 namespace cudaemu::process {
 
@@ -44,14 +46,21 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   RaceDetector::Options races{configuration.detectRaces && configuration.sharedRaces,
                               configuration.detectRaces && configuration.globalRaces,
                               configuration.ignoreIrrelevantWrites, immediate};
-  const StreamRaceDetector::Options streams{configuration.detectRaces && configuration.streamRaces,
-                                            configuration.checkMemory, filters};
-  if (streams.races || streams.frees) {
+  StreamRaceDetector::Options streams{configuration.detectRaces && configuration.streamRaces, configuration.checkMemory,
+                                      filters};
+  analysis::HostRaceDetector::Options host{configuration.detectRaces && configuration.hostRaces,
+                                           configuration.checkMemory, filters};
+  if (!configuration.quiet) host.say = run::say;
+  if (streams.races || streams.frees || host.races) {
     auto order = std::make_unique<analysis::OperationOrder>();
+    auto hostDetector = std::make_unique<analysis::HostRaceDetector>(collector, *order, host);
+    streams.observer = hostDetector.get();
     auto detector = std::make_unique<StreamRaceDetector>(collector, *order, streams);
     tools.push_back(std::move(order));
     races.streams = detector.get();
+    hostDetector->setSignals(detector->signals());
     tools.push_back(std::move(detector));
+    tools.push_back(std::move(hostDetector));
   }
   if (races.shared || races.global || races.streams != nullptr) {
     auto detector = std::make_unique<RaceDetector>(collector, races);

@@ -72,9 +72,10 @@ Finding describeUse(const WarpView& warp, const UndefinedUse& use, FreshPieces* 
     finding.notes = {fmt::format("No value was ever written at byte {} of {}.", firstUnwrittenOf(origin),
                                  describe(*origin.allocation))};
     addTouch(finding, 0, *origin.allocation, origin.address, origin.size);
+    const char* maker = origin.allocation->kind == emulator::MemoryKind::Variable ? "cuMemCreate" : "cudaMalloc";
+    if (isHostVisible(origin.allocation->kind)) maker = origin.allocation->made.host.call;
     finding.hint =
-        fmt::format("{}() does not clear memory; use cudaMemset(), or check the size of the copy that fills it",
-                    origin.allocation->kind == emulator::MemoryKind::Variable ? "cuMemCreate" : "cudaMalloc");
+        fmt::format("{}() does not clear memory; use cudaMemset(), or check the size of the copy that fills it", maker);
     if (pieces != nullptr && pieces->isPool(*origin.allocation)) {
       finding.notes.emplace_back("That is a pool. What was written before a piece was handed out does not count.");
       finding.hint = "fill the piece after taking it, or declare its contents with nvtxMemCudaMarkInitialized()";
@@ -103,8 +104,15 @@ Finding describeUse(const WarpView& warp, const UndefinedUse& use, FreshPieces* 
 
 class InitObserver : public emulator::LaunchObserver {
  public:
-  InitObserver(Collector& collector, InitChecker::Options options, std::atomic<bool>& wasCutShort)
-      : options_(options), wasCutShort_(wasCutShort), findings_(collector, options.immediate) {}
+  InitObserver(Collector& collector, InitChecker::Options options, std::atomic<bool>& wasCutShort,
+               HostTouches& hostTouches, const emulator::Launch& launch)
+      : options_(options),
+        wasCutShort_(wasCutShort),
+        hostTouches_(hostTouches),
+        launch_(launch),
+        findings_(collector, options.immediate) {}
+
+  void onStart() override { hostTouches_.catchUpFor(launch_.kernel()); }
 
   void onUndefinedUse(const WarpView& warp, const UndefinedUse& use) override {
     if (isShuffle(use.origin) ? !options_.shuffles : !options_.memory) return;
@@ -119,6 +127,8 @@ class InitObserver : public emulator::LaunchObserver {
  private:
   InitChecker::Options options_;
   std::atomic<bool>& wasCutShort_;
+  HostTouches& hostTouches_;
+  const emulator::Launch& launch_;
   LaunchFindings findings_;
 };
 
@@ -215,7 +225,7 @@ void markResults(const emulator::Computation& computation) {
 
 std::unique_ptr<emulator::LaunchObserver> InitChecker::observe(const emulator::Launch& launch) {
   if (!launch.mustStop()) wasCutShort_ = false;
-  return std::make_unique<InitObserver>(collector_, options_, wasCutShort_);
+  return std::make_unique<InitObserver>(collector_, options_, wasCutShort_, hostTouches_, launch);
 }
 
 emulator::Subscription InitChecker::subscribe(const emulator::Kernel& /*kernel*/, const emulator::Site& site) {
@@ -224,22 +234,26 @@ emulator::Subscription InitChecker::subscribe(const emulator::Kernel& /*kernel*/
 }
 
 void InitChecker::onAllocate(Allocation& allocation) {
-  // Variables start at zero, and what the host can write directly counts as written.
+  // Variables start at zero, and the program's own pages count as written.
+  const bool isHosts = HostTouches::appliesTo(allocation);
   if (!options_.memory ||
-      (allocation.kind != emulator::MemoryKind::Device && allocation.kind != emulator::MemoryKind::Heap))
+      (!isHosts && allocation.kind != emulator::MemoryKind::Device && allocation.kind != emulator::MemoryKind::Heap))
     return;
   allocation.written = std::make_unique<emulator::WrittenBytes>(true);
   allocation.written->grow(allocation.size);
   allocation.unwritten = static_cast<int64_t>(allocation.size);
+  if (isHosts) hostTouches_.add(allocation);
 }
 
 void InitChecker::onFree(Allocation& allocation) {
+  if (HostTouches::appliesTo(allocation)) hostTouches_.remove(allocation);
   allocation.unwritten = 0;
   if (allocation.written) allocation.written->discard();
 }
 
 void InitChecker::onComplete(emulator::Operation& operation) {
   if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) {
+    for (const auto& operand : computation->operands) hostTouches_.catchUp(operand.side, operand.box);
     if (std::optional<Finding> finding = wasCutShort_ ? std::nullopt : checkInputs(*computation))
       collector_.add(std::move(*finding));
     markResults(*computation);
@@ -247,11 +261,13 @@ void InitChecker::onComplete(emulator::Operation& operation) {
   const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation);
   if (transfer == nullptr || transfer->box.volume() == 0) return;
   const auto* copy = dynamic_cast<const emulator::Copy*>(transfer);
-  const bool copiesHoles = copy != nullptr && hasHoles(copy->from.allocation);
+  if (copy != nullptr) hostTouches_.catchUp(copy->from, copy->box);
   const Allocation* to = transfer->to.allocation;
-  if (to != nullptr && to->written) {
-    if (copiesHoles || hasHoles(to)) markDestination(*transfer, copiesHoles ? &copy->from : nullptr);
-  } else if (copiesHoles && !wasCutShort_ && (to == nullptr || emulator::isHostVisible(to->kind))) {
+  const bool isDownload = to == nullptr || emulator::isHostVisible(to->kind);
+  const bool copiesHoles = copy != nullptr && hasHoles(copy->from.allocation);
+  if (to != nullptr && to->written && (hasHoles(to) || (copiesHoles && !isDownload)))
+    markDestination(*transfer, copiesHoles && !isDownload ? &copy->from : nullptr);
+  if (isDownload && copiesHoles && !wasCutShort_ && copy->from.allocation->kind != emulator::MemoryKind::Pinned) {
     if (std::optional<Finding> finding = checkDownload(*copy)) collector_.add(std::move(*finding));
   }
 }

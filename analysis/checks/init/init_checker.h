@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "analysis/checks/init/host_touches.h"
 #include "analysis/findings/collector.h"
 #include "emulator/tool/tool.h"
 
@@ -30,6 +31,7 @@ class InitChecker : public emulator::Tool {
  private:
   Collector& collector_;
   Options options_;
+  HostTouches hostTouches_;
   std::atomic<bool> wasCutShort_ = false;  ///< The latest launch failed, so of course its results have holes.
 };
 

@@ -106,6 +106,7 @@ void PointerOrigins::trace(const emulator::Kernel& kernel, const Routine& routin
     const auto address = std::ranges::find(instruction.operands, Kind::Address, &ptx::Operand::kind);
     const bool isPlain = address != instruction.operands.end() && address->elements.size() == 1;
     const Origins origins = isPlain ? of(address->elements[0]) : Origins().set(kUnknown);
+    touched_ |= origins;
     if (instruction.hasEffect(ptx::kWrites)) written_ |= origins;
     if (instruction.opcode() == Opcode::Ld) load = origins;
   }

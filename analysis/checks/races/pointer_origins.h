@@ -27,6 +27,7 @@ class PointerOrigins {
   Allocations writableBy(const emulator::Launch& launch) const { return resolve(written_, launch); }
   /// Those that such loads read. The launch may still write them, through other parameters.
   Allocations inputsOf(const emulator::Launch& launch) const { return resolve(inputs_, launch); }
+  Allocations reachableBy(const emulator::Launch& launch) const { return resolve(touched_, launch); }
 
  private:
   struct Origin {
@@ -45,6 +46,7 @@ class PointerOrigins {
   Allocations resolve(const Origins& chosen, const emulator::Launch& launch) const;
 
   std::vector<Origin> origins_;
+  Origins touched_;
   Origins written_;
   Origins inputs_;
   std::vector<bool> readsInput_;

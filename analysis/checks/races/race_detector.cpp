@@ -13,6 +13,7 @@
 #include "analysis/shadow/mappings.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/launch.h"
+#include "emulator/tool/memory.h"
 #include "emulator/tool/views.h"
 
 namespace cudaemu::analysis {
@@ -320,6 +321,8 @@ class RaceDetector::InputWatcher : public emulator::Tool {
     const PointerOrigins::Allocations inputs = origins.inputsOf(launch);
     const PointerOrigins::Allocations outputs = origins.writableBy(launch);
     if (!inputs || !outputs || std::ranges::find_first_of(*inputs, *outputs) != inputs->end()) return false;
+    const auto isHosts = [](const emulator::Allocation* input) { return isHostVisible(input->kind); };
+    if (streams != nullptr && std::ranges::any_of(*inputs, isHosts)) return false;
     if (streams != nullptr) streams->expectUnwatchedReads(*inputs);
     return true;
   }

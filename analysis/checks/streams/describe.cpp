@@ -14,14 +14,15 @@ namespace {
 
 constexpr const char* kMissingEdge = "add an edge between the two nodes of the graph";
 
-std::string nameOf(const OrderedOperation& step) {
-  if (const auto image = step.image.lock()) return functionName(step.kernel->name()) + "()";
-  if (step.kind == emulator::Operation::Kind::Launch) return "a kernel";
-  return step.caller.call == nullptr ? "a copy" : std::string(step.caller.call) + "()";
-}
-
-std::string streamOf(const OrderedOperation& step) {
-  return step.stream == 0 ? "the default stream" : fmt::format("stream {}", step.stream);
+/// Much working code takes a blocking upload to have ended when its call returns, so that is only a warning.
+void allowForUpload(Finding& finding, const OrderedOperation& upload, const OrderedOperation& other) {
+  if (!upload.isPageableUpload || other.serial < upload.serial) return;
+  finding.severity = Severity::Warning;
+  finding.notes.push_back(
+      fmt::format("From ordinary host memory, {} may return before the data has arrived.", nameOf(upload)));
+  finding.hint =
+      "call cudaStreamSynchronize(0) after the copy, or make it with cudaMemcpyAsync() in the stream that uses the "
+      "data";
 }
 
 /// Valid while the launch's image is.
@@ -82,6 +83,18 @@ bool explainKernels(Finding& finding, const std::array<const Use*, 2>& uses, con
                  "or order the kernels with an event");
 }
 
+}  // namespace
+
+std::string nameOf(const OrderedOperation& step) {
+  if (const auto image = step.image.lock()) return functionName(step.kernel->name()) + "()";
+  if (step.kind == emulator::Operation::Kind::Launch) return "a kernel";
+  return step.caller.call == nullptr ? "a copy" : std::string(step.caller.call) + "()";
+}
+
+std::string streamOf(const OrderedOperation& step) {
+  return step.stream == 0 ? "the default stream" : fmt::format("stream {}", step.stream);
+}
+
 void addSites(Finding& finding, const Use& use, uint32_t site) {
   const OrderedOperation& step = *use.step;
   const char* role = isWrite(use.patch.touch) ? "write" : "read";
@@ -92,8 +105,6 @@ void addSites(Finding& finding, const Use& use, uint32_t site) {
   finding.sites.push_back(launchSite(*step.kernel, step.caller));
   if (finding.kernel.empty()) finding.kernel = demangle(step.kernel->name());
 }
-
-}  // namespace
 
 Finding describeRace(const Use& use, const Use& earlier, const Meeting& meeting) {
   Finding finding{.kind = "stream-race"};
@@ -114,6 +125,8 @@ Finding describeRace(const Use& use, const Use& earlier, const Meeting& meeting)
                      ? kMissingEdge
                      : "record an event after one and make the other's stream wait for it with "
                        "cudaStreamWaitEvent(), or put both in one stream";
+  allowForUpload(finding, *earlier.step, *use.step);
+  allowForUpload(finding, *use.step, *earlier.step);
   return finding;
 }
 
@@ -127,12 +140,17 @@ Finding describeUseOutsideLifetime(const Use& use, const OrderedOperation& edge)
   if (frees) finding.sites.push_back(hostSite("free", "freed", edge.caller));
   finding.notes = {frees ? fmt::format("Nothing orders the free of {} after that use.", describe(*use.allocation))
                          : fmt::format("Nothing orders that use after the making of {}.", describe(*use.allocation))};
-  if (use.step->stream == edge.stream) {
+  if (edge.caller.call != nullptr && (std::string_view(edge.caller.call) == "cudaFree" ||
+                                      std::string_view(edge.caller.call).starts_with("cuMemFree_"))) {
+    finding.hint =
+        "cudaFree() does not wait for the users of memory from a pool; synchronise first, or use cudaFreeAsync()";
+  } else if (use.step->stream == edge.stream) {
     finding.hint = kMissingEdge;
   } else {
     finding.hint = frees ? "make the freeing stream wait for an event recorded after the last use"
                          : "make the using stream wait for an event recorded after the allocation";
   }
+  allowForUpload(finding, *use.step, edge);
   return finding;
 }
 

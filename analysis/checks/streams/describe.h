@@ -7,6 +7,11 @@
 
 namespace cudaemu::analysis {
 
+std::string nameOf(const OrderedOperation& step);
+std::string streamOf(const OrderedOperation& step);
+/// Adds the operation's access, which for a kernel is at `site`, and where it was launched.
+void addSites(Finding& finding, const Use& use, uint32_t site);
+
 Finding describeRace(const Use& use, const Use& earlier, const Meeting& meeting);
 /// Why the run is incomplete, for a meeting that is doubtful.
 std::string describeDoubt(const Use& use, const Use& earlier);

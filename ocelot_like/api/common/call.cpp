@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "emulator/host/access_watch.h"
 #include "emulator/host/float_mode.h"
 #include "ocelot_like/api/common/unsupported.h"
 #include "ocelot_like/device/state.h"
@@ -67,6 +68,7 @@ cudaError_t enterErased(const ApiCall& call, cudaError_t (*run)(void*), void* bo
   cudaError_t result = cudaErrorInitializationError;
   if (!call.isDriver()) state.isDriverInitialised.store(true, std::memory_order_relaxed);
   if (state.isDriverInitialised && !state.isForkedChild) {
+    const emulator::InsideCudaCall inside;
     const emulator::DefaultFloatMode mode;
     const CancellationDeferred deferred;
     const std::scoped_lock lock(state.mutex);

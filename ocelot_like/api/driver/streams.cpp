@@ -59,10 +59,10 @@ struct Comparison {
   unsigned how;
 };
 
-class Write : public emulator::Operation, public std::enable_shared_from_this<Write> {
+class Write : public emulator::ValueWrite, public std::enable_shared_from_this<Write> {
  public:
   Write(const emulator::HostStack& site, Word word, uint64_t value)
-      : Operation(Kind::Task, site), word_(word), value_(value) {}
+      : ValueWrite(site, *word.place.allocation, word.address, word.size), word_(word), value_(value) {}
 
  private:
   Progress work() override {

@@ -64,19 +64,22 @@ struct BatchCopy {
 
 /// Copies nothing unless all of the batch is valid.
 void performBatch(size_t count, size_t* failed, cudaStream_t stream, const std::function<BatchCopy(size_t)>& prepare) {
-  std::vector<CopyWork> batch;
-  bool waits = false;  // A pageable source is read during the call in any case.
+  std::vector<BatchCopy> batch;
+  bool waits = false;  // `perform` reads a pageable source during the call.
   for (size_t n = 0; n < count; ++n) {
     setIfAsked(failed, n);
     auto [work, order] = prepare(n);
     require(order >= cudaMemcpySrcAccessOrderStream && order <= cudaMemcpySrcAccessOrderAny);
     waits = waits || (order == cudaMemcpySrcAccessOrderDuringApiCall && work.from.allocation != nullptr);
-    batch.push_back(std::move(work));
+    batch.push_back({std::move(work), order});
   }
   setIfAsked(failed, SIZE_MAX);
   const auto queue = Stream::of(stream);
   require(count != 0 && queue->kind != Stream::Kind::Legacy);
-  for (CopyWork& work : batch) perform(std::move(work), stream);
+  for (auto& [work, order] : batch) {
+    order == cudaMemcpySrcAccessOrderDuringApiCall ? perform(std::move(work), stream)
+                                                   : performInStreamOrder(std::move(work), stream);
+  }
   if (waits && !queue->capture) waitFor(queue->last());
 }
 

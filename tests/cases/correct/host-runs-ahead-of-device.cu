@@ -76,6 +76,7 @@ int main() {
     cudaFuncAttributes attributes;
     cudaFuncGetAttributes(&attributes, kernel);
   }
+  *results = 0;
   descend<<<1, 1, 0, stream>>>(results, 2);
   cudaDeviceSynchronize();
   loops();
