@@ -54,16 +54,16 @@ void Causality::start(const emulator::BlockView& block, ClusterCausality& cluste
 /// A thread that exits arrives at the cluster's barrier. A block that exits has triggered its launch's dependents.
 void Causality::end() {
   if (facts_.usesClusters) cluster_->barrier.arrived.join(clockOf(++now_, {}));
-  if (!launch_.isOpen() || !(hasReadOthers_ || facts_.launchesDependents)) return;
+  if (!launch_.isOpen() || !(hasReadOthers_ || facts_.launchesDependents || !launch_.prerequisites.empty())) return;
   const Clock outside = knownToAny()[Past::kOutside];
   const bool hasTriggered = beforeTrigger_.has_value();
-  if (facts_.launchesDependents && !hasTriggered) {
-    beforeTrigger_ = Past(clockOf(++now_, {})).weakenedTo(Past::kExceptStores);
-    beforeTrigger_->join(Past::kOutside, outside);
+  if (!hasTriggered) {
+    beforeTrigger_.emplace().join(Past::kOutside, outside);
+    if (facts_.launchesDependents) beforeTrigger_->join(Past::kExceptStores, clockOf(++now_, {}));
   }
   const std::scoped_lock lock(launch_.mutex);
   if (hasReadOthers_) launch_.acquired.join(outside);
-  if (beforeTrigger_) launch_.beforeTriggers.join(*beforeTrigger_);
+  launch_.beforeTriggers.join(*beforeTrigger_);
   launch_.hasTriggered |= hasTriggered;
 }
 

@@ -16,11 +16,16 @@ Clock predecessorsOf(const OrderedOperation& step) {
   return clock;
 }
 
-/// A launch that never triggers lets its dependents start only when it has completed.
+/// Blocks that exit have triggered. Their loads are over then, but their stores may not show yet.
+Past atImplicitTrigger(Past start, Link link) {
+  start.join(Past::kExceptStores, Clock(link.chain, link.index + 1, {}));
+  return start;
+}
+
 Past grantedBy(const OrderedOperation& prerequisite, bool needsTrigger) {
   if (const auto& known = needsTrigger ? prerequisite.atTrigger : prerequisite.atStart) return *known;
-  const bool hasStart = !needsTrigger && prerequisite.kind == emulator::Operation::Kind::Launch;
-  return Past(hasStart ? predecessorsOf(prerequisite) : prerequisite.clock);
+  const Past start(predecessorsOf(prerequisite));
+  return needsTrigger ? atImplicitTrigger(start, prerequisite.link) : start;
 }
 
 }  // namespace
@@ -51,14 +56,14 @@ bool LaunchCausality::hasWaited(const Clock& outside) const {
 void LaunchCausality::close(OrderedOperation& step) const {
   step.clock.join(acquired);
   step.atStart = std::make_shared<const Past>(start);
-  if (!hasTriggered) return;
   // Every block must trigger, so what any of them knew of other launches holds when the dependents start.
   const Clock& outside = beforeTriggers[Past::kOutside];
   Past granted = hasWaited(outside) ? Past(predecessors) : start;
   granted.join(outside);
   granted.join(beforeTriggers.all());
   granted.join(Past::kExceptStores, beforeTriggers[Past::kExceptStores]);
-  step.atTrigger = std::make_shared<const Past>(std::move(granted));
+  step.atTrigger =
+      std::make_shared<const Past>(hasTriggered ? std::move(granted) : atImplicitTrigger(std::move(granted), link));
 }
 
 }  // namespace cudaemu::analysis

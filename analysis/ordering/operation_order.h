@@ -43,7 +43,7 @@ struct OrderedOperation {
   emulator::HostStack caller;
   std::weak_ptr<emulator::Image> image;
   const emulator::Kernel* kernel = nullptr;  ///< Valid while `image` is.
-  /// What an open launch followed as its blocks started, and as they triggered its dependents if they did.
+  /// What an open launch followed as its blocks started, and as they triggered its dependents.
   std::shared_ptr<const Past> atStart{};
   std::shared_ptr<const Past> atTrigger{};
   /// What a launch has released at each of its flags in host memory. The host check keeps it, unless they are too many.

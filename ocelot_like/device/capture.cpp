@@ -72,12 +72,11 @@ void Capture::append(Stream& stream, Work work, const emulator::HostStack& site)
   const bool overlaps = overlapsPredecessor(work);
   Node& node = graph->add(std::move(work), site, stream.context, stream.capturedNodes);
   for (Edge& edge : node.dependencies) {
-    if (!std::holds_alternative<KernelWork>(edge.from->work) || !std::holds_alternative<KernelWork>(node.work))
-      continue;
+    if (!isKernel(edge.from->work) || !isKernel(node.work)) continue;
     if (const auto early = stream.earlyEdges.find(edge.from->handle()); early != stream.earlyEdges.end()) {
       edge.data = early->second;
     } else if (overlaps) {
-      edge.data = programmaticEdge(true);
+      edge.data = kProgrammaticEdge;
     }
   }
   stream.capturedNodes = {node.handle()};

@@ -12,6 +12,7 @@
 #include "emulator/memory/address_space.h"
 #include "emulator/program/image.h"
 #include "emulator/program/kernel.h"
+#include "emulator/scheduling/computation.h"
 #include "ocelot_like/device/child_launches.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/host_findings.h"
@@ -283,10 +284,12 @@ void launch(const void* function, LaunchShape shape, void** arguments, void** ex
   require(queue->context.device.ordinal == work.kernel->context.device.ordinal, cudaErrorInvalidResourceHandle);
   const emulator::OperationPtr operation = queue->enqueue(std::move(work));
   for (const auto& [id, value] : attributes) {
-    if (id == cudaLaunchAttributeProgrammaticEvent)
-      queue->recordEarly(find<Event>(value.programmaticEvent.event), value.programmaticEvent.triggerAtBlockStart == 0);
+    if (id == cudaLaunchAttributeProgrammaticEvent) {
+      queue->recordEarly(find<Event>(value.programmaticEvent.event),
+                         value.programmaticEvent.triggerAtBlockStart != 0 ? kProgrammaticStartEdge : kProgrammaticEdge);
+    }
     if (id == cudaLaunchAttributeLaunchCompletionEvent)
-      queue->recordEarly(find<Event>(value.launchCompletionEvent.event), false);
+      queue->recordEarly(find<Event>(value.launchCompletionEvent.event), kLaunchCompletionEdge);
   }
   if (auto* debugger = process::activeDebugger(); debugger != nullptr && operation) {
     state().mutex.unlock();
@@ -323,10 +326,15 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
   countLaunch();
   Placement own = placement;
   if (placement.overlap) {
-    const auto& [ends, prerequisites] = *placement.overlap;
-    config.earlyStart = {own.predecessors.emplace_back(submitMarker(ends, placement.stream))->note, {}};
-    for (const auto& [other, needsTrigger] : prerequisites)
-      config.earlyStart->prerequisites.push_back({other->note, needsTrigger});
+    auto [ends, prerequisites] = *placement.overlap;
+    config.earlyStart.emplace();
+    for (const auto& [other, needsTrigger] : prerequisites) {
+      // A kernel that is cooperative or has children ends with other operations, and nothing overlaps those.
+      const bool isOverlapped = other->kind == emulator::Operation::Kind::Launch ||
+                                dynamic_cast<const emulator::Computation*>(other.get()) != nullptr;
+      isOverlapped ? config.earlyStart->prerequisites.push_back({other->note, needsTrigger}) : ends.push_back(other);
+    }
+    config.earlyStart->follows = own.predecessors.emplace_back(submitMarker(ends, placement.stream))->note;
     own.overlap.reset();
   }
   emulator::OperationPtr operation =

@@ -74,7 +74,7 @@ OperationPtr Stream::enqueue(Work work) {
     if (overlap_ || (lastKernel_ && overlapsPredecessor(work))) placement.overlap = overlapOfNext(true);
     return submit(work, site, std::move(placement));
   });
-  if (std::holds_alternative<KernelWork>(work) && end == last_) lastKernel_ = end;
+  if (isKernel(work) && end == last_) lastKernel_ = end;
   return end;
 }
 
@@ -112,13 +112,13 @@ void Stream::record(const std::shared_ptr<Event>& event, bool isExternal) {
   enqueueDirectly([&](Placement placement) { return submit(EventRecord{event}, {}, std::move(placement)); });
 }
 
-void Stream::recordEarly(const std::shared_ptr<Event>& event, bool needsTrigger) {
+void Stream::recordEarly(const std::shared_ptr<Event>& event, const cudaGraphEdgeData& edge) {
   const OperationPtr kernel = lastKernel_;
   record(event);
   if (capture) {
-    for (cudaGraphNode_t node : capturedNodes) event->earlyEdges[node] = programmaticEdge(needsTrigger);
+    for (cudaGraphNode_t node : capturedNodes) event->earlyEdges[node] = edge;
   } else if (kernel) {
-    event->early = {lastKernel_ = kernel, needsTrigger};
+    event->early = {lastKernel_ = kernel, edge.from_port == cudaGraphKernelNodePortProgrammatic};
   }
 }
 

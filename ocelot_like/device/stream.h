@@ -48,8 +48,8 @@ class Stream : public Object {
   /// For operations that no graph can hold. `submit` gives the last of those that it submits.
   emulator::OperationPtr enqueueDirectly(const std::function<emulator::OperationPtr(Placement)>& submit);
   void record(const std::shared_ptr<Event>& event, bool isExternal = false);
-  /// The event fires when the blocks of the kernel just launched have all triggered, or else started.
-  void recordEarly(const std::shared_ptr<Event>& event, bool needsTrigger);
+  /// The event fires at the edge's port of the kernel just launched.
+  void recordEarly(const std::shared_ptr<Event>& event, const cudaGraphEdgeData& edge);
   void waitForEvent(const std::shared_ptr<Event>& event, bool isExternal = false);
   void synchronize();
   /// Whether all of its work is complete. If so, the host has synchronised with it.

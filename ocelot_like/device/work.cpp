@@ -133,11 +133,8 @@ bool overlapsPredecessor(const Work& work) {
   return given != kernel->shape.attributes.end() && given->second.programmaticStreamSerializationAllowed != 0;
 }
 
-cudaGraphEdgeData programmaticEdge(bool needsTrigger) {
-  cudaGraphEdgeData data{};
-  data.from_port = needsTrigger ? cudaGraphKernelNodePortProgrammatic : cudaGraphKernelNodePortLaunchCompletion;
-  data.type = cudaGraphDependencyTypeProgrammatic;
-  return data;
+bool isKernel(const Work& work) {
+  return std::holds_alternative<KernelWork>(work) || std::holds_alternative<LibraryWork>(work);
 }
 
 OperationPtr Placement::submit(OperationPtr operation) const {

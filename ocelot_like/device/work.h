@@ -109,8 +109,16 @@ struct Overlap {
 
 /// Whether the work is a kernel that may overlap the kernel before it in its stream.
 bool overlapsPredecessor(const Work& work);
-/// The data of an edge on which one kernel may overlap another.
-cudaGraphEdgeData programmaticEdge(bool needsTrigger);
+/// On a GPU, a library's work is a kernel too.
+bool isKernel(const Work& work);
+
+// The data of the edges on which one kernel may overlap another.
+inline constexpr cudaGraphEdgeData kProgrammaticEdge{
+    cudaGraphKernelNodePortProgrammatic, 0, cudaGraphDependencyTypeProgrammatic, {}};
+inline constexpr cudaGraphEdgeData kProgrammaticStartEdge{
+    cudaGraphKernelNodePortLaunchCompletion, 0, cudaGraphDependencyTypeProgrammatic, {}};
+inline constexpr cudaGraphEdgeData kLaunchCompletionEdge{
+    cudaGraphKernelNodePortLaunchCompletion, 0, cudaGraphDependencyTypeDefault, {}};
 
 /// Where work runs, and what it follows.
 struct Placement {

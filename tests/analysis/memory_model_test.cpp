@@ -111,6 +111,7 @@ class Generator {
           choose() + (launch == 0 ? " @%p2 griddepcontrol.launch_dependents;" : " @%p2 griddepcontrol.wait;");
       std::array steps{choose() + weakAccess(), control};
       if ((below(4) == 0) == (launch == 0)) std::swap(steps[0], steps[1]);
+      if (launch == 0 && below(5) == 0) std::ranges::replace(steps, control, std::string());
       lines_.push_back(steps[0]);
       lines_.emplace_back(oneOf({"bar.sync 0;", "bar.sync 0;", "bar.warp.sync -1;", ""}));
       if (below(3) != 0) lines_.push_back(fmt::format("fence.acq_rel.{};", scope()));

@@ -218,10 +218,12 @@ class ReferenceModel : public emulator::Tool {
     return all;
   }
 
-  /// A dependent launch starts at the trigger of the one before it, or at its end if it has none.
+  /// A dependent launch starts at the trigger of the one before it, or when its blocks exit if it has none.
   EventSet startOf(uint64_t launch) const {
     if (!launches_[launch]->config().earlyStart) return {};
-    return atTrigger_ ? *atTrigger_ : wholeOf(launch - 1);
+    EventSet atEnd;
+    if (!atTrigger_) addPastButStores(atEnd, wholeOf(launch - 1));
+    return atTrigger_.value_or(atEnd);
   }
 
   static void addPast(EventSet& set, const Thread& thread) {

@@ -38,7 +38,8 @@ WITHIN_LAUNCH = {
 }
 BETWEEN_LAUNCHES = {
     "triggerWithoutFence": "has not waited for it",
-    "onlyIfItTriggers": "has not waited for it",
+    "neitherTriggersNorWaits": "has not waited for it",
+    "followsLibraryCall": "before cublasScopy",
     "readOnlyLoadAfterWait": "read-only cache",
     "overwritesInputBeforeWait": "has not waited for it",
     "reachesTwoKernelsBack": "has not waited for it",
@@ -64,7 +65,7 @@ def build(launcher, name):
     program = launcher.resolve().parents[1] / "tests/cache/pairs" / f"{Path(name).stem}-{digest}"
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
-        flags = ["-gencode", "arch=compute_90a,code=compute_90a", "-cudart", "shared", "-lineinfo", "-lcuda"]
+        flags = ["-gencode", "arch=compute_90a,code=compute_90a", "-cudart", "shared", "-lineinfo", "-lcuda", "-lcublas"]
         subprocess.run(["nvcc", PROGRAMS / name, *flags, "-o", program], check=True)
     return program
 

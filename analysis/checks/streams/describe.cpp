@@ -49,9 +49,8 @@ bool explainKernels(Finding& finding, const std::array<const Use*, 2>& uses, con
     return true;
   };
   const std::array accesses{semanticsAt(*uses[0], meeting.sites[0]), semanticsAt(*uses[1], meeting.sites[1])};
-  if (!accesses[0] || !accesses[1]) return false;
   for (size_t n = 0; n < 2; ++n) {
-    if (!uses[n]->journal) continue;
+    if (!accesses[n] || !uses[n]->journal) continue;
     const bool isDependent = uses[1 - n]->step->isIn(uses[n]->journal->predecessors);
     if (accesses[n]->proxy == ptx::Proxy::NonCoherent) {
       return explain(
@@ -66,6 +65,7 @@ bool explainKernels(Finding& finding, const std::array<const Use*, 2>& uses, con
                      "call cudaGridDependencySynchronize() before this access");
     }
   }
+  if (!accesses[0] || !accesses[1]) return false;
   const bool crossesDevices = uses[0]->device != uses[1]->device;
   if (accesses[0]->ordering != ptx::Ordering::Weak && accesses[1]->ordering != ptx::Ordering::Weak) {
     return explain("Both are atomic, but the scope of one does not include the other kernel.",

@@ -112,8 +112,11 @@ std::optional<Meeting> meetInLine(const std::array<Side, 2>& sides, uint64_t lin
 }  // namespace
 
 bool precedes(const Use& earlier, const Use& later) {
+  if (!later.journal) return earlier.step->isIn(later.step->clock);
   // The clock of an open launch also has what only some of its threads followed.
-  return earlier.step->isIn(later.journal ? later.journal->start.all() : later.step->clock);
+  const Past& start = later.journal->start;
+  return earlier.step->isIn(start.all()) ||
+         (!isWrite(earlier.patch.touch) && earlier.step->isIn(start[Past::kExceptStores]));
 }
 
 std::optional<Meeting> findMeeting(const Use& first, const Use& second) {

@@ -1,4 +1,5 @@
 // Bugs between kernels that an orderly run hides: dependent launches, flags, locks, scopes and constant memory.
+#include <cublas_v2.h>
 #include <cuda.h>
 
 #include "pairs.h"
@@ -47,9 +48,19 @@ void triggerWithoutFence() {
   follow(steps < Write, Bug ? End : Fence, Trigger >, steps<Read, Write>);
 }
 
+// Without a trigger the second starts when the first's blocks exit. An H200 then still reads old values.
 template <bool Bug>
-void onlyIfItTriggers() {
-  follow(steps < Bug ? Trigger : End, Write >, steps<Read, Write>, newStream());
+void neitherTriggersNorWaits() {
+  follow(steps<Read, Write>, steps < Bug ? End : Wait, Read, Write >, newStream());
+}
+
+template <bool Bug>
+void followsLibraryCall() {
+  int *a = zeros(), *b = zeros();
+  cublasHandle_t blas = nullptr;
+  cublasCreate(&blas);
+  cublasScopy(blas, 256, reinterpret_cast<float*>(a), 1, reinterpret_cast<float*>(b), 1);
+  launch(steps < Bug ? End : Wait, Read, Write >, nullptr, b, a, early());
 }
 
 template <bool Bug>
@@ -246,8 +257,9 @@ void fillWrapsRoundRing() {
 int main(int argc, char** argv) {
   return runPair(
       argc, argv,
-      {PAIR(triggerWithoutFence), PAIR(onlyIfItTriggers), PAIR(readOnlyLoadAfterWait), PAIR(overwritesInputBeforeWait),
-       PAIR(reachesTwoKernelsBack), PAIR(waitInOneThread), PAIR(capturedDependentLaunch), PAIR(launchCompletionEdge),
-       PAIR(programmaticEvent), PAIR(waitsForTheChunkBefore), PAIR(signalKernelComesFirst), PAIR(takesTheOtherLock),
-       PAIR(streamWaitsForEarlyFlag), PAIR(atomicsOfTwoDevices), PAIR(constantSlotRefilled), PAIR(fillWrapsRoundRing)});
+      {PAIR(triggerWithoutFence), PAIR(neitherTriggersNorWaits), PAIR(followsLibraryCall), PAIR(readOnlyLoadAfterWait),
+       PAIR(overwritesInputBeforeWait), PAIR(reachesTwoKernelsBack), PAIR(waitInOneThread),
+       PAIR(capturedDependentLaunch), PAIR(launchCompletionEdge), PAIR(programmaticEvent), PAIR(waitsForTheChunkBefore),
+       PAIR(signalKernelComesFirst), PAIR(takesTheOtherLock), PAIR(streamWaitsForEarlyFlag), PAIR(atomicsOfTwoDevices),
+       PAIR(constantSlotRefilled), PAIR(fillWrapsRoundRing)});
 }
