@@ -84,7 +84,25 @@ Mask Causality::knownToAll(unsigned warp, Mask lanes, LanesOf lanesOf) const {
 }
 
 Mask Causality::knownTo(const Stamp& earlier, unsigned warp, Mask lanes) const {
-  return knownToAll(warp, lanes, [stamp = numbered(earlier)](const Past& past) { return past.lanesOf(stamp); });
+  const Mask known =
+      knownToAll(warp, lanes, [stamp = numbered(earlier)](const Past& past) { return past.lanesOf(stamp); });
+  if (earlier.actor.queue == kThreads || earlier.actor.warp != warp || earlier.block != block_ ||
+      !std::has_single_bit(lanes))
+    return known;
+  const Finished& finished = std::ranges::find_if(warps_[warp].groups, [&](const Group& group) {
+                               return (group.lanes & lanes) != 0;
+                             })->finished;
+  const bool isFinished = (earlier.actor.queue < finished.size() && earlier.time < finished[earlier.actor.queue]) ||
+                          (earlier.isBulkRead() && earlier.time < finished[kBulkReads]);
+  return isFinished ? known | lanes : known;
+}
+
+void Causality::addFinished(Past& past, const Finished& finished, unsigned warp, Mask lanes) const {
+  std::vector<Clock::Mark> marks;
+  for (unsigned queue = 0; queue < finished.size(); ++queue) {
+    if (finished[queue] != 0) marks.push_back({actorOf(warp, queue), finished[queue], lanes});
+  }
+  if (!marks.empty()) past.join(clockOf(0, std::move(marks)));
 }
 
 Mask Causality::issuedBefore(const Stamp& earlier, unsigned warp, Mask lanes) const {
@@ -124,7 +142,9 @@ Past Causality::knownToAny() const {
 Past Causality::past(unsigned warp, Mask lanes) {
   Past past(clockOf(floor_, {{actorOf(warp), warps_[warp].floor, kAllLanes}, {actorOf(warp), ++now_, lanes}}));
   for (const Group& group : warps_[warp].groups) {
-    if ((group.lanes & lanes) != 0) past.join(group.known);
+    if ((group.lanes & lanes) == 0) continue;
+    past.join(group.known);
+    addFinished(past, group.finished, warp, group.lanes & lanes);
   }
   return past;
 }
@@ -138,6 +158,7 @@ Past Causality::released(const Site& site, unsigned warp, Mask lanes, unsigned s
     if ((group.lanes & lanes) == 0) continue;
     if (fence.time != 0) past.join(clockOf(0, {{actorOf(warp), fence.time, group.lanes & lanes}}));
     past.join(fence.known);
+    addFinished(past, fence.finished, warp, group.lanes & lanes);
   }
   return past;
 }
@@ -162,7 +183,10 @@ void Causality::observe(const Site& site, unsigned warp, Mask lanes, unsigned sc
 /// Lanes that meet all know the same afterwards. What they have only observed or committed stays their own.
 void Causality::shareKnowledge(uint32_t warps, Past past) {
   for (const unsigned warp : emulator::LanesOf{warps}) {
-    for (const Group& group : warps_[warp].groups) past.join(group.known);
+    for (Group& group : warps_[warp].groups) {
+      past.join(group.known);
+      addFinished(past, std::exchange(group.finished, {}), warp, group.lanes);
+    }
   }
   if (past.isEmpty()) return;
   for (const unsigned warp : emulator::LanesOf{warps})
@@ -174,7 +198,9 @@ void Causality::meet(const emulator::WarpView& warp, Mask lanes) {
   const Mask present = lanes | (warp.membersOf(emulator::firstLane(lanes)) & ~warp.alive());
   if (present != kAllLanes) return learn(warp.index, lanes, past(warp.index, present));
   warps_[warp.index].floor = ++now_;
-  if (warps_[warp.index].groups.size() > 1) shareKnowledge(emulator::laneBit(warp.index), {});
+  const std::vector<Group>& groups = warps_[warp.index].groups;
+  if (groups.size() > 1 || (groups.size() == 1 && groups[0].finished != Finished{}))
+    shareKnowledge(emulator::laneBit(warp.index), {});
 }
 
 void Causality::openBarrier(const Synchronisation& event) {
@@ -220,7 +246,7 @@ void Causality::fence(const Site& site, unsigned warp, Mask lanes) {
       group.known.join(std::exchange(group.observed[scope], {}));
     if (!releasesIn(site, kBlockScope)) return;
     group.known.join(floors);
-    std::fill_n(group.fences.begin(), scopeOf(site) + 1, Fence{group.known, time});
+    std::fill_n(group.fences.begin(), scopeOf(site) + 1, Fence{group.known, time, group.finished});
   });
 }
 

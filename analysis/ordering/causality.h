@@ -98,16 +98,20 @@ class Causality {
   }
 
  private:
+  /// By queue: each lane has waited for its own work before this time. It knows nothing of its neighbours' by that.
+  using Finished = std::array<Time, kSignals>;
   /// The start of a release pattern. Each thread adds its own accesses before `time` when it completes the pattern.
   struct Fence {
     Past known;
     Time time = 0;
+    Finished finished{};
 
     bool operator==(const Fence&) const = default;
   };
   /// Lanes that know the same.
   struct Knowledge {
     Past known;
+    Finished finished{};
     std::array<Fence, kScopes> fences;
     std::array<Past, kScopes> observed;                  ///< By strong reads, for a fence to acquire.
     std::array<std::vector<Time>, kMultiplies> commits;  ///< By queue: the groups that a wait could name.
@@ -151,6 +155,7 @@ class Causality {
   Clock clockOf(Time floor, std::vector<Clock::Mark> marks) const {
     return {launch_.firstBlock + block_, floor, std::move(marks)};
   }
+  void addFinished(Past& past, const Finished& finished, unsigned warp, Mask lanes) const;
   template <class Change>
   void update(unsigned warp, Mask lanes, Change change);
   template <class LanesOf>

@@ -55,15 +55,14 @@ void Causality::waitForGroups(const emulator::Site& site, unsigned warp, Mask la
   const Queue queue = queueOf(site);
   if (queue == kMultiplies) return waitForMultiplies(warp, lanes, left);
   const bool endsWrites = !site.semantics().waitsOnlyForReads;
-  update(warp, lanes, [&](Group& group) {
+  update(warp, lanes, [&](Knowledge& group) {
     std::vector<Time>& commits = group.commits[queue];
     if (commits.size() <= left) return;
     const Time time = commits[commits.size() - left - 1];
-    std::vector<Clock::Mark> marks;
-    if (queue == kBulkCopies) marks.push_back({actorOf(warp, kBulkReads), time, group.lanes});
-    if (endsWrites) marks.push_back({actorOf(warp, queue), time, group.lanes});
-    group.known.join(clockOf(0, std::move(marks)));
-    if (endsWrites) commits.erase(commits.begin(), commits.end() - left);
+    if (queue == kBulkCopies) group.finished[kBulkReads] = std::max(group.finished[kBulkReads], time);
+    if (!endsWrites) return;
+    group.finished[queue] = time;
+    commits.erase(commits.begin(), commits.end() - left);
   });
 }
 

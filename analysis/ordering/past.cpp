@@ -39,7 +39,7 @@ Past Past::weakenedTo(Layer layer) const {
 }
 
 Mask Past::partlyOrdered(const Stamp& access) const {
-  const bool isBulkRead = access.isOfTensorMap || (access.isLoad && access.actor.queue == kBulkCopies);
+  const bool isBulkRead = access.isBulkRead();
   const auto in = [&](const Clock& clock) {
     return clock.lanesAt(access.block, access.actor, access.time) |
            (isBulkRead ? clock.lanesAt(access.block, {access.actor.warp, kBulkReads}, access.time) : 0);

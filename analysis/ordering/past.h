@@ -20,6 +20,9 @@ enum Queue : uint8_t {
 
 /// Who made an access, and when.
 struct Stamp {
+  /// Whether a mark for `kBulkReads` stands for it.
+  bool isBulkRead() const { return isOfTensorMap || (isLoad && actor.queue == kBulkCopies); }
+
   uint32_t block = 0;  ///< Numbered so that those of a cluster are consecutive.
   Time time = 0;
   Actor actor;

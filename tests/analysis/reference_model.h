@@ -98,6 +98,7 @@ class ReferenceModel : public emulator::Tool {
     bool usesAsyncProxy = false;
     bool isNonCoherent = false;
     bool isUpdate = false;  ///< A volatile store of a value that is computed from the location's own.
+    bool isOverwritten = false;
     analysis::Purpose purpose = analysis::Purpose::Other;
     uint64_t address = 0;
     uint32_t size = 0;
@@ -188,19 +189,22 @@ class ReferenceModel : public emulator::Tool {
       return z >= x && events_[z].reads && (!needsPoll || events_[z].purpose == analysis::Purpose::Poll) &&
              isBefore(z, *y.thread) && observes(events_[z], x);
     };
-    // A ruling: the read itself follows a strong write that it has observed.
-    if (y.reads && !needsPoll && earlier.ordering != ptx::Ordering::Weak && observes(y, x)) return true;
+    // A ruling: the read itself follows a write that it has observed, if the write's scope is the wide one.
+    const bool isWide = earlier.ordering != ptx::Ordering::Weak && earlier.scope >= ptx::Scope::Gpu;
+    if (y.reads && !needsPoll && isOwnLaunch && isWide && observes(y, x)) return true;
     return isBefore(x, *y.thread) || std::ranges::any_of(history.alike, [&](const auto& group) {
              return std::ranges::any_of(group.second, observedIt);
            });
   }
 
-  /// The two rulings by which volatile accesses are errors.
+  /// The two rulings by which volatile accesses are errors. A load that its thread has overwritten counts only as part
+  /// of an update, so that polling for the update's store is enough.
   static bool misuseVolatile(const Event& a, const Event& b) {
-    if (a.ordering != ptx::Ordering::Volatile || b.ordering != ptx::Ordering::Volatile) return false;
-    if (a.writes && b.writes) return a.isUpdate && b.isUpdate;
+    if (a.ordering != ptx::Ordering::Volatile || b.ordering != ptx::Ordering::Volatile || a.isOverwritten) return false;
+    if (a.isUpdate && b.isUpdate) return true;
     const bool isOneWarp = a.thread->block == b.thread->block && a.thread->warp == b.thread->warp;
-    return a.isShared && !isOneWarp && (a.writes ? b : a).purpose == analysis::Purpose::Data;
+    const bool readsData = a.writes && b.writes ? a.isUpdate : (a.writes ? b : a).purpose == analysis::Purpose::Data;
+    return a.isShared && !isOneWarp && readsData;
   }
 
   /// Leaves out the threads' own stores.
@@ -283,6 +287,7 @@ class ReferenceModel : public emulator::Tool {
             (isStrong && event.ordering != ptx::Ordering::Volatile))
           continue;
         for (const Id other : group) {
+          events_[other].isOverwritten |= !any.writes && events_[other].thread == event.thread;
           if ((!isStrong || misuseVolatile(events_[other], event)) && !precedes(other, event, history, isStrong))
             races_.insert(kind);
         }

@@ -57,6 +57,7 @@ Mask lanesWithin(const LanePattern& pattern, LineBytes own, LineBytes bytes) {
 /// Whether all that is morally strong with `later` is so with `earlier` too.
 bool isAsStrong(const Record& earlier, const Record& later) {
   if (!later.traits.isStrong) return true;
+  if (earlier.traits.writes && earlier.traits.isInUpdate && !later.traits.isInUpdate) return false;
   return earlier.traits.isStrong && (later.traits.elementSizes & ~earlier.traits.elementSizes) == 0 &&
          (earlier.traits.scope == kDeviceScope ||
           (earlier.block == later.block && earlier.traits.scope >= later.traits.scope));
@@ -203,13 +204,17 @@ Past::Layer CellChecker::asyncFenceFor(const Record& earlier) const {
 /// The rulings by which volatile accesses race though they are morally strong. One of the two is a write.
 std::optional<Race::Cause> CellChecker::rulingOnVolatile(const Record& earlier, const Record& later) const {
   if (!earlier.traits.isVolatile || !later.traits.isVolatile) return std::nullopt;
-  if (earlier.traits.writes && later.traits.writes)
-    return earlier.traits.isInUpdate && later.traits.isInUpdate ? std::optional(Race::Cause::LostUpdate) : std::nullopt;
+  const bool areWrites = earlier.traits.writes && later.traits.writes;
+  if (areWrites && earlier.traits.isInUpdate && later.traits.isInUpdate) return Race::Cause::LostUpdate;
   if (!later.traits.isShared) return std::nullopt;
-  if (earlier.block == later.block && earlier.actor == later.actor)
-    return causality_.hasFencedSinceBarrier(later.actor.warp) ? std::nullopt : std::optional(Race::Cause::Lockstep);
-  const Record& read = later.traits.writes ? earlier : later;
-  return read.traits.purpose == Purpose::Data ? std::optional(Race::Cause::PassesData) : std::nullopt;
+  if (earlier.block == later.block && earlier.actor == later.actor) {
+    return areWrites || causality_.hasFencedSinceBarrier(later.actor.warp) ? std::nullopt
+                                                                           : std::optional(Race::Cause::Lockstep);
+  }
+  // An update's store has taken the place of its load.
+  const bool readsData =
+      areWrites ? earlier.traits.isInUpdate : (later.traits.writes ? earlier : later).traits.purpose == Purpose::Data;
+  return readsData ? std::optional(Race::Cause::PassesData) : std::nullopt;
 }
 
 /// The text shows only that a store's value is computed from some volatile load. This asks whether that read here.
