@@ -33,6 +33,7 @@ Past Past::weakenedTo(Layer layer) const {
   layers[layer].join(all_);
   if (layer != kSharedOnly) layers[kIssued].join(std::exchange(layers[kSharedOnly], {}));
   if (layer != kExceptStores) layers[kIssued].join(std::exchange(layers[kExceptStores], {}));
+  if (layer == kIssued) std::fill(&layers[kAsyncGlobal], &layers[kOutside], Clock());
   Past weaker;
   weaker.layers_ = std::make_shared<const Layers>(std::move(layers));
   return weaker;

@@ -57,7 +57,10 @@ Mask lanesWithin(const LanePattern& pattern, LineBytes own, LineBytes bytes) {
 /// Whether all that is morally strong with `later` is so with `earlier` too.
 bool isAsStrong(const Record& earlier, const Record& later) {
   if (!later.traits.isStrong) return true;
-  if (earlier.traits.writes && earlier.traits.isInUpdate && !later.traits.isInUpdate) return false;
+  // A volatile update races with other updates, and in shared memory with the stores of other warps.
+  if (earlier.traits.writes && earlier.traits.isInUpdate &&
+      (!later.traits.isInUpdate || (later.traits.isShared && later.actor != earlier.actor)))
+    return false;
   return earlier.traits.isStrong && (later.traits.elementSizes & ~earlier.traits.elementSizes) == 0 &&
          (earlier.traits.scope == kDeviceScope ||
           (earlier.block == later.block && earlier.traits.scope >= later.traits.scope));
@@ -282,7 +285,8 @@ Mask CellChecker::compare(Cell& cell, const Record& earlier, const Record& later
   const Mask covered = lanesWithin(earlier.pattern, earlierBytes, laterBytes);
   // Of a weak pair, each covered lane is ordered before `later`, which then stands for it, or has just been reported.
   // A strong pair is never reported, so only its ordered lanes may go.
-  if (!isStrongPair || !earlier.traits.writes) return isStrongPair ? covered & ordered : covered;
+  if (!isStrongPair) return covered;
+  if (!earlier.traits.writes) return 0;
   if (later.traits.observes) return covered;  // An `atom` observes the write that it replaces. A store does not.
   if (cell.writes <= kShortList) return covered & ordered;
   setAside(cell, earlier, covered & ~ordered, later);
