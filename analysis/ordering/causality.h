@@ -45,10 +45,9 @@ class Causality {
   void synchronise(const emulator::Synchronisation& event);
   /// Stamps an access, and takes the order that it gives if it is strong or asynchronous.
   Stamp access(const emulator::Access& access);
-  /// A strong access to global memory has been made. Until then its location's chain stays locked, so that the two
-  /// change together.
+  /// A strong access to global memory has been made. See `Signals::accessMutex`.
   void endAccess() {
-    if (heldChains_) heldChains_.unlock();
+    if (heldSignals_) heldSignals_.unlock();
   }
   /// Stamps an access that is neither strong nor asynchronous.
   Stamp now(unsigned warp) const { return {block_, now_, actorOf(warp)}; }
@@ -191,6 +190,7 @@ class Causality {
   std::optional<Clock> startsOfOthers(const ReleaseChain& chain) const;
   void readChain(const ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lanes);
   void writeChain(ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lane);
+  void meetHost(const emulator::Access& access, uint64_t address, Mask lanes);
   void accessChains(const emulator::Access& access);
 
   const KernelFacts& facts_;
@@ -212,7 +212,7 @@ class Causality {
   PatternStarts relaxedReads_;
   std::optional<Past> beforeTrigger_;
   bool hasReadOthers_ = false;  ///< It has met a release of another launch.
-  std::unique_lock<std::mutex> heldChains_;
+  std::unique_lock<std::mutex> heldSignals_;
 };
 
 /// The groups always part the warp's lanes. A group splits where `lanes` cut it, and equal ones merge again.

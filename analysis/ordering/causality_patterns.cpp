@@ -101,6 +101,24 @@ void Causality::writeChain(ReleaseChains& chains, uint64_t address, const emulat
     chain->second.releasers.push_back({launch_.link, launch_.start.all()});
 }
 
+/// The host's side of a flag may go unseen. So it is taken to have written what a poll finds, and to read all that is
+/// released to it.
+void Causality::meetHost(const emulator::Access& access, uint64_t address, Mask lanes) {
+  Signals& signals = *launch_.signals;
+  if (access.kind == emulator::AccessKind::Load || access.kind == emulator::AccessKind::Atomic) {
+    Past past;
+    past.join(Past::kOutside, signals.fromHost);
+    observe(*access.site, access.warp, lanes, kDeviceScope, past);
+    hasReadOthers_ = true;
+  }
+  const auto chain = signals.chains.byAddress.find(address);
+  if (access.kind == emulator::AccessKind::Load || chain == signals.chains.byAddress.end()) return;
+  const auto offer = chain->second.offers.find(audienceOf(kSystemScope));
+  if (offer == chain->second.offers.end()) return;
+  for (const Clock& clock : {offer->second.all(), offer->second[Past::kOutside], launch_.start.all()})
+    signals.toHost.join(clock);
+}
+
 /// Each scalar of a vector or a packed value is a location of its own (PTX ISA 8.2.4, 8.2.5).
 void Causality::accessChains(const emulator::Access& access) {
   using emulator::AccessKind;
@@ -111,7 +129,8 @@ void Causality::accessChains(const emulator::Access& access) {
   const unsigned scalarSize = ptx::bytesOf(type) / (ptx::isPacked(type) ? 2 : 1);
   ReleaseChains& global = isSignal ? launch_.signals->chains : launch_.ownChains;
   ReleaseChains& chains = isShared ? cluster_->chains : global;
-  std::unique_lock lock(chains.mutex);
+  if (isSignal) heldSignals_ = std::unique_lock(launch_.signals->accessMutex);
+  const std::scoped_lock lock(chains.mutex);
   // Writes take effect lane by lane.
   for (Mask rest = access.lanes; rest != 0;) {
     const unsigned lane = emulator::firstLane(rest);
@@ -123,10 +142,10 @@ void Causality::accessChains(const emulator::Access& access) {
       if (access.kind == AccessKind::Load || access.kind == AccessKind::Atomic)
         readChain(chains, address, access, lanes);
       if (access.kind != AccessKind::Load) writeChain(chains, address, access, lanes);
+      if (isSignal && isHostVisible(access.allocation->kind)) meetHost(access, address, lanes);
     }
     rest &= ~lanes;
   }
-  if (!isShared) heldChains_ = std::move(lock);
 }
 
 }  // namespace cudaemu::analysis

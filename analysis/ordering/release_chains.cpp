@@ -26,12 +26,35 @@ Signals::Offer Signals::offerAt(uint64_t address, ScopeLevel scope, int device) 
   return offer;
 }
 
+void Signals::releaseFromStream(uint64_t address, int device, const OrderedOperation& write) {
+  Clock before;
+  write.addTo(before);
+  const Past past(before);
+  const std::scoped_lock lock(chains.mutex);
+  chains.byAddress[address] = {
+      .offers = {{{kDeviceScope, static_cast<uint32_t>(device)}, past}, {{kSystemScope, 0}, past}},
+      .lastScope = kSystemScope,
+      .lastDevice = device,
+      .releasers = {{write.link, {}}}};
+}
+
+void Signals::setHostPast(const Clock& past) {
+  const std::scoped_lock lock(chains.mutex);
+  fromHost = past;
+}
+
+Clock Signals::offeredToHost() {
+  const std::scoped_lock lock(chains.mutex);
+  return toHost;
+}
+
 void Signals::forget(const Clock& past) {
   const std::scoped_lock lock(chains.mutex);
   std::erase_if(chains.byAddress, [&](const auto& entry) {
     return std::ranges::all_of(entry.second.releasers,
                                [&](const ReleaseChain::Releaser& releaser) { return releaser.link.isIn(past); });
   });
+  if (chains.byAddress.empty()) toHost = {};
 }
 
 }  // namespace cudaemu::analysis

@@ -52,10 +52,21 @@ class Signals {
   /// Gives the first of `count` numbers.
   uint32_t numberBlocks(uint64_t count);
   Offer offerAt(uint64_t address, ScopeLevel scope, int device);
+  /// A stream is about to write a word, which releases all that precedes that.
+  void releaseFromStream(uint64_t address, int device, const OrderedOperation& write);
+  /// The host has learnt something, and may pass it on through any flag in its memory.
+  void setHostPast(const Clock& past);
+  /// What the host may have learnt from flags in its memory. Its polling cannot always be seen.
+  Clock offeredToHost();
   /// Drops the chains of launches that all later work follows.
   void forget(const Clock& past);
 
-  ReleaseChains chains;
+  ReleaseChains chains;  ///< Their lock guards the two clocks too.
+  Clock toHost;
+  Clock fromHost;
+  /// A worker holds it from its use of a chain until its access is made, so that the two change together. The access
+  /// may fault into the host check, so nobody who holds the order's lock may take it.
+  std::mutex accessMutex;
   /// It rises at each release. So if an access precedes one of another launch, it saw no greater a value.
   std::atomic<uint32_t> epoch = 0;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "emulator/scheduling/operation.h"
 
 namespace cudaemu::emulator {
@@ -28,6 +30,12 @@ class ValueWrite : public Operation {
   const Allocation& allocation;
   const uint64_t address;
   const unsigned size;
+  std::function<void()> onBegin;  ///< For the tool that passes order on through the word. It runs before the write.
+
+ private:
+  void begin() override {
+    if (onBegin) onBegin();
+  }
 };
 
 }  // namespace cudaemu::emulator

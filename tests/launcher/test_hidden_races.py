@@ -51,6 +51,8 @@ BETWEEN_LAUNCHES = {
     "signalKernelComesFirst": "nothing orders them",
     "takesTheOtherLock": "no flag or lock orders",
     "streamWaitsForEarlyFlag": "nothing orders them",
+    "streamSetsFlagBeforeFill": "nothing orders them",
+    "persistentKernelAnswersEarly": "nothing orders them",
     "atomicsOfTwoDevices": "use system scope",
     "constantSlotRefilled": "byte 252 of the 512-byte __constant__ variable",
     "fillWrapsRoundRing": "Both touch byte 0 ",

@@ -66,6 +66,7 @@ class StreamRaceDetector::History {
     if (operation.kind == Operation::Kind::Marker) return;
     const OrderedOperationPtr step = stepOf(operation);
     ++pending_;
+    if (!step->isFromDevice) step->clock.join(signals.offeredToHost());
     if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
       watch(step, std::bind_front(hasReached, transfer));
     if (operation.kind != Operation::Kind::Launch) return;
@@ -162,6 +163,7 @@ class StreamRaceDetector::History {
 
   void wait() {
     hasLearnt_ = true;
+    signals.setHostPast(order_.past());
     if (pending_ == 0) forget();
   }
 
@@ -318,6 +320,14 @@ void StreamRaceDetector::expectUnwatchedReads(std::vector<const emulator::Alloca
 void StreamRaceDetector::onSubmit(Operation& operation, std::span<const emulator::OperationPtr> /*predecessors*/) {
   const std::scoped_lock lock(mutex_);
   history_->submit(operation);
+  if (auto* write =
+          operation.kind == Operation::Kind::Task ? dynamic_cast<emulator::ValueWrite*>(&operation) : nullptr) {
+    write->onBegin = [this, write] {
+      const std::scoped_lock held(mutex_);
+      history_->signals.releaseFromStream(firstMappingOf(write->allocation, write->address).address,
+                                          write->allocation.device, *stepOf(*write));
+    };
+  }
 }
 
 void StreamRaceDetector::onComplete(Operation& operation) {

@@ -221,6 +221,50 @@ void streamWaitsForEarlyFlag() {
   cudaMemcpyAsync(out, data, 4, cudaMemcpyDeviceToDevice, two);
 }
 
+__global__ void useAfterFlag(int* flag, int* data, int* out) {
+  await(flag);
+  *out = *data;
+}
+template <bool Bug>
+void streamSetsFlagBeforeFill() {
+  int *data = zeros(), *flag = zeros(), *out = zeros();
+  cudaStream_t one = newStream();
+  if (!Bug) cudaMemsetAsync(data, 1, 64, one);
+  cuStreamWriteValue32(one, reinterpret_cast<CUdeviceptr>(flag), 1, 0);
+  if (Bug) cudaMemsetAsync(data, 1, 64, one);
+  useAfterFlag<<<1, 1, 0, newStream()>>>(flag, data, out);
+}
+
+// A persistent kernel serves three requests. The host moves their data in another stream.
+template <bool Bug>
+__global__ void serve(volatile int* flags, int* in, int* out) {
+  for (int request = 1; request <= 3; ++request) {
+    while (flags[0] != request) __nanosleep(100);
+    __threadfence_system();
+    if (!Bug) *out = *in + 1;
+    __threadfence_system();
+    flags[32] = request;
+    if (Bug) *out = request;
+  }
+}
+template <bool Bug>
+void persistentKernelAnswersEarly() {
+  int *in = zeros(), *out = zeros(), *copy = zeros(), *memory = nullptr;
+  cudaMallocHost(&memory, 256);
+  volatile int* flags = memory;
+  flags[0] = flags[32] = 0;
+  cudaStream_t moves = newStream();
+  serve<Bug><<<1, 1, 0, newStream()>>>(flags, in, out);
+  for (int request = 1; request <= 3; ++request) {
+    cudaMemsetAsync(in, request, 64, moves);
+    cudaStreamSynchronize(moves);
+    flags[0] = request;
+    while (flags[32] != request) {
+    }
+    cudaMemcpyAsync(copy, out, 64, cudaMemcpyDeviceToDevice, moves);
+  }
+}
+
 template <bool IsNarrow>
 __global__ void add(int* sum) {
   IsNarrow ? atomicAdd(sum, 1) : atomicAdd_system(sum, 1);
@@ -260,6 +304,7 @@ int main(int argc, char** argv) {
       {PAIR(triggerWithoutFence), PAIR(neitherTriggersNorWaits), PAIR(followsLibraryCall), PAIR(readOnlyLoadAfterWait),
        PAIR(overwritesInputBeforeWait), PAIR(reachesTwoKernelsBack), PAIR(waitInOneThread),
        PAIR(capturedDependentLaunch), PAIR(launchCompletionEdge), PAIR(programmaticEvent), PAIR(waitsForTheChunkBefore),
-       PAIR(signalKernelComesFirst), PAIR(takesTheOtherLock), PAIR(streamWaitsForEarlyFlag), PAIR(atomicsOfTwoDevices),
+       PAIR(signalKernelComesFirst), PAIR(takesTheOtherLock), PAIR(streamWaitsForEarlyFlag),
+       PAIR(streamSetsFlagBeforeFill), PAIR(persistentKernelAnswersEarly), PAIR(atomicsOfTwoDevices),
        PAIR(constantSlotRefilled), PAIR(fillWrapsRoundRing)});
 }
