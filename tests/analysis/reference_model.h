@@ -207,10 +207,17 @@ class ReferenceModel : public emulator::Tool {
     return a.isShared && !isOneWarp && readsData;
   }
 
-  /// Leaves out the threads' own stores.
+  /// Leaves out the threads' own stores, unless a finished copy has overwritten them.
   void addPastButStores(EventSet& set, const EventSet& past) const {
     for (Id id = 0; id < events_.size(); ++id) {
-      if (past.has(id) && (!events_[id].writes || events_[id].isAsynchronous)) set.add(id);
+      const Event& event = events_[id];
+      if (!past.has(id) || (event.writes && !event.isAsynchronous)) continue;
+      set.add(id);
+      for (uint64_t word = event.address / 4; event.writes && word * 4 < event.address + event.size; ++word) {
+        for (const Id store : histories_.at(word).writes) {
+          if (store < id && past.has(store)) set.add(store);
+        }
+      }
     }
   }
 
