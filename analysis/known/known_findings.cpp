@@ -23,6 +23,7 @@ struct KnownFinding {
   bool (*code)(const AccessPair&) = nullptr;
   bool (*race)(const Race&, const emulator::Launch&) = nullptr;
   bool (*use)(const emulator::UndefinedUse&) = nullptr;
+  const char* predecessor = nullptr;  ///< A pattern too.
   std::string_view reason;
 };
 
@@ -129,6 +130,12 @@ const std::vector<KnownFinding>& table() {
        .race = overwritesReadOfOwnWarp,
        .reason = "In CUB's radix ranking by atomics, a lane clears a mask that the others have read. They have used it "
                  "for a shuffle by then, which the model does not count."},
+      {.kind = "stream-race",
+       .kernels = {"void cub::*::DeviceMergeSortMergeKernel<*"},
+       .predecessor = "void cub::*::DeviceMergeSortPartitionKernel<*",
+       .reason =
+           "CUB's merge sort, as for thrust::sort, reads its partitions before it waits for the kernel that writes "
+           "them. On a GPU that can crash. NVIDIA has fixed it (CCCL pull request 5456), so use a later CCCL."},
       {.kind = "uninitialized-read",
        .kernels = {"void thrust::*::_kernel_agent<thrust::*::SetOpAgent<*::serial_set_intersection,*"},
        .use = comesFromSharedMemory,
@@ -185,6 +192,12 @@ bool hasKnownBlockOrder(const emulator::Kernel& kernel) {
 const KnownFinding* knownUseIn(const emulator::Kernel& kernel, const emulator::UndefinedUse& use) {
   return findRow("uninitialized-read", kernel,
                  [&](const KnownFinding& known) { return known.use != nullptr && known.use(use); });
+}
+
+const KnownFinding* knownEarlyReadIn(const emulator::Kernel& kernel, const emulator::Kernel& predecessor) {
+  return findRow("stream-race", kernel, [&](const KnownFinding& known) {
+    return known.predecessor != nullptr && fnmatch(known.predecessor, demangle(predecessor.name()).c_str(), 0) == 0;
+  });
 }
 
 uint32_t numberOf(const KnownFinding& known) { return static_cast<uint32_t>(&known - table().data()); }

@@ -55,7 +55,7 @@ def reasons_of(report):
 
 @pytest.mark.parametrize(
     ("name", "known"),
-    [("thrust_algorithms", 4), ("cub_device", 1), ("cub_collectives", 1), ("cooperative_groups", 1), ("libcudacxx", 2)],
+    [("thrust_algorithms", 5), ("cub_device", 2), ("cub_collectives", 1), ("cooperative_groups", 1), ("libcudacxx", 2)],
 )
 def test_algorithms_are_right_and_clean(run, name, known):
     status, report = run(build(name, "-lineinfo"))
