@@ -143,9 +143,14 @@ std::string statementOf(const emulator::HostStack& call) {
 
 /// A pointer to a struct is also one to its first member, so only the source can tell which is meant. Several members
 /// are meant too if the size is worked out from a struct or from more than one member.
-bool meansOnlyMember(const std::string& statement, const HostVariable& variable, const HostVariable& member) {
+bool meansOnlyMember(const std::string& statement, const HostVariable& variable, const HostVariable& member,
+                     HostRange range) {
   const auto has = [&](const std::string& part) { return statement.find(part) != std::string::npos; };
-  if (!has("." + member.name) && !has("->" + member.name)) return false;
+  const auto names = [&](const std::string& owner) {
+    return std::ranges::any_of(std::string_view(",)[+"), [&](char next) { return has(owner + member.name + next); });
+  };
+  // A wrapper that copies a whole struct may have a member of that name itself.
+  if (range == variable.range ? !names(variable.name + ".") : !names(".") && !names("->")) return false;
   std::optional<Dwarf_Die> type = variable.type;
   const size_t size = statement.find("sizeof");
   return !has("offsetof") && (size == std::string::npos || statement.find("sizeof", size + 1) == std::string::npos) &&
@@ -184,7 +189,7 @@ std::optional<HostOverrun> lookUpOverrun(HostRange range, const std::optional<em
   if (range.end > holder->range.end)
     return HostOverrun{fmt::format("the {} variable {}", frame ? "local" : "static", holder->name),
                        holder->range.end - range.begin};
-  if (!member || !meansOnlyMember(statementOf(call), *holder, *member)) return {};
+  if (!member || !meansOnlyMember(statementOf(call), *holder, *member, range)) return {};
   return HostOverrun{fmt::format("the array {} in {}", member->name, holder->name), member->range.end - range.begin,
                      false};
 }

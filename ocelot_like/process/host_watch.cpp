@@ -52,6 +52,7 @@ void HostWatch::Evidence::look(emulator::ThreadId thread) {
   states.insert(sample->state);
   isInSystemCall = sample->isInSystemCall;
   waitsForThread = sample->waitsForThread;
+  if (sample->waitsForInput) latestWaitForInput = latestRun;
   stack = sample->stack;
 }
 
@@ -59,6 +60,7 @@ HostActivity HostWatch::Evidence::activity(Clock::duration recently) const {
   using enum HostActivity::Kind;
   constexpr int64_t kMostNanosecondsPerQuery = 500'000;
   const Clock::time_point lately = Clock::now() - recently;
+  if (latestWaitForInput > lately) return {Sleeps, stack};
   if (latestQuery > lately && cpuTime - firstCpuTime < queries * kMostNanosecondsPerQuery) return {Queries, queryStack};
   const bool repeats = samples >= 2 * states.size() && samples != 0;
   if (waitsForThread && (samples == 1 || latestRun < lately || repeats)) return {Waits, stack};

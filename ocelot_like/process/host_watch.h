@@ -37,6 +37,7 @@ class HostWatch {
     int64_t cpuTime = 0;
     Clock::time_point latestRun;
     Clock::time_point latestQuery;
+    Clock::time_point latestWaitForInput;
     int64_t queries = 0;
     emulator::HostStack queryStack;
     size_t samples = 0;

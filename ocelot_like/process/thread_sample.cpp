@@ -99,6 +99,15 @@ emulator::HostStack stackOf(const Snapshot& snapshot) {
   return stack;
 }
 
+bool awaitsInput(int call, std::span<const uint64_t> arguments) {
+  // With no descriptors, the first two kinds only sleep.
+  if (call == SYS_poll || call == SYS_ppoll) return arguments[1] != 0;
+  if (call == SYS_select || call == SYS_pselect6) return arguments[0] != 0;
+  constexpr std::array kOthers{SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_read,    SYS_readv,
+                               SYS_recvfrom,   SYS_recvmsg,     SYS_accept,       SYS_accept4, SYS_mq_timedreceive};
+  return std::ranges::count(kOthers, call) != 0;
+}
+
 }  // namespace
 
 std::optional<ThreadSample> ThreadSample::of(emulator::ThreadId thread) {
@@ -112,7 +121,9 @@ std::optional<ThreadSample> ThreadSample::of(emulator::ThreadId thread) {
   ThreadSample sample{.isInSystemCall = !text.fail()};
   std::optional<Snapshot> snapshot;
   if (sample.isInSystemCall) {
-    sample.waitsForThread = call == std::to_string(SYS_futex) && words[3] == 0;
+    const int number = std::stoi(call);
+    sample.waitsForThread = number == SYS_futex && words[3] == 0;
+    sample.waitsForInput = awaitsInput(number, words);
     std::ranges::copy(words, snapshot.emplace().registers.begin());
     snapshot->next = words[7] - 1;
     readStack(*snapshot, words[6]);

@@ -15,6 +15,7 @@ struct ThreadSample {
 
   bool isInSystemCall = false;
   bool waitsForThread = false;  ///< With no time limit.
+  bool waitsForInput = false;   ///< On a file or a socket, perhaps for a limited time.
   size_t state = 0;             ///< A hash of its registers and the top of its stack.
   emulator::HostStack stack{};  ///< A guess, from the words there that look like return addresses.
 };

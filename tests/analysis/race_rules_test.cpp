@@ -93,7 +93,7 @@ TEST_CASE("a copy that comes too early races with a load, though it brings the s
   for (const std::string_view copy :
        {"@%p0 cp.async.ca.shared.global [data], [%rd1], 4;",
         "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [data], [%rd1], 64, [ready];"}) {
-    CHECK(findingsAmong(64, kLoad, "bar.sync 0;", copy).empty());
+    CHECK(findingsAmong(64, kLoad, "fence.proxy.async; bar.sync 0;", copy).empty());
     CHECK(findingsAmong(64, "setp.lt.u32 %p1, %r0, 32; @!%p1 bra load; bar.sync 1, 64;", copy,
                         "ret; load: bar.arrive 1, 64;", kLoad) == "shared-race");
     CHECK(findingsAmong(64, copy, "bar.sync 0;", kLoad) == "shared-race");

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "analysis/checks/races/strong_reads.h"
+#include "analysis/shadow/strong_reads.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/views.h"
 
@@ -323,11 +323,7 @@ class ReferenceModel : public emulator::Tool {
   analysis::Traits traitsOf(const emulator::Site& site) {
     const ptx::Function& code = site.routine->code;
     std::vector<analysis::Traits>& traits = traits_[&code];
-    if (traits.empty()) {
-      for (const ptx::Instruction& each : code.instructions)
-        traits.push_back(analysis::Traits::of({site.routine, &each}));
-      analysis::findPurposesOfStrongReads(code, traits);
-    }
+    if (traits.empty()) traits = analysis::traitsOf(*site.routine);
     return traits[static_cast<size_t>(site.instruction - code.instructions.data())];
   }
 

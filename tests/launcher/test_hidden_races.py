@@ -33,6 +33,7 @@ WITHIN_LAUNCH = {
     "volatileMaximum": ("global-race", "an update can be lost"),
     "ticketLock": ("global-race", "an update can be lost"),
     "volatileReductionOfTwoWarps": ("shared-race", "pass data between warps"),
+    "volatileDataThroughCall": ("shared-race", "pass data between warps"),
     "valueThatIsItsOwnFlag": ("shared-race", "pass data between warps"),
     "ringWithoutAliasFence": ("global-race", "fence.proxy.alias"),
 }
@@ -84,3 +85,11 @@ def test_the_bug_is_found_and_its_twin_is_clean(cudaemu, launcher, tmp_path, eng
     findings = json.loads((tmp_path / "out.json").read_text())["findings"]
     assert {(finding["kind"], finding["severity"]) for finding in findings} == {(kind, "error")}, bug.stderr
     assert words in bug.stderr
+
+
+def test_a_flag_that_a_fill_sets_is_only_a_warning(cudaemu, launcher):
+    program = build(launcher, "between_launches.cu")
+    assert cudaemu("run", "--fail-on", "warning", program, "fillSetsFlag", "twin").returncode == 0
+    result = cudaemu("run", program, "fillSetsFlag", "bug")
+    assert result.returncode == 0
+    assert "use cuStreamWriteValue32()" in result.stderr

@@ -133,7 +133,7 @@ def test_a_host_that_only_polls_is_part_of_the_deadlock(check, host):
     assert f"waits.cu:{line_of(host)} " in done.stderr
 
 
-@pytest.mark.parametrize("host", ["sleep", "nap", "work", "chunks"])
+@pytest.mark.parametrize("host", ["sleep", "nap", "work", "chunks", "input"])
 def test_a_host_that_is_busy_is_not_accused(check, host):
     done, _ = check(f"waits plain {host} 1800", *IMPATIENT)
     assert (done.returncode, done.stdout) == (0, "launched\ndone\n"), done.stderr

@@ -82,7 +82,8 @@ Advice adviceOn(const Race& race, std::string_view between) {
       return {
           "Each stores a value computed from the old one. volatile does not make that atomic, so an update can be "
           "lost.",
-          "use an atomic function, such as atomicAdd()"};
+          "use an atomic function, such as atomicAdd(); under a lock, put __threadfence() after it is taken and before "
+          "it is released"};
     case Race::Cause::PassesData:
       return {"They pass data between warps with no barrier. volatile does not make one wait for the other.",
               fmt::format("put __syncthreads() {}; with a flag, put __threadfence_block() before it is set and after "

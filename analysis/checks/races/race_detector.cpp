@@ -8,9 +8,9 @@
 #include "analysis/checks/races/pointer_origins.h"
 #include "analysis/checks/races/race_log.h"
 #include "analysis/checks/races/shared_shadow.h"
-#include "analysis/checks/races/strong_reads.h"
 #include "analysis/checks/streams/stream_race_detector.h"
 #include "analysis/shadow/mappings.h"
+#include "analysis/shadow/strong_reads.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/memory.h"
@@ -29,11 +29,8 @@ struct RaceDetector::KernelNotes {
         facts(kernel, hasKnownBlockOrder(kernel)),
         origins(kernel),
         logsSharedStores(facts.hasOnlyWeakShared && !facts.usesClusters && !options.immediate) {
-    for (const emulator::Routine& routine : kernel.routines()) {
-      for (const ptx::Instruction& instruction : routine.code.instructions)
-        traits.push_back(Traits::of({&routine, &instruction}));
-      findPurposesOfStrongReads(routine.code, std::span(traits).last(routine.code.instructions.size()));
-    }
+    for (const emulator::Routine& routine : kernel.routines())
+      std::ranges::copy(traitsOf(routine), std::back_inserter(traits));
   }
 
   bool isWeakInput(const emulator::Site& site) const {

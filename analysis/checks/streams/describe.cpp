@@ -4,6 +4,8 @@
 
 #include "analysis/checks/streams/journal.h"
 #include "analysis/common/names.h"
+#include "analysis/known/known_findings.h"
+#include "analysis/shadow/strong_reads.h"
 #include "analysis/source/memory.h"
 #include "analysis/source/sites.h"
 #include "emulator/tool/code.h"
@@ -41,6 +43,24 @@ std::optional<ptx::Semantics> semanticsAt(const Use& use, uint32_t site) {
   return image ? std::optional(siteAt(*use.step->kernel, site).semantics()) : std::nullopt;
 }
 
+bool pollsAt(const Use& use, uint32_t position) {
+  const auto image = use.step->image.lock();
+  if (!image) return false;
+  const emulator::Site site = siteAt(*use.step->kernel, position);
+  return traitsOf(*site.routine)[site.instruction - site.routine->code.instructions.data()].purpose == Purpose::Poll;
+}
+
+/// A copy is no atomic, but much working code stops a persistent kernel with a copy of one word.
+void allowForFlag(Finding& finding, const Use& copy, const Use& kernel, uint32_t site) {
+  const Patch& written = copy.patch;
+  if (copy.step->kind == emulator::Operation::Kind::Launch || !isWrite(written.touch) ||
+      written.end - written.begin != 1 || std::popcount(written.bitsAt(written.begin)) > 8 || !pollsAt(kernel, site))
+    return;
+  finding.severity = Severity::Warning;
+  finding.notes.push_back(fmt::format("The kernel polls this word, but {} is not atomic.", nameOf(*copy.step)));
+  finding.hint = "to signal a running kernel, use cuStreamWriteValue32(), or a flag in mapped host memory";
+}
+
 /// Adds the note and the hint for two kernels that try to order their accesses themselves. False if they do not.
 bool explainKernels(Finding& finding, const std::array<const Use*, 2>& uses, const Meeting& meeting) {
   const auto explain = [&](std::string note, const char* hint) {
@@ -58,6 +78,12 @@ bool explainKernels(Finding& finding, const std::array<const Use*, 2>& uses, con
                       "wait helps.",
                       nameOf(*uses[n]->step), isDependent ? " may start early. It" : ""),
           "use an ordinary load for this data: not __ldg(), a texture or a const __restrict__ pointer");
+    }
+    if (isDependent && accesses[1 - n] && !isWrite(uses[n]->patch.touch)) {
+      if (const KnownFinding* known = knownEarlyReadIn(*uses[n]->step->kernel, *uses[1 - n]->step->kernel)) {
+        finding.knownReason = reasonOf(*known);
+        return true;
+      }
     }
     if (isDependent) {
       return explain(fmt::format("{} may start before {} has ended, and this thread has not waited for it.",
@@ -125,8 +151,10 @@ Finding describeRace(const Use& use, const Use& earlier, const Meeting& meeting)
                      ? kMissingEdge
                      : "record an event after one and make the other's stream wait for it with "
                        "cudaStreamWaitEvent(), or put both in one stream";
-  allowForUpload(finding, *earlier.step, *use.step);
-  allowForUpload(finding, *use.step, *earlier.step);
+  for (size_t n = 0; n < 2; ++n) {
+    allowForUpload(finding, *uses[n]->step, *uses[1 - n]->step);
+    allowForFlag(finding, *uses[n], *uses[1 - n], meeting.sites[1 - n]);
+  }
   return finding;
 }
 

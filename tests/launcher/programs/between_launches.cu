@@ -235,6 +235,14 @@ void streamSetsFlagBeforeFill() {
   useAfterFlag<<<1, 1, 0, newStream()>>>(flag, data, out);
 }
 
+template <bool Bug>
+void fillSetsFlag() {
+  int *data = zeros(), *flag = zeros(), *out = zeros();
+  useAfterFlag<<<1, 1, 0, newStream()>>>(flag, data, out);
+  if (Bug) cudaMemsetAsync(flag, 1, 4, newStream());
+  if (!Bug) cuStreamWriteValue32(newStream(), reinterpret_cast<CUdeviceptr>(flag), 1, 0);
+}
+
 // A persistent kernel serves three requests. The host moves their data in another stream.
 template <bool Bug>
 __global__ void serve(volatile int* flags, int* in, int* out) {
@@ -299,12 +307,25 @@ void fillWrapsRoundRing() {
 }
 
 int main(int argc, char** argv) {
-  return runPair(
-      argc, argv,
-      {PAIR(triggerWithoutFence), PAIR(neitherTriggersNorWaits), PAIR(followsLibraryCall), PAIR(readOnlyLoadAfterWait),
-       PAIR(overwritesInputBeforeWait), PAIR(reachesTwoKernelsBack), PAIR(waitInOneThread),
-       PAIR(capturedDependentLaunch), PAIR(launchCompletionEdge), PAIR(programmaticEvent), PAIR(waitsForTheChunkBefore),
-       PAIR(signalKernelComesFirst), PAIR(takesTheOtherLock), PAIR(streamWaitsForEarlyFlag),
-       PAIR(streamSetsFlagBeforeFill), PAIR(persistentKernelAnswersEarly), PAIR(atomicsOfTwoDevices),
-       PAIR(constantSlotRefilled), PAIR(fillWrapsRoundRing)});
+  return runPair(argc, argv,
+                 {PAIR(triggerWithoutFence),
+                  PAIR(neitherTriggersNorWaits),
+                  PAIR(followsLibraryCall),
+                  PAIR(readOnlyLoadAfterWait),
+                  PAIR(overwritesInputBeforeWait),
+                  PAIR(reachesTwoKernelsBack),
+                  PAIR(waitInOneThread),
+                  PAIR(capturedDependentLaunch),
+                  PAIR(launchCompletionEdge),
+                  PAIR(programmaticEvent),
+                  PAIR(waitsForTheChunkBefore),
+                  PAIR(signalKernelComesFirst),
+                  PAIR(takesTheOtherLock),
+                  PAIR(streamWaitsForEarlyFlag),
+                  PAIR(streamSetsFlagBeforeFill),
+                  PAIR(fillSetsFlag),
+                  PAIR(persistentKernelAnswersEarly),
+                  PAIR(atomicsOfTwoDevices),
+                  PAIR(constantSlotRefilled),
+                  PAIR(fillWrapsRoundRing)});
 }

@@ -1,5 +1,5 @@
-// Unwritten values on their ways through a kernel. With an argument, each scenario uses one, and the line that loaded it
-// is marked. Without, each meets the same unwritten bytes, and discards them.
+// Unwritten values on their ways through a kernel. With an argument, each scenario uses one, and the line that loaded
+// it is marked. Without, each meets the same unwritten bytes, and discards them.
 // A mark must stay on its line.
 // clang-format off
 #include <cublas_v2.h>

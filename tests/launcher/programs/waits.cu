@@ -1,4 +1,5 @@
 // usage: waits KERNEL HOST [MILLISECONDS]. A kernel waits for a flag, which the host sets after that time, or never.
+#include <poll.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -80,11 +81,14 @@ int main(int count, char** words) {
 
   if (count > 3) {
     const Clock::time_point end = Clock::now() + std::chrono::milliseconds(atoi(words[3]));
+    int pipeEnds[2];
+    if (pipe(pipeEnds) != 0) return 1;
     if (host == "sleep") std::this_thread::sleep_until(end);
     for (volatile double work = 0; Clock::now() < end;) {
       if (host == "stream" || host == "chunks") cudaStreamQuery(nullptr);
       for (int n = 0; (host == "work" || host == "chunks") && n < 2'000'000; ++n) work = work + 1;
       if (host == "nap") usleep(1000);
+      if (pollfd input{pipeEnds[0], POLLIN, 0}; host == "input") poll(&input, 1, 20);
     }
     *flag = 1;
   } else if (host == "stream") {

@@ -314,6 +314,15 @@ KERNEL(volatileReductionOfTwoWarps, 1, 64) {
   if (threadIdx.x < 32) b[threadIdx.x] = sums[threadIdx.x] + sums[threadIdx.x + 32];
 }
 
+// Under -G, even max() is a call.
+__device__ __noinline__ int atLeastThree(int value) { return value < 3 ? 3 : value; }
+KERNEL(volatileDataThroughCall, 1, 64) {
+  __shared__ volatile int values[64];
+  values[threadIdx.x] = threadIdx.x + 1;
+  if (!Bug) __syncthreads();
+  if (threadIdx.x >= 32) b[threadIdx.x] = atLeastThree(values[threadIdx.x - 32]);
+}
+
 // A value that is its own flag may be polled for, and a flag that only ends a search needs no order.
 KERNEL(valueThatIsItsOwnFlag, 1, 96) {
   __shared__ volatile int slot, found;
@@ -363,6 +372,7 @@ int main(int argc, char** argv) {
                   PAIR(volatileMaximum),
                   PAIR(ticketLock),
                   PAIR(volatileReductionOfTwoWarps),
+                  PAIR(volatileDataThroughCall),
                   PAIR(valueThatIsItsOwnFlag),
                   PAIR(ringWithoutAliasFence)});
 }

@@ -1,7 +1,8 @@
-#include "analysis/checks/races/strong_reads.h"
+#include "analysis/shadow/strong_reads.h"
 
 #include <algorithm>
 
+#include "emulator/tool/code.h"
 #include "ptx/ir/cfg.h"
 
 namespace cudaemu::analysis {
@@ -12,7 +13,8 @@ struct Reach {
   std::vector<uint32_t> branches;
   std::vector<uint32_t> computedStores;  ///< They store the result of arithmetic on it.
   bool isData = false;                   ///< It is stored, or forms an address.
-  bool escapes = false;                  ///< It goes to another function, or through local memory.
+  bool isArgument = false;               ///< It is followed on from the result of that call.
+  bool escapes = false;                  ///< It is returned, or goes through local memory.
 };
 
 class ValueFlow {
@@ -51,8 +53,11 @@ class ValueFlow {
         if (user.guard == id || user.opcode() == ptx::Opcode::BrxIdx) {
           reach.branches.push_back(position);
         } else if (!user.hasEffect(ptx::kReads | ptx::kWrites)) {
-          reach.escapes |= user.opcode() == ptx::Opcode::Call;
+          reach.isArgument |= user.opcode() == ptx::Opcode::Call;
           define(user, isComputed || (family != ptx::Family::Move && family != ptx::Family::Convert));
+        } else if (const auto results = resultsOfCallAfter(position)) {
+          reach.isArgument = true;
+          for (const ptx::Instruction& load : *results) define(load, true);
         } else if (isPrivate(user)) {
           reach.escapes = true;
         } else {
@@ -82,6 +87,19 @@ class ValueFlow {
   static bool isPrivate(const ptx::Instruction& access) {
     return access.mnemonic->space() == ptx::Space::Param || access.mnemonic->space() == ptx::Space::Local;
   }
+  /// If the instruction stores an argument, the loads of that call's results.
+  std::optional<std::span<const ptx::Instruction>> resultsOfCallAfter(uint32_t position) const {
+    const auto passes = [](ptx::Opcode opcode) {
+      return [opcode](const ptx::Instruction& each) {
+        return each.opcode() == opcode && each.mnemonic->space() == ptx::Space::Param;
+      };
+    };
+    const auto first = code_.instructions.begin() + position;
+    const auto end = code_.instructions.end();
+    const auto call = std::find_if_not(first, end, passes(ptx::Opcode::St));
+    if (call == first || call == end || call->opcode() != ptx::Opcode::Call) return std::nullopt;
+    return std::span(call + 1, std::find_if_not(call + 1, end, passes(ptx::Opcode::Ld)));
+  }
   uint32_t targetOf(uint32_t branch) const {
     return code_.labels[ptx::branchTargets(code_, code_.instructions[branch])[0]].position;
   }
@@ -97,8 +115,6 @@ class ValueFlow {
   std::vector<std::pair<uint32_t, uint32_t>> loops_;  ///< The first position and the last.
 };
 
-}  // namespace
-
 void findPurposesOfStrongReads(const ptx::Function& code, std::span<Traits> traits) {
   if (std::ranges::none_of(traits, [](const Traits& site) { return site.observes; })) return;
   const ValueFlow flow(code);
@@ -110,7 +126,7 @@ void findPurposesOfStrongReads(const ptx::Function& code, std::span<Traits> trai
     const Reach reach = flow.from(position);
     if (reach.isData) read.purpose = Purpose::Data;
     if (!reach.branches.empty()) deciding.push_back(position);
-    if (reach.escapes ||
+    if (reach.escapes || (reach.isArgument && !reach.isData) ||
         std::ranges::any_of(reach.branches, [&](uint32_t branch) { return flow.endsLoop(branch, position); })) {
       read.purpose = Purpose::Poll;
       polled.push_back(&code.instructions[position].operands[1]);
@@ -125,6 +141,17 @@ void findPurposesOfStrongReads(const ptx::Function& code, std::span<Traits> trai
     if (std::ranges::any_of(polled, [&](const ptx::Operand* other) { return *other == address; }))
       traits[position].purpose = Purpose::Poll;
   }
+}
+
+}  // namespace
+
+std::vector<Traits> traitsOf(const emulator::Routine& routine) {
+  std::vector<Traits> traits;
+  traits.reserve(routine.code.instructions.size());
+  for (const ptx::Instruction& instruction : routine.code.instructions)
+    traits.push_back(Traits::of({&routine, &instruction}));
+  findPurposesOfStrongReads(routine.code, traits);
+  return traits;
 }
 
 }  // namespace cudaemu::analysis
