@@ -14,11 +14,14 @@ struct OnDevice {
   T* data;
 };
 
+__global__ void renumber(Particle* particle) { ++particle->id; }
+
 int main() {
   OnDevice<Particle> device;
   cudaMalloc(&device.data, sizeof(Particle));
   Particle in{{1, 2, 3}, 4}, out;
   device.set(in);
+  renumber<<<1, 1>>>(device.data);
   device.get(out);
   printf("%d\n", out.id);
   cudaFree(device.data);
