@@ -26,6 +26,9 @@ target_link_options(cudaemu PRIVATE LINKER:--version-script=${exports},-Bsymboli
 foreach(name malloc calloc realloc free aligned_alloc posix_memalign)
   target_link_options(cudaemu PRIVATE LINKER:--export-dynamic-symbol=${name})
 endforeach()
+# And a sanitizer must see our locks.
+target_link_options(cudaemu PRIVATE LINKER:--export-dynamic-symbol=pthread_mutex_*,--export-dynamic-symbol=pthread_cond_*
+                    LINKER:--export-dynamic-symbol=pthread_rwlock_*)
 set_target_properties(cudaemu PROPERTIES LINK_DEPENDS ${exports})
 
 if(CUDAEMU_SANITIZE) # The sanitizer allocates while it starts.

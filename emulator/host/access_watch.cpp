@@ -7,12 +7,14 @@
 
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <mutex>
 #include <utility>
 
 #include "emulator/host/border_pages.h"
 #include "emulator/host/fault_signals.h"
 #include "emulator/host/faulting_instruction.h"
+#include "emulator/host/mirror.h"
 #include "emulator/host/other_threads.h"
 #include "emulator/host/stack_walk.h"
 
@@ -36,12 +38,19 @@ struct WatchedThread {
   unsigned openedCount = 0;
   uint64_t openingsSeen = 0;
   int64_t steppedAt = 0;
+  const char* call = "";
+  HostRange stale;
+  uint64_t fresh = 0;  ///< What belongs there.
   bool isStepping = false;
   bool closesBordersAfterStep = false;
   bool isInCall = false;
   bool hasBorrowed = false;
   bool isListening = false;
 
+  void refresh() {
+    if (!stale.isEmpty()) std::memcpy(mirrorOf(stale.begin), &fresh, stale.size());
+    stale = {};
+  }
   void closeOpened() {
     while (openedCount != 0) std::destroy_at(reinterpret_cast<OpenPages*>(opened[--openedCount].data()));
   }
@@ -108,6 +117,14 @@ void closeBordersIfAffordable() {
   if (!watchedThread.isInCall && !theWatchBudget.isSpent()) closeBorders();
 }
 
+/// Traps, so that `onStep` does it. The return from a handler lets other signals in again without a system call of
+/// ours.
+void closeBordersInHandler() {
+  watchedThread.closesBordersAfterStep = true;
+  watchedThread.steppedAt = steadyNanoseconds();
+  asm volatile("lea -128(%%rsp), %%rsp; pushfq; orq $0x100, (%%rsp); popfq; lea 128(%%rsp), %%rsp" ::: "memory", "cc");
+}
+
 bool onGuardFault(uint64_t address, ucontext_t& context) {
   const bool isBorder = isOnBorder(address);
   if (isBorder && !ownsBorders()) return usleep(100), true;  // One of our idle threads. The owner will open it.
@@ -129,7 +146,7 @@ bool onGuardFault(uint64_t address, ucontext_t& context) {
     if (!instruction.isRepeated) {
       const bool isGuarded = stops(guardOn(byte), writes);
       if (isGuarded) watchedThread.open(HostRange::pageAt(address));
-      if (isGuarded || hadBorders) step(context, hadBorders);
+      if (isGuarded || hadBorders || !watchedThread.stale.isEmpty()) step(context, hadBorders);
       return true;
     }
   }
@@ -145,6 +162,7 @@ bool onStep(ucontext_t& context) {
   WatchedThread& thread = watchedThread;
   if (thread.steppedAt == 0) return false;  // It has never been stepped, so the trap is the program's.
   setStepping(context, false);
+  thread.refresh();
   {
     const WatchBudget::Charge charge(theWatchBudget, 2);
     constexpr int64_t kLongestSignal = 50'000;
@@ -205,9 +223,19 @@ const char* startWatching(AccessListener& listener, HostRange window) {
 
 WatchBudget& watchBudget() { return theWatchBudget; }
 
+void showToFaultingInstruction(HostRange bytes, uint64_t value) {
+  watchedThread.refresh();
+  watchedThread.stale = bytes;
+  std::memcpy(&watchedThread.fresh, mirrorOf(bytes.begin), bytes.size());
+  std::memcpy(mirrorOf(bytes.begin), &value, bytes.size());
+}
+
+bool isInCudaQuery() { return watchedThread.isInCall && std::strstr(watchedThread.call, "Query") != nullptr; }
+
 void noteBorrowing() { watchedThread.hasBorrowed = true; }
 
-InsideCudaCall::InsideCudaCall() {
+InsideCudaCall::InsideCudaCall(const char* name) {
+  watchedThread.call = name;
   watchedThread.isInCall = true;
   openBorders();
 }
@@ -225,7 +253,7 @@ InsideCudaCall::~InsideCudaCall() {
   };
   const bool closes = accessListener->isDeviceIdle() && owns();
   errno = error;
-  if (closes) closeBorders();
+  if (closes) closeBordersInHandler();
 }
 
 void noteHostAccess(const char* call, HostRange range, bool writes, HostAccess::Kind kind) {
@@ -235,7 +263,7 @@ void noteHostAccess(const char* call, HostRange range, bool writes, HostAccess::
   if (isBorrowed(range) || stops(guardOn(range), writes))
     tellListener([&] { accessListener->onHostAccess({range, kind, writes, false, false, stackFrom(call)}); });
   errno = error;
-  if (hadBorders) closeBordersIfAffordable();
+  if (hadBorders) closeBordersInHandler();
 }
 
 }  // namespace cudaemu::emulator

@@ -44,10 +44,16 @@ WatchBudget& watchBudget();
 /// The current call has given the device borrowed memory. It will wait a little for the device to be done with it.
 void noteBorrowing();
 
+/// For a listener: the instruction that has faulted will find `value` in these bytes, which are at most 8 and have a
+/// mirror. They get their own back after it. Nothing else may be running.
+void showToFaultingInstruction(HostRange bytes, uint64_t value);
+/// Whether the thread is in a call such as `cudaStreamQuery`.
+bool isInCudaQuery();
+
 /// The thread is in a call of CUDA's, so it stands for the device on borrowed pages.
 class InsideCudaCall {
  public:
-  InsideCudaCall();
+  explicit InsideCudaCall(const char* name);
   InsideCudaCall(const InsideCudaCall&) = delete;
   InsideCudaCall& operator=(const InsideCudaCall&) = delete;
   ~InsideCudaCall();

@@ -8,10 +8,12 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <optional>
 
 #include "emulator/host/fault_signals.h"
 #include "emulator/host/other_threads.h"
 #include "emulator/host/page_guard.h"
+#include "emulator/host/signals_blocked.h"
 #include "emulator/host/stack_walk.h"
 
 namespace cudaemu::emulator {
@@ -92,6 +94,8 @@ void closeBorders() {
 bool openBorders() {
   if (borderCount == 0 || !ownsBorders()) return false;
   systemCallFilter = SYSCALL_DISPATCH_FILTER_ALLOW;
+  std::optional<SignalsBlocked> blocked;  // A handler that touched a border would close them again, half way.
+  if (hasAsynchronousHandler()) blocked.emplace();
   for (size_t n = 0; n < borderCount; ++n) mprotect(borders[n].range.start(), kPageSize, PROT_READ | PROT_WRITE);
   noteGuardOpening();
   borderCount = 0;

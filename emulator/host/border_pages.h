@@ -16,7 +16,7 @@ namespace cudaemu::emulator {
 /// Makes the calling thread the owner, if it is the program's only one and the system has what this needs.
 bool ownBorders();
 bool ownsBorders();
-/// For the owner. The device must be idle.
+/// For the owner, in a fault handler, where no other signal can come. The device must be idle.
 void closeBorders();
 /// Says whether any were closed. It does nothing on another thread.
 bool openBorders();

@@ -15,6 +15,7 @@
 
 #include "emulator/host/access_watch.h"
 #include "emulator/host/fault_signals.h"
+#include "ocelot_like/preload/hidden_function.h"
 #include "ocelot_like/preload/next.h"
 
 namespace {
@@ -53,6 +54,10 @@ std::span<const iovec> buffersOf(const iovec* first, ssize_t count) {
 std::span<const iovec> buffersOf(const msghdr* message) {
   return message == nullptr ? std::span<const iovec>()
                             : buffersOf(message->msg_iov, static_cast<ssize_t>(message->msg_iovlen));
+}
+
+HostRange guardedText(const char* text) {
+  return mayBeGuarded(HostRange::of(text, 1)) ? HostRange::of(text, std::strlen(text)) : HostRange{};
 }
 
 }  // namespace
@@ -108,6 +113,16 @@ STREAM(fwrite, kFromMemory, (const void* start, size_t unit, size_t size, FILE* 
 STREAM(fwrite_unlocked, kFromMemory, (const void* start, size_t unit, size_t size, FILE* file), (start, unit, size, file))
 // clang-format on
 
+int fputs(const char* text, FILE* file) {
+  const cudaemu::emulator::OpenPages open(guardedText(text));
+  return next<fputs>("fputs")(text, file);
+}
+
+int puts(const char* text) {
+  const cudaemu::emulator::OpenPages open(guardedText(text));
+  return next<puts>("puts")(text);
+}
+
 ssize_t recvmsg(int file, msghdr* message, int flags) {
   return withBuffers("recvmsg", kToMemory, buffersOf(message), NEXT(recvmsg, (file, message, flags)));
 }
@@ -132,7 +147,7 @@ long syscall(long number, ...) noexcept {
   if (number == SYS_getrandom) return onBuffer(kToMemory, 0);
   const HostRange word = HostRange::of(reinterpret_cast<void*>(arguments[0]), sizeof(int));
   const cudaemu::emulator::OpenPages open(number == SYS_futex && mayBeGuarded(word) ? word : HostRange{});
-  return call();
+  return cudaemu::preload::repeatIfClosed(call, [](long result) { return result == -1; });
 }
 }
 #pragma GCC visibility pop

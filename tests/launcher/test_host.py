@@ -9,7 +9,8 @@ import pytest
 
 SOURCE = Path(__file__).parent / "programs/host.cu"
 RACES = """variable oneByte oneTooFar memcpyOut systemCall throughPointer behindLongKernel registeredKernel graphToStack
-graphFromHeap writtenAfterFlag readAfterLongPoll flagWithoutBarrier flagBehindCopy hostFunctionWrites otherThread"""
+graphFromHeap writtenAfterFlag readAfterLongPoll flagWithoutBarrier flagBehindCopy hostFunctionWrites otherThread
+loopOnCopiedResult sumOfCopiedResults swappedWord swappedTable behindHostFunction amongManyAllocations"""
 BUGS = dict.fromkeys(RACES.split(), "host-race") | {
     "threadsShareBuffer": "stream-race",
     "freedPinned": "use-after-free",
@@ -17,9 +18,10 @@ BUGS = dict.fromkeys(RACES.split(), "host-race") | {
     "callersArray": "api-misuse",
     "graphFromEndedFrame": "api-misuse",
     "untouchedPage": "uninitialized-read",
+    "untouchedAfterVolatile": "uninitialized-read",
 }
 HARMLESS = """systemCalls blockedRead ownHandlers forked threadsWithLock conversation streamSetsFlag streamAwaitsHost
-smallHalves largeHalves"""
+smallHalves largeHalves pathsAndStructures conditionVariable timerBesideGraph pollWithSleep pollWithQuery"""
 
 
 @pytest.fixture(scope="module")

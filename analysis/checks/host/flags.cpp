@@ -61,6 +61,14 @@ void addAsHostSees(const Use& use, std::vector<Use>& uses) {
   }
 }
 
+bool isSwappedForDevice(const Use& use, uint64_t address) {
+  const auto image = use.step->image.lock();
+  if (use.patch.touch != Touch::StrongWrite || !image || hasSystemFence(*use.step->kernel)) return false;
+  const auto word = static_cast<uint32_t>(address / 64 % Patch::kWords);
+  const ptx::Instruction* instruction = instructionAt(*use.step->kernel, use.patch.siteAt(word));
+  return instruction != nullptr && instruction->mnemonic->has("cas");
+}
+
 bool precedesFlag(const Use& use, uint64_t address, HostRange flags) {
   if (!use.journal) return false;  // It has no fence that reaches far enough.
   if (use.step->hasTooManyFlags || !use.journal->isWhole(true) || !use.journal->isWhole(false)) return true;

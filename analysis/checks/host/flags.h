@@ -20,6 +20,9 @@ bool canSignal(const emulator::Kernel& kernel);
 /// Adds the use to the list. It stays strong only where it may meet the host.
 void addAsHostSees(const Use& use, std::vector<Use>& uses);
 
+/// Whether the byte was written by an `atomicCAS` without system scope, in a kernel without a system-wide fence.
+bool isSwappedForDevice(const Use& use, uint64_t address);
+
 /// Whether a launch's use of a byte comes before it sets one of the flags, as the host sees it.
 bool precedesFlag(const Use& use, uint64_t address, HostRange flags);
 

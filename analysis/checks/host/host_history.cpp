@@ -15,11 +15,19 @@ bool isTransfer(const OrderedOperation& step) {
   return step.kind == emulator::Operation::Kind::Copy || step.kind == emulator::Operation::Kind::Fill;
 }
 
-/// A stream can set a flag with a copy of one word. Only the loop around the host's read tells that from a result.
-bool isPolledCopy(const HostEvent& event, const Use& use) {
+bool pollsOneWord(const HostEvent& event, const Use& use) {
   const Patch& patch = use.patch;
-  return event.access.isInTightLoop && !event.access.writes && isTransfer(*use.step) && patch.end - patch.begin == 1 &&
+  return event.access.isInTightLoop && !event.access.writes && patch.end - patch.begin == 1 &&
          std::popcount(patch.bitsAt(patch.begin)) <= 8;
+}
+
+/// A stream can set a flag with a copy of one word. `SmallCopies` tells that from a result.
+bool isPolledCopy(const HostEvent& event, const Use& use) { return isTransfer(*use.step) && pollsOneWord(event, use); }
+
+/// An `atomicCAS` that is not meant for the host mostly makes a result, such as a maximum or a hash table.
+bool readsSwappedResult(const HostEvent& event, const Use& use, uint64_t address) {
+  return event.source == Source::Seen && !event.access.writes && !event.isRepeated && !pollsOneWord(event, use) &&
+         isSwappedForDevice(use, address);
 }
 
 /// The program's own pages are open while a kernel works on them, so the host's use of a flag there goes unseen.
@@ -69,10 +77,12 @@ bool HostHistory::add(HostEvent event) {
   if (event.earliest == 0) event.earliest = event.latest;
   event.known = known_;
   const uint64_t signalsBefore = signalsAdded_;
-  forEachUse(event.access.range, [&](const Use& use) { compare(event, use, false); });
   const bool repeats = !log_.empty() && log_.back().access.range == event.access.range && !event.access.writes &&
                        log_.back().source == event.source && log_.back().reads() && !submissions_.empty() &&
                        *submissions_.rbegin() < log_.back().latest;
+  if (repeats) log_.back().access.isInTightLoop |= event.access.isInTightLoop;
+  if (repeats) log_.back().isRepeated = event.isRepeated = true;
+  forEachUse(event.access.range, [&](const Use& use) { compare(event, use, false); });
   if (log_.size() == kLongestLog) {
     const HostTime first = log_.front().earliest;
     log_ = {{{.range = HostRange::everything(), .writes = true}, Source::Unseen, first, event.latest}};
@@ -90,7 +100,8 @@ bool HostHistory::end(const OrderedOperationPtr& step, std::vector<Use> uses, En
   if (entry) submissions_.erase(submissions_.find(submitted));
   if (entry) latestEnded_ = std::max(latestEnded_, submitted);
   constexpr HostRange kAny = HostRange::everything();
-  if (ending.mayHaveWaited || ending.isUnwatched) addGate({step, now_});
+  if (ending.mayHaveWaitedUntil != 0) addGate({step, ending.mayHaveWaitedUntil});
+  if (ending.isUnwatched) addGate({step, now_});
   if (ending.isUnwatched) addSignal({step, kAny, submitted, true});
   if (ending.pollsDevice && wasOvertaken) addGate({step, latestEnded_});
   if (ending.signalsDevice && wasOvertaken) addSignal({step, kAny, submitted});
@@ -129,13 +140,20 @@ void HostHistory::keep(Use use) {
   uses_.add(std::move(use));
 }
 
+bool HostHistory::wasPolled(const OrderedOperationPtr& step, uint64_t address) const {
+  const auto entry = signals_.find(step->link.chain);
+  return entry != signals_.end() && std::ranges::any_of(entry->second, [&](const Signal& signal) {
+           return signal.step == step && signal.flags.holds(address);
+         });
+}
+
 void HostHistory::compare(const HostEvent& event, const Use& use, bool wasRunning) {
   const bool deviceWrites = isWrite(use.patch.touch);
   if (!deviceWrites && !event.access.writes) return;
   const std::optional<uint64_t> address = firstByteIn(use.patch, event.access.range);
   if (!address) return;
   const bool isPoll = isPolledCopy(event, use);
-  if (!isStrong(use.patch.touch) && !isPoll)
+  if (isStrong(use.patch.touch) ? readsSwappedResult(event, use, *address) && !wasPolled(use.step, *address) : !isPoll)
     return event.source == Source::Unseen ? void() : suspect(event, use, *address);
   const HostRange flags = event.access.range.within(rangeOf(use.patch));
   const bool isWhole = use.step->kind != emulator::Operation::Kind::Launch;

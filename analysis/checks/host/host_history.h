@@ -27,6 +27,7 @@ struct HostEvent {
   HostTime earliest = 0;  ///< 0 for now.
   HostTime latest = 0;
   Clock known{};
+  bool isRepeated = false;  ///< The host read the same bytes again at once.
 };
 
 /// Compares what the host does with what operations use, whichever is known first. An operation is *in flight* from its
@@ -35,9 +36,9 @@ class HostHistory {
  public:
   /// What an operation did beyond its uses.
   struct Ending {
-    bool mayHaveWaited = false;  ///< For the host, in a way that cannot be seen.
-    bool isUnwatched = false;    ///< It may have used any flag.
-    bool pollsDevice = false;    ///< It has a flag in device memory, which the host can reach with a copy.
+    HostTime mayHaveWaitedUntil = 0;  ///< For the host, in a way that cannot be seen.
+    bool isUnwatched = false;         ///< It may have used any flag.
+    bool pollsDevice = false;         ///< It has a flag in device memory, which the host can reach with a copy.
     bool signalsDevice = false;
   };
 
@@ -81,6 +82,7 @@ class HostHistory {
   static bool follows(const Suspect& suspect, const Gate& gate);
   static Culprits culpritsOf(const Suspect& suspect);
 
+  bool wasPolled(const OrderedOperationPtr& step, uint64_t address) const;
   void compare(const HostEvent& event, const Use& use, bool wasRunning);
   void suspect(const HostEvent& event, const Use& use, uint64_t address);
   void addSignal(const Signal& signal);

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <condition_variable>
+
 #include "analysis/checks/host/flag_observer.h"
 #include "analysis/checks/host/freed_pages.h"
 #include "analysis/checks/host/host_findings.h"
 #include "analysis/checks/host/reaches.h"
+#include "analysis/checks/host/small_copies.h"
 #include "emulator/tool/launch.h"
 
 namespace cudaemu::analysis {
@@ -25,13 +28,33 @@ class HostRaceDetector::State : public emulator::AccessListener {
   State(Collector& findings, OperationOrder& operations, Options chosen)
       : collector(findings), order(operations), options(std::move(chosen)), history(findings) {}
 
-  void onHostAccess(const HostAccess& access) override {
-    const std::scoped_lock lock(order.mutex);
+  void onHostAccess(const HostAccess& seen) override {
+    std::unique_lock lock(order.mutex);
+    HostAccess access = seen;
     if (const Allocation* allocation = freed.take(access.range))
       return collector.add(describeHostUseAfterFree(access, *allocation));
+    const bool isAlone = smallCopies.isInDoubt(access) && emulator::otherThreads().empty() && hostFunctions == 0 &&
+                         stall(lock, [&] { return unfinished == 0; });
+    if (smallCopies.holdBack(access, isAlone)) return;
+    const HostTime before = history.tick();
     if (history.add({access})) pages.release();
+    if (access.kind == HostAccess::Kind::Instruction && !runsHostFunctions && behindHostFunctions.meets(access.range)) {
+      // A host function that ends while the access is held up has not waited for it.
+      stalledAt = before;
+      if (!stall(lock, [&] { return hostFunctions == 0; })) behindHostFunctions = {};
+      stalledAt.reset();
+    }
     if (access.kind == HostAccess::Kind::Instruction) pages.afterFault(access);
     if (access.kind == HostAccess::Kind::Free) forget(access.range);
+  }
+
+  /// Holds an access up until operations have ended. They may be waiting for it, so the patience has an end.
+  template <class Lock, class Condition>
+  bool stall(Lock& lock, Condition condition) {
+    const auto start = std::chrono::steady_clock::now();
+    const bool holds = completed.wait_for(lock, patience / 4, condition);
+    patience -= std::min(patience, std::chrono::steady_clock::now() - start);
+    return holds;
   }
 
   void onDeviceAccess(uint64_t address) override {
@@ -49,11 +72,13 @@ class HostRaceDetector::State : public emulator::AccessListener {
   }
 
   void forget(HostRange range) {
+    smallCopies.forget(range);
     pages.forget(range);
     history.forget(range);
   }
 
   void learn() {
+    smallCopies.settle();
     pages.compareSnapshots();
     history.learn(order.knownToHost());
     pages.release();
@@ -66,10 +91,11 @@ class HostRaceDetector::State : public emulator::AccessListener {
     if (isTask && dynamic_cast<const emulator::Computation*>(&operation) != nullptr) pages.setLibraryCalls(-1);
     const bool mayHaveWaited = operation.kind == Operation::Kind::HostFunction ||
                                (isTask && dynamic_cast<const emulator::ValueWait*>(&operation) != nullptr);
+    if (operation.kind == Operation::Kind::HostFunction && --hostFunctions == 0) behindHostFunctions = {};
     auto entry = watched.extract(step);
     if (!entry && !mayHaveWaited) return;
     auto [uses, ending] = entry ? std::move(entry.mapped()) : Record{};
-    ending.mayHaveWaited = mayHaveWaited;
+    if (mayHaveWaited) ending.mayHaveWaitedUntil = stalledAt.value_or(history.tick());
     std::erase_if(uses, [](const Use& use) { return use.allocation->accessible == 0; });
     std::ranges::move(usesBeyondStreams(operation), std::back_inserter(uses));
     pages.end(step, uses);
@@ -88,9 +114,16 @@ class HostRaceDetector::State : public emulator::AccessListener {
   Options options;
   std::atomic<bool> hasHostMemory = false;
   std::atomic<uint64_t> unfinished = 0;
+  std::atomic<uint64_t> hostFunctions = 0;  ///< Of those.
+  static inline thread_local bool runsHostFunctions = false;
   // The order's lock guards the rest.
   HostHistory history;
   WatchedPages pages{history};
+  SmallCopies smallCopies{history};
+  std::condition_variable_any completed;
+  std::chrono::nanoseconds patience = std::chrono::milliseconds(400);
+  std::optional<HostTime> stalledAt;
+  HostRange behindHostFunctions;  ///< Spans what was submitted while one was unfinished.
   FreedPages freed;
   Reaches reaches;
   std::map<OrderedOperationPtr, Record> watched;
@@ -145,9 +178,15 @@ void HostRaceDetector::onFree(Allocation& allocation) {
 void HostRaceDetector::onSubmit(Operation& operation, std::span<const emulator::OperationPtr> /*predecessors*/) {
   State& state = *state_;
   if (operation.kind == Operation::Kind::Marker || !state.options.races) return;
+  if (state.hasHostMemory) {
+    const std::scoped_lock lock(state.order.mutex);
+    state.smallCopies.settle();
+  }
   ++state.unfinished;
+  if (operation.kind == Operation::Kind::HostFunction) ++state.hostFunctions;
   if (auto* call = dynamic_cast<emulator::HostCall*>(&operation)) {
     call->onBegin = [&state, first = std::move(call->onBegin)] {
+      State::runsHostFunctions = true;
       first();
       const std::scoped_lock lock(state.order.mutex);
       state.learn();
@@ -162,7 +201,8 @@ void HostRaceDetector::onSubmit(Operation& operation, std::span<const emulator::
   if (dynamic_cast<emulator::Computation*>(&operation) != nullptr) state.pages.setLibraryCalls(1);
   if (dynamic_cast<emulator::DeviceWork*>(&operation) != nullptr && !step->isFromDevice)
     state.deviceWork[&operation] = state.history.tick();
-  std::optional<std::vector<Reach>> reaches = state.reaches.of(operation, pointees);
+  std::optional<std::vector<Reach>> reaches = state.reaches.of(operation, pointees, false);
+  if (!reaches && state.isNew(operation)) reaches = state.reaches.of(operation, pointees, true);
   if (!state.hasHostMemory && reaches->empty()) return;
   if ((!reaches || !reaches->empty()) && !state.canWatch()) return;
   state.pages.compareSnapshots();
@@ -174,6 +214,11 @@ void HostRaceDetector::onSubmit(Operation& operation, std::span<const emulator::
   if (!reaches)
     return void(state.history.add({{.range = HostRange::everything(), .writes = true}, HostEvent::Source::Unseen}));
   const bool isNew = !reaches->empty() && state.isNew(operation);
+  for (const Reach& reach : *reaches) {
+    if (state.hostFunctions != 0) state.behindHostFunctions = state.behindHostFunctions.with(reach.range);
+    if (operation.kind == Operation::Kind::Copy || operation.kind == Operation::Kind::Fill)
+      state.smallCopies.add(step, reach);
+  }
   state.pages.begin(step, std::move(*reaches), isNew);
 }
 
@@ -195,20 +240,21 @@ void HostRaceDetector::onUses(const OrderedOperationPtr& step, std::span<const U
 void HostRaceDetector::onComplete(Operation& operation) {
   State& state = *state_;
   if (operation.kind == Operation::Kind::Marker || !state.options.races) return;
-  {
-    const std::scoped_lock lock(state.order.mutex);
-    state.complete(operation);
-  }
+  const std::scoped_lock lock(state.order.mutex);
+  state.complete(operation);
   --state.unfinished;
+  state.completed.notify_all();
 }
 
 void HostRaceDetector::onHostWait(const Operation& /*operation*/) {
   const std::scoped_lock lock(state_->order.mutex);
+  if (emulator::isInCudaQuery()) state_->smallCopies.excuse();
   state_->learn();
 }
 
 void HostRaceDetector::onExit() {
   const std::scoped_lock lock(state_->order.mutex);
+  state_->smallCopies.settle();
   state_->pages.compareSnapshots();
 }
 

@@ -9,6 +9,7 @@ using emulator::Allocation;
 using emulator::Operation;
 
 constexpr size_t kMostGuesses = 256;
+constexpr size_t kMostNewGuesses = 8192;
 
 HostRange wholeOf(const Allocation& allocation) { return {allocation.base, allocation.base + allocation.size}; }
 
@@ -36,7 +37,7 @@ Reaches::Pointees Reaches::pointeesOf(const emulator::Launch& launch) {
   return {known.origins->reachableBy(launch), known.origins->writableBy(launch)};
 }
 
-std::optional<std::vector<Reach>> Reaches::of(const Operation& operation, const Pointees& pointees) const {
+std::optional<std::vector<Reach>> Reaches::of(const Operation& operation, const Pointees& pointees, bool isNew) const {
   std::vector<Reach> reaches;
   forEachHostSide(operation, [&](const emulator::Strided& side, const emulator::Box& box, bool writes) {
     HostRange range = HostRange::of(side.bytes, side.span(box));
@@ -62,7 +63,7 @@ std::optional<std::vector<Reach>> Reaches::of(const Operation& operation, const 
     if (live_.contains(memory))
       reaches.push_back({wholeOf(*memory), wholeOf(*memory), writes, isBorrowedMemory(memory), true});
   };
-  if (!pointees.touched && live_.size() > kMostGuesses) return std::nullopt;
+  if (!pointees.touched && live_.size() > (isNew ? kMostNewGuesses : kMostGuesses)) return std::nullopt;
   pointees.touched ? void(std::ranges::for_each(*pointees.touched, guess)) : void(std::ranges::for_each(live_, guess));
   return reaches;
 }

@@ -19,8 +19,9 @@ class Reaches {
   };
   Pointees pointeesOf(const emulator::Launch& launch);
 
-  /// Nothing if they are too many to watch.
-  std::optional<std::vector<Reach>> of(const emulator::Operation& operation, const Pointees& pointees) const;
+  /// Nothing if they are too many to watch. A place in the program that `isNew` is worth more.
+  std::optional<std::vector<Reach>> of(const emulator::Operation& operation, const Pointees& pointees,
+                                       bool isNew) const;
 
  private:
   struct Known {

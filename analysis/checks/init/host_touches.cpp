@@ -1,5 +1,6 @@
 #include "analysis/checks/init/host_touches.h"
 
+#include "analysis/checks/races/pointer_origins.h"
 #include "emulator/tool/host_watch.h"
 
 namespace cudaemu::analysis {
@@ -16,6 +17,13 @@ bool mayPollHost(const emulator::Kernel& kernel) {
       return each.hasEffect(ptx::kReads) && each.mnemonic->semantics.scope == ptx::Scope::Sys &&
              (space == ptx::Space::Global || space == ptx::Space::Generic);
     });
+  });
+}
+
+bool mayReachHost(const emulator::Launch& launch) {
+  const PointerOrigins::Allocations reached = PointerOrigins(launch.kernel()).reachableBy(launch);
+  return !reached || std::ranges::any_of(*reached, [](const emulator::Allocation* each) {
+    return each != nullptr && isHostVisible(each->kind);
   });
 }
 
@@ -64,11 +72,15 @@ void HostTouches::catchUp(const emulator::Strided& side, const emulator::Box& bo
                 side.span(box), false);
 }
 
-void HostTouches::catchUpFor(const emulator::Kernel& kernel) {
+void HostTouches::catchUpFor(const emulator::Launch& launch) {
   // Memory that stays untouched for so long is not worth a look before each launch. This many take some 50 ms.
   constexpr uint64_t kMostPagesAskedAbout = 1 << 23;
+  constexpr uint64_t kCostOfTracing = 1 << 15;
   if (isEmpty_) return;
+  const bool polls = mayPollHost(launch.kernel());
+  const bool pollsHost = polls && mayReachHost(launch);  // It takes the lock of the address space.
   const std::scoped_lock lock(mutex_);
+  if (polls) pagesAskedAbout_ += kCostOfTracing;
   const bool givesUp = pagesAskedAbout_ > kMostPagesAskedAbout;
   for (auto& [allocation, untouched] : allocations_) {
     if (allocation->unwritten != 0)
@@ -76,7 +88,7 @@ void HostTouches::catchUpFor(const emulator::Kernel& kernel) {
   }
   if (givesUp) pagesAskedAbout_ = 0;
   std::erase_if(allocations_, [](const auto& entry) { return entry.first->unwritten == 0; });
-  if (!allocations_.empty() && mayPollHost(kernel)) {
+  if (pollsHost) {
     for (auto& [allocation, untouched] : allocations_) markTouched(*allocation, untouched, 0, 0, true);
   }
   std::erase_if(allocations_, [](const auto& entry) { return entry.first->unwritten == 0; });

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "emulator/tool/code.h"
+#include "emulator/tool/launch.h"
 #include "emulator/tool/memory.h"
 #include "emulator/tool/operations.h"
 
@@ -20,7 +20,7 @@ class HostTouches {
 
   /// Marks the pages that the host has touched so far, of one side of a copy or of all that a kernel might read.
   void catchUp(const emulator::Strided& side, const emulator::Box& box);
-  void catchUpFor(const emulator::Kernel& kernel);
+  void catchUpFor(const emulator::Launch& launch);
 
  private:
   using Untouched = std::vector<bool>;  ///< By page.

@@ -112,7 +112,7 @@ class InitObserver : public emulator::LaunchObserver {
         launch_(launch),
         findings_(collector, options.immediate) {}
 
-  void onStart() override { hostTouches_.catchUpFor(launch_.kernel()); }
+  void onStart() override { hostTouches_.catchUpFor(launch_); }
 
   void onUndefinedUse(const WarpView& warp, const UndefinedUse& use) override {
     if (isShuffle(use.origin) ? !options_.shuffles : !options_.memory) return;

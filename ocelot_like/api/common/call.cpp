@@ -68,7 +68,7 @@ cudaError_t enterErased(const ApiCall& call, cudaError_t (*run)(void*), void* bo
   cudaError_t result = cudaErrorInitializationError;
   if (!call.isDriver()) state.isDriverInitialised.store(true, std::memory_order_relaxed);
   if (state.isDriverInitialised && !state.isForkedChild) {
-    const emulator::InsideCudaCall inside;
+    const emulator::InsideCudaCall inside(call.name);
     const emulator::DefaultFloatMode mode;
     const CancellationDeferred deferred;
     const std::scoped_lock lock(state.mutex);

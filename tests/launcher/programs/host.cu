@@ -2,18 +2,22 @@
 // A line that a finding must name ends in the scenario's name.
 #include <cuda.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -123,7 +127,7 @@ SCENARIO(systemCall) {
 struct List {
   int* values;
 };
-__global__ void follow(List* list) { list->values[threadIdx.x] = 1; }  // throughPointer
+__global__ void follow(List* list) { list->values[threadIdx.x] = 1; }  // throughPointer amongManyAllocations
 
 SCENARIO(throughPointer) {
   List* list;
@@ -260,6 +264,56 @@ SCENARIO(otherThread) {
   reader.join();
 }
 
+SCENARIO(loopOnCopiedResult) {
+  int *more = pinned(1), *device = onDevice(1), rounds = 0;
+  *more = 1;
+  do {
+    cudaMemcpyAsync(more, device, 4, cudaMemcpyDeviceToHost, stream);  // loopOnCopiedResult
+    waitIfCorrect();
+  } while (*more != 0 && ++rounds < 5);  // loopOnCopiedResult
+}
+
+SCENARIO(sumOfCopiedResults) {
+  int *parts = pinned(4), *device = onDevice(4), sum = 0;
+  for (int n = 0; n < 4; ++n) cudaMemcpyAsync(parts + n, device, 4, cudaMemcpyDeviceToHost, stream);  // sumOfCopiedResults
+  waitIfCorrect();
+  for (int n = 0; n < 4; ++n) sum += parts[n];  // sumOfCopiedResults
+  sink = sum;
+}
+
+__global__ void claim(int* slots) { atomicCAS(slots + threadIdx.x, 0, 1); }  // swappedWord swappedTable
+
+SCENARIO(swappedWord) {
+  int* slot = pinned(1);
+  claim<<<1, 1, 0, stream>>>(slot);
+  while (correct && *static_cast<volatile int*>(slot) == 0) continue;
+  sink = *slot;  // swappedWord
+}
+
+SCENARIO(swappedTable) {
+  int *slots = pinned(32), used = 0;
+  claim<<<1, 32, 0, stream>>>(slots);
+  waitIfCorrect();
+  for (int n = 0; n < 32; ++n) used += slots[n];  // swappedTable
+  sink = used;
+}
+
+SCENARIO(behindHostFunction) {
+  int *host = pinned(64), *device = onDevice(64);
+  cudaLaunchHostFunc(stream, [](void*) { usleep(2000); }, nullptr);
+  cudaMemcpyAsync(host, device, 256, cudaMemcpyDeviceToHost, stream);  // behindHostFunction
+  waitIfCorrect();
+  sink = host[3];  // behindHostFunction
+}
+
+SCENARIO(amongManyAllocations) {
+  List* list = pinned<List>(1);
+  for (int n = 0; n < 300; ++n) list->values = pinned(32);
+  follow<<<1, 32, 0, stream>>>(list);
+  waitIfCorrect();
+  sink = list->values[3];  // amongManyAllocations
+}
+
 // Other kinds.
 
 SCENARIO(threadsShareBuffer) {
@@ -312,13 +366,21 @@ SCENARIO(graphFromEndedFrame) {
   cudaStreamSynchronize(stream);
 }
 
-__global__ void twice(int* out, const int* in) { out[threadIdx.x] = 2 * in[threadIdx.x]; }  // untouchedPage
+__global__ void twice(int* out, const int* in) { out[threadIdx.x] = 2 * in[threadIdx.x]; }  // untouchedPage untouchedAfterVolatile
 
 SCENARIO(untouchedPage) {
   int* host;
   cudaMallocHost(&host, 64 * 4096);
   host[0] = 0;
   twice<<<1, 32, 0, stream>>>(onDevice(32), host + (correct ? 512 : 50 * 1024));
+}
+
+SCENARIO(untouchedAfterVolatile) {
+  int *host, *device = onDevice(32);
+  cudaMallocManaged(&host, 128);
+  await<<<1, 1, 0, stream>>>(device);
+  if (correct) memset(host, 0, 128);
+  twice<<<1, 32, 0, stream>>>(device, host);
 }
 
 // Correct programs, which must behave as they would unwatched. A kernel has the first half of their page meanwhile.
@@ -350,6 +412,83 @@ SCENARIO(systemCalls) {
     REQUIRE(syscall(SYS_read, fileno(zeros), free + 16, 9) == 9 && std::ifstream("/dev/zero").read(free + 16, 90000));
     REQUIRE(fwrite(free, 1, 90000, tmpfile()) == 90000 && strlen(free) == 4);
   });
+}
+
+SCENARIO(pathsAndStructures) {
+  besideKernel([](char* free) {
+    strcpy(free, "/dev/null");
+    auto* status = reinterpret_cast<struct stat*>(free + 64);
+    auto* ends = reinterpret_cast<int*>(free + 512);
+    auto* watched = new (free + 600) pollfd{open(free, O_RDONLY), POLLIN, 0};
+    REQUIRE(fopen(free, "r") && stat(free, status) == 0 && S_ISCHR(status->st_mode) && poll(watched, 1, 0) == 1);
+    REQUIRE(pipe(ends) == 0 && getcwd(free + 1024, 4096) && syscall(SYS_access, free, R_OK) == 0);
+    const iovec from{free, 10}, to{free + 16, 10};
+    REQUIRE(process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 10 || errno != EFAULT);
+    REQUIRE(access(reinterpret_cast<char*>(8), R_OK) == -1 && errno == EFAULT);
+    memset(free, 'a', 30000);
+    REQUIRE(fputs(free, tmpfile()) >= 0);
+  });
+}
+
+SCENARIO(conditionVariable) {
+  struct Shared {
+    std::mutex lock;
+    std::condition_variable changed;
+    bool isDone = false;
+    int results[32];
+  };
+  for (int round = 0; round < 40; ++round) {
+    auto* shared = new (pinned<Shared>(1)) Shared;
+    const auto chat = [=] {
+      std::unique_lock<std::mutex> held(shared->lock);
+      for (; shared->changed.notify_all(), !shared->isDone;) shared->changed.wait(held);
+    };
+    std::thread first(chat), second(chat);
+    usleep(300);
+    fill<<<1, 32, 0, stream>>>(shared->results, 1);
+    cudaStreamSynchronize(stream);
+    shared->lock.lock();
+    shared->isDone = true;
+    shared->lock.unlock();
+    shared->changed.notify_all();
+    first.join();
+    second.join();
+  }
+}
+
+SCENARIO(timerBesideGraph) {
+  static struct {
+    volatile int ticks;
+    int results[64];
+  } neighbours;
+  int* device = onDevice(64);
+  const auto graph = captured([&] { cudaMemcpyAsync(neighbours.results, device, 256, cudaMemcpyDeviceToHost, stream); });
+  signal(SIGALRM, [](int) { neighbours.ticks = neighbours.ticks + 1; });
+  const itimerval often{{0, 200}, {0, 200}};
+  setitimer(ITIMER_REAL, &often, nullptr);
+  for (int round = 0; round < 1000; ++round) {
+    cudaGraphLaunch(graph, stream);
+    usleep(300);
+    cudaStreamSynchronize(stream);
+  }
+  REQUIRE(neighbours.ticks > 0 && neighbours.results[63] == 0x01010101);
+}
+
+SCENARIO(pollWithSleep) {
+  int *host = pinned(64), *flag = pinned(1), *device = onDevice(64);
+  for (int round = 0; round < 3; ++round) {
+    *flag = 0;
+    cudaMemcpyAsync(host, device, 256, cudaMemcpyDeviceToHost, stream);
+    cudaMemcpyAsync(flag, device, 4, cudaMemcpyDeviceToHost, stream);
+    while (*static_cast<volatile int*>(flag) == 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
+    REQUIRE(host[3] == 0x01010101 && *flag == 0x01010101);
+  }
+}
+
+SCENARIO(pollWithQuery) {
+  int *flag = pinned(1), *device = onDevice(1);
+  cudaMemcpyAsync(flag, device, 4, cudaMemcpyDeviceToHost, stream);
+  while (*static_cast<volatile int*>(flag) == 0) cudaStreamQuery(stream);
 }
 
 SCENARIO(blockedRead) {
