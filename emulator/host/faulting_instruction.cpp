@@ -194,8 +194,10 @@ void FaultingInstruction::decodeString(const ucontext_t& context, uint8_t opcode
 
 void FaultingInstruction::finishRepetition(ucontext_t& context) const {
   greg_t* registers = context.uc_mcontext.gregs;
-  const auto repeat = [&]<class Element>(Element value) {
-    asm volatile("rep stos %2, (%0)" : "+D"(registers[REG_RDI]), "+c"(registers[REG_RCX]) : "a"(value) : "memory");
+  const auto repeat = [&context]<class Element>(Element value) {
+    greg_t& to = context.uc_mcontext.gregs[REG_RDI];
+    greg_t& count = context.uc_mcontext.gregs[REG_RCX];
+    asm volatile("rep stos %2, (%0)" : "+D"(to), "+c"(count) : "a"(value) : "memory");
   };
   if (!read.isEmpty()) {
     registers[REG_RCX] *= elementSize_;

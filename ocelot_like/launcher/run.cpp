@@ -158,6 +158,8 @@ Trial runTrial(const config::Configuration& configuration, const Arguments& comm
   environment.set(run::kRunFolderVariable, folder.path());
   if (!folder.isNested()) environment.set(run::kProcessTableVariable, folder.processTablePath());
   environment.set(run::kLibrariesVariable, libraries);
+  // CuPy's own build of CUB has PTX only for sm_120. Without it, CuPy compiles its reductions for the device.
+  if (std::getenv("CUPY_ACCELERATORS") == nullptr) environment.set("CUPY_ACCELERATORS", "");
   for (const run::Variable& path : run::searchPaths(libraries)) environment.prepend(path.name, path.value);
   Watch watch(configuration, earlier, folder, folder.isNested() ? nullptr : table.get());
   const Orphans orphans;

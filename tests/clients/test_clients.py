@@ -105,8 +105,9 @@ def test_cupy(run, part):
     assert run(sys.executable, PROGRAMS / "cupy_tour.py", part)[0] == 0
 
 
-def test_cupys_sorting_has_ptx_only_for_a_later_device(run):
-    _, report = run(sys.executable, PROGRAMS / "cupy_tour.py", "sorting")
+@pytest.mark.parametrize("part", ["sorting", "generator"])
+def test_parts_of_cupy_have_ptx_only_for_a_later_device(run, part):
+    _, report = run(sys.executable, PROGRAMS / "cupy_tour.py", part)
     assert any("sm_120" in reason for reason in report["incomplete"])
 
 

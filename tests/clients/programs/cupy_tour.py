@@ -66,11 +66,18 @@ def selections():
     assert_array_equal(np.sort(values[cp.argpartition(x[:2000], 20)[:21].get()]), np.sort(values[:2000])[:21])
 
 
+def draw_from(source):
+    uniform, normal = source.uniform(size=20000).get(), source.standard_normal(20000).get()
+    assert 0 <= uniform.min() < uniform.max() <= 1 and abs(uniform.mean() - 0.5) < 0.01
+    assert abs(normal.mean()) < 0.03 and abs(normal.std() - 1) < 0.03
+
+
 def random():
-    for source in cp.random.default_rng(3), cp.random.RandomState(3):
-        uniform, normal = source.uniform(size=20000).get(), source.standard_normal(20000).get()
-        assert 0 <= uniform.min() < uniform.max() <= 1 and abs(uniform.mean() - 0.5) < 0.01
-        assert abs(normal.mean()) < 0.03 and abs(normal.std() - 1) < 0.03
+    draw_from(cp.random.RandomState(3))
+
+
+def generator():
+    draw_from(cp.random.default_rng(3))
 
 
 def streams_and_pools():

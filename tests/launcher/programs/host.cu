@@ -29,9 +29,9 @@
 #include <vector>
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (printf("line %d fails\n", __LINE__), exit(9)))
-#define SCENARIO(name)                                       \
-  static void name();                                        \
-  static const bool has_##name = (scenarios[#name] = name);  \
+#define SCENARIO(name)                                      \
+  static void name();                                       \
+  static const bool has_##name = (scenarios[#name] = name); \
   static void name()
 
 static std::map<std::string, void (*)()> scenarios;
@@ -169,7 +169,8 @@ SCENARIO(graphFromHeap) {
   std::vector<int> input(40);
   const std::string path = "/dev/null/../null, a neighbour on the heap";
   int* device = onDevice(40);
-  cudaGraphLaunch(captured([&] { cudaMemcpyAsync(device, input.data(), 160, cudaMemcpyHostToDevice, stream); }), stream);
+  cudaGraphLaunch(captured([&] { cudaMemcpyAsync(device, input.data(), 160, cudaMemcpyHostToDevice, stream); }),
+                  stream);
   REQUIRE(open(path.c_str(), O_RDONLY) < 0 && errno == ENOTDIR);
   waitIfCorrect();
   input[39] = 1;  // graphFromHeap
@@ -246,8 +247,9 @@ SCENARIO(hostFunctionWrites) {
   int *host = pinned(64), *device = onDevice(64);
   cudaStream_t other;
   cudaStreamCreate(&other);
-  cudaLaunchHostFunc(correct ? stream : other, [](void* to) { static_cast<int*>(to)[3] = 1; }, host);  // hostFunctionWrites
-  cudaMemcpyAsync(device, host, 256, cudaMemcpyHostToDevice, stream);                                  // hostFunctionWrites
+  const cudaHostFn_t write = [](void* to) { static_cast<int*>(to)[3] = 1; };
+  cudaLaunchHostFunc(correct ? stream : other, write, host);           // hostFunctionWrites
+  cudaMemcpyAsync(device, host, 256, cudaMemcpyHostToDevice, stream);  // hostFunctionWrites
 }
 
 SCENARIO(otherThread) {
@@ -275,7 +277,8 @@ SCENARIO(loopOnCopiedResult) {
 
 SCENARIO(sumOfCopiedResults) {
   int *parts = pinned(4), *device = onDevice(4), sum = 0;
-  for (int n = 0; n < 4; ++n) cudaMemcpyAsync(parts + n, device, 4, cudaMemcpyDeviceToHost, stream);  // sumOfCopiedResults
+  for (int n = 0; n < 4; ++n)
+    cudaMemcpyAsync(parts + n, device, 4, cudaMemcpyDeviceToHost, stream);  // sumOfCopiedResults
   waitIfCorrect();
   for (int n = 0; n < 4; ++n) sum += parts[n];  // sumOfCopiedResults
   sink = sum;
@@ -366,7 +369,9 @@ SCENARIO(graphFromEndedFrame) {
   cudaStreamSynchronize(stream);
 }
 
-__global__ void twice(int* out, const int* in) { out[threadIdx.x] = 2 * in[threadIdx.x]; }  // untouchedPage untouchedAfterVolatile
+__global__ void twice(int* out, const int* in) {
+  out[threadIdx.x] = 2 * in[threadIdx.x];
+}  // untouchedPage untouchedAfterVolatile
 
 SCENARIO(untouchedPage) {
   int* host;
@@ -462,7 +467,8 @@ SCENARIO(timerBesideGraph) {
     int results[64];
   } neighbours;
   int* device = onDevice(64);
-  const auto graph = captured([&] { cudaMemcpyAsync(neighbours.results, device, 256, cudaMemcpyDeviceToHost, stream); });
+  const auto graph =
+      captured([&] { cudaMemcpyAsync(neighbours.results, device, 256, cudaMemcpyDeviceToHost, stream); });
   signal(SIGALRM, [](int) { neighbours.ticks = neighbours.ticks + 1; });
   const itimerval often{{0, 200}, {0, 200}};
   setitimer(ITIMER_REAL, &often, nullptr);
@@ -592,7 +598,12 @@ SCENARIO(streamAwaitsHost) {
   host[0] = 1;
   __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
   static std::atomic<int> stage;
-  cudaLaunchHostFunc(stream, [](void*) { while (stage == 0) usleep(100); }, nullptr);
+  cudaLaunchHostFunc(
+      stream,
+      [](void*) {
+        while (stage == 0) usleep(100);
+      },
+      nullptr);
   cudaMemcpyAsync(host + 32, device, 128, cudaMemcpyDeviceToHost, stream);
   cudaLaunchHostFunc(stream, [](void*) { stage = 2; }, nullptr);
   host[32] = 5;
