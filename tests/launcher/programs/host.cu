@@ -370,8 +370,8 @@ SCENARIO(graphFromEndedFrame) {
 }
 
 __global__ void twice(int* out, const int* in) {
-  out[threadIdx.x] = 2 * in[threadIdx.x];
-}  // untouchedPage untouchedAfterVolatile
+  out[threadIdx.x] = 2 * in[threadIdx.x];  // untouchedPage untouchedAfterVolatile
+}
 
 SCENARIO(untouchedPage) {
   int* host;
