@@ -247,8 +247,8 @@ SCENARIO(hostFunctionWrites) {
   int *host = pinned(64), *device = onDevice(64);
   cudaStream_t other;
   cudaStreamCreate(&other);
-  const cudaHostFn_t write = [](void* to) { static_cast<int*>(to)[3] = 1; };
-  cudaLaunchHostFunc(correct ? stream : other, write, host);           // hostFunctionWrites
+  const cudaHostFn_t write = [](void* to) { static_cast<int*>(to)[3] = 1; };  // hostFunctionWrites
+  cudaLaunchHostFunc(correct ? stream : other, write, host);
   cudaMemcpyAsync(device, host, 256, cudaMemcpyHostToDevice, stream);  // hostFunctionWrites
 }
 
