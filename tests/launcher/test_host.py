@@ -53,6 +53,11 @@ def test_correct_program_is_left_alone(cudaemu, programs, scenario):
     assert (done.returncode, done.stdout) == (0, "ok\n"), done.stderr
 
 
+def test_launches_that_go_unwatched_are_mentioned_once(cudaemu, programs):
+    assert "not checked" not in cudaemu("run", programs / "linked", "amongManyAllocations", "correct").stderr
+    assert cudaemu("run", programs / "linked", "oftenAmongManyAllocations", "correct").stderr.count("not checked") == 1
+
+
 def test_check_has_its_switches(cudaemu, programs):
     assert "race between the host" in cudaemu("run", "--checks", "host-race", programs / "linked", "variable").stderr
     assert cudaemu("run", "--set", "trace.raceDetector.host=false", programs / "linked", "variable").returncode == 0

@@ -66,9 +66,12 @@ class HostRaceDetector::State : public emulator::AccessListener {
 
   bool canWatch() {
     const char* obstacle = startWatching(*this, {emulator::kHostVisibleBase, emulator::kHostVisibleEnd});
-    if (obstacle != nullptr && options.say)
-      std::exchange(options.say, nullptr)(fmt::format("the host's own accesses are not checked, as {}", obstacle));
+    if (obstacle != nullptr) sayOnce(fmt::format("the host's own accesses are not checked, as {}", obstacle));
     return obstacle == nullptr;
+  }
+
+  void sayOnce(const std::string& text) {
+    if (options.say) std::exchange(options.say, nullptr)(text);
   }
 
   void forget(HostRange range) {
@@ -211,8 +214,10 @@ void HostRaceDetector::onSubmit(Operation& operation, std::span<const emulator::
   for (const auto& [work, time] : state.deviceWork) submitted = std::max(submitted, time);
   state.history.begin(step, submitted);
   state.watched[step].ending.isUnwatched = launch != nullptr && state.options.leavesLaunchesOut;
-  if (!reaches)
+  if (!reaches) {
+    state.sayOnce("the host's own accesses are not checked beside some launches, which may reach too many allocations");
     return void(state.history.add({{.range = HostRange::everything(), .writes = true}, HostEvent::Source::Unseen}));
+  }
   const bool isNew = !reaches->empty() && state.isNew(operation);
   for (const Reach& reach : *reaches) {
     if (state.hostFunctions != 0) state.behindHostFunctions = state.behindHostFunctions.with(reach.range);

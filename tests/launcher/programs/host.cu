@@ -317,6 +317,12 @@ SCENARIO(amongManyAllocations) {
   sink = list->values[3];  // amongManyAllocations
 }
 
+SCENARIO(oftenAmongManyAllocations) {
+  List* list = pinned<List>(1);
+  for (int n = 0; n < 300; ++n) list->values = pinned(32);
+  for (int n = 0; n < 100; ++n) follow<<<1, 32, 0, stream>>>(list);
+}
+
 // Other kinds.
 
 SCENARIO(threadsShareBuffer) {
