@@ -45,8 +45,8 @@ class LaunchFlags : public emulator::LaunchObserver {
     if (writes_.load(std::memory_order_relaxed) > kMostWrites || ++writes_ > kMostWrites) return false;
     const std::scoped_lock lock(order_.mutex);
     const OrderedOperationPtr step = stepOf(launch_);
-    for (Mask rest = access.lanes; rest != 0; rest &= rest - 1) {
-      const uint64_t address = access.address(emulator::firstLane(rest));
+    for (const unsigned lane : emulator::LanesOf{access.lanes}) {
+      const uint64_t address = access.address(lane);
       collect(address, step->releasedToHost[address]);
     }
     pages_.beforeSignal(step);

@@ -7,14 +7,6 @@
 namespace cudaemu::analysis {
 namespace {
 
-const ptx::Instruction* instructionAt(const emulator::Kernel& kernel, size_t site) {
-  for (const emulator::Routine& routine : kernel.routines()) {
-    if (site < routine.code.instructions.size()) return &routine.code.instructions[site];
-    site -= routine.code.instructions.size();
-  }
-  return nullptr;
-}
-
 bool hasSystemFence(const emulator::Kernel& kernel) {
   return std::ranges::any_of(kernel.routines(), [](const emulator::Routine& routine) {
     return std::ranges::any_of(routine.code.instructions, [](const ptx::Instruction& each) {
@@ -52,8 +44,8 @@ void addAsHostSees(const Use& use, std::vector<Use>& uses) {
   Use weak = use;
   weak.patch.touch = isWrite(use.patch.touch) ? Touch::Write : Touch::Read;
   for (size_t word = 0; word < use.patch.bits.size(); ++word) {
-    const ptx::Instruction* instruction = instructionAt(*use.step->kernel, use.patch.sites[word]);
-    (instruction == nullptr || meetsHost(*instruction) ? weak : strong).patch.bits[word] = 0;
+    const emulator::Site site = siteAt(*use.step->kernel, use.patch.sites[word]);
+    (meetsHost(*site.instruction) ? weak : strong).patch.bits[word] = 0;
   }
   for (Use* part : {&strong, &weak}) {
     part->patch.trim();
@@ -64,9 +56,7 @@ void addAsHostSees(const Use& use, std::vector<Use>& uses) {
 bool isSwappedForDevice(const Use& use, uint64_t address) {
   const auto image = use.step->image.lock();
   if (use.patch.touch != Touch::StrongWrite || !image || hasSystemFence(*use.step->kernel)) return false;
-  const auto word = static_cast<uint32_t>(address / 64 % Patch::kWords);
-  const ptx::Instruction* instruction = instructionAt(*use.step->kernel, use.patch.siteAt(word));
-  return instruction != nullptr && instruction->mnemonic->has("cas");
+  return siteAt(*use.step->kernel, use.patch.siteAt(Patch::wordOf(address))).mnemonic().has("cas");
 }
 
 bool precedesFlag(const Use& use, uint64_t address, HostRange flags) {
@@ -95,7 +85,7 @@ bool precedesFlag(const Use& use, uint64_t address, HostRange flags) {
 std::optional<uint64_t> firstByteIn(const Patch& patch, HostRange range) {
   range = range.within(rangeOf(patch));
   for (uint64_t at = range.begin; at < range.end; at = at / 64 * 64 + 64) {
-    const uint64_t bits = patch.bitsAt(at / 64 % Patch::kWords) >> at % 64;
+    const uint64_t bits = patch.bitsAt(Patch::wordOf(at)) >> at % 64;
     if (const uint64_t first = at + static_cast<unsigned>(std::countr_zero(bits)); bits != 0 && first < range.end)
       return first;
   }

@@ -26,6 +26,10 @@ bool isSwappedForDevice(const Use& use, uint64_t address);
 /// Whether a launch's use of a byte comes before it sets one of the flags, as the host sees it.
 bool precedesFlag(const Use& use, uint64_t address, HostRange flags);
 
+inline HostRange wholeOf(const emulator::Allocation& allocation) {
+  return {allocation.base, allocation.base + allocation.size};
+}
+
 /// The addresses from a patch's first word to its last.
 inline HostRange rangeOf(const Patch& patch) { return {patch.beginWord() * 64, patch.endWord() * 64}; }
 /// The first of the patch's bytes in the range.

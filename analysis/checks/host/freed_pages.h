@@ -11,7 +11,7 @@ class FreedPages {
  public:
   void add(const emulator::Allocation& allocation) {
     if (order_.size() == kMostKept) remove(order_.front());
-    const HostRange pages = HostRange{allocation.base, allocation.base + allocation.size}.pagesAround();
+    const HostRange pages = wholeOf(allocation).pagesAround();
     byPages_[pages] = {&allocation, allocation.serial};
     order_.push_back(pages);
     tightenGuard(pages, emulator::Guard::Everything);

@@ -49,7 +49,7 @@ Finding describeHostRace(const HostEvent& event, const Use& use, uint64_t addres
                   .hint = hintFor(access, use)};
   addSites(finding, use, use.patch.siteAt(use.patch.begin));
   if (use.allocation != nullptr) {
-    const HostRange touched = access.range.within({use.allocation->base, use.allocation->base + use.allocation->size});
+    const HostRange touched = access.range.within(wholeOf(*use.allocation));
     addTouch(finding, 0, *use.allocation, touched.begin, touched.size());
     addTouch(finding, 1, *use.allocation, address,
              static_cast<unsigned>(std::countr_one(use.patch.bits[0] >> address % 64)));

@@ -16,9 +16,7 @@ bool isTransfer(const OrderedOperation& step) {
 }
 
 bool pollsOneWord(const HostEvent& event, const Use& use) {
-  const Patch& patch = use.patch;
-  return event.access.isInTightLoop && !event.access.writes && patch.end - patch.begin == 1 &&
-         std::popcount(patch.bitsAt(patch.begin)) <= 8;
+  return event.access.isInTightLoop && !event.access.writes && use.patch.isOneScalar();
 }
 
 /// A stream can set a flag with a copy of one word. `SmallCopies` tells that from a result.
@@ -163,7 +161,7 @@ void HostHistory::compare(const HostEvent& event, const Use& use, bool wasRunnin
 }
 
 void HostHistory::suspect(const HostEvent& event, const Use& use, uint64_t address) {
-  const auto word = static_cast<uint32_t>(address / 64 % Patch::kWords);
+  const auto word = Patch::wordOf(address);
   Suspect made{event, {use.step, use.allocation, {use.patch.page, use.patch.touch, word, word + 1}}, address};
   made.use.journal = use.journal;
   made.use.patch.bits = {use.patch.bitsAt(word)};

@@ -159,7 +159,7 @@ emulator::Subscription HostRaceDetector::subscribe(const emulator::Kernel& /*ker
 void HostRaceDetector::onAllocate(Allocation& allocation) {
   if (!isHostVisible(allocation.kind)) return;
   const std::scoped_lock lock(state_->order.mutex);
-  const HostRange range{allocation.base, allocation.base + allocation.size};
+  const HostRange range = wholeOf(allocation);
   state_->freed.take(range);
   if (!state_->options.races) return;
   state_->reaches.add(allocation);
@@ -169,7 +169,7 @@ void HostRaceDetector::onAllocate(Allocation& allocation) {
 void HostRaceDetector::onFree(Allocation& allocation) {
   if (!isHostVisible(allocation.kind)) return;
   const std::scoped_lock lock(state_->order.mutex);
-  const HostRange range{allocation.base, allocation.base + allocation.size};
+  const HostRange range = wholeOf(allocation);
   state_->forget(range);
   state_->reaches.remove(allocation);
   state_->hasHostMemory = state_->reaches.hasHostMemory();

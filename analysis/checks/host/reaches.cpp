@@ -11,8 +11,6 @@ using emulator::Operation;
 constexpr size_t kMostGuesses = 256;
 constexpr size_t kMostNewGuesses = 8192;
 
-HostRange wholeOf(const Allocation& allocation) { return {allocation.base, allocation.base + allocation.size}; }
-
 /// Visits the sides of a transfer that are in host memory, and that the host can race with.
 template <class Visit>
 void forEachHostSide(const Operation& operation, Visit visit) {

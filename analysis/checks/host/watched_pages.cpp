@@ -62,7 +62,7 @@ void WatchedPages::end(const OrderedOperationPtr& step, std::span<const Use> use
   }
   for (const Use& use : uses) {
     if (use.allocation == nullptr) continue;
-    const HostRange whole{use.allocation->base, use.allocation->base + use.allocation->size};
+    const HostRange whole = wholeOf(*use.allocation);
     HostRange& hull = used[whole][isWrite(use.patch.touch) ? 1 : 0];
     hull = hull.with(rangeOf(use.patch).within(whole));
     Hold& hold = holds_[whole];

@@ -27,17 +27,6 @@ void allowForUpload(Finding& finding, const OrderedOperation& upload, const Orde
       "data";
 }
 
-/// Valid while the launch's image is.
-emulator::Site siteAt(const emulator::Kernel& kernel, size_t position) {
-  const emulator::Routine* routine = &kernel.routines().front();
-  for (const emulator::Routine& next : kernel.routines()) {
-    routine = &next;
-    if (position < next.code.instructions.size()) break;
-    position -= next.code.instructions.size();
-  }
-  return {routine, &routine->code.instructions[position]};
-}
-
 std::optional<ptx::Semantics> semanticsAt(const Use& use, uint32_t site) {
   const auto image = use.step->image.lock();
   return image ? std::optional(siteAt(*use.step->kernel, site).semantics()) : std::nullopt;
@@ -53,8 +42,8 @@ bool pollsAt(const Use& use, uint32_t position) {
 /// A copy is no atomic, but much working code stops a persistent kernel with a copy of one word.
 void allowForFlag(Finding& finding, const Use& copy, const Use& kernel, uint32_t site) {
   const Patch& written = copy.patch;
-  if (copy.step->kind == emulator::Operation::Kind::Launch || !isWrite(written.touch) ||
-      written.end - written.begin != 1 || std::popcount(written.bitsAt(written.begin)) > 8 || !pollsAt(kernel, site))
+  if (copy.step->kind == emulator::Operation::Kind::Launch || !isWrite(written.touch) || !written.isOneScalar() ||
+      !pollsAt(kernel, site))
     return;
   finding.severity = Severity::Warning;
   finding.notes.push_back(fmt::format("The kernel polls this word, but {} is not atomic.", nameOf(*copy.step)));

@@ -56,6 +56,16 @@ Patch& Footprint::add(Patch patch) {
   return entry.release()->patch;
 }
 
+emulator::Site siteAt(const emulator::Kernel& kernel, size_t position) {
+  const emulator::Routine* routine = &kernel.routines().front();
+  for (const emulator::Routine& next : kernel.routines()) {
+    routine = &next;
+    if (position < next.code.instructions.size()) break;
+    position -= next.code.instructions.size();
+  }
+  return {routine, &routine->code.instructions[position]};
+}
+
 bool Footprint::hasWritten(uint64_t address, unsigned size) const {
   return std::ranges::any_of(kWritingTouches, [&](Touch touch) {
     const Patch* patch = patches_[slotOf(address / Patch::kBytes, touch)].load();

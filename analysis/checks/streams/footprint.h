@@ -5,6 +5,7 @@
 
 #include "analysis/shadow/lines.h"
 #include "analysis/shadow/pointer_table.h"
+#include "emulator/tool/code.h"
 
 namespace cudaemu::analysis {
 
@@ -27,6 +28,7 @@ struct Patch {
   static constexpr uint64_t kBytes = 32 << 10;
   static constexpr uint32_t kWords = kBytes / 64;
 
+  static uint32_t wordOf(uint64_t address) { return static_cast<uint32_t>(address / 64 % kWords); }
   /// `begin`, counted from address 0.
   uint64_t beginWord() const { return page * kWords + begin; }
   uint64_t endWord() const { return page * kWords + end; }
@@ -35,6 +37,8 @@ struct Patch {
     return bits.empty() ? ~uint64_t{0} : bits[word - begin];
   }
   uint32_t siteAt(uint32_t word) const { return sites.empty() ? 0 : sites[word - begin]; }
+  /// Whether it has so few bytes, and so close together, that they could be one flag.
+  bool isOneScalar() const { return end - begin == 1 && std::popcount(bitsAt(begin)) <= 8; }
   /// Whether it has any of these bytes, which lie in one word. Workers may be marking it.
   bool touches(uint64_t address, unsigned size) const;
   /// Drops the empty words at both ends.
@@ -113,5 +117,8 @@ class Footprint {
   PointerTable<Patch> patches_;
   std::atomic<Entry*> newest_ = nullptr;  ///< The list owns the patches.
 };
+
+/// For a number from `Patch::siteAt`. Valid while the kernel's image is.
+emulator::Site siteAt(const emulator::Kernel& kernel, size_t position);
 
 }  // namespace cudaemu::analysis

@@ -62,7 +62,7 @@ class Side {
   }
 
   uint32_t siteOf(const Entry& own, uint64_t address) const {
-    return own.outside != nullptr ? own.site : use.patch.siteAt(static_cast<uint32_t>(address / 64 % Patch::kWords));
+    return own.outside != nullptr ? own.site : use.patch.siteAt(Patch::wordOf(address));
   }
 
   const Use& use;
