@@ -63,8 +63,15 @@ void Warp::wake() {
 void Warp::adopt(Mask living, Mask chosen) {
   Frame& root = stack.root();
   root.lanes = alive_ = living;
+  standIn(root, root.registers.data(), chosen);
+}
+
+void Warp::standIn(Frame& frame, std::byte* registers, Mask chosen) {
   splitCount_ = 0;
-  select({&root, nullptr, chosen, State::Ready, 0});
+  frame_ = &frame;
+  banks_[0] = registers;
+  banks_[1] = registers - 1;
+  activate(chosen);
 }
 
 void Warp::yieldSoon() {
@@ -197,7 +204,7 @@ const Op* Warp::renewBudget(const Op* target) {
   const bool waits = std::exchange(polled_, false) || ++quietBudgets_ == kMostQuietBudgets || probe;
   if (waits) quietBudgets_ = 0;
   if (waits || launch().mustStop()) return yield(target);
-  if (splitCount_ != 0 || frame_->depth != 0 || !block.offersWarps()) return target;
+  if (splitCount_ != 0 || !block.offersWarps()) return target;
   pauses_ = true;
   schedule(active, target);
   return suspended();

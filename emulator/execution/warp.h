@@ -51,10 +51,18 @@ class Warp final : public WarpView {
   /// Makes the splits that yielded ready again.
   void wake();
 
-  // For another engine, which runs only the kernel's own frame.
+  // For another engine.
 
   /// Forgets all splits, and stands as if `chosen` were running. `schedule` can then queue splits anew.
   void adopt(Mask living, Mask chosen);
+  /// Likewise in any frame, whose registers that engine keeps at `registers`.
+  void standIn(Frame& frame, std::byte* registers, Mask chosen);
+  /// Queues a split, or merges it with one that stands at the same place.
+  void add(const Split& split);
+  /// The frame of a call, with no room in local memory and no arguments yet.
+  Frame& push(Frame& caller, const Op& call, const DecodedRoutine& callee, Mask chosen);
+  /// The most that a frame's `stackBytes` may be.
+  uint64_t stackLimit() const;
   /// The next back edge yields.
   void yieldSoon();
   void exitAll();
@@ -144,7 +152,6 @@ class Warp final : public WarpView {
   std::shared_ptr<UndefinedValues> undefined;  ///< Null unless the program tracks definedness.
 
  private:
-  void add(const Split& split);
   Split remove(unsigned position);
   const Op* pick();
   const Op* step(const Op* op);

@@ -12,10 +12,14 @@
 
 namespace cudaemu::emulator {
 
+/// The driver grows the stack to fit what does not recurse.
+uint64_t Warp::stackLimit() const {
+  return std::min<uint64_t>(launch().device().stackLimit + launch().kernel().staticStackBytes(),
+                            Kernel::kMaxFrameBytes);
+}
+
 bool Warp::reserveStack(const Op& op, const Frame& frame) {
-  // The driver grows the stack to fit what does not recurse.
-  const uint64_t limit = launch().device().stackLimit + launch().kernel().staticStackBytes();
-  if (frame.stackBytes > std::min<uint64_t>(limit, Kernel::kMaxFrameBytes)) {
+  if (frame.stackBytes > stackLimit()) {
     fail(op, FaultKind::StackOverflow,
          fmt::format("{} calls deep, the stack needs {} bytes; the limit is {}", frame.depth, frame.stackBytes,
                      launch().device().stackLimit.load()));
@@ -38,15 +42,21 @@ void Warp::copyLocal(uint32_t to, uint32_t from, uint32_t bytes, Mask chosen) {
   stack.copy(to, from, bytes, chosen == alive_ ? kAllLanes : chosen);
 }
 
+Frame& Warp::push(Frame& caller, const Op& call, const DecodedRoutine& callee, Mask chosen) {
+  const Routine& routine = *callee.routine;
+  Frame& frame = stack.push(callee, static_cast<uint32_t>(roundUp(caller.end, routine.frameAlignment)));
+  frame.caller = &caller;
+  frame.call = &call;
+  frame.path = block.pathThrough(*call.site, caller.path);
+  frame.lanes = chosen;
+  frame.depth = caller.depth + 1;
+  frame.stackBytes = caller.stackBytes + routine.addressableBytes() + kCallBytes;
+  return frame;
+}
+
 bool Warp::enter(const Op& call, const DecodedRoutine& callee, Mask chosen) {
   const Routine& routine = *callee.routine;
-  Frame& frame = stack.push(callee, static_cast<uint32_t>(roundUp(frame_->end, routine.frameAlignment)));
-  frame.caller = frame_;
-  frame.call = &call;
-  frame.path = block.pathThrough(*call.site, frame_->path);
-  frame.lanes = chosen;
-  frame.depth = frame_->depth + 1;
-  frame.stackBytes = frame_->stackBytes + routine.addressableBytes() + kCallBytes;
+  Frame& frame = push(*frame_, call, callee, chosen);
   if (!reserveStack(call, frame)) return false;
   if (undefined) undefined->enter(frame, chosen);
   const std::vector<Extent>& arguments = call.as<Call>().arguments;

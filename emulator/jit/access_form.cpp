@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "emulator/jit/sites.h"
+#include "emulator/memory/windows.h"
+
 namespace cudaemu::emulator::jit {
 namespace {
 
@@ -11,12 +14,36 @@ using ptx::Opcode;
 using ptx::Space;
 using ptx::Type;
 
-/// Whether each element lies in one interleaved word, of a frame whose bounds are known.
-bool isPlainLocal(const Plan& plan, uint32_t position) {
-  const ptx::Mnemonic& mnemonic = plan.site(position).mnemonic();
-  const unsigned bytes = ptx::bytesOf(mnemonic.types[0]);
-  return plan.hasFixedFrame && !plan.site(position).watchesAccesses &&
-         (bytes == 4 || (bytes < 4 && mnemonic.vectorSize == 1));
+std::optional<Combination::Operator> operatorOf(const Plan& plan, const ptx::Mnemonic& mnemonic) {
+  constexpr std::array kNames{"add", "and", "or", "xor", "exch", "cas", "inc", "dec", "min", "max"};
+  const auto* name = std::ranges::find_if(kNames, [&](const char* each) { return mnemonic.has(each); });
+  const Type type = mnemonic.types[0];
+  if (name == kNames.end() || mnemonic.vectorSize != 1 || ptx::bitsOf(type) < 32 || !isPlainType(type) ||
+      (ptx::isFloat(type) && plan.flushesDenormals && (type == Type::F64 || mnemonic.space() != Space::Global)))
+    return std::nullopt;
+  return static_cast<Combination::Operator>(name - kNames.begin());
+}
+
+/// Nothing for a space that is never inline. A generic address with no anchor is taken to be global.
+std::optional<Place> placeOf(const Plan& plan, const Form& form, Space space) {
+  const FlatCode::Variable* variable = plan.flat.variableOf(form.base());
+  if (variable != nullptr && variable->isInFrame()) return Place::Local;
+  if (space == Space::Generic && !form.base().is(Kind::Register)) return std::nullopt;
+  const auto isAnchoredIn = [&](Anchor::Kind kind) {
+    return space == Space::Generic && form.anchor && form.anchor->kind == kind;
+  };
+  if (space == Space::Local || isAnchoredIn(Anchor::Kind::Local)) return Place::Local;
+  if (space == Space::Shared || isAnchoredIn(Anchor::Kind::Shared)) return Place::Shared;
+  return space == Space::Global || space == Space::Const || space == Space::Generic ? std::optional(Place::Global)
+                                                                                    : std::nullopt;
+}
+
+/// Compiled code knows the bounds of frames, but not those of tagged arrays, and tells no tool of local accesses.
+bool suitsLocalMemory(const Plan& plan, const Site& site, const Form& form) {
+  constexpr auto kLocal = static_cast<size_t>(Place::Local);
+  const bool hasTags = plan.program.kernel->localArrays().taggedIn(kLocalWindow + kLocalTagUnit) != nullptr;
+  return plan.flat.hasFixedFrame && form.action != Form::Action::Update &&
+         (form.isDirect || (!hasTags && (site.logged[kLocal] | site.immediate[kLocal]) == 0 && !site.isStrong()));
 }
 
 }  // namespace
@@ -25,14 +52,13 @@ std::optional<Form> formAt(const Plan& plan, uint32_t position) {
   const ptx::Instruction& instruction = plan.code.instructions[position];
   const ptx::Mnemonic& mnemonic = *instruction.mnemonic;
   const Opcode opcode = mnemonic.opcode;
-  const bool adds =
-      (opcode == Opcode::Atom || opcode == Opcode::Red) && mnemonic.has("add") && mnemonic.vectorSize == 1;
-  if (plan.treatment(position) != Treatment::Ordinary || (opcode != Opcode::Ld && opcode != Opcode::St && !adds) ||
-      ptx::bitsOf(mnemonic.types[0]) > 64)
+  const bool updates = opcode == Opcode::Atom || opcode == Opcode::Red;
+  if (plan.treatment(position) != Treatment::Ordinary || (opcode != Opcode::Ld && opcode != Opcode::St && !updates) ||
+      ptx::bitsOf(mnemonic.types[0]) > 64 || (updates && !operatorOf(plan, mnemonic)))
     return {};
   const size_t addressAt = instruction.hasDestination() ? 1 : 0;
   const ptx::Operand& data = instruction.operands[opcode == Opcode::Ld ? 0 : addressAt + 1];
-  Form form{adds                   ? Form::Action::Add
+  Form form{updates                ? Form::Action::Update
             : opcode == Opcode::Ld ? Form::Action::Load
                                    : Form::Action::Store,
             Place::Global,
@@ -41,21 +67,27 @@ std::optional<Form> formAt(const Plan& plan, uint32_t position) {
             &instruction.operands[addressAt],
             data.is(Kind::Vector) ? std::span(data.elements) : std::span(&data, 1),
             {}};
+  if (updates) form.how = *operatorOf(plan, mnemonic);
   form.anchor = plan.anchorOf(form.base());
-  const bool isInShared = form.anchor && form.anchor->kind == Anchor::Kind::Shared;
   const Space space = mnemonic.space();
-  if (space == Space::Shared || space == Space::Local) form.addressType = Type::B32;
-  if (space == Space::Local) form.place = Place::Local;
-  if (space == Space::Shared || (space == Space::Generic && isInShared)) form.place = Place::Shared;
-  if (isInShared != (form.place == Place::Shared)) form.anchor.reset();
-  const bool isKnown = space == Space::Shared || space == Space::Global || space == Space::Const ||
-                       (space == Space::Local && isPlainLocal(plan, position)) ||
-                       (space == Space::Generic && form.anchor && form.base().is(Kind::Register));
-  if (!isKnown || (form.base().is(Kind::Register) &&
-                   ptx::bitsOf(plan.code.registerTypes[form.base().index]) < ptx::bitsOf(form.addressType)))
+  const std::optional<Place> place = placeOf(plan, form, space);
+  if (!place) return {};
+  form.place = *place;
+  if (form.place != Place::Global && (space != Space::Generic || !form.base().is(Kind::Register)))
+    form.addressType = Type::B32;
+  if (form.anchor && !plan.mayLeadTo(*form.anchor, form.place, position)) form.anchor.reset();
+  if (form.base().is(Kind::Register) &&
+      ptx::bitsOf(plan.code.registerTypes[form.base().index]) < ptx::bitsOf(form.addressType))
     return {};
-  if (adds && (form.place != Place::Shared || ptx::isFloat(form.type))) return {};
   const Site& site = plan.site(position);
+  form.isDirect = plan.flat.names(form.base(), FlatCode::Variable::Kind::CallParameter) &&
+                  isPlainParameterAccess(site, plan.flat.variableOf(form.base())->size);
+  if (form.place == Place::Local && !suitsLocalMemory(plan, site, form)) return {};
+  // The address of a narrow atomic has a tag.
+  form.mayMiss = (updates && form.place == Place::Global) ||
+                 (!form.anchor && !form.isDirect &&
+                  (space == Space::Generic || form.place == Place::Local ||
+                   (form.place == Place::Global && !plan.shapeOf(form.base(), form.addressType).isRegular())));
   if (site.ordering() > ptx::Ordering::Relaxed) return {};  // The interpreter's ops have the fences.
   if (site.immediate[static_cast<size_t>(form.place)] != 0 && site.isStrong()) return {};
   return form;
@@ -66,14 +98,14 @@ std::vector<uint32_t> companionsOf(const Plan& plan, uint32_t position, const Fo
   std::vector<uint32_t> found{position};
   std::vector<ptx::RegisterId> written;
   const uint32_t end = std::min<uint32_t>(plan.cfg.blocks[plan.cfg.blockAt[position]].end, position + kFarthest);
-  for (uint32_t at = position; at + 1 < end && !plan.code.instructions[position].isGuarded(); ++at) {
+  for (uint32_t at = position; at + 1 < end && !form.mayMiss && !plan.code.instructions[position].isGuarded(); ++at) {
     written.clear();
     plan.code.instructions[at].collectDefinitions(written);
     if ((form.base().is(Kind::Register) && std::ranges::count(written, form.base().index) != 0) ||
         plan.treatment(at) != Treatment::Ordinary)
       break;
     const std::optional<Form> other = formAt(plan, at + 1);
-    if (!other || plan.code.instructions[at + 1].isGuarded() || other->base() != form.base() ||
+    if (!other || other->mayMiss || plan.code.instructions[at + 1].isGuarded() || other->base() != form.base() ||
         other->place != form.place || other->addressType != form.addressType)
       continue;
     const int64_t distance = other->address->value - form.address->value;

@@ -3,12 +3,13 @@
 #include <span>
 
 #include "emulator/jit/plan.h"
+#include "emulator/memory/combine.h"
 
 namespace cudaemu::emulator::jit {
 
 /// An access that compiled code can make inline.
 struct AccessForm {
-  enum class Action : uint8_t { Load, Store, Add };
+  enum class Action : uint8_t { Load, Store, Update };
 
   Action action;
   Place place;
@@ -17,6 +18,10 @@ struct AccessForm {
   const ptx::Operand* address;
   std::span<const ptx::Operand> data;
   std::optional<Anchor> anchor;
+  Combination::Operator how = Combination::Operator::Add;  ///< Of an update.
+  bool isDirect = false;  ///< It names a call's parameter and lies within that, so it needs no test.
+  /// Nothing says where it leads, so a correct program may well fail its test. The interpreter's op then makes it.
+  bool mayMiss = false;
 
   const ptx::Operand& base() const { return address->elements[0]; }
   unsigned elementBytes() const { return ptx::bytesOf(type); }

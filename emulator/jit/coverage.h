@@ -6,7 +6,7 @@
 
 namespace cudaemu::emulator::jit {
 
-inline constexpr const char* kTooLong = "the code is too long to compile";
+inline constexpr const char* kNotCompiled = "the code that follows is not compiled";
 
 /// What of one launch ran compiled, and why the rest did not.
 struct Coverage {

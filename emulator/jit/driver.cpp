@@ -11,38 +11,12 @@
 #include "emulator/execution/grid.h"
 #include "emulator/execution/ranges.h"
 #include "emulator/host/float_mode.h"
+#include "emulator/jit/handover.h"
+#include "emulator/jit/sites.h"
 #include "emulator/memory/address_space.h"
-#include "emulator/program/register_map.h"
 
 namespace cudaemu::emulator::jit {
 namespace {
-
-/// Finds the rows' first lanes of a register in the interpreter's form. Fails if `lanes` do not have the shape.
-template <class Lane>
-bool compact(const Shape& shape, const Lane* from, Mask lanes, uint64_t* to) {
-  for (unsigned row = 0; row < shape.rows; ++row) {
-    const unsigned first = row * shape.rowLanes();
-    const Mask own = lanes & shape.rowMask(row);
-    const auto baseAt = [&](unsigned lane) { return static_cast<Lane>(from[lane] - shape.offsets[lane]); };
-    const Lane base = own == 0 ? 0 : baseAt(firstLane(own));
-    if (base != 0 && std::countr_zero(base) < shape.alignment) return false;
-    for (const unsigned lane : LanesOf{own}) {
-      if (baseAt(lane) != base) return false;
-    }
-    to[row] = base + shape.offsets[first];
-  }
-  return true;
-}
-
-template <class Lane>
-void expand(const Shape& shape, const uint64_t* from, Lane* to) {
-  for (unsigned row = 0; row < shape.rows; ++row) {
-    const unsigned first = row * shape.rowLanes();
-    const uint64_t base = shape.isConstant() ? 0 : from[row] - shape.offsets[first];
-    for (unsigned lane = first; lane < first + shape.rowLanes(); ++lane)
-      to[lane] = static_cast<Lane>(base + shape.offsets[lane]);
-  }
-}
 
 class Driver final : public BlockEngine, Context {
  public:
@@ -52,7 +26,7 @@ class Driver final : public BlockEngine, Context {
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver() override {
-    for (const auto& [stop, count] : handovers_) coverage_.fallbacks[reasonFor(stop)] += count;
+    for (const auto& [where, count] : handovers_) coverage_.fallbacks[reasonFor(*where.first, where.second)] += count;
     tiering_.count(coverage_);
   }
 
@@ -68,7 +42,7 @@ class Driver final : public BlockEngine, Context {
     if (plan_ != nullptr) return true;
     const uint64_t cluster = block_.cluster.number();
     tiering_.poll(std::exchange(polledIn_, cluster) == cluster ? 0 : 1);
-    if (!kernel_.isPlanned.load(std::memory_order_acquire)) return false;
+    if (!kernel_.routines[0].isPlanned.load(std::memory_order_acquire)) return false;
     prepare();
     return true;
   }
@@ -76,8 +50,10 @@ class Driver final : public BlockEngine, Context {
   void run(uint32_t warps) override {
     const Dim3 index = block_.index();
     blockIndex = {index.x, index.y, index.z};
-    if (plan_->program.kernel->entry().addressableBytes() != 0) {  // A call in the interpreter may have moved it.
-      for (const unsigned n : LanesOf{warps}) locals[n] = block_.warps()[n].localMemory();
+    if (frames[0] == nullptr) {  // Only now, when no warp is running, may their registers move.
+      for (Warp& warp : block_.warps()) makeRoom(warp, warp.stack.root());
+    } else if (usesLocalMemory_) {  // A call in the interpreter may have moved it.
+      for (const unsigned n : LanesOf{warps}) findLocalMemory(block_.warps()[n]);
     }
     if (std::exchange(isFresh_, false)) {
       if (!plan_->lanesAt(0)) {
@@ -101,11 +77,10 @@ class Driver final : public BlockEngine, Context {
   }
 
  private:
-  void prepare() {
-    plan_ = kernel_.plan.get();
-    stride_ = sizeof(WarpState) + plan_->program.routines[0].registerBytes;
-    buffer_.grow(stride_ * block_.warps().size());
-    for (const Anchor& anchor : plan_->anchors) {
+  /// Where the memory of each of a plan's anchors is, in this launch.
+  std::vector<AnchoredMemory> findAnchored(const Plan& plan) const {
+    std::vector<AnchoredMemory> anchored;
+    for (const Anchor& anchor : plan.anchors) {
       uint64_t address = anchor.value;
       if (anchor.kind != Anchor::Kind::Variable) {
         const bool fits = anchor.value < launch_.config().parameters.size() &&
@@ -116,18 +91,55 @@ class Driver final : public BlockEngine, Context {
       // Device code may free a block of its heap at any moment.
       const Allocation* found = block_.memory.nearOwned(address);
       if (found == nullptr || found->kind == MemoryKind::Heap) found = &nothing_;
-      anchored_.push_back({found->base, found->accessible,
-                           found->kind == MemoryKind::Constant ? 0 : found->accessible.load(), found->bytes, found});
+      anchored.push_back({found->base, found->accessible,
+                          found->kind == MemoryKind::Constant ? 0 : found->accessible.load(), found->bytes, found});
     }
-    states = buffer_.data();
-    for (Warp& warp : block_.warps()) frames[warp.index] = warp.stack.root().registers.data();
+    return anchored;
+  }
+
+  /// Points the context at a routine's plan, and at a frame of that routine. A kernel has each warp's root.
+  void switchTo(uint32_t routine, Frame* frame) {
+    routine_ = routine;
+    plan_ = kernel_.routines[routine].plan.get();
+    calledFrame_ = frame;
+    stride_ = plan_->stateStride();
+    const size_t depth = frame == nullptr ? 0 : frame->depth;
+    if (buffers_.size() <= depth) buffers_.resize(depth + 1);
+    buffers_[depth].grow(plan_->stateBytes() + stride_ * (block_.warps().size() - 1));
+    states = buffers_[depth].data();
+    frameBase = frame == nullptr ? 0 : frame->base;
+    if (anchored_[routine].size() != plan_->anchors.size()) anchored_[routine] = findAnchored(*plan_);
+    anchors = anchored_[routine].data();
+  }
+
+  /// For the plan's inlined calls.
+  void makeRoom(Warp& warp, Frame& frame) {
+    frame.registers.grow(plan_->flat.registerBytes);
+    frames[warp.index] = frame.registers.data();
+    if (plan_->flat.instances.size() > 1) {
+      Frame deepest;
+      deepest.end = frame.base + plan_->flat.frameBytes;
+      warp.stack.makeRoomFor(deepest);
+    }
+    findLocalMemory(warp);
+  }
+
+  void findLocalMemory(Warp& warp) {
+    locals[warp.index] = warp.localMemory();
+    if (warp.undefined) writtenLocal[warp.index] = warp.undefined->writtenLocal();
+  }
+
+  void prepare() {
+    anchored_.resize(kernel_.routines.size());
+    switchTo(0, nullptr);
+    const Routine& own = launch_.kernel().entry();
+    usesLocalMemory_ = kernel_.routines.size() > 1 || own.addressableBytes() != 0 || plan_->movesLocalMemory;
     shared = block_.shared();
     sharedExtents = block_.sharedExtents.data();
     unwrittenShared = &block_.unwrittenShared;
     launchBank = block_.grid.constants().bank();
     parameters = block_.grid.constants().parameters();
     threadIndices = &block_.grid.constants().threadIndices(0, 0);
-    anchors = anchored_.data();
     nothing = &nothing_;
     tallies = block_.tallies.data();
     leaves = block_.memory.leaves();
@@ -136,16 +148,23 @@ class Driver final : public BlockEngine, Context {
       const Access access = static_cast<Driver*>(self)->accessAt(arguments...);
       return static_cast<Driver*>(self)->block_.warps()[access.warp].undefined->isWritten(access) ? 1 : 0;
     };
-    beforeAccess = [](Context* self, auto... arguments) -> uint32_t {
-      static_cast<Driver*>(self)->announce(static_cast<Driver*>(self)->accessAt(arguments...));
+    beforeAccess = [](Context* self, uint32_t position, auto... arguments) -> uint32_t {
+      static_cast<Driver*>(self)->announce(static_cast<Driver*>(self)->accessAt(position, arguments...), position);
       return 0;
     };
     afterAccess = [](Context* self) { static_cast<Driver*>(self)->concludeAccess(); };
   }
 
-  Region regionAt(uint32_t entry) const { return kernel_.entries[entry].region.load(std::memory_order_acquire); }
+  Region regionAt(uint32_t entry) const { return kernel_.routines[routine_].regionOf(plan_->unitOf(entry)); }
+  /// As `regionAt`, for a warp that wants it now.
+  Region demand(uint32_t unit) {
+    if (kernel_.routines[routine_].regionOf(unit) == nullptr) tiering_.miss(routine_, unit);
+    return kernel_.routines[routine_].regionOf(unit);
+  }
   WarpState& stateOf(unsigned warp) { return *reinterpret_cast<WarpState*>(states + warp * stride_); }
-  std::byte* registersOf(unsigned warp) { return states + warp * stride_ + sizeof(WarpState); }
+  Activation activationOf(Warp& warp) {
+    return {*plan_, warp, calledFrame_ != nullptr ? *calledFrame_ : warp.stack.root(), stateOf(warp.index)};
+  }
 
   Warp& started(unsigned index) {
     Warp& warp = block_.warps()[index];
@@ -158,26 +177,46 @@ class Driver final : public BlockEngine, Context {
     if (plan_->flushesDenormals) setFloatMode(FloatMode{.flushes = flushes}.control());
   }
 
-  /// Those of `live` that change their place between the engines.
-  std::span<const ptx::RegisterId> moved(const std::vector<ptx::RegisterId>& live) const {
-    return std::span(live).first(plan_->isByThread ? 0 : live.size());
+  /// Runs warps from an entry that has code until each stops, and gives their stop or `kMixed`.
+  Stop runRegion(uint32_t entry, uint32_t warps) {
+    coverage_.regionsRun += countLanes(warps);
+    if (!plan_->isCut()) return runUnit(regionAt(entry), warps);
+    std::optional<Stop> common;
+    for (const unsigned n : LanesOf{warps}) {
+      stateOf(n).stop = entry;
+      stateOf(n).backEdges = kBackEdges;
+      Stop stop = runUnit(regionAt(entry), laneBit(n));
+      while ((stop & kGoesOn) != 0) {
+        const Region next = demand(plan_->sectionOf(plan_->cfg.blockAt[handoverIn(stop) / 2]));
+        if (next == nullptr) break;
+        stop = runUnit(next, laneBit(n));
+      }
+      common = common.value_or(stop) == stop ? stop : kMixed;
+    }
+    return *common;
+  }
+
+  Stop runUnit(Region region, uint32_t warps) {
+    setFlushing(true);
+    const Stop stop = region(this, warps);
+    setFlushing(false);
+    return stop;
   }
 
   void runFrom(uint32_t entry, uint32_t warps) {
     firstEntry_ = entry;
     for (;;) {
-      setFlushing(true);
-      Stop stop = regionAt(entry)(this, warps);
-      setFlushing(false);
-      coverage_.regionsRun += countLanes(warps);
+      Stop stop = runRegion(entry, warps);
       if (stop == kExited) coverage_.warpsFinished += countLanes(warps);
       if (stop == kExited && block_.retireUnstarted(warps & unstarted_)) warps &= ~unstarted_;
       if (stop >= kExited) stop = settle(warps, stop != kExited);
       if (warps == 0) return;
-      if (stop >= kExited || warps != block_.liveWarps() || regionAt(stop) == nullptr || launch_.mustStop()) break;
+      if (stop >= kExited || warps != block_.liveWarps() || demand(plan_->unitOf(stop)) == nullptr ||
+          launch_.mustStop())
+        break;
       if (++barriersPassed_ % kBarriersPerTurn == 0) {
         for (const unsigned n : LanesOf{warps}) giveBack(n, plan_->barrierBefore(stop), true);
-        handovers_[kLeft | kYields] += countLanes(warps);
+        handovers_[{plan_, kLeft | kYields}] += countLanes(warps);
         owingYield_ = warps;
         return;
       }
@@ -185,17 +224,29 @@ class Driver final : public BlockEngine, Context {
       entry = stop;
     }
     for (const unsigned n : LanesOf{warps}) {
-      if (!launch_.mustStop()) ++handovers_[stateOf(n).stop];
-      giveBack(n, plan_->barrierBefore(stateOf(n).stop), false);
+      const Stop stop = stateOf(n).stop;
+      if (!launch_.mustStop()) ++handovers_[{plan_, regionAt(stop) == nullptr ? kLeft | kGoesOn : stop}];
+      giveBack(n, plan_->barrierBefore(stop), false);
     }
   }
 
-  std::string reasonFor(Stop stop) const {
-    if (stop < kExited) return regionAt(stop) == nullptr ? kTooLong : "the warps are not in step at a barrier";
+  static std::string reasonFor(const Plan& plan, Stop stop) {
+    if (stop < kExited) return "the warps are not in step at a barrier";
+    if ((stop & kGoesOn) != 0) return kNotCompiled;
     if ((stop & kYields) != 0) return "a loop is long, or may be waiting";
-    const uint32_t position = (stop & ~kLeft) / 2;
-    const char* why = plan_->treatment(position) == Treatment::Leave ? "is always interpreted" : "met a rare case";
-    return fmt::format("`{}` {}", plan_->site(position).mnemonic().spelling, why);
+    const uint32_t position = handoverIn(stop) / 2;
+    const char* why = plan.treatment(position) == Treatment::Leave  ? "is always interpreted"
+                      : plan.treatment(position) == Treatment::Call ? "did not return in compiled code"
+                                                                    : "met a rare case";
+    return fmt::format("`{}` {}", plan.site(position).mnemonic().spelling, why);
+  }
+
+  /// Counts why a warp has left, and gives the place.
+  Handover noteHandover(Stop stop) {
+    ++handovers_[{plan_, stop}];
+    Handover point = plan_->handover(handoverIn(stop));
+    point.hasBegun &= (stop & kGoesOn) == 0;
+    return point;
   }
 
   /// Leaves in `warps` only those at barriers, and gives their stop, if they have the same.
@@ -212,8 +263,7 @@ class Driver final : public BlockEngine, Context {
         started(n).exitAll();
         if (countsExits) ++coverage_.warpsFinished;
       } else if (stop != kFailed) {
-        ++handovers_[stop];
-        giveBack(n, plan_->handover(stop & ~(kLeft | kYields)), (stop & kYields) != 0);
+        giveBack(n, noteHandover(stop), (stop & kYields) != 0);
       }
     }
     return common.value_or(kMixed);
@@ -225,80 +275,105 @@ class Driver final : public BlockEngine, Context {
     if (hasLane(owingYield_, warp.index)) return ptx::kNone;
     warp.wake();
     if (warp.status() != Warp::Status::Ready || warp.splits().size() != 1 || warp.isStepped()) return ptx::kNone;
-    const Split& split = warp.splits()[0];
-    if (split.frame->depth != 0 || split.state != Split::State::Ready) return ptx::kNone;
-    // Instructions that became no ops share their place with the next.
-    uint32_t entry = ptx::kNone;
-    for (uint32_t at = split.op->site->id;
-         entry == ptx::kNone && at != ptx::kNone && plan_->program.start(plan_->site(at)) == split.op; --at)
-      entry = plan_->entryAt(at);
+    const Split split = warp.splits()[0];
+    const uint32_t entry = split.state == Split::State::Ready ? entryOf(*plan_, split) : ptx::kNone;
     if (entry == ptx::kNone || plan_->lanesAt(entry).value_or(split.lanes) != split.lanes) return ptx::kNone;
-    if (regionAt(entry) == nullptr && plan_->isLoopEntry(entry)) tiering_.miss(entry);
-    if (regionAt(entry) == nullptr) return ptx::kNone;
-    for (const ptx::RegisterId id : moved(plan_->liveAt(entry))) {
-      const std::byte* from = frames[warp.index] + plan_->slot(id).offset();
-      std::byte* to = registersOf(warp.index) + plan_->slot(id).offset();
-      const Shape& shape = plan_->shapeOf(id);
-      const Width width = widthOf(plan_->code.registerTypes[id]);
-      if (!shape.isRegular()) {
-        std::memcpy(to, from, slotBytes(width));
-      } else if (width == Width::Predicate) {
-        const Mask truths = *reinterpret_cast<const Mask*>(from) & split.lanes;
-        if (truths != 0 && truths != split.lanes) return ptx::kNone;
-        *reinterpret_cast<Mask*>(to) = truths == 0 ? 0 : kAllLanes;
-      } else if (width == Width::Word ? !compact(shape, reinterpret_cast<const uint32_t*>(from), split.lanes,
-                                                 reinterpret_cast<uint64_t*>(to))
-                                      : !compact(shape, reinterpret_cast<const uint64_t*>(from), split.lanes,
-                                                 reinterpret_cast<uint64_t*>(to))) {
-        return ptx::kNone;
-      }
-    }
-    stateOf(warp.index).lanes = split.lanes;
-    warp.adopt(warp.alive(), warp.alive());
-    return entry;
+    return demand(plan_->unitOf(entry)) != nullptr && takeOver(activationOf(warp), entry, split) ? entry : ptx::kNone;
   }
 
   void giveBack(unsigned index, const Handover& point, bool yields) {
     Warp& warp = started(index);
-    for (const ptx::RegisterId id : moved(point.live)) {
-      const std::byte* from = registersOf(index) + plan_->slot(id).offset();
-      std::byte* to = frames[index] + plan_->slot(id).offset();
-      const Shape& shape = plan_->shapeOf(id);
-      const Width width = widthOf(plan_->code.registerTypes[id]);
-      if (!shape.isRegular() || width == Width::Predicate) {
-        std::memcpy(to, from, slotBytes(width));
-      } else if (width == Width::Word) {
-        expand(shape, reinterpret_cast<const uint64_t*>(from), reinterpret_cast<uint32_t*>(to));
-      } else {
-        expand(shape, reinterpret_cast<const uint64_t*>(from), reinterpret_cast<uint64_t*>(to));
-      }
-    }
-    const WarpState& state = stateOf(index);
-    const Mask later = plan_->isByThread ? state.later : 0;
-    Mask alive = state.lanes | later;
-    for (size_t n = 0; n < std::min(point.waiting.size(), kMaxWaiting); ++n) alive |= state.waiting[n];
-    warp.adopt(alive, state.lanes);
-    for (size_t n = 0; n < std::min(point.waiting.size(), kMaxWaiting); ++n) {
-      if (state.waiting[n] != 0) warp.schedule(state.waiting[n], opAt(plan_->cfg.blocks[point.waiting[n]].begin));
-    }
-    if (later != 0) warp.schedule(later, opAt(plan_->entries[firstEntry_]));
-    warp.schedule(state.lanes, point.hasBegun ? opAfterTally(point.position) : opAt(point.position));
+    std::vector<Split>& splits = splitsLeft_[index];
+    handBack(activationOf(warp), point, firstEntry_, splits);
+    Mask alive = 0;
+    for (const Split& split : splits) alive |= split.lanes;
+    warp.adopt(alive, alive);
+    for (const Split& split : splits) warp.add(split);
+    splits.clear();
     if (yields) warp.yieldSoon();
     block_.cluster.noteExit();
   }
 
-  const Op* opAt(uint32_t position) const { return plan_->program.start(plan_->site(position)); }
-  const Op* opAfterTally(uint32_t position) const {
-    return opAt(position) + (plan_->site(position).isTallied() ? 1 : 0);
-  }
-
   Interpreted interpretOne(uint32_t position, uint32_t index, Mask active, Mask alive) {
     Warp& warp = started(index);
-    warp.adopt(alive, active);
+    const std::span ops = opsOf(plan_->program, plan_->site(position)).subspan(plan_->isTallied(position) ? 1 : 0);
     setFlushing(false);
-    if (warp.runUntil(opAfterTally(position), opAt(position + 1)) == suspended()) return Interpreted::Failed;
+    {
+      const Visit visit(activationOf(warp), position, alive, active);
+      const bool isSuspended = warp.runUntil(ops.data(), ops.data() + ops.size()) == suspended();
+      const bool calls = plan_->code.instructions[position].opcode() == ptx::Opcode::Call;
+      if (calls ? warp.alive() == 0 : isSuspended) return Interpreted::Failed;
+    }
+    Interpreted outcome = warp.isStepped() ? Interpreted::MustLeave : Interpreted::Done;
+    if (plan_->treatment(position) == Treatment::Call) outcome = runCallees(warp);
+    if (usesLocalMemory_) findLocalMemory(warp);
     setFlushing(true);
-    return warp.isStepped() ? Interpreted::MustLeave : Interpreted::Done;
+    return outcome;
+  }
+
+  /// The interpreter's op has made a split for each function that the lanes call. Once one has left, so do the rest.
+  Interpreted runCallees(Warp& warp) {
+    const uint32_t caller = routine_;
+    Frame* const callersFrame = calledFrame_;
+    Frame& frame = activationOf(warp).frame;
+    std::array<Split, kWarpSize> room;
+    const std::span calls(room.begin(), std::ranges::copy(warp.splits(), room.begin()).out);
+    std::ranges::sort(calls, {}, &Split::op);
+    const Mask alive = warp.alive();
+    Interpreted outcome = Interpreted::Done;
+    for (const Split& call : calls) {
+      if (call.frame == &frame) continue;  // A builtin, which has returned.
+      if (outcome == Interpreted::Done && canRun(warp, *call.frame)) {
+        outcome = runCallee(warp, *call.frame, alive);
+        if (outcome == Interpreted::Failed) break;
+      } else {
+        splitsLeft_[warp.index].push_back(call);
+        outcome = Interpreted::MustLeave;
+      }
+    }
+    switchTo(caller, callersFrame);
+    frames[warp.index] = frame.registers.data();
+    return outcome;
+  }
+
+  /// Switches to the frame's routine if it has code.
+  bool canRun(Warp& warp, Frame& frame) {
+    const auto routine = static_cast<uint32_t>(frame.routine - kernel_.program->routines.data());
+    const CompiledRoutine& compiled = kernel_.routines[routine];
+    if (frame.depth > kDeepestCall) return false;
+    if (++calls_ % kCallsPerLook == 0 && (launch_.mustStop() || block_.grid.isOverdue())) return false;
+    if (!compiled.isPlanned.load(std::memory_order_acquire)) tiering_.miss(routine, ptx::kNone);
+    if (!compiled.isPlanned.load(std::memory_order_acquire) || compiled.regionOf(0) == nullptr ||
+        frame.stackBytes + compiled.plan->flat.stackBytes > warp.stackLimit())
+      return false;
+    switchTo(routine, &frame);
+    return true;
+  }
+
+  Interpreted runCallee(Warp& warp, Frame& frame, Mask alive) {
+    makeRoom(warp, frame);
+    WarpState& state = stateOf(warp.index);
+    Mask returned = state.lanes = frame.lanes;
+    state.alive = alive;
+    const Stop stop = runRegion(0, laneBit(warp.index));
+    if (stop == kFailed) return Interpreted::Failed;
+    if (stop != kExited) {
+      handBack(activationOf(warp), noteHandover(stop), 0, splitsLeft_[warp.index]);
+      for (const Split& split : splitsLeft_[warp.index]) returned &= ~split.lanes;
+      if ((stop & kYields) != 0) warp.yieldSoon();
+    }
+    if (returned != 0) {
+      warp.adopt(alive, returned);
+      warp.standIn(frame, frame.registers.data(), returned);
+      warp.leave();
+    }
+    return stop == kExited ? Interpreted::Done : Interpreted::MustLeave;
+  }
+
+  const CallPath* pathTo(uint32_t instance) const {
+    if (instance == 0) return calledFrame_ == nullptr ? nullptr : calledFrame_->path;
+    const FlatCode::Instance& own = plan_->flat.instances[instance];
+    return block_.pathThrough(*own.call, pathTo(own.caller));
   }
 
   Access accessAt(uint32_t position, uint32_t warp, Mask lanes, uint64_t base, const uint32_t* pattern,
@@ -309,7 +384,7 @@ class Driver final : public BlockEngine, Context {
     if (mnemonic.opcode == ptx::Opcode::Atom) kind = AccessKind::Atomic;
     if (mnemonic.opcode == ptx::Opcode::Red) kind = AccessKind::Reduction;
     return {&site,
-            nullptr,
+            pathTo(plan_->instanceAt(position)),
             allocation,
             base,
             pattern,
@@ -322,12 +397,12 @@ class Driver final : public BlockEngine, Context {
   }
 
   /// With `concludeAccess`, it is the `deliver` of compiled code, whose watched accesses are all weak or logged.
-  void announce(const Access& access) {
+  void announce(const Access& access, uint32_t position) {
     const auto place = static_cast<size_t>(access.place);
     if (access.site->logged[place] != 0) block_.log(access, access.offsets != offsets.data());
     if (const Watchers immediate = access.site->immediate[place]; immediate != 0) {
       Warp& warp = started(access.warp);
-      warp.adopt(access.lanes, access.lanes);
+      const Visit visit(activationOf(warp), position, access.lanes, access.lanes);
       block_.tell(immediate, [&](BlockObserver& observer) { observer.beforeAccess(warp, access); });
       underWay_ = access;
     }
@@ -343,24 +418,35 @@ class Driver final : public BlockEngine, Context {
 
   /// A block that only loops around a barrier must still come to the interpreter, which notices waits and time-outs.
   static constexpr uint32_t kBarriersPerTurn = 4096;
+  /// So must a recursion with no loop, once the launch is to stop.
+  static constexpr uint32_t kCallsPerLook = 4096;
+  /// Compiled calls use the worker's own stack, so deeper ones are interpreted.
+  static constexpr uint32_t kDeepestCall = 64;
 
   Block& block_;
   const Launch& launch_;
   CompiledKernel& kernel_;
   Tiering& tiering_;
   uint64_t polledIn_ = UINT64_MAX;
+  // The routine that is running.
+  uint32_t routine_ = 0;
   const Plan* plan_ = nullptr;
+  Frame* calledFrame_ = nullptr;  ///< Null in the kernel.
   size_t stride_ = 0;
-  Buffer buffer_;
-  std::vector<AnchoredMemory> anchored_;
+
+  std::vector<Buffer> buffers_;                           ///< The states, by depth of call.
+  std::vector<std::vector<AnchoredMemory>> anchored_;     ///< By routine.
+  std::array<std::vector<Split>, kWarpSize> splitsLeft_;  ///< By warp: those of callees that have left compiled code.
   Allocation nothing_;
   Access underWay_{};
   Coverage coverage_;
-  std::map<Stop, uint64_t> handovers_;
+  std::map<std::pair<const Plan*, Stop>, uint64_t> handovers_;
   uint32_t firstEntry_ = 0;
   uint32_t unstarted_ = 0;
   uint32_t barriersPassed_ = 0;
   uint32_t owingYield_ = 0;  ///< Warps that stay in the interpreter until their next back edge.
+  uint32_t calls_ = 0;
+  bool usesLocalMemory_ = false;
   bool isFresh_ = false;
 };
 

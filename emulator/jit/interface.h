@@ -25,17 +25,25 @@ inline constexpr Stop kFailed = kExited + 1;  ///< It ended the launch.
 inline constexpr Stop kMixed = kExited + 2;   ///< Only as a region's result: its warps stopped for different reasons.
 inline constexpr Stop kLeft = 1U << 31;       ///< Plus the number of a Handover.
 inline constexpr Stop kYields = 1 << 30;      ///< With `kLeft`: it has looped for long, or may be waiting.
+inline constexpr Stop kGoesOn = 1 << 29;      ///< With `kLeft`: it stands at the door of another section.
+
+constexpr uint32_t handoverIn(Stop stop) { return stop & ~(kLeft | kYields | kGoesOn); }
+
+/// A warp goes back to the interpreter, which looks for waits and stop requests, after this many back edges.
+inline constexpr int32_t kBackEdges = 1 << 18;
 
 /// The most blocks at which lanes can be waiting in compiled code.
-inline constexpr size_t kMaxWaiting = 45;
+inline constexpr size_t kMaxWaiting = 123;
 
 /// A warp between regions. Its registers follow, in the slots that the interpreter's frame has, but a regular value
 /// keeps only its rows' first lanes, 8 bytes apart.
 struct alignas(64) WarpState {
-  std::array<Mask, kMaxWaiting> waiting;  ///< In the order of `Handover::waiting`.
-  Stop stop;
+  Stop stop;  ///< A section goes on from there.
   Mask lanes;
-  Mask later;  ///< Of a plan by thread: the lanes that are still at the region's entry.
+  Mask later;                             ///< Of a plan by thread: the lanes that are still at the region's entry.
+  Mask alive;                             ///< In a called function: all the warp's threads, wherever they are.
+  int32_t backEdges;                      ///< Between sections: how many are left.
+  std::array<Mask, kMaxWaiting> waiting;  ///< In the order of `Handover::waiting`.
 };
 
 /// The allocation that an Anchor points into. Its size is 0 if there is none.
@@ -54,8 +62,10 @@ struct Context {
   PerLane<uint32_t> offsets;                ///< For the hooks of accesses.
   std::array<PerLane<uint32_t>, 4> values;  ///< Likewise.
   std::byte* states;
-  std::array<std::byte*, kWarpSize> frames;  ///< By warp: the interpreter's registers.
-  std::array<std::byte*, kWarpSize> locals;  ///< By warp.
+  std::array<std::byte*, kWarpSize> frames;       ///< By warp: the interpreter's registers.
+  std::array<std::byte*, kWarpSize> locals;       ///< By warp.
+  std::array<uint64_t*, kWarpSize> writtenLocal;  ///< By warp, if the program tracks definedness.
+  uint32_t frameBase;                             ///< Of a called function, in local memory.
   std::byte* shared;
   const Extent* sharedExtents;
   const int64_t* unwrittenShared;
@@ -68,7 +78,7 @@ struct Context {
   Tally* tallies;
   std::array<uint32_t, 3> blockIndex;
 
-  /// Runs one instruction's ops on the operands in the warp's frame.
+  /// Runs one instruction's ops on the operands in the warp's frame. For a call, it runs the callee too.
   Interpreted (*interpret)(Context*, uint32_t position, uint32_t warp, Mask active, Mask alive);
   /// Takes a valid access. `allocation` is null for shared memory.
   using AccessHook = uint32_t (*)(Context*, uint32_t position, uint32_t warp, Mask lanes, uint64_t base,
@@ -81,11 +91,11 @@ struct Context {
   void (*afterAccess)(Context*);
 };
 
-/// Runs each of `warps` from one entry until it stops.
+/// The code of one unit of a plan. It runs each of `warps` until that stops.
 using Region = Stop (*)(Context*, uint32_t warps);
 
 struct Compiled {
-  std::vector<Region> regions;  ///< For the entries asked for; null for one that is too large.
+  std::vector<Region> regions;  ///< For the units asked for; null for one where lanes wait at too many places.
   std::string error;
   std::string ir;
 };
@@ -96,7 +106,7 @@ struct CompileOptions {
 };
 
 /// The one export of the module that holds LLVM. The code that it makes lasts as long as the process.
-using CompileFunction = void (*)(const Plan& plan, std::span<const uint32_t> entries, CompileOptions options,
+using CompileFunction = void (*)(const Plan& plan, std::span<const uint32_t> units, CompileOptions options,
                                  Compiled& result);
 inline constexpr const char* kCompileFunctionName = "cudaemuCompile";
 

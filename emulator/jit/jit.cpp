@@ -8,7 +8,6 @@
 #include <condition_variable>
 #include <deque>
 #include <future>
-#include <numeric>
 #include <thread>
 
 #include "emulator/execution/grid.h"
@@ -21,8 +20,6 @@
 namespace cudaemu::emulator::jit {
 namespace {
 
-/// Larger kernels are left to the interpreter, since even planning them takes seconds.
-constexpr size_t kMostInstructions = 20'000;
 /// About how long a compilation takes.
 constexpr int64_t kCompileNanoseconds = 40'000'000;
 constexpr int64_t kCompileNanosecondsPerInstruction = 160'000;
@@ -31,7 +28,8 @@ constexpr int64_t kShortestSample = 2'000'000;
 /// A shorter launch is mostly setting up, which compiled code does not make quicker.
 constexpr int64_t kShortestGain = 5'000;
 constexpr int64_t kLongestGap = 1'000'000;
-/// A loop gets an entry of its own once warps have stood at its head this often, each time after 64 iterations.
+/// A called function, a section or a loop's own entry is compiled once warps have come to it this often. They come to a
+/// loop's head after each 64 iterations.
 constexpr uint32_t kHotMisses = 256;
 
 class Jit final : public Engine {
@@ -47,9 +45,11 @@ class Jit final : public Engine {
 
   std::unique_ptr<LaunchEngine> prepare(Launch& launch) override;
 
-  /// Compiles one loop's entry, or with `ptx::kNone` all the others. The future is ready when that has ended.
-  std::future<void> request(const Launch& launch, std::shared_ptr<CompiledKernel> kernel, uint32_t entry) {
-    Job job{launch.kernel().image().shared_from_this(), std::move(kernel), entry};
+  /// Compiles one unit of a routine. With `ptx::kNone`, plans the routine and compiles the units that it is sure to
+  /// need. The future is ready when that has ended.
+  std::future<void> request(const Launch& launch, std::shared_ptr<CompiledKernel> kernel, uint32_t routine,
+                            uint32_t unit) {
+    Job job{launch.kernel().image().shared_from_this(), std::move(kernel), routine, unit};
     std::future<void> end = job.lifetime.get_future();
     attempt([&] { options_.isEager ? compile(job) : enqueue(std::move(job)); });
     return end;
@@ -67,7 +67,8 @@ class Jit final : public Engine {
   struct Job {
     std::shared_ptr<Image> image;  ///< Keeps the kernel alive.
     std::shared_ptr<CompiledKernel> kernel;
-    uint32_t entry = ptx::kNone;
+    uint32_t routine = 0;
+    uint32_t unit = ptx::kNone;
     std::promise<void> lifetime{};
   };
 
@@ -105,22 +106,23 @@ class Jit final : public Engine {
     const std::scoped_lock lock(compiling_);
     if (compile_ == nullptr)
       compile_ = loadFunction<CompileFunction>(options_.modulePath.c_str(), kCompileFunctionName);
-    CompiledKernel& kernel = *job.kernel;
-    std::vector<uint32_t> entries{job.entry};
-    if (job.entry == ptx::kNone) {
-      kernel.plan = Plan::choose(*kernel.program, kernel.block);
-      kernel.entries = std::vector<CompiledKernel::Entry>(kernel.plan->entries.size());
-      entries.resize(kernel.entries.size());
-      std::iota(entries.begin(), entries.end(), 0);
-      std::erase_if(entries, [&](uint32_t entry) { return kernel.plan->isLoopEntry(entry); });
+    const Program& program = *job.kernel->program;
+    CompiledRoutine& routine = job.kernel->routines[job.routine];
+    std::vector<uint32_t> units{job.unit};
+    if (job.unit == ptx::kNone) {
+      routine.plan = Plan::choose(program, program.routines[job.routine], job.kernel->block);
+      routine.units = std::vector<CompiledRoutine::Unit>(routine.plan->unitCount());
+      units = {0};
+      for (uint32_t entry = 1; !routine.plan->isCut() && !routine.plan->isLoopEntry(entry); ++entry)
+        units.push_back(entry);
     }
     Compiled compiled;
-    compile_(*kernel.plan, entries, {options_.mayUseAvx512, options_.onIr != nullptr}, compiled);
+    compile_(*routine.plan, units, {options_.mayUseAvx512, options_.onIr != nullptr}, compiled);
     if (options_.onIr) options_.onIr(compiled.ir);
-    if (!compiled.error.empty()) return fail(kernel.program->kernel->name() + ": " + compiled.error);
-    for (size_t n = 0; n < entries.size(); ++n)
-      kernel.entries[entries[n]].region.store(compiled.regions[n], std::memory_order_release);
-    kernel.isPlanned.store(true, std::memory_order_release);
+    if (!compiled.error.empty()) return fail(program.kernel->name() + ": " + compiled.error);
+    for (size_t n = 0; n < units.size(); ++n)
+      routine.units[units[n]].region.store(compiled.regions[n], std::memory_order_release);
+    routine.isPlanned.store(true, std::memory_order_release);
   }
 
   void fail(const std::string& why) const {
@@ -156,8 +158,9 @@ class JitLaunch final : public LaunchEngine, Tiering {
  private:
   const char* whyInterpreted() const {
     if (!kernel_->isRequested) return "the kernel has not run for long enough to repay compiling";
-    if (!kernel_->isPlanned) return "the compilation failed, or has not ended";
-    return kernel_->entries[0].region == nullptr ? kTooLong : "its blocks had started before the code was ready";
+    if (!kernel_->routines[0].isPlanned) return "the compilation failed, or has not ended";
+    return kernel_->routines[0].regionOf(0) == nullptr ? kNotCompiled
+                                                       : "its blocks had started before the code was ready";
   }
 
   void count(const Coverage& part) override {
@@ -188,14 +191,17 @@ class JitLaunch final : public LaunchEngine, Tiering {
     const bool isLong = rest > std::chrono::nanoseconds(cost);
     const bool isHot = kernel_->nanosecondsRun - elapsed > cost / 4 || elapsed > cost;
     if (!(jit_.isEager() || isLong || isHot) || kernel_->isRequested.exchange(true)) return;
-    const std::future<void> end = jit_.request(launch_, kernel_, ptx::kNone);
+    const std::future<void> end = jit_.request(launch_, kernel_, 0, ptx::kNone);
     // This worker lends its core to the compiler, while the others go on.
     if (isLong && launch_.workers() > 1)
       end.wait_for(std::min<decltype(rest)>(rest, std::chrono::nanoseconds(4 * cost)));
   }
 
-  void miss(uint32_t entry) override {
-    if (++kernel_->entries[entry].misses == kHotMisses) jit_.request(launch_, kernel_, entry);
+  void miss(uint32_t routine, uint32_t unit) override {
+    CompiledRoutine& compiled = kernel_->routines[routine];
+    const bool isLoop = unit != ptx::kNone && !compiled.plan->isCut();
+    const uint32_t misses = ++(unit == ptx::kNone ? compiled.misses : compiled.units[unit].misses);
+    if (misses == (jit_.isEager() && !isLoop ? 1 : kHotMisses)) jit_.request(launch_, kernel_, routine, unit);
   }
 
   Jit& jit_;
@@ -209,8 +215,8 @@ class JitLaunch final : public LaunchEngine, Tiering {
 
 std::unique_ptr<LaunchEngine> Jit::prepare(Launch& launch) {
   const Program& program = launch.program();
-  if (!program.isCompilable || launch.kernel().entry().code.instructions.size() > kMostInstructions) {
-    report(launch, {}, program.isCompilable ? kTooLong : "a tool needs every register or every branch");
+  if (!program.isCompilable) {
+    report(launch, {}, "a tool needs every register or every branch");
     return nullptr;
   }
   const Dim3 block = launch.config().block;

@@ -5,60 +5,29 @@
 #include <algorithm>
 #include <set>
 
-#include "emulator/execution/control_ops.h"
+#include "emulator/jit/interface.h"
+#include "emulator/jit/sites.h"
+#include "emulator/program/register_map.h"
 
 namespace cudaemu::emulator::jit {
-namespace {
 
 using ptx::BlockId;
 using ptx::Opcode;
 
-Treatment treatmentOf(const Site& site, std::span<const Op> ops) {
-  const ptx::Instruction& instruction = *site.instruction;
-  if (std::ranges::count(ops, &failUnsupported, &Op::run) != 0) return Treatment::Leave;
-  switch (instruction.opcode()) {
-    case Opcode::Bra: return Treatment::Jump;
-    case Opcode::Ret:
-    case Opcode::Exit: return Treatment::Exit;
-    case Opcode::BarSync: {
-      const ptx::Operand& id = instruction.operands[0];
-      const bool isPlain = instruction.operands.size() == 1 && id.is(ptx::Operand::Kind::Integer) && id.value == 0;
-      return isPlain && !instruction.isGuarded() && (site.synchronisation | site.execution) == 0 ? Treatment::Barrier
-                                                                                                 : Treatment::Leave;
-    }
-    case Opcode::BarWarpSync:
-    case Opcode::Shfl:
-    case Opcode::Vote:
-    case Opcode::Match:
-    case Opcode::Redux:
-    case Opcode::Elect:
-    case Opcode::Ldmatrix:
-    case Opcode::Stmatrix:
-    case Opcode::Movmatrix:
-    case Opcode::Mma:
-    case Opcode::WgmmaCommitGroup:
-    case Opcode::WgmmaFence:
-    case Opcode::WgmmaMmaAsync:
-    case Opcode::WmmaLoad:
-    case Opcode::WmmaMma:
-    case Opcode::WmmaStore: return Treatment::Converged;
-    default: return instruction.hasEffect(ptx::kJumps | ptx::kSuspends) ? Treatment::Leave : Treatment::Ordinary;
-  }
-}
-
-}  // namespace
-
-Plan::Plan(const Program& decoded, Dim3 blockShape, bool byThread)
+Plan::Plan(const Program& decoded, const DecodedRoutine& root, Dim3 blockShape, bool byThread)
     : program(decoded),
-      code(decoded.kernel->entry().code),
+      flat(decoded, root),
       block(blockShape),
       cfg(code),
       liveness(code, cfg),
       isByThread(byThread),
-      hasFixedFrame(decoded.kernel->entry().frameBytes <= Kernel::kMaxFrameBytes &&
-                    std::ranges::count(code.instructions, Opcode::Alloca, &ptx::Instruction::opcode) == 0),
+      isKernel(root.routine->code.isKernel),
       waiting_(cfg.blocks.size()),
-      shapes_(code.registerTypes.size()) {
+      shapes_(code.registerTypes.size()),
+      crossesBlocks_(code.registerTypes.size()) {
+  for (BlockId id = 0; id < cfg.blocks.size(); ++id) {
+    for (const ptx::RegisterId live : liveness.liveIn(id)) crossesBlocks_[live] = true;
+  }
   findTreatments();
   findEntries();
   findThreadShapes();
@@ -80,57 +49,111 @@ Plan::Plan(const Program& decoded, Dim3 blockShape, bool byThread)
     }
   }
   findFrameRegisters();
-  for (Handover& arrival : arrivals_) keepHeld(arrival.live);
+  for (size_t entry = 0; entry < entries.size(); ++entry) keepHeld(arrivals_[entry].live, entries[entry]);
   findCanonical();
   findAnchors();
   chooseFloatMode();
+  if (!isByThread) cutIntoSections();
 }
 
-void Plan::keepHeld(std::vector<ptx::RegisterId>& registers) const {
-  std::erase_if(registers, [&](ptx::RegisterId id) { return slot(id).isConstant() || livesInFrame_[id]; });
+size_t Plan::stateBytes() const { return sizeof(WarpState) + flat.registerBytes; }
+
+/// A callee's register that is read before any write looks live outside its call, where its slot is another's.
+void Plan::keepHeld(std::vector<ptx::RegisterId>& registers, uint32_t position) const {
+  std::erase_if(registers, [&](ptx::RegisterId id) {
+    return slot(id).isConstant() || livesInFrame_[id] || !flat.encloses(flat.owners[id], instanceAt(position));
+  });
+}
+
+Treatment Plan::treatmentAt(uint32_t position) const {
+  const ptx::Instruction& instruction = code.instructions[position];
+  const Site& here = site(position);
+  std::vector<ptx::RegisterId> registers;
+  instruction.collectUses(registers);
+  instruction.collectDefinitions(registers);
+  const auto isQuad = [&](ptx::RegisterId id) { return widthOf(code.registerTypes[id]) == Width::Quad; };
+  if ((flat.sources[position].isFirst && isUnsupported(program, here)) || std::ranges::any_of(registers, isQuad))
+    return Treatment::Leave;
+  switch (instruction.opcode()) {
+    case Opcode::Bra: return Treatment::Jump;
+    case Opcode::Ret: return Treatment::Exit;
+    case Opcode::Exit: return isKernel ? Treatment::Exit : Treatment::Leave;
+    case Opcode::Call:
+      if (instruction.isGuarded() || here.execution != 0 || isByThread) return Treatment::Leave;
+      return callsBuiltin(program, here) ? Treatment::Ordinary : Treatment::Call;
+    case Opcode::BarSync: {
+      const ptx::Operand& id = instruction.operands[0];
+      const bool isPlain = instruction.operands.size() == 1 && id.is(ptx::Operand::Kind::Integer) && id.value == 0;
+      const bool isWatched = (here.synchronisation | here.execution) != 0;
+      return isKernel && isPlain && !instruction.isGuarded() && !isWatched ? Treatment::Barrier : Treatment::Leave;
+    }
+    case Opcode::BarWarpSync:
+    case Opcode::Shfl:
+    case Opcode::Vote:
+    case Opcode::Match:
+    case Opcode::Redux:
+    case Opcode::Elect:
+    case Opcode::Ldmatrix:
+    case Opcode::Stmatrix:
+    case Opcode::Movmatrix:
+    case Opcode::Mma:
+    case Opcode::WgmmaCommitGroup:
+    case Opcode::WgmmaFence:
+    case Opcode::WgmmaMmaAsync:
+    case Opcode::WmmaLoad:
+    case Opcode::WmmaMma:
+    case Opcode::WmmaStore: return Treatment::Converged;
+    default: return instruction.hasEffect(ptx::kJumps | ptx::kSuspends) ? Treatment::Leave : Treatment::Ordinary;
+  }
 }
 
 void Plan::findTreatments() {
   for (uint32_t position = 0; position < code.instructions.size(); ++position) {
-    const size_t end = position + 1 < program.sites.size() ? site(position + 1).firstOp : program.ops.size();
-    treatments_.push_back(
-        treatmentOf(site(position), std::span(program.ops).first(end).subspan(site(position).firstOp)));
+    treatments_.push_back(treatmentAt(position));
     const bool continuesBlock = position != cfg.blocks[cfg.blockAt[position]].begin;
     followsBarrier_.push_back(continuesBlock &&
                               (followsBarrier_.back() || treatments_[position - 1] == Treatment::Barrier));
   }
+  movesLocalMemory = !flat.hasFixedFrame || std::ranges::count(treatments_, Treatment::Call) != 0;
 }
 
 void Plan::findEntries() {
+  std::map<uint32_t, uint32_t> known;
   const auto add = [&](uint32_t position) {
-    if (!entryAt_.try_emplace(position, entries.size()).second) return;
-    entries.push_back(position);
-    arrivals_.push_back({position - 1, {}, liveness.liveBefore(position)});
+    const auto [entry, isNew] = known.try_emplace(position, entries.size());
+    if (isNew) {
+      entryAt_.try_emplace({instanceAt(position), site(position).id}, entries.size());
+      entries.push_back(position);
+      arrivals_.push_back({position - 1, {}, liveness.liveBefore(position)});
+    }
+    return entry->second;
   };
   add(0);
   for (uint32_t position = 0; position < code.instructions.size(); ++position) {
-    if (treatments_[position] == Treatment::Barrier) add(position + 1);
+    if (treatments_[position] == Treatment::Barrier) entryAfter_[position] = add(position + 1);
   }
   firstLoopEntry_ = static_cast<uint32_t>(entries.size());
-  for (BlockId id = 0; id < cfg.blocks.size(); ++id) {
+  for (BlockId id = 0; isKernel && id < cfg.blocks.size(); ++id) {
+    // Threads that wait for their turn must not be in a callee, whose room the running one uses for others.
+    if (isByThread && instanceAt(cfg.blocks[id].begin) != 0) continue;
     if (std::ranges::any_of(cfg.blocks[id].predecessors, [&](BlockId from) { return from >= id; }))
       add(cfg.blocks[id].begin);
   }
 }
 
-uint32_t Plan::entryAt(uint32_t position) const {
-  const auto found = entryAt_.find(position);
+uint32_t Plan::entryAt(uint32_t instance, uint32_t site) const {
+  const auto found = entryAt_.find({instance, site});
   return found == entryAt_.end() ? ptx::kNone : found->second;
 }
 
 std::optional<Mask> Plan::lanesAt(uint32_t entry) const {
   const bool keepsAll = entry == 0 || (!isLoopEntry(entry) && cfg.blockAt[entries[entry] - 1] < firstAfterLoss_);
-  return keepsAll && block.volume() % kWarpSize == 0 ? std::optional(kAllLanes) : std::nullopt;
+  return isKernel && keepsAll && block.volume() % kWarpSize == 0 ? std::optional(kAllLanes) : std::nullopt;
 }
 
 bool Plan::onlyExits(BlockId id) const {
   const uint32_t first = cfg.blocks[id].begin;
-  return treatments_[first] == Treatment::Exit && !code.instructions[first].isGuarded() && !site(first).isTallied();
+  return treatments_[first] == Treatment::Exit && !code.instructions[first].isGuarded() && !isTallied(first);
 }
 
 BlockId Plan::targetOf(const ptx::Instruction& branch) const {
@@ -197,7 +220,7 @@ const Handover& Plan::handover(uint32_t number) const {
     point.live.insert(point.live.end(), liveness.liveIn(at).begin(), liveness.liveIn(at).end());
   std::ranges::sort(point.live);
   point.live.erase(std::ranges::unique(point.live).begin(), point.live.end());
-  keepHeld(point.live);
+  keepHeld(point.live, point.position);
   return point;
 }
 

@@ -1,8 +1,12 @@
 // The choices of a Plan that bear only on speed. Each is a guess from the code alone, and either answer is correct.
 
 #include <algorithm>
+#include <cmath>
 
 #include "emulator/jit/access_form.h"
+#include "emulator/jit/reach.h"
+#include "emulator/jit/sites.h"
+#include "emulator/program/image.h"
 #include "emulator/program/register_map.h"
 
 namespace cudaemu::emulator::jit {
@@ -35,6 +39,17 @@ std::vector<ptx::RegisterId> registersOf(const ptx::Instruction& instruction) {
   return registers;
 }
 
+/// An atomic that orders nothing.
+bool isPlainUpdate(const Site& site) {
+  return site.instruction->hasEffect(ptx::kReads) && site.instruction->hasEffect(ptx::kWrites) &&
+         site.ordering() == ptx::Ordering::Relaxed;
+}
+
+bool failsAssertion(const Program& program, const Site& call) {
+  return callsBuiltin(program, call) &&
+         program.kernel->image().module().functions[calleeOf(*call.instruction)->index].name == "__assertfail";
+}
+
 /// Roughly, in cycles.
 struct Cost {
   double ofWarp;
@@ -55,9 +70,51 @@ Cost costAt(const Plan& plan, uint32_t position) {
 
 }  // namespace
 
-std::unique_ptr<Plan> Plan::choose(const Program& decoded, Dim3 blockShape) {
-  auto byWarp = std::make_unique<Plan>(decoded, blockShape, false);
-  return byWarp->suitsThreads() ? std::make_unique<Plan>(decoded, blockShape, true) : std::move(byWarp);
+std::unique_ptr<Plan> Plan::choose(const Program& decoded, const DecodedRoutine& root, Dim3 blockShape) {
+  auto byWarp = std::make_unique<Plan>(decoded, root, blockShape, false);
+  return byWarp->suitsThreads() ? std::make_unique<Plan>(decoded, root, blockShape, true) : std::move(byWarp);
+}
+
+/// Whether its regions together have more instructions than that.
+bool Plan::isLongerThan(size_t most) const {
+  size_t length = 0;
+  for (uint32_t entry = 0; entry < firstLoopEntry_ && length <= most; ++entry)
+    length += Reach(*this, entry).positions.size();
+  return length > most;
+}
+
+/// Each section ends where control passes least often, so that inner loops stay whole.
+void Plan::cutIntoSections() {
+  constexpr size_t kLongestUncut = 2000;
+  constexpr uint32_t kShortestSection = 300;
+  constexpr uint32_t kLongestSection = 1000;
+  if (!isLongerThan(kLongestUncut)) return;
+  const std::vector<double> frequency = frequencies();
+  const auto count = static_cast<ptx::BlockId>(cfg.blocks.size());
+  for (uint32_t section = 0; sections_.size() < count; ++section) {
+    const auto first = static_cast<ptx::BlockId>(sections_.size());
+    ptx::BlockId end = first;
+    double least = INFINITY;
+    for (ptx::BlockId next = first + 1; next <= count; ++next) {
+      const uint32_t position = cfg.blocks[next - 1].end;
+      const uint32_t length = position - cfg.blocks[first].begin;
+      if (length > kLongestSection && end != first) break;
+      const double passes = next == count ? 0 : std::min(frequency[position - 1], frequency[position]);
+      if (passes > least) continue;
+      end = next;
+      if (length >= kShortestSection) least = passes;
+    }
+    sections_.resize(end, section);
+  }
+  std::set<ptx::BlockId> found;
+  for (ptx::BlockId from = 0; from < count; ++from) {
+    for (const auto* targets : {&cfg.blocks[from].successors, &waitingAt(cfg.blocks[from].end - 1)}) {
+      for (const ptx::BlockId to : *targets) {
+        if (sections_[to] != sections_[from] && !onlyExits(to)) found.insert(to);
+      }
+    }
+  }
+  doors.assign(found.begin(), found.end());
 }
 
 /// By position: each loop is taken to turn eight times.
@@ -73,6 +130,8 @@ std::vector<double> Plan::frequencies() const {
 
 bool Plan::suitsThreads() const {
   constexpr double kForIdleLanes = 1.6;
+  constexpr size_t kLongest = 4000;
+  if (!isKernel || code.instructions.size() > kLongest) return false;
   const std::vector<double> frequency = frequencies();
   Cost total{};
   for (uint32_t position = 0; position < code.instructions.size(); ++position) {
@@ -81,7 +140,9 @@ bool Plan::suitsThreads() const {
     const Family family = familyOf(instruction);
     const bool involvesOthers = family == Family::Synchronise || family == Family::Collective ||
                                 family == Family::Matrix || family == Family::Async || family == Family::Stack ||
-                                here.mnemonic().space() == ptx::Space::Shared || here.isStrong();
+                                instruction.mnemonic->space() == ptx::Space::Shared ||
+                                (here.isStrong() && !isPlainUpdate(here));
+    if (instruction.opcode() == Opcode::Call && !failsAssertion(program, here)) return false;
     // Tools take a warp's accesses far more cheaply than 32 of one lane each.
     const bool isWatched = here.watchesAccesses || here.execution != 0 || here.isTallied();
     const auto isQuad = [&](ptx::RegisterId id) { return widthOf(code.registerTypes[id]) == Width::Quad; };

@@ -12,6 +12,7 @@ namespace cudaemu::emulator::jit {
 namespace {
 
 using Kind = ptx::Operand::Kind;
+using Variable = FlatCode::Variable;
 using ptx::Family;
 using ptx::Opcode;
 using ptx::SpecialKind;
@@ -63,6 +64,22 @@ Shape Plan::laneShape() const {
   return shape;
 }
 
+uint64_t Plan::addressOf(const ptx::Operand& variable) const {
+  const FlatCode::Variable* own = flat.variableOf(variable);
+  if (own != nullptr && own->isInFrame()) return own->offset + static_cast<uint64_t>(variable.value);
+  ptx::Operand declared = variable;
+  if (own != nullptr) declared.index = own->index;
+  const Routine& routine = *flat.instances[own == nullptr ? 0 : own->instance].routine->routine;
+  return program.kernel->addressOf(routine, declared).value_or(0);
+}
+
+/// The frame of a called function may begin at any multiple of 16.
+Shape Plan::addressShape(const ptx::Operand& variable, unsigned bits) const {
+  const Shape offset = Shape::constant(addressOf(variable), bits);
+  const FlatCode::Variable* own = flat.variableOf(variable);
+  return !isKernel && own != nullptr && own->isInFrame() ? add(Shape::flat(bits, 1, 4), offset) : offset;
+}
+
 Shape Plan::shapeOf(const ptx::Operand& operand, Type type) const {
   const unsigned bits = laneBits(type);
   switch (operand.kind) {
@@ -75,13 +92,7 @@ Shape Plan::shapeOf(const ptx::Operand& operand, Type type) const {
       return bits == 32 || !shape.isRegular() ? shape : shape.isUniform() ? Shape::flat(64) : Shape::varying();
     }
     case Kind::Global:
-    case Kind::Local: {
-      const Routine& routine = program.kernel->entry();
-      if (operand.is(Kind::Local) && routine.livesInFrame(operand.index)) {
-        return Shape::constant(routine.addresses[operand.index] + static_cast<uint64_t>(operand.value), bits);
-      }
-      return Shape::constant(program.kernel->addressOf(routine, operand).value_or(0), bits);
-    }
+    case Kind::Local: return addressShape(operand, bits);
     case Kind::Integer:
     case Kind::Float32:
     case Kind::Float64: return Shape::constant(ptx::bitsAs(operand, type), bits);
@@ -158,8 +169,9 @@ Shape Plan::resultShape(uint32_t position) const {
   // Each lane has its own local memory, and a generic address may lead there.
   const bool isKernelParameter = mnemonic.space() == ptx::Space::Param && instruction.opcode() == Opcode::Ld &&
                                  !instruction.operands[1].elements.empty() &&
-                                 (!instruction.operands[1].elements[0].is(Kind::Local) ||
-                                  program.kernel->entry().isKernelParameter(instruction.operands[1].elements[0].index));
+                                 (instruction.operands[1].elements[0].is(Kind::Local)
+                                      ? flat.names(instruction.operands[1].elements[0], Variable::Kind::KernelParameter)
+                                      : site(position).routine->code.isKernel);
   const bool isCommon = mnemonic.space() == ptx::Space::Global || mnemonic.space() == ptx::Space::Shared ||
                         mnemonic.space() == ptx::Space::Const;
   const bool loadsAlike =
@@ -226,14 +238,17 @@ void Plan::findCanonical() {
 
 std::optional<Anchor> Plan::anchorOf(const ptx::Operand& operand) const {
   if (operand.is(Kind::Register)) return anchorOf_[operand.index];
-  const Routine& routine = program.kernel->entry();
-  if (!operand.is(Kind::Global) &&
-      (!operand.is(Kind::Local) || routine.livesInFrame(operand.index) || routine.isKernelParameter(operand.index)))
-    return std::nullopt;
-  ptx::Operand start = operand;
-  start.value = 0;
-  const uint64_t address = program.kernel->addressOf(routine, start).value_or(0);
+  if (flat.names(operand, Variable::Kind::Addressable))
+    return Anchor{Anchor::Kind::Local, flat.variableOf(operand)->instance};
+  if (!operand.is(Kind::Global) && !flat.names(operand, Variable::Kind::Elsewhere)) return std::nullopt;
+  const uint64_t address = addressOf(operand) - static_cast<uint64_t>(operand.value);
   return Anchor{address < kSharedLimit ? Anchor::Kind::Shared : Anchor::Kind::Variable, address};
+}
+
+bool Plan::mayLeadTo(const Anchor& anchor, Place place, uint32_t position) const {
+  if (anchor.kind == Anchor::Kind::Local)
+    return place == Place::Local && flat.encloses(static_cast<uint32_t>(anchor.value), instanceAt(position));
+  return place == (anchor.kind == Anchor::Kind::Shared ? Place::Shared : Place::Global);
 }
 
 void Plan::findAnchors() {
@@ -245,11 +260,11 @@ void Plan::findAnchors() {
     std::optional<Anchor> anchor;
     switch (instruction.opcode()) {
       case Opcode::Ld:
-        if (const ptx::Operand& from = operands[1]; from.is(Kind::Address) && from.elements[0].is(Kind::Local) &&
-                                                    program.kernel->entry().isKernelParameter(from.elements[0].index) &&
+        if (const ptx::Operand& from = operands[1]; from.is(Kind::Address) &&
+                                                    flat.names(from.elements[0], Variable::Kind::KernelParameter) &&
                                                     widthOf(code.registerTypes[operands[0].index]) == Width::Double) {
           anchor = {Anchor::Kind::Number,
-                    program.kernel->entry().addresses[from.elements[0].index] + static_cast<uint64_t>(from.value)};
+                    flat.variableOf(from.elements[0])->offset + static_cast<uint64_t>(from.value)};
         }
         break;
       case Opcode::Cvta:
@@ -270,7 +285,7 @@ void Plan::findAnchors() {
   for (const ptx::Instruction& instruction : code.instructions) {
     for (const ptx::Operand& operand : instruction.operands) {
       const auto anchor = operand.is(Kind::Address) ? anchorOf(operand.elements[0]) : std::nullopt;
-      if (anchor && anchor->kind != Anchor::Kind::Shared && std::ranges::count(anchors, *anchor) == 0)
+      if (anchor && anchor->kind < Anchor::Kind::Shared && std::ranges::count(anchors, *anchor) == 0)
         anchors.push_back(*anchor);
     }
   }

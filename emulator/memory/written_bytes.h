@@ -23,6 +23,8 @@ class WrittenBytes {
   /// Makes all bytes written, which takes no room either. It cannot grow after that.
   void complete();
 
+  /// For compiled code. They move when it grows, and mean the opposite once it is complete.
+  uint64_t* words() const { return words_.get(); }
   /// The bits of up to 64 bytes.
   uint64_t read(uint64_t offset, unsigned count) const;
   /// The bits from `offset` to the next multiple of 64.

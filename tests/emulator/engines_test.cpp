@@ -1,11 +1,14 @@
 // Every engine and SIMD build must give the bits of the portable interpreter, which has no short cuts.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <random>
 
+#include "analysis/checks/init/init_checker.h"
 #include "analysis/profile/profiler.h"
 #include "emulator/execution/instruction_set.h"
 #include "emulator/jit/jit.h"
@@ -65,6 +68,10 @@ namespace {
 using emulator::jit::Coverage;
 using Fallbacks = decltype(Coverage::fallbacks);
 
+constexpr const char* kFunctions = R"(
+  .func wait() { bar.sync 0; ret; }
+  .func down(.reg .b32 n) { .reg .pred p; setp.eq.u32 p, n, 0; @p ret; sub.u32 n, n, 1; call down, (n); ret; })";
+
 struct JitDevice : TestDevice {
   explicit JitDevice(bool mayUseAvx512 = true, const char* module = CUDAEMU_JIT_MODULE)
       : engine(
@@ -94,29 +101,34 @@ TEST_CASE("the JIT agrees with the interpreter on random kernels") {
     return 100 * std::ranges::count_if(device.launches, has) / std::ssize(device.launches);
   };
   CHECK(share([](const Coverage& launch) { return launch.fallbacks.empty(); }) > 20);
-  CHECK(share([](const Coverage& launch) { return launch.fallbacks.contains("`call` is always interpreted"); }) > 5);
+  for (const char* reason : {"`nanosleep.u32` is always interpreted", "`call.uni` did not return in compiled code"})
+    CHECK(share([&](const Coverage& launch) { return launch.fallbacks.contains(reason); }) > 0);
 }
 
 TEST_CASE("the JIT says what ran compiled, and why the rest did not") {
   JitDevice device;
   const auto coverageOf = [&](const std::string& body) {
     const uint64_t words = device.allocate(256);
-    device.run(tests::kernelWith(body, ".func f() { ret; }"), {{3}, {64}, {words, words}});
+    device.run(tests::kernelWith(body, kFunctions), {{3}, {64}, {words, words}});
     return device.launches.back();
   };
   const Coverage whole = coverageOf("st.global.u32 [%rd2], 1; bar.sync 0; st.global.u32 [%rd2], 2;");
   CHECK((whole.regionsRun == 12 && whole.warpsFinished == 6 && whole.fallbacks.empty()));
   CHECK_THAT(device.ir, ContainsSubstring("define i32 @region1("));
 
-  const Coverage calling = coverageOf("call f;");
-  CHECK((calling.regionsRun == 6 && calling.warpsFinished == 0));
-  CHECK(calling.fallbacks == Fallbacks{{"`call` is always interpreted", 6}});
+  // An inlined call is part of its caller's region. Any other runs one of its own.
+  for (const auto& [body, regions] : {std::pair("call wait;", 12U),
+                                      {"call down, (2);", 24U},
+                                      {"mov.u64 %rd3, down; list: .calltargets down; call %rd3, (0), list;", 12U}}) {
+    const Coverage calling = coverageOf(body);
+    CHECK((calling.regionsRun == regions && calling.warpsFinished == 6 && calling.fallbacks.empty()));
+  }
+  CHECK(coverageOf("call down, (100);").fallbacks.contains("`call` did not return in compiled code"));
   CHECK(coverageOf("st.global.u32 [%rd2+4], 1;").fallbacks == Fallbacks{{"`st.global.u32` met a rare case", 3}});
 
   std::string longBody;
   for (int n = 0; n < 6000; ++n) longBody += "add.u32 %r0, %r0, %r0;";
-  CHECK(toText(coverageOf(longBody)) ==
-        "test: 0 regions ran compiled, and 0 warps ended there\n  1 x the code is too long to compile\n");
+  CHECK(toText(coverageOf(longBody)) == "test: 6 regions ran compiled, and 6 warps ended there\n");
 }
 
 TEST_CASE("the JIT and the interpreter give one profile") {
@@ -128,7 +140,8 @@ TEST_CASE("the JIT and the interpreter give one profile") {
     for (uint64_t seed = 0; seed < 32; ++seed) {
       // Lanes yield in a loop that could be waiting. The engines do so at different times, and the lanes then regroup.
       const RandomKernel kernel(seed);
-      if (kernel.ptx.find("nanosleep") == std::string::npos) resultsOf(device, kernel);
+      if (kernel.ptx.find("nanosleep") == std::string::npos && kernel.ptx.find("atom") == std::string::npos)
+        resultsOf(device, kernel);
     }
     device.tools.clear();
     return collector.report().measurements;
@@ -136,6 +149,80 @@ TEST_CASE("the JIT and the interpreter give one profile") {
   const analysis::Measurements interpreted = profileOn(TestDevice());
   CHECK(interpreted.profile.begin()->second.total().divergentBranches != 0);
   CHECK(profileOn(JitDevice()) == interpreted);
+}
+
+TEST_CASE("the JIT agrees on random kernels whose definedness is tracked") {
+  struct Checker : analysis::InitChecker {
+    using InitChecker::InitChecker;
+    void onAllocate(emulator::Allocation& /*allocation*/) override {}  // Global memory counts as written.
+  };
+  analysis::Collector collector;
+  Checker checker(collector, {});
+  JitDevice device;
+  device.tools.push_back(&checker);
+  compareWithPlainest(device, 16);
+  CHECK(collector.report().findings.empty());
+  CHECK(std::ranges::count(device.launches, 0U, &Coverage::warpsFinished) < 12);
+}
+
+TEST_CASE("compiled code finds unwritten local bytes, and names the calls that lead to their use") {
+  // Each thread writes the byte or word at %r1 of its array, and a callee then reads the one at %r2.
+  const auto [written, read, type, isWrong] =
+      GENERATE(table<std::string, std::string, std::string, bool>({{"8", "8", "u32", false},
+                                                                   {"8", "12", "u32", true},
+                                                                   {"%r3", "%r3", "u32", false},
+                                                                   {"%r3", "0", "u32", true},
+                                                                   {"0", "%r3", "u32", true},
+                                                                   {"9", "9", "u8", false},
+                                                                   {"9", "10", "u8", true},
+                                                                   {"%r0", "%r0", "u8", false},
+                                                                   {"%r0", "%r4", "u8", true}}));
+  const bool recurses = GENERATE(false, true);
+  const std::string functions = fmt::format(R"(
+    .func use(.reg .b64 p) {{ .reg .b32 x; .reg .pred q; ld.{} x, [p]; setp.eq.u32 q, x, 77; @!q bra fine; trap; fine: {} ret; }}
+    .func pass(.reg .b64 p) {{ call use, (p); ret; }})",
+                                            type, recurses ? "setp.eq.u64 q, p, 0; @!q ret; call use, (p);" : "");
+  const std::string body = fmt::format(R"(.local .align 4 .b8 own[128]; shl.b32 %r3, %r0, 2; xor.b32 %r4, %r0, 1;
+    mov.u32 %r1, {}; mov.u32 %r2, {}; mov.u64 %rd3, own; cvta.local.u64 %rd3, %rd3;
+    mad.wide.u32 %rd4, %r1, 1, %rd3; st.{} [%rd4], %r0; mad.wide.u32 %rd5, %r2, 1, %rd3; call pass, (%rd5);)",
+                                       written, read, type);
+  const auto findingsOn = [&](TestDevice& device) {
+    analysis::Collector collector;
+    analysis::InitChecker checker(collector, {});
+    device.tools.push_back(&checker);
+    CHECK(device.run(tests::kernelWith(body, functions), {}) == FaultKind::None);
+    device.tools.clear();
+    return collector.report().findings;
+  };
+  TestDevice plain;
+  JitDevice device;
+  const auto findings = findingsOn(device);
+  REQUIRE(findings.size() == (isWrong ? 1 : 0));
+  CHECK(findings == findingsOn(plain));
+  CHECK((isWrong ? findings[0].sites[0].stack.size() == 3 : device.launches.at(0).warpsFinished == 1));
+}
+
+TEST_CASE("compiled calls overflow the stack where interpreted ones do") {
+  const std::string functions = R"(.func deep(.reg .b32 n) {
+    .reg .pred p; .local .b32 own[64]; st.local.b32 [own], n; setp.eq.u32 p, n, 0; @p ret; sub.u32 n, n, 1;
+    call deep, (n); ret; })";
+  // A call takes 272 bytes. The limit is 1,024, and 288 more for the two functions without recursion.
+  const auto [depth, fault] = GENERATE(table<int, FaultKind>({{3, FaultKind::None}, {4, FaultKind::StackOverflow}}));
+  JitDevice device;
+  CHECK(device.run(tests::kernelWith(fmt::format("call deep, ({});", depth), functions), {}) == fault);
+  CHECK(device.launches.at(0).fallbacks.empty());
+}
+
+TEST_CASE("the lanes of a compiled atomic take their turns in order") {
+  const std::string address = GENERATE("[%rd1]", "[%rd3]", "[cell]");
+  const std::string body = fmt::format(R"(min.u32 %r1, %r0, 0; mad.wide.u32 %rd3, %r1, 4, %rd1; st.shared.u32 [cell], 0;
+    atom{}.add.u32 %r2, {}, %r0; st.global.u32 [%rd2], %r2;)",
+                                       address == "[cell]" ? ".shared" : ".global", address);
+  JitDevice device;
+  const uint64_t words = device.allocate(128);
+  device.run(tests::kernelWith(body, ".shared .u32 cell;"), {.arguments = {words, device.allocate(4)}});
+  for (uint32_t lane = 1; lane < 32; ++lane) CHECK(device.view<uint32_t>(words)[lane] == lane * (lane - 1) / 2);
+  CHECK(device.launches.at(0).warpsFinished == 1);
 }
 
 TEST_CASE("a bad access in compiled code is the interpreter's fault") {

@@ -10,7 +10,8 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-/// `fold` recurses up to three calls deep, as each lane's `n` says, and keeps a value in its frame meanwhile.
+/// `fold` recurses up to three calls deep, as each lane's `n` says, and keeps a value in its frame meanwhile. `swap`
+/// goes through a generic pointer.
 constexpr std::string_view kCallees = R"(
 .func (.reg .b32 r) mix(.reg .b32 a, .reg .b32 b) { mad.lo.u32 r, a, 33, b; ret; }
 .func (.reg .b32 r) fold(.reg .b32 a, .reg .b32 n) {
@@ -19,20 +20,48 @@ constexpr std::string_view kCallees = R"(
   st.local.b32 [kept], r; sub.u32 m, m, 1; shl.b32 t, a, 1; call (t), fold, (t, m);
   ld.local.b32 r, [kept]; add.u32 r, r, t; ret;
 }
+.func (.reg .b32 r) swap(.reg .b64 p, .reg .b32 a) { ld.u32 r, [p]; st.u32 [p], a; ret; }
 )";
 
 /// Like nvcc, it mostly writes each register once, so that values stay regular; a few variables change throughout.
 class Writer {
  public:
   Writer(uint64_t seed, emulator::Dim3& block)
-      : random_(seed), isSparse_(seed % 4 == 1), hasCalls_(seed % 4 == 3), ftz_(seed % 5 == 2 ? ".ftz" : "") {
+      : random_(seed),
+        isSparse_(seed % 4 == 1),
+        hasCalls_(seed % 4 == 3 || seed % 8 == 5),
+        isLong_(seed % 50 == 19),
+        ftz_(seed % 5 == 2 ? ".ftz" : "") {
     const std::vector<emulator::Dim3> shapes{{32},      {64},    {256},   {100},  {7},    {16, 16},
                                              {8, 8, 2}, {4, 16}, {32, 3}, {5, 7}, {48, 2}};
     block = shapes[below(shapes.size())];
     threads_ = static_cast<unsigned>(block.volume());
+    reduction_ = pick({"add.u32", "max.s32", "max.u32", "or.b32", "xor.b32"});
   }
 
-  std::string kernel() {
+  std::string module() {
+    std::string text = fmt::format(".shared .align 16 .b8 tile[{}];{}", 8 * threads_, kCallees);
+    for (unsigned count = hasCalls_ ? 1 + below(3) : 0; count-- > 0;) text += function();
+    return text + kernel();
+  }
+
+ private:
+  struct Function {
+    std::string name;
+    bool needsAllThreads;
+  };
+
+  static constexpr unsigned kVariables = 4;
+  static constexpr unsigned kLocalBytes = 32;
+  // Of a thread's output, after four words for any store and four for the variables.
+  static constexpr unsigned kCommonWord = 8;
+  static constexpr unsigned kAtomicWords = 10;
+  static constexpr unsigned kFirstResult = 12;
+
+  void prologue() {
+    next_ = 0;
+    text_.clear();
+    values_.clear();
     line("ld.param.u64 %rd0, [output]; ld.param.u64 %rd1, [input]; cvta.to.global.u64 %rd2, %rd1; mov.u32 %r0, tile");
     for (const char* name : {"%tid.x", "%tid.y", "%tid.z", "%ctaid.x", "%ntid.x", "%laneid", "%nctaid.x"})
       define("mov.u32", name);
@@ -43,22 +72,38 @@ class Writer {
     for (unsigned n = 0; n < kVariables; ++n) line(fmt::format("mov.u32 %v{}, {}", n, value()));
     for (unsigned n = 0; n < kVariables; ++n) values_.push_back(fmt::format("%v{}", n));
     for (unsigned n = 0; n < kLocalBytes; n += 4) line(fmt::format("st.local.u32 [own+{}], {}", n, value()));
-    statements(12 + below(20), 0, !isSparse_);
-    if (isSparse_) chase();
-    line("st.global.v4.u32 [%rd3+16], {%v0, %v1, %v2, %v3}");
-    for (unsigned word = 4 + kVariables; word < RandomKernel::kOutputWords; ++word) store(word, value());
-    return fmt::format(
-        "{4}.visible .entry random(.param .u64 output, .param .u64 input) {{\n.reg .pred %p<{0}>; .reg .b32 %r<{0}>; "
-        ".reg "
-        ".f32 %f<{0}>; "
-        ".reg .b64 %rd<{0}>; .reg .b32 %v<4>; .shared .align 16 .b8 tile[{1}]; .local .align 16 .b8 own[{2}];\n"
-        "{3}end: ret; }}",
-        next_ + 4, 8 * threads_, kLocalBytes, text_, kCallees);
   }
 
- private:
-  static constexpr unsigned kVariables = 4;
-  static constexpr unsigned kLocalBytes = 32;
+  std::string body() const {
+    return fmt::format(
+        "{{ .reg .pred %p<{0}>; .reg .b32 %r<{0}>, %v<4>; .reg .f32 %f<{0}>; .reg .b64 %rd<{0}>;\n"
+        ".local .align 16 .b8 own[{1}];\n{2}end: ret; }}\n",
+        next_ + 4, kLocalBytes, text_);
+  }
+
+  std::string kernel() {
+    prologue();
+    statements(isLong_ ? 150 : 12 + below(20), 0, !isSparse_);
+    if (isSparse_) chase();
+    line("st.global.v4.u32 [%rd3+16], {%v0, %v1, %v2, %v3}");
+    for (unsigned word = kFirstResult; word < RandomKernel::kOutputWords; ++word) store(word, value());
+    return ".visible .entry random(.param .u64 output, .param .u64 input)" + body();
+  }
+
+  /// It may call those before it, and may return early.
+  std::string function() {
+    prologue();
+    define("ld.param." + pick({"u32", "s8", "u16"}), pick({"[given]", "[given]", "[given+4]"}));
+    if (below(4) == 0) define("ld.param.u16", "[given+6]");  // Such a parameter cannot become registers.
+    line("st.param.b32 [result], " + value());
+    const Function made{"f" + std::to_string(functions_.size()), !isSparse_ && below(2) == 0};
+    statements(isLong_ ? 40 : 2 + below(6), 0, made.needsAllThreads);
+    line("st.param.b32 [result], " + compute("%r", "add.s32", value() + ", %v0"));
+    functions_.push_back(made);
+    return fmt::format(
+        ".func (.param .b32 result) {}(.param .u64 output, .param .u64 input, .param .align 8 .b8 given[8]){}",
+        made.name, body());
+  }
 
   unsigned below(size_t limit) { return static_cast<unsigned>(random_() % limit); }
   std::string pick(const Words& words) { return words[below(words.size())]; }
@@ -161,6 +206,11 @@ class Writer {
     const bool isByte = below(3) == 0;
     const std::string place = cell(isByte ? ", 31" : ", 28");
     line(fmt::format("st.local.{} {}, {}", isByte ? "u8" : "u32", place, value()));
+    if (below(4) == 0) {
+      const std::string wide = compute("%rd", "ld.local.u64", cell(", 24"));
+      line(fmt::format("st.local.u64 {}, {}", cell(", 24"), compute("%rd", "mul.lo.u64", wide + ", 0x100000003")));
+      line(fmt::format("st.local.v2.u8 {}, {{%v1, %v3}}", cell(", 30")));
+    }
     if (below(2) == 0) {
       define("ld.local.s16", cell(", 30"));
     } else {
@@ -206,7 +256,48 @@ class Writer {
     line("bar.sync 0");
   }
 
-  void call() {
+  /// On the thread's own words with any operator, or on a word that threads share.
+  void atomic() {
+    if (below(2) == 0) {
+      const std::string other = compute("%r", "rem.u32", fmt::format("{}, {}", operand(), threads_));
+      const std::string address =
+          compute("%rd", "mad.wide.u32", fmt::format("{}, {}, %rd0", other, 4 * RandomKernel::kOutputWords));
+      return line(fmt::format("red.global.{} [{}+{}], {}", reduction_, address, 4 * kCommonWord, value()));
+    }
+    const std::string place = fmt::format("[%rd3+{}], ", 4 * kAtomicWords);
+    const std::string atom = pick({"atom.global.", "atom."});
+    if (below(4) == 0) {
+      const std::string wide = compute("%rd", "mov.b64", '{' + value() + ", " + value() + '}');
+      define("cvt.u32.u64", compute("%rd", atom + pick({"add.f64", "add.u64", "min.s64", "exch.b64"}), place + wide));
+    } else if (below(4) == 0) {
+      define(atom + "cas.b32", place + pick({"0", value()}) + ", " + value());
+    } else {
+      define(atom + pick({"add.f32", "add.u32", "and.b32", "inc.u32", "dec.u32", "min.s32", "exch.b32"}),
+             place + value());
+    }
+  }
+
+  void callThroughMemory() {
+    std::string pointer = compute("%rd", "cvta.local.u64", compute("%rd", "mov.u64", "own"));
+    if (below(2) == 0) pointer = compute("%rd", "selp.b64", pointer + ", %rd3, " + condition());
+    const std::string given = value();
+    line(fmt::format("call ({}), swap, ({}, {})", values_.emplace_back(fresh("%r")), pick({pointer, "%rd3"}), given));
+  }
+
+  /// As nvcc writes it.
+  void callWithParameters(const Function& callee) {
+    text_ += "{ .param .b64 p0; .param .b64 p1; .param .align 8 .b8 p2[8]; .param .b32 back;\n";
+    line(fmt::format("st.param.b64 [p0], %rd0; st.param.b64 [p1], %rd1; st.param.v2.b32 [p2], {{{}}}", pair()));
+    line(fmt::format("call.uni (back), {}, (p0, p1, p2)", callee.name));
+    define("ld.param.b32", "[back]");
+    text_ += "}\n";
+  }
+
+  void call(bool converged) {
+    if (const size_t chosen = below(functions_.size() + 1); chosen < functions_.size()) {
+      if (converged || !functions_[chosen].needsAllThreads) return callWithParameters(functions_[chosen]);
+    }
+    if (isSparse_ || below(3) == 0) return callThroughMemory();
     const std::string arguments = pair();
     std::string callee = pick({"mix", "fold"});
     std::string targets;
@@ -291,7 +382,9 @@ class Writer {
           break;
         }
         case 9: local(); break;
-        case 10: hasCalls_ ? call() : arithmetic(); break;
+        case 10:
+        case 11: hasCalls_ ? call(converged) : arithmetic(); break;
+        case 12: below(2) == 0 ? atomic() : arithmetic(); break;
         default: arithmetic();
       }
     }
@@ -302,6 +395,9 @@ class Writer {
   std::mt19937_64 random_;
   bool isSparse_;
   bool hasCalls_;
+  bool isLong_;
+  std::string reduction_;  ///< The one operator with which threads update each other's word.
+  std::vector<Function> functions_;
   std::string ftz_;
   unsigned threads_;
   unsigned next_ = 0;
@@ -312,6 +408,6 @@ class Writer {
 
 }  // namespace
 
-RandomKernel::RandomKernel(uint64_t seed) : grid{3}, ptx(Writer(seed, block).kernel()) {}
+RandomKernel::RandomKernel(uint64_t seed) : grid{3}, ptx(Writer(seed, block).module()) {}
 
 }  // namespace cudaemu::tests

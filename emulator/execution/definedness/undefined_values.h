@@ -65,6 +65,8 @@ class UndefinedValues {
   static void end(Block& block);
   /// The local variables of a new frame are unwritten.
   void enter(const Frame& frame, Mask lanes);
+  /// The bits of local memory, which move when a frame is entered.
+  uint64_t* writtenLocal() const { return local_.words(); }
   /// Follows a call's argument or result from one place in local memory to another.
   void pass(uint32_t to, uint32_t from, uint32_t bytes, Mask lanes);
 

@@ -27,7 +27,6 @@ class Locator {
   Located locateRows(int64_t first, int64_t end, bool writes);
   /// For any address, in global or shared memory.
   Bounds locateLanes();
-  void checkLocal();
 
   llvm::Value* offset(int64_t value);
   Parts addressVectors(int64_t displacement);
@@ -52,7 +51,7 @@ class Locator {
   llvm::Type* addressType_;
 };
 
-/// Moves the data of a valid access between host addresses and registers. `sources` are what it writes or adds.
+/// Moves the data of a valid access between host addresses and registers. `sources` are what it writes.
 class Mover {
  public:
   Mover(Emitter& emitter, const AccessForm& form, const Shape& shape)
@@ -81,7 +80,16 @@ class Mover {
   void storeQuads(llvm::function_ref<llvm::Value*(unsigned lane)> addressOf, const std::vector<Value>& sources);
   void gather(llvm::Value* origin, const Parts& offsets);
   void byLane(llvm::Value* origin, const Parts& offsets, const std::vector<Value>& sources);
-  bool hasResult() const;
+
+  // In atomics.cpp.
+  using Operands = std::array<llvm::Value*, 2>;
+  /// With no offsets, all lanes are at `origin`.
+  void update(llvm::Value* origin, const Parts& offsets, const std::vector<Value>& sources);
+  /// These two give the cell's old value.
+  llvm::Value* updateOne(llvm::Value* cell, Operands given);
+  llvm::Value* exchange(llvm::Value* cell, llvm::function_ref<llvm::Value*(llvm::Value*)> change);
+  llvm::Value* combined(llvm::Value* a, Operands given);
+  llvm::Value* addReals(llvm::Value* a, llvm::Value* b);
 
   Emitter& e_;
   Builder& b_;
@@ -89,5 +97,8 @@ class Mover {
   const Shape& shape_;
   bool isStrong_;
 };
+
+/// Local memory needs neither.
+void emitLocalAccess(Emitter& e, const AccessForm& form, const Value& address);
 
 }  // namespace cudaemu::emulator::jit

@@ -25,12 +25,22 @@ using llvm::Error;
 using llvm::Expected;
 using Object = std::unique_ptr<llvm::MemoryBuffer>;
 
-/// Bounds the time of one compilation to some seconds. Regions past it are left to the interpreter.
-constexpr size_t kMostInstructions = 5000;
 constexpr uint64_t kCacheBytes = 256 << 20;
 /// The code is already specialised and in vectors, so it needs only tidying.
 constexpr llvm::StringRef kPipeline =
     "function(sroa,early-cse<memssa>,simplifycfg,sccp,instsimplify,adce,simplifycfg,sink)";
+
+/// Selecting and scheduling instructions takes time as the square of a basic block's length.
+void splitLongBlocks(llvm::Function& function) {
+  constexpr size_t kLongest = 400;
+  for (llvm::BasicBlock& block : function) {  // The loop comes to the new blocks too.
+    if (block.size() < 2 * kLongest) continue;
+    auto cut = block.getFirstNonPHIIt();
+    for (size_t n = 0; n < kLongest && !cut->isTerminator(); ++n) ++cut;
+    // A block whose address is taken is not merged again.
+    llvm::BlockAddress::get(block.splitBasicBlock(cut));
+  }
+}
 
 std::string digestOf(llvm::StringRef bytes) {
   return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)));
@@ -76,7 +86,7 @@ class DiskCache {
 
 class Compiler {
  public:
-  Error compile(const Plan& plan, std::span<const uint32_t> entries, CompileOptions options, Compiled& result) {
+  Error compile(const Plan& plan, std::span<const uint32_t> units, CompileOptions options, Compiled& result) {
     if (!linker_) {
       if (Error error = start()) return error;
     }
@@ -85,9 +95,8 @@ class Compiler {
     module.setDataLayout(machine_->createDataLayout());
     const VectorTarget target(machine_->getTargetFeatureString(), options.mayUseAvx512);
     std::vector<std::string> names;
-    size_t budget = kMostInstructions;
-    for (const uint32_t entry : entries) {
-      llvm::Function* function = emitRegion(module, plan, entry, target.lanes, budget);
+    for (const uint32_t unit : units) {
+      llvm::Function* function = emitUnit(module, plan, unit, target.lanes);
       names.push_back(function == nullptr ? "" : function->getName().str());
       if (function != nullptr) function->addFnAttr("target-features", target.features);
     }
@@ -155,6 +164,7 @@ class Compiler {
     llvm::ModulePassManager passes;
     if (Error error = builder.parsePassPipeline(passes, kPipeline)) return error;
     passes.run(module, modules);
+    for (llvm::Function& function : module) splitLongBlocks(function);
     return Error::success();
   }
 
@@ -165,10 +175,10 @@ class Compiler {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] void cudaemuCompile(const Plan& plan, std::span<const uint32_t> entries,
+extern "C" [[gnu::visibility("default")]] void cudaemuCompile(const Plan& plan, std::span<const uint32_t> units,
                                                               CompileOptions options, Compiled& result) {
   static Compiler& compiler = *new Compiler;
-  if (Error error = compiler.compile(plan, entries, options, result)) result.error = llvm::toString(std::move(error));
+  if (Error error = compiler.compile(plan, units, options, result)) result.error = llvm::toString(std::move(error));
 }
 
 /// The process may exit while a kernel is being compiled, so LLVM's static objects must never be destroyed.

@@ -17,11 +17,8 @@ Emitter::Emitter(const Plan& kernel, llvm::Function& function, unsigned lanesPer
       b(function.getContext(), llvm::InstSimplifyFolder(function.getParent()->getDataLayout())),
       context(function.getArg(0)),
       isWritten(kernel.code.registerTypes.size()),
-      function_(function),
-      crossesBlocks_(isWritten.size()) {
-  for (ptx::BlockId block = 0; block < plan.cfg.blocks.size(); ++block) {
-    for (const RegisterId id : plan.liveness.liveIn(block)) crossesBlocks_[id] = true;
-  }
+      isRead(isWritten.size()),
+      function_(function) {
   b.SetInsertPoint(newBlock());
 }
 
@@ -47,13 +44,21 @@ llvm::Value* Emitter::cast(llvm::Value* value, llvm::Type* element, bool isSigne
 llvm::Value* Emitter::canonical(llvm::Value* number) {
   llvm::Value* real = cast(number, b.getFloatTy());
   llvm::Value* nan = cast(llvm::ConstantInt::get(alike(b.getInt32Ty(), real), 0x7fffffff), b.getFloatTy());
-  return cast(b.CreateSelect(b.CreateFCmpUNO(real, real), nan, real), number->getType()->getScalarType());
+  llvm::Value* result =
+      cast(b.CreateSelect(b.CreateFCmpUNO(real, real), nan, real), number->getType()->getScalarType());
+  if (llvm::isa<llvm::Instruction>(result)) loose_[result] = number;
+  return result;
 }
 
 llvm::Value* Emitter::loadFixed(llvm::Type* type, llvm::Value* pointer) {
   llvm::LoadInst* loaded = load(type, pointer);
   loaded->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(b.getContext(), {}));
   return loaded;
+}
+
+llvm::Value* Emitter::frameBase() {
+  if (plan.isKernel) return b.getInt32(0);
+  return loadFixed(b.getInt32Ty(), at(context, offsetof(Context, frameBase)));
 }
 
 Parts Emitter::loadVectors(llvm::Type* element, llvm::Value* pointer) {
@@ -92,8 +97,12 @@ const llvm::SmallVector<llvm::AllocaInst*, 4>& Emitter::variablesOf(RegisterId i
   auto& variables = variables_[id];
   const Shape& shape = plan.shapeOf(id);
   const bool isVector = !shape.isRegular() && plan.code.registerTypes[id] != Type::Pred;
-  while (variables.size() < (isVector ? vectors() : shape.rows))
-    variables.push_back(variable(isVector ? vectorOf(storageOf(id)) : storageOf(id)));
+  while (variables.size() < (isVector ? vectors() : shape.rows)) {
+    llvm::AllocaInst* part = variables.emplace_back(variable(isVector ? vectorOf(storageOf(id)) : storageOf(id)));
+    // A callee may read a register that nothing has written or loaded. LLVM must not be free to choose its value.
+    if (plan.flat.owners[id] != 0)
+      hoist([&] { b.CreateStore(llvm::Constant::getNullValue(part->getAllocatedType()), part); });
+  }
   return variables;
 }
 
@@ -105,7 +114,7 @@ void Emitter::startBlock() {
 void Emitter::assign(RegisterId id, const Parts& parts) {
   if (plan.livesInFrame(id)) return storeVectors(parts, inFrame(id));
   written_[id] = parts;
-  for (size_t n = 0; crossesBlocks_[id] && n < parts.size(); ++n) b.CreateStore(parts[n], variablesOf(id)[n]);
+  for (size_t n = 0; plan.crossesBlocks(id) && n < parts.size(); ++n) b.CreateStore(parts[n], variablesOf(id)[n]);
 }
 
 Value Emitter::readRegister(RegisterId id, bool anyNan) {
@@ -169,9 +178,13 @@ std::optional<Value> Emitter::read(const ptx::Operand& operand, Type type, bool 
     value = {shape, {llvm::ConstantInt::get(b.getIntNTy(shape.bits), shape.offsets[0])}};
   } else if (operand.is(Kind::Special)) {
     value = readSpecial(operand, shape);
+  } else if (operand.is(Kind::Local)) {
+    llvm::Value* address = b.CreateZExt(frameBase(), b.getIntNTy(shape.bits));
+    value = {shape, {b.CreateAdd(address, integer(address, plan.addressOf(operand)))}};
   }
   if (!value) return value;
-  for (llvm::Value*& part : value->parts) part = cast(part, typeOf(type));
+  for (llvm::Value*& part : value->parts)
+    part = cast(anyNan && loose_.contains(part) ? loose_[part] : part, typeOf(type));
   return value;
 }
 
@@ -292,6 +305,65 @@ void Emitter::choose(llvm::Value* condition, llvm::function_ref<void()> likely, 
   b.SetInsertPoint(joined);
 }
 
+void Emitter::forEachLane(llvm::Value* lanes, llvm::function_ref<void(llvm::Value*)> visit, bool unrolls) {
+  const auto loop = [&](llvm::Value* start, llvm::function_ref<llvm::Value*(llvm::Value*)> advance) {
+    llvm::AllocaInst* rest = variable(b.getInt32Ty());
+    llvm::BasicBlock* body = newBlock();
+    llvm::BasicBlock* after = newBlock();
+    b.CreateStore(start, rest);
+    b.CreateCondBr(b.CreateIsNull(start), after, body);
+    b.SetInsertPoint(body);
+    llvm::Value* next = advance(b.CreateLoad(b.getInt32Ty(), rest));
+    b.CreateStore(next, rest);
+    b.CreateCondBr(b.CreateIsNull(next), after, body);
+    b.SetInsertPoint(after);
+  };
+  constexpr unsigned kUnrolled = 4;
+  const auto visitAll = [&] {
+    loop(b.getInt32(kWarpSize), [&](llvm::Value* left) {
+      llvm::Value* first = b.CreateZExt(b.CreateSub(b.getInt32(kWarpSize), left), b.getInt64Ty());
+      for (unsigned k = 0; k < kUnrolled; ++k) visit(b.CreateAdd(first, b.getInt64(k)));
+      return b.CreateSub(left, b.getInt32(kUnrolled));
+    });
+  };
+  const auto visitSome = [&] {
+    loop(lanes, [&](llvm::Value* rest) {
+      visit(firstLaneOf(rest));
+      return b.CreateAnd(rest, b.CreateSub(rest, b.getInt32(1)));
+    });
+  };
+  unrolls ? choose(b.CreateICmpEQ(lanes, b.getInt32(kAllLanes)), visitAll, visitSome) : visitSome();
+}
+
+void Emitter::orInterpret(llvm::function_ref<void()> emit) {
+  std::vector<RegisterId> results;
+  instruction().collectDefinitions(results);
+  const auto before = std::pair(written_, truths_);
+  llvm::BasicBlock* joined = newBlock();
+  const auto finish = [&] {
+    b.CreateBr(joined);
+    truths_ = before.second;
+    return std::pair(std::exchange(written_, before.first), b.GetInsertBlock());
+  };
+  interpreting_ = newBlock();
+  emit();
+  const auto [inlined, first] = finish();
+  b.SetInsertPoint(std::exchange(interpreting_, nullptr));
+  interpret();
+  const auto [interpreted, second] = finish();
+  b.SetInsertPoint(joined);
+  for (const RegisterId id : results) {
+    if (!inlined.contains(id) || !interpreted.contains(id)) continue;  // It is dead, or lives in the frame.
+    Parts& parts = written_[id] = inlined.at(id);
+    for (size_t n = 0; n < parts.size(); ++n) {
+      llvm::PHINode* phi = b.CreatePHI(parts[n]->getType(), 2);
+      phi->addIncoming(parts[n], first);
+      phi->addIncoming(interpreted.at(id)[n], second);
+      parts[n] = phi;
+    }
+  }
+}
+
 void Emitter::stop(llvm::Value* why) {
   stopped->addIncoming(why, b.GetInsertBlock());
   b.CreateBr(stopped->getParent());
@@ -303,7 +375,13 @@ llvm::AllocaInst* Emitter::waitingAt(ptx::BlockId block) {
   return lanes;
 }
 
+void Emitter::clearWaiting(llvm::Instruction* place) {
+  b.SetInsertPoint(place);
+  for (const auto& [block, lanes] : waiting_) b.CreateStore(b.getInt32(0), lanes);
+}
+
 llvm::Value* Emitter::alive() {
+  if (!plan.isKernel) return load(b.getInt32Ty(), at(state, offsetof(WarpState, alive)));
   llvm::Value* lanes = plan.isByThread ? b.CreateOr(active, later) : active;
   for (const ptx::BlockId block : plan.waitingAt(position))
     lanes = b.CreateOr(lanes, b.CreateLoad(b.getInt32Ty(), waitingAt(block)));
@@ -312,6 +390,7 @@ llvm::Value* Emitter::alive() {
 
 void Emitter::loadState(const std::vector<RegisterId>& live) {
   for (const RegisterId id : live) {
+    if (!isRead[id] && !isWritten[id]) continue;
     const Shape& shape = plan.shapeOf(id);
     llvm::Value* slot = at(state, sizeof(WarpState) + plan.slot(id).offset());
     Parts parts;
@@ -422,7 +501,8 @@ void Emitter::interpret() {
   for (const RegisterId id : results) {
     if (isHeld(id)) write(ptx::Operand::ofRegister(id), fromFrame(id));
   }
-  if (touchesMemory && !results.empty() && plan.program.tracksDefinedness)
+  if (plan.treatment(position) == Treatment::Call ||
+      (touchesMemory && !results.empty() && plan.program.tracksDefinedness))
     expect(b.CreateIsNull(outcome), leaving(true));
 }
 

@@ -3,8 +3,8 @@
 #include <llvm/Analysis/InstSimplifyFolder.h>
 #include <llvm/IR/IRBuilder.h>
 
+#include "emulator/jit/access_form.h"
 #include "emulator/jit/interface.h"
-#include "emulator/jit/plan.h"
 
 namespace cudaemu::emulator::jit {
 
@@ -17,6 +17,11 @@ struct Value {
   Shape shape;
   Parts parts;
 };
+
+/// A constant of the type of `like`.
+inline llvm::Value* integer(llvm::Value* like, uint64_t value) {
+  return llvm::ConstantInt::get(like->getType(), llvm::APInt(64, value).trunc(like->getType()->getScalarSizeInBits()));
+}
 
 /// What the parts of the code generator share: the function being built, the warp's registers and the ways out.
 class Emitter {
@@ -68,10 +73,11 @@ class Emitter {
   /// For what does not change while a region runs.
   llvm::Value* loadFixed(llvm::Type* type, llvm::Value* pointer);
   llvm::Value* contextPointer(size_t offset) { return loadFixed(b.getPtrTy(), at(context, offset)); }
-  /// From one of the context's arrays by warp.
-  llvm::Value* warpPointer(size_t offset) {
-    return loadFixed(b.getPtrTy(), at(at(context, offset), b.CreateShl(warp, 3)));
-  }
+  /// In one of the context's arrays of pointers by warp.
+  llvm::Value* warpField(size_t offset) { return at(at(context, offset), b.CreateShl(warp, 3)); }
+  llvm::Value* warpPointer(size_t offset) { return loadFixed(b.getPtrTy(), warpField(offset)); }
+  /// Where the root's frame begins in local memory.
+  llvm::Value* frameBase();
   Parts loadVectors(llvm::Type* element, llvm::Value* pointer);
   void storeVectors(const Parts& parts, llvm::Value* pointer);
   llvm::Value* table(const std::array<uint32_t, kWarpSize>& words);
@@ -87,6 +93,12 @@ class Emitter {
   /// Goes on in a new block if `condition` holds, as it nearly always should, and otherwise at `other`.
   void expect(llvm::Value* condition, llvm::BasicBlock* other);
   void choose(llvm::Value* condition, llvm::function_ref<void()> likely, llvm::function_ref<void()> other);
+  /// A loop over some lanes, in order. With `unrolls`, a whole warp has a quicker loop of its own.
+  void forEachLane(llvm::Value* lanes, llvm::function_ref<void(llvm::Value*)> visit, bool unrolls = false);
+  /// Emits the current instruction so that the interpreter's ops run it if the code goes to `refusal`.
+  void orInterpret(llvm::function_ref<void()> emit);
+  /// Where to go if a test fails before the current instruction has had any effect.
+  llvm::BasicBlock* refusal() { return interpreting_ != nullptr ? interpreting_ : leaving(); }
   /// A block that hands the warp to the interpreter just before the current instruction, or just after.
   llvm::BasicBlock* leaving(bool after = false, Stop flags = 0);
   /// Ends the current block, and the warp's turn.
@@ -94,6 +106,8 @@ class Emitter {
   /// The lanes that are active or waiting.
   llvm::Value* alive();
   llvm::AllocaInst* waitingAt(ptx::BlockId block);
+  /// Inserts code before `place` that empties each of those masks which has been used.
+  void clearWaiting(llvm::Instruction* place);
   /// Runs the current instruction through the interpreter's ops.
   void interpret();
   void loadState(const std::vector<ptx::RegisterId>& live);
@@ -109,7 +123,8 @@ class Emitter {
   llvm::Value* firstLane = b.getInt32(0);  ///< The one that regular values' scalars belong to.
   llvm::Value* later = nullptr;            ///< As in WarpState.
   llvm::PHINode* stopped = nullptr;        ///< Heads the block that turns to the next warp.
-  std::vector<bool> isWritten;             ///< By register: whether the region writes it.
+  std::vector<bool> isWritten;             ///< By register: whether the unit writes it.
+  std::vector<bool> isRead;
   /// Up to here a thread has changed nothing, so after a failed test it starts again, and no state need be kept for
   /// that.
   uint32_t restartsBefore = 0;
@@ -131,10 +146,11 @@ class Emitter {
   void toFrame(ptx::RegisterId id);
 
   llvm::Function& function_;
-  std::vector<bool> crossesBlocks_;
+  llvm::BasicBlock* interpreting_ = nullptr;
   std::map<ptx::RegisterId, llvm::SmallVector<llvm::AllocaInst*, 4>> variables_;
   std::map<ptx::BlockId, llvm::AllocaInst*> waiting_;
   std::map<unsigned, llvm::AllocaInst*> scratch_;
+  std::map<llvm::Value*, llvm::Value*> loose_;  ///< What each result of `canonical` was made from.
   // These hold only within one PTX block.
   std::map<ptx::RegisterId, Parts> written_;
   std::map<llvm::Value*, Parts> truths_;
@@ -159,12 +175,13 @@ class MemoryEmitter {
   bool emit();
 
  private:
+  void emit(const AccessForm& form, const Value& address);
+
   Emitter& e_;
   std::map<uint32_t, Located> covered_;  ///< By position.
 };
 
-/// Defines the Region for an entry. Null if it has more than `budget` instructions; otherwise they are taken from it.
-llvm::Function* emitRegion(llvm::Module& module, const Plan& plan, uint32_t entry, unsigned lanesPerVector,
-                           size_t& budget);
+/// Defines the Region of a unit. Null if lanes could be waiting at too many places.
+llvm::Function* emitUnit(llvm::Module& module, const Plan& plan, uint32_t unit, unsigned lanesPerVector);
 
 }  // namespace cudaemu::emulator::jit

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "emulator/jit/llvm/emitter.h"
+#include "emulator/jit/sites.h"
 
 // The common arithmetic, inline. One formula serves a row's scalar and a vector alike. Tests hold each to the bits of
 // the interpreter, which runs whatever has none.
@@ -66,17 +67,5 @@ class Formulas {
   bool isSigned_;
   bool flushes_;
 };
-
-inline bool isInteger(ptx::Type type) {
-  return !ptx::isFloat(type) && type != ptx::Type::U16x2 && type != ptx::Type::S16x2 && ptx::bitsOf(type) >= 8 &&
-         ptx::bitsOf(type) <= 64 && ptx::classOf(type) != ptx::TypeClass::Opaque;
-}
-
-inline bool isReal(ptx::Type type) { return type == ptx::Type::F32 || type == ptx::Type::F64; }
-
-/// A constant of the type of `like`.
-inline llvm::Value* integer(llvm::Value* like, uint64_t value) {
-  return llvm::ConstantInt::get(like->getType(), llvm::APInt(64, value).trunc(like->getType()->getScalarSizeInBits()));
-}
 
 }  // namespace cudaemu::emulator::jit

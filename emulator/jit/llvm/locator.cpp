@@ -22,7 +22,7 @@ Located Locator::locateRows(int64_t first, int64_t end, bool writes) {
     valid = b_.CreateAnd(valid, isInside(lowest, bounds, most - least + end - first));
     located.rows.push_back(e_.signedAt(e_.at(bounds.bytes, b_.CreateSub(lowest, bounds.base)), -first - least));
   }
-  llvm::BasicBlock* leave = e_.leaving();
+  llvm::BasicBlock* leave = e_.refusal();
   llvm::BasicBlock* again = mayTryAgain ? e_.newBlock() : leave;
   llvm::BasicBlock* quick = b_.GetInsertBlock();
   e_.expect(valid, again);
@@ -87,17 +87,8 @@ Locator::Bounds Locator::locateLanes() {
   const bool writes = form_.action != Action::Load;
   const Parts addresses = addressVectors(form_.address->value);
   const Bounds bounds = form_.anchor ? anchored(writes) : lookUp(firstActive(addresses), writes);
-  e_.expect(allInside(addresses, bounds, form_.size()), e_.leaving());
+  e_.expect(allInside(addresses, bounds, form_.size()), e_.refusal());
   return bounds;
-}
-
-void Locator::checkLocal() {
-  const Routine& routine = e_.plan.program.kernel->entry();
-  const Bounds bounds{offset(routine.addressableBegin), offset(routine.frameBytes - routine.addressableBegin), {}, {}};
-  e_.expect(address_.shape.isUniform()
-                ? isInside(b_.CreateAdd(address_.parts[0], offset(form_.address->value)), bounds, form_.size())
-                : allInside(addressVectors(form_.address->value), bounds, form_.size()),
-            e_.leaving());
 }
 
 V Locator::offset(int64_t value) {

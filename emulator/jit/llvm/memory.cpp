@@ -1,4 +1,4 @@
-// Loads, stores and shared-memory additions, inline: the test, the tools' log, and then the move.
+// Loads, stores and atomics, inline: the test, the tools' log, and then the move.
 
 #include <algorithm>
 
@@ -79,27 +79,6 @@ class AccessEmitter {
     for (V& part : offsets) part = b_.CreateSub(part, b_.CreateVectorSplat(e_.width, bounds.base));
     perform(bounds.base, bounds.allocation,
             [&](const std::vector<Value>& sources) { mover_.moveLanes(bounds.bytes, offsets, sources); });
-  }
-
-  /// Local memory is interleaved, so each element is an access of its own, and equal addresses lie side by side.
-  void emitLocal() {
-    locator_.checkLocal();
-    const bool isUniform = address_.shape.isUniform();
-    Parts offsets = isUniform ? Parts{b_.CreateAdd(address_.parts[0], locator_.offset(form_.address->value))}
-                              : locator_.addressVectors(form_.address->value);
-    for (V& part : offsets) part = b_.CreateOr(b_.CreateShl(b_.CreateAnd(part, ~3U), 5), b_.CreateAnd(part, 3));
-    const Value words{multiply(e_.plan.laneShape(), Shape::constant(4, 32)), {b_.CreateShl(e_.firstLane, 2)}};
-    const Parts own = isUniform ? words.parts : e_.vectorsOf(words);
-    for (size_t n = 0; n < offsets.size(); ++n) offsets[n] = b_.CreateAdd(offsets[n], own[n]);
-    const std::vector<Value> all = readSources();
-    for (unsigned n = 0; n < form_.data.size(); ++n) {
-      Form element = form_;
-      element.data = form_.data.subspan(n, 1);
-      const std::vector<Value> sources = all.empty() ? all : std::vector{all[n]};
-      V origin = e_.at(e_.warpPointer(offsetof(Context, locals)), uint64_t{n} * kLocalWordStride);
-      Mover mover(e_, element, words.shape);
-      isUniform ? mover.moveRows({e_.at(origin, offsets[0])}, sources) : mover.moveLanes(origin, offsets, sources);
-    }
   }
 
  private:
@@ -204,16 +183,14 @@ bool emitParameterLoad(Emitter& e) {
       !instruction.operands[0].is(Kind::Register))
     return false;
   const ptx::Operand& address = instruction.operands[1];
-  const Routine& routine = e.plan.program.kernel->entry();
   const Type type = instruction.mnemonic->types[0];
-  if (!address.elements[0].is(Kind::Local) || !routine.isKernelParameter(address.elements[0].index) ||
-      ptx::bitsOf(type) > 64)
+  if (!e.plan.flat.names(address.elements[0], FlatCode::Variable::Kind::KernelParameter) || ptx::bitsOf(type) > 64)
     return false;
+  const FlatCode::Variable& variable = *e.plan.flat.variableOf(address.elements[0]);
   const auto offset = static_cast<uint64_t>(address.value);
-  if (address.value < 0 || offset + ptx::bytesOf(type) > routine.code.variables[address.elements[0].index].size())
-    return false;
-  V value = e.loadFixed(e.typeOf(type), e.at(e.contextPointer(offsetof(Context, parameters)),
-                                             routine.addresses[address.elements[0].index] + offset));
+  if (address.value < 0 || offset + ptx::bytesOf(type) > variable.size) return false;
+  V value =
+      e.loadFixed(e.typeOf(type), e.at(e.contextPointer(offsetof(Context, parameters)), variable.offset + offset));
   e.write(instruction.operands[0], {Shape::flat(32), {value}}, ptx::isSigned(type));
   return true;
 }
@@ -228,20 +205,20 @@ bool MemoryEmitter::emit() {
   };
   const std::optional<Value> address = e_.read(form->base(), form->addressType);
   if (!address || !std::ranges::all_of(form->data, isReadable)) return false;
-  AccessEmitter access(e_, *form, *address);
-  if (form->place == Place::Local) {
-    access.emitLocal();
-    return true;
-  }
-  if (!access.isRegular()) {
-    // Pointers that came from memory may each be in an allocation of their own.
-    if (address->shape.flatRows() || (!form->anchor && form->place == Place::Global)) return false;
-    access.emitIrregular();
-    return true;
-  }
+  if (form->action == Form::Action::Update &&
+      !std::ranges::all_of(std::span(e_.instruction().operands).last(1), isReadable))
+    return false;
+  const auto make = [&] { form->place == Place::Local ? emitLocalAccess(e_, *form, *address) : emit(*form, *address); };
+  form->mayMiss ? e_.orInterpret(make) : make();
+  return true;
+}
+
+void MemoryEmitter::emit(const Form& form, const Value& address) {
+  AccessEmitter access(e_, form, address);
+  if (!access.isRegular()) return access.emitIrregular();
   const bool isFirst = !covered_.contains(e_.position);
   if (isFirst) {
-    const std::vector<uint32_t> companions = companionsOf(e_.plan, e_.position, *form);
+    const std::vector<uint32_t> companions = companionsOf(e_.plan, e_.position, form);
     int64_t first = INT64_MAX;
     int64_t last = INT64_MIN;
     bool writes = false;
@@ -253,12 +230,11 @@ bool MemoryEmitter::emit() {
       writes |= other.action != Form::Action::Load;
       if (other.action != Form::Action::Store) read.push_back(other.address->value);
     }
-    const Located located = access.locator().locateRows(first, last + form->size(), writes);
+    const Located located = access.locator().locateRows(first, last + form.size(), writes);
     access.requireWritten(read, located.regionBase, located.allocation);
     for (const uint32_t position : companions) covered_[position] = located;
   }
   access.emitRegular(covered_.extract(e_.position).mapped(), isFirst);
-  return true;
 }
 
 }  // namespace cudaemu::emulator::jit

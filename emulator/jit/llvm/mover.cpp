@@ -10,17 +10,18 @@ using Action = AccessForm::Action;
 using V = llvm::Value*;
 
 void Mover::moveRows(const Parts& rows, const std::vector<Value>& sources) {
+  if (form_.action == Action::Update) return update(rows[0], shape_.isUniform() ? Parts() : distances(rows), sources);
   const auto addressOf = [&](unsigned lane) { return laneAddress(rows, lane); };
   const auto storeSome = [&] { byLane(rows[0], distances(rows), sources); };
   if (movesQuads() && shape_.flatRows() != shape_.rows) {
     if (form_.action == Action::Load) return loadQuads(addressOf);
     return e_.choose(isFull(), [&] { storeQuads(addressOf, sources); }, storeSome);
   }
-  if (form_.action == Action::Load) return loadRegular(rows);
-  form_.action == Action::Store ? storeRegular(rows, sources) : storeSome();
+  form_.action == Action::Load ? loadRegular(rows) : storeRegular(rows, sources);
 }
 
 void Mover::moveLanes(V origin, const Parts& offsets, const std::vector<Value>& sources) {
+  if (form_.action == Action::Update) return update(origin, offsets, sources);
   const auto moveSome = [&] { byLane(origin, offsets, sources); };
   if (movesQuads()) {  // Inactive lanes load the region's first bytes.
     const Parts truths = e_.truthsOf(e_.guarded);
@@ -188,7 +189,7 @@ void Mover::storeRegular(const Parts& rows, const std::vector<Value>& sources) {
     const Parts truths = e_.truthsOf(e_.guarded);
     forEachRun([&](V run, V to, unsigned first, llvm::ArrayRef<int> own) {
       V chosen = b_.CreateShuffleVector(truths[first / e_.width], own);
-      // AVX2's masked store is slow, and no other worker can see shared or local memory.
+      // AVX2's masked store is slow, and no other worker can see shared memory.
       if (form_.place != Place::Global && e_.width == 8)
         return storeData(b_.CreateSelect(chosen, run, loadData(run->getType(), to)), to);
       b_.CreateMaskedStore(run, to, llvm::Align(1), chosen);
@@ -222,53 +223,18 @@ void Mover::byLane(V origin, const Parts& offsets, const std::vector<Value>& sou
     for (unsigned n = 0; n < form_.data.size(); ++n) {
       V own = b_.CreateGEP(elementType(), e_.scratch(n + 1), lane);
       V element = e_.at(cell, uint64_t{n} * form_.elementBytes());
-      V given = sources.empty()                ? nullptr
-                : sources[n].shape.isUniform() ? sources[n].parts[0]
-                                               : e_.load(elementType(), own);
-      V old = form_.action == Action::Store ? nullptr : loadData(elementType(), element);
-      if (given != nullptr) storeData(old == nullptr ? given : b_.CreateAdd(old, given), element);
-      if (old != nullptr && hasResult()) e_.store(old, own);
+      if (sources.empty()) {
+        e_.store(loadData(elementType(), element), own);
+      } else {
+        storeData(sources[n].shape.isUniform() ? sources[n].parts[0] : e_.load(elementType(), own), element);
+      }
     }
   };
-  const auto loop = [&](V start, const auto& advance) {
-    llvm::BasicBlock* before = b_.GetInsertBlock();
-    llvm::BasicBlock* body = e_.newBlock();
-    llvm::BasicBlock* after = e_.newBlock();
-    b_.CreateCondBr(b_.CreateIsNull(start), after, body);
-    b_.SetInsertPoint(body);
-    llvm::PHINode* rest = b_.CreatePHI(b_.getInt32Ty(), 2);
-    V next = advance(rest);
-    b_.CreateCondBr(b_.CreateIsNull(next), after, body);
-    rest->addIncoming(start, before);  // Only now, as the builder's simplifier looks at each incoming block's end.
-    rest->addIncoming(next, body);
-    b_.SetInsertPoint(after);
-  };
-  constexpr unsigned kUnrolled = 4;
-  const auto visitAll = [&] {
-    loop(b_.getInt32(kWarpSize), [&](V left) {
-      V first = b_.CreateZExt(b_.CreateSub(b_.getInt32(kWarpSize), left), b_.getInt64Ty());
-      for (unsigned k = 0; k < kUnrolled; ++k) visit(b_.CreateAdd(first, b_.getInt64(k)));
-      return b_.CreateSub(left, b_.getInt32(kUnrolled));
-    });
-  };
-  const auto visitSome = [&] {
-    loop(e_.guarded, [&](V lanes) {
-      visit(e_.firstLaneOf(lanes));
-      return b_.CreateAnd(lanes, b_.CreateSub(lanes, b_.getInt32(1)));
-    });
-  };
-  form_.data.size() == 1 ? e_.choose(isFull(), visitAll, visitSome) : visitSome();
-  for (unsigned n = 0; hasResult() && n < form_.data.size(); ++n) {
-    const ptx::Operand& result = form_.action == Action::Load ? form_.data[n] : e_.instruction().operands[0];
-    e_.write(result, {Shape::varying(), e_.loadVectors(elementType(), e_.scratch(n + 1))}, ptx::isSigned(form_.type));
+  e_.forEachLane(e_.guarded, visit, form_.data.size() == 1);
+  for (unsigned n = 0; sources.empty() && n < form_.data.size(); ++n) {
+    e_.write(form_.data[n], {Shape::varying(), e_.loadVectors(elementType(), e_.scratch(n + 1))},
+             ptx::isSigned(form_.type));
   }
-}
-
-bool Mover::hasResult() const {
-  if (form_.action != Action::Add) return form_.action == Action::Load;
-  const ptx::Operand& result = e_.instruction().operands[0];
-  return result.is(ptx::Operand::Kind::Register) &&
-         std::ranges::binary_search(e_.plan.liveness.liveBefore(e_.position + 1), result.index);
 }
 
 }  // namespace cudaemu::emulator::jit

@@ -1,4 +1,4 @@
-// A region's control flow: the loop over warps, the masks of blocks, and the ways in and out.
+// A unit's control flow: the loop over warps, the masks of blocks, and the ways in and out.
 
 #include <llvm/IR/Module.h>
 
@@ -8,7 +8,7 @@
 
 #include "emulator/jit/access_form.h"
 #include "emulator/jit/llvm/emitter.h"
-#include "emulator/program/register_map.h"
+#include "emulator/jit/reach.h"
 
 namespace cudaemu::emulator::jit {
 namespace {
@@ -16,51 +16,8 @@ namespace {
 using ptx::BlockId;
 using V = llvm::Value*;
 
-/// A warp goes back to the interpreter, which looks for waits and stop requests, after this many back edges.
-constexpr int kBudget = 1 << 18;
-/// A loop that could be waiting spends its budget faster.
-constexpr int kPollingCost = kBudget / 256;
-
-/// The code that an entry reaches before any barrier.
-class Reach {
- public:
-  Reach(const Plan& plan, uint32_t start) : plan_(plan) {
-    follow(start);
-    while (!pending_.empty()) {
-      const BlockId block = pending_.back();
-      pending_.pop_back();
-      follow(plan.cfg.blocks[block].begin);
-    }
-  }
-
-  /// Whether compiled code stops at `position`.
-  static bool ends(const Plan& plan, uint32_t position) {
-    if (plan.treatment(position) == Treatment::Barrier || plan.treatment(position) == Treatment::Leave) return true;
-    std::vector<ptx::RegisterId> registers;
-    plan.code.instructions[position].collectUses(registers);
-    plan.code.instructions[position].collectDefinitions(registers);
-    return std::ranges::any_of(registers,
-                               [&](ptx::RegisterId id) { return widthOf(plan.code.registerTypes[id]) == Width::Quad; });
-  }
-
-  std::set<BlockId> blocks;
-  std::vector<uint32_t> positions;
-
- private:
-  void follow(uint32_t position) {
-    const ptx::BasicBlock& block = plan_.cfg.blocks[plan_.cfg.blockAt[position]];
-    for (; position < block.end; ++position) {
-      positions.push_back(position);
-      if (ends(plan_, position)) return;
-    }
-    for (const BlockId next : block.successors) {
-      if (!plan_.onlyExits(next) && blocks.insert(next).second) pending_.push_back(next);
-    }
-  }
-
-  const Plan& plan_;
-  std::vector<BlockId> pending_;
-};
+/// A loop that could be waiting spends its back edges faster.
+constexpr int kPollingCost = kBackEdges / 256;
 
 /// The first position that a thread can reach after it has written memory, or made an access that is not inline.
 uint32_t firstAfterEffect(const Plan& plan) {
@@ -86,36 +43,109 @@ class RegionEmitter {
   RegionEmitter(const Plan& plan, llvm::Function& function, const Reach& reach, unsigned width)
       : plan_(plan), reach_(reach), e_(plan, function, width), b_(e_.b), function_(function) {}
 
-  void emit(uint32_t entry) {
-    std::vector<ptx::RegisterId> results;
-    for (const uint32_t position : reach_.positions) plan_.code.instructions[position].collectDefinitions(results);
-    for (const ptx::RegisterId id : results) e_.isWritten[id] = true;
-    for (const BlockId block : reach_.blocks) starts_[block] = e_.newBlock();
+  void emit() {
+    noteRegisters();
     budget_ = e_.variable(b_.getInt32Ty());
     emitWarpLoop();
-
-    const std::optional<Mask> lanes = plan_.lanesAt(entry);
-    e_.active = lanes ? static_cast<V>(b_.getInt32(*lanes))
-                      : e_.load(b_.getInt32Ty(), e_.at(e_.state, offsetof(WarpState, lanes)));
-    if (plan_.isByThread) emitThreadLoop();
-    if (plan_.isByThread && entry == 0) e_.restartsBefore = firstAfterEffect(plan_);
-    b_.CreateStore(b_.getInt32(kBudget), budget_);
-    for (BlockId block = 0; block < plan_.cfg.blocks.size(); ++block)
-      b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
-    e_.loadState(plan_.liveAt(entry));
-    V all = e_.active;
-    emitFrom(plan_.entries[entry]);
+    V all = nullptr;
+    if (!plan_.isCut()) {
+      e_.active = lanesAt(reach_.entries[0]);
+      if (plan_.isByThread) emitThreadLoop();
+      if (plan_.isByThread && reach_.entries[0] == 0) e_.restartsBefore = firstAfterEffect(plan_);
+      all = e_.active;
+    }
+    llvm::Instruction* start =
+        b_.CreateStore(plan_.isCut() ? stateField(offsetof(WarpState, backEdges)) : b_.getInt32(kBackEdges), budget_);
+    plan_.isCut() ? emitWaysIn() : emitEntry(reach_.entries[0]);
     for (const BlockId block : reach_.blocks) {
-      b_.SetInsertPoint(starts_[block]);
-      e_.startBlock();
-      e_.active =
-          plan_.isByThread || plan_.runsWithAll(block) ? all : b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block));
-      b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
+      startBlock(block, plan_.isByThread || plan_.runsWithAll(block) ? all : nullptr);
       emitFrom(plan_.cfg.blocks[block].begin);
     }
+    for (const auto& [block, first] : starts_) {
+      if (!reach_.blocks.contains(block)) emitWayOut(block);
+    }
+    e_.clearWaiting(start);
   }
 
  private:
+  void noteRegisters() {
+    std::vector<ptx::RegisterId> sources;
+    std::vector<ptx::RegisterId> results;
+    for (const uint32_t position : reach_.positions) {
+      plan_.code.instructions[position].collectUses(sources);
+      plan_.code.instructions[position].collectDefinitions(results);
+    }
+    for (const ptx::RegisterId id : sources) e_.isRead[id] = true;
+    for (const ptx::RegisterId id : results) e_.isWritten[id] = true;
+  }
+
+  V stateField(size_t offset) { return e_.load(b_.getInt32Ty(), e_.at(e_.state, offset)); }
+  V lanesAt(uint32_t entry) {
+    const std::optional<Mask> lanes = plan_.lanesAt(entry);
+    return lanes ? b_.getInt32(*lanes) : stateField(offsetof(WarpState, lanes));
+  }
+
+  llvm::BasicBlock* startOf(BlockId block) {
+    llvm::BasicBlock*& start = starts_[block];
+    return start != nullptr ? start : start = e_.newBlock();
+  }
+
+  /// `lanes` are those that it runs with, if they are known.
+  void startBlock(BlockId block, V lanes) {
+    b_.SetInsertPoint(startOf(block));
+    e_.startBlock();
+    e_.position = plan_.cfg.blocks[block].begin;
+    e_.active = lanes != nullptr ? lanes : b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block));
+    b_.CreateStore(b_.getInt32(0), e_.waitingAt(block));
+  }
+
+  void emitEntry(uint32_t entry) {
+    e_.loadState(plan_.liveAt(entry));
+    if (!plan_.isDoor(entry)) return emitFrom(plan_.entries[entry]);
+    const BlockId block = plan_.cfg.blockAt[plan_.entries[entry]];
+    b_.CreateStore(e_.active, e_.waitingAt(block));
+    b_.CreateBr(startOf(block));
+  }
+
+  /// A section goes on from where the warp's state says that it has stopped.
+  void emitWaysIn() {
+    llvm::BasicBlock* never = e_.newBlock();
+    llvm::IRBuilder<>(never).CreateUnreachable();
+    llvm::SwitchInst* choice = b_.CreateSwitch(stateField(offsetof(WarpState, stop)), never);
+    const auto begin = [&](Stop stop) {
+      b_.SetInsertPoint(e_.newBlock());
+      choice->addCase(b_.getInt32(stop), b_.GetInsertBlock());
+      e_.startBlock();
+    };
+    for (const uint32_t entry : reach_.entries) {
+      begin(entry);
+      e_.active = lanesAt(entry);
+      emitEntry(entry);
+    }
+    for (const BlockId block : reach_.doors) {
+      const uint32_t number = 2 * plan_.cfg.blocks[block].begin;
+      begin(kLeft | kGoesOn | number);
+      const Handover& point = plan_.handover(number);
+      e_.loadState(point.live);
+      b_.CreateStore(stateField(offsetof(WarpState, lanes)), e_.waitingAt(block));
+      for (size_t n = 0; n < point.waiting.size(); ++n)
+        b_.CreateStore(stateField(offsetof(WarpState, waiting) + 4 * n), e_.waitingAt(point.waiting[n]));
+      b_.CreateBr(startOf(block));
+    }
+  }
+
+  /// Lanes come to a block of another section.
+  void emitWayOut(BlockId block) {
+    startBlock(block, nullptr);
+    e_.store(b_.CreateLoad(b_.getInt32Ty(), budget_), e_.at(e_.state, offsetof(WarpState, backEdges)));
+    b_.CreateBr(e_.leaving(false, kGoesOn));
+  }
+
+  /// Whether lanes that are sent there may run, here or in another section.
+  bool runs(BlockId block) const {
+    return reach_.blocks.contains(block) || (plan_.isCut() && std::ranges::binary_search(plan_.doors, block));
+  }
+
   /// Leaves the builder at the start of one warp's turn.
   void emitWarpLoop() {
     llvm::Type* word = b_.getInt32Ty();
@@ -141,7 +171,7 @@ class RegionEmitter {
                                  plain.CreateOr(anyBits, e_.stopped), plain.CreateAnd(allBits, e_.stopped)};
     for (size_t n = 0; n < carried.size(); ++n) carried[n]->setIncomingValue(1, later[n]);
 
-    const auto stride = static_cast<uint32_t>(sizeof(WarpState) + plan_.program.routines[0].registerBytes);
+    const auto stride = static_cast<uint32_t>(plan_.stateStride());
     e_.state = e_.at(e_.contextPointer(offsetof(Context, states)), b_.CreateMul(e_.warp, b_.getInt32(stride)));
     plain.CreateStore(e_.stopped, plain.CreateConstGEP1_64(plain.getInt8Ty(), e_.state, offsetof(WarpState, stop)));
     plain.CreateCondBr(plain.CreateIsNull(later[0]), done, turn);
@@ -174,9 +204,9 @@ class RegionEmitter {
     for (e_.position = position; e_.position < plan_.cfg.blocks[block].end; ++e_.position) {
       const ptx::Instruction& instruction = e_.instruction();
       const Treatment treatment = plan_.treatment(e_.position);
-      if (plan_.site(e_.position).isTallied()) emitTally();
+      if (plan_.isTallied(e_.position)) emitTally();
       if (treatment == Treatment::Barrier) return emitBarrier();
-      if (Reach::ends(plan_, e_.position)) return leave();
+      if (treatment == Treatment::Leave) return leave();
       std::optional<Value> guard;
       if (instruction.isGuarded())
         guard = e_.read(
@@ -226,7 +256,7 @@ class RegionEmitter {
   void leave() { b_.CreateBr(e_.leaving()); }
 
   void emitBarrier() {
-    const uint32_t entry = plan_.entryAt(e_.position + 1);
+    const uint32_t entry = plan_.entryAfter(e_.position);
     const std::optional<Mask> lanes = plan_.lanesAt(entry);
     V isWhole = b_.CreateICmpEQ(e_.active, lanes ? b_.getInt32(*lanes) : e_.alive());
     if (!llvm::isa<llvm::Constant>(isWhole) || llvm::cast<llvm::Constant>(isWhole)->isNullValue())
@@ -248,13 +278,13 @@ class RegionEmitter {
     std::set<BlockId> candidates(plan_.waitingAt(e_.position).begin(), plan_.waitingAt(e_.position).end());
     candidates.insert(targets);
     for (const BlockId block : candidates) {
-      if (!reach_.blocks.contains(block)) continue;
+      if (!runs(block)) continue;
       if (block == certain) {
-        b_.CreateBr(starts_[block]);
+        b_.CreateBr(startOf(block));
         return;
       }
       llvm::BasicBlock* otherwise = e_.newBlock();
-      b_.CreateCondBr(b_.CreateIsNotNull(b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block))), starts_[block],
+      b_.CreateCondBr(b_.CreateIsNotNull(b_.CreateLoad(b_.getInt32Ty(), e_.waitingAt(block))), startOf(block),
                       otherwise);
       b_.SetInsertPoint(otherwise);
     }
@@ -266,8 +296,10 @@ class RegionEmitter {
   }
 
   void spendBudget(BlockId head) {
-    const auto sites = std::span(plan_.program.sites).first(e_.position).subspan(plan_.cfg.blocks[head].begin);
-    const bool polls = std::ranges::any_of(sites, &Site::polls);
+    const bool polls =
+        std::ranges::any_of(std::views::iota(plan_.cfg.blocks[head].begin, e_.position), [&](uint32_t at) {
+          return plan_.site(at).polls || (plan_.treatment(at) == Treatment::Call && plan_.program.polls);
+        });
     V left = b_.CreateSub(b_.CreateLoad(b_.getInt32Ty(), budget_), b_.getInt32(polls ? kPollingCost : 1));
     b_.CreateStore(left, budget_);
     e_.expect(b_.CreateICmpSGT(left, b_.getInt32(0)), e_.leaving(false, kYields));
@@ -294,7 +326,7 @@ class RegionEmitter {
     }
     send(e_.guarded, target);
     send(b_.CreateXor(e_.active, e_.guarded), block + 1);
-    const bool bothRun = reach_.blocks.contains(target) && reach_.blocks.contains(block + 1);
+    const bool bothRun = runs(target) && runs(block + 1);
     dispatch({target, block + 1}, bothRun ? std::max(target, block + 1) : ptx::kNone);
   }
 
@@ -310,23 +342,22 @@ class RegionEmitter {
 
 }  // namespace
 
-llvm::Function* emitRegion(llvm::Module& module, const Plan& plan, uint32_t entry, unsigned lanesPerVector,
-                           size_t& budget) {
-  const Reach reach(plan, plan.entries[entry]);
-  const auto isCrowded = [&](uint32_t position) { return plan.waitingAt(position).size() > kMaxWaiting; };
-  if (reach.positions.size() > budget || std::ranges::any_of(reach.positions, isCrowded)) return nullptr;
-  budget -= reach.positions.size();
+llvm::Function* emitUnit(llvm::Module& module, const Plan& plan, uint32_t unit, unsigned lanesPerVector) {
+  const Reach reach(plan, unit);
+  // Lanes that leave for the next block may be waiting at two more.
+  const auto isCrowded = [&](uint32_t position) { return plan.waitingAt(position).size() + 2 > kMaxWaiting; };
+  if (std::ranges::any_of(reach.positions, isCrowded)) return nullptr;
   llvm::LLVMContext& context = module.getContext();
   llvm::Type* word = llvm::Type::getInt32Ty(context);
   auto* type = llvm::FunctionType::get(word, {llvm::PointerType::getUnqual(context), word}, false);
   llvm::Function* function =
-      llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, "region" + std::to_string(entry), module);
+      llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, "region" + std::to_string(unit), module);
   function->addFnAttr(llvm::Attribute::NoUnwind);
   function->addFnAttr("min-legal-vector-width", std::to_string(32 * lanesPerVector));
   function->addFnAttr("prefer-vector-width", std::to_string(32 * lanesPerVector));
   if (plan.flushesDenormals) function->addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
   function->addDereferenceableParamAttr(0, sizeof(Context));
-  RegionEmitter(plan, *function, reach, lanesPerVector).emit(entry);
+  RegionEmitter(plan, *function, reach, lanesPerVector).emit();
   return function;
 }
 
