@@ -5,7 +5,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 set(order
-  ptx/isa ptx/ir ptx/containers ptx/parser ptx/passes
+  ptx/isa ptx/ir ptx/containers ptx/parser ptx/passes ptx/check
   emulator/common emulator/host emulator/memory emulator/program emulator/scheduling emulator/tool emulator/execution
   emulator/instructions emulator/jit
   analysis/common analysis/debug_info analysis/findings analysis/source analysis/reports analysis/ordering

@@ -55,8 +55,7 @@ def main(arguments: list[str]) -> int:
         commands.append([*tidy, unit, "-p", BUILD / "lint"])
     for path in sources:
         if path.parts[0] == "bench":
-            form = ["-DBENCH_OPENCL"] if path.stem == "opencl" else []
-            commands.append([*tidy, path, "--", "-std=c++17", "-Ibench", f"-I{path.parent}", *form])
+            commands.append([*tidy, path, "--", "-std=c++17", "-Ibench", *(["-DBENCH_OPENCL"] if path.stem == "opencl" else [])])
         elif path.resolve() not in units:
             print(f"{path} is not in this build, so clang-tidy skips it")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

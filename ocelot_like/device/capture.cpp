@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ocelot_like/device/launch_attributes.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/thread_state.h"
 
@@ -26,14 +27,14 @@ bool isJoined(const Capture& capture) {
 
 }  // namespace
 
-void Capture::begin(Stream& stream, std::shared_ptr<Graph> graph, NodeHandles dependencies,
-                    cudaStreamCaptureMode mode) {
+void Capture::begin(Stream& stream, std::shared_ptr<Graph> graph, cudaStreamCaptureMode mode) {
   require(mode >= cudaStreamCaptureModeGlobal && mode <= cudaStreamCaptureModeRelaxed);
-  require(stream.kind != Stream::Kind::Legacy, cudaErrorStreamCaptureUnsupported);
-  require(!stream.capture, cudaErrorIllegalState);
-  graph->nodesOf(dependencies);
+  require(stream.kind != Stream::Kind::Legacy, cudaErrorStreamCaptureUnsupported,
+          "the legacy stream cannot be captured");
+  require(!stream.capture && !isUnderWayInto(*graph), cudaErrorIllegalState, "a capture has begun already");
   stream.capture = std::make_shared<Capture>();
-  stream.capturedNodes = std::move(dependencies);
+  stream.capturedNodes.clear();
+  stream.earlyEdges.clear();
   Capture& capture = *stream.capture;
   capture.graph = std::move(graph);
   capture.streams = {share(stream)};
@@ -47,13 +48,17 @@ std::shared_ptr<Graph> Capture::end(Stream& stream) {
   const std::shared_ptr<Capture> capture = stream.capture;
   require(capture != nullptr, cudaErrorIllegalState);
   if (capture->streams[0].get() != &stream) capture->invalidate(cudaErrorStreamCaptureUnmatched);
-  require(capture->mode == cudaStreamCaptureModeRelaxed || capture->thread == &thisThread(),
-          cudaErrorStreamCaptureWrongThread);
   for (const auto& member : capture->streams) member->capture.reset();
   std::erase(state().openCaptures, capture.get());
+  require(capture->mode == cudaStreamCaptureModeRelaxed || capture->thread == &thisThread(),
+          cudaErrorStreamCaptureWrongThread, "another thread began the capture");
   capture->requireValid();
-  require(isJoined(*capture), cudaErrorStreamCaptureUnjoined);
+  require(isJoined(*capture), cudaErrorStreamCaptureUnjoined, "the first stream has not waited for all the others");
   return capture->graph;
+}
+
+bool Capture::isUnderWayInto(const Graph& graph) {
+  return std::ranges::any_of(state().openCaptures, [&](const Capture* each) { return each->graph.get() == &graph; });
 }
 
 void Capture::requireNoneForbids() {
@@ -70,6 +75,7 @@ void Capture::requireNoneForbids() {
 void Capture::append(Stream& stream, Work work, const emulator::HostStack& site) {
   requireValid();
   const bool overlaps = overlapsPredecessor(work);
+  if (auto* kernel = std::get_if<KernelWork>(&work)) inheritAttributes(kernel->shape.attributes, stream.attributes);
   Node& node = graph->add(std::move(work), site, stream.context, stream.capturedNodes);
   for (Edge& edge : node.dependencies) {
     if (!isKernel(edge.from->work) || !isKernel(node.work)) continue;
@@ -91,7 +97,10 @@ void Capture::join(Stream& stream, const NodeHandles& nodes, const EarlyEdges& e
     stream.capturedNodes.clear();
     streams.push_back(share(stream));
   }
-  if (stream.capture.get() != this) stream.capture->invalidate(cudaErrorStreamCaptureMerge);
+  if (stream.capture.get() != this) {
+    stream.capture->isInvalidated = true;
+    invalidate(cudaErrorStreamCaptureMerge);
+  }
   for (cudaGraphNode_t node : nodes) {
     const bool isNew = std::ranges::count(stream.capturedNodes, node) == 0;
     if (isNew) stream.capturedNodes.push_back(node);
@@ -103,7 +112,7 @@ void Capture::join(Stream& stream, const NodeHandles& nodes, const EarlyEdges& e
 
 void Capture::invalidate(cudaError_t error) {
   isInvalidated = true;
-  fail(error);
+  fail(error, "a stream capture forbids it, and is invalid from then on");
 }
 
 }  // namespace cudaemu::device

@@ -9,8 +9,9 @@ struct ThreadState;
 
 /// Streams whose work goes into a graph instead of running.
 struct Capture : std::enable_shared_from_this<Capture> {
-  static void begin(Stream& stream, std::shared_ptr<Graph> graph, NodeHandles dependencies, cudaStreamCaptureMode mode);
+  static void begin(Stream& stream, std::shared_ptr<Graph> graph, cudaStreamCaptureMode mode);
   static std::shared_ptr<Graph> end(Stream& stream);
+  static bool isUnderWayInto(const Graph& graph);
   /// For calls such as cudaMalloc, whose effect a graph would miss. Fails if a capture's mode forbids them.
   static void requireNoneForbids();
 
@@ -26,7 +27,7 @@ struct Capture : std::enable_shared_from_this<Capture> {
   const ThreadState* thread = nullptr;
   uint64_t id = 0;
   bool isInvalidated = false;
-  std::vector<cudaGraphEdgeData> plainEdges;  ///< Lent to the program by a query.
+  std::vector<cudaGraphEdgeData> lentEdges;  ///< Lent to the program by a query.
 };
 
 }  // namespace cudaemu::device

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emulator/scheduling/scheduler.h"
+#include "ocelot_like/device/capture.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/memory.h"
 #include "ocelot_like/device/state.h"
@@ -71,6 +72,10 @@ Context& Context::current() {
   return context;
 }
 
+void Context::requireUsable() {
+  if (!thisThread().call.isDriver() || !thisThread().contexts.empty()) current();
+}
+
 void Context::makeCurrent() {
   std::vector<Context*>& stack = thisThread().contexts;
   if (!stack.empty()) stack.pop_back();
@@ -80,9 +85,11 @@ void Context::makeCurrent() {
 void Context::remove(Stream& stream) {
   std::erase(streams_, &stream);
   if (!stream.last()) return;
-  joined_ = submitMarker(std::array{joined_, stream.last()});
+  adopt(stream.last());
   if (stream.isBlocking()) orphaned_ = submitMarker(std::array{orphaned_, stream.last()});
 }
+
+void Context::adopt(const OperationPtr& operation) { joined_ = submitMarker(std::array{joined_, operation}); }
 
 void Context::addBlockingWork(std::vector<OperationPtr>& operations) const {
   const uint64_t followed = legacy_->last() ? legacy_->last()->serial : 0;
@@ -142,6 +149,7 @@ size_t Context::limit(cudaLimit which) const {
 
 void Context::setLimit(cudaLimit which, size_t value) {
   limit(which);
+  Capture::requireNoneForbids();
   require(!settings.frozenLimits.contains(which));
   if (which == cudaLimitStackSize) {
     require(value <= kLargestStack);
@@ -152,6 +160,7 @@ void Context::setLimit(cudaLimit which, size_t value) {
     device.heapLimit = value;
   } else {
     require(which != cudaLimitMaxL2FetchGranularity || value <= 128);
+    require(which != cudaLimitPersistingL2CacheSize || value <= gpu().limit(cudaDevAttrMaxPersistingL2CacheSize));
     settings.limits[which] = value;
   }
 }

@@ -44,12 +44,16 @@ class Context : public Object {
   static Context& currentEvenIfFaulty();
   /// Likewise, but fails with the sticky error, if there is one.
   static Context& current();
+  /// As `current`, but a call of the driver may do without one, as its stream names a context.
+  static void requireUsable();
   void makeCurrent();
 
   Stream& legacyStream() { return *legacy_; }
   void add(Stream& stream) { streams_.push_back(&stream); }
   /// The stream's queued work still counts as this context's.
   void remove(Stream& stream);
+  /// Counts an operation that is in no stream as this context's work.
+  void adopt(const emulator::OperationPtr& operation);
   /// What new work on the legacy stream must follow, beside that stream's own.
   void addBlockingWork(std::vector<emulator::OperationPtr>& operations) const;
   const std::vector<Stream*>& streams() const { return streams_; }

@@ -11,6 +11,8 @@
 #include "ocelot_like/device/modules.h"
 #include "ocelot_like/device/pageable_memory.h"
 #include "ocelot_like/device/state.h"
+#include "ocelot_like/device/thread_state.h"
+#include "ocelot_like/device/virtual_memory.h"
 #include "ocelot_like/process/host_memory.h"
 
 namespace cudaemu::device {
@@ -92,8 +94,11 @@ CopySide sideOf(cudaArray_t array, const cudaPitchedPtr& pointer, cudaPos positi
     position.x *= storage->elementBytes;
     require(position.x + box.width <= memory.xsize && position.y + box.height <= memory.ysize);
   }
-  require(box.depth == 1 || position.y + box.height <= memory.ysize);
-  require(box.rows() == 1 || position.x + box.width <= memory.pitch, cudaErrorInvalidPitchValue);
+  require((box.rows() <= 1 || box.width <= memory.pitch) && (box.depth <= 1 || box.height <= memory.ysize),
+          cudaErrorInvalidPitchValue, "the extent is wider than a pitch, or higher than a slice");
+  require(isEmpty(box) || ((position.x + box.width <= memory.pitch || memory.pitch == 0) &&
+                           (position.y + box.height <= memory.ysize || memory.ysize == 0)),
+          cudaErrorInvalidValue, "the position and the extent reach outside a row or a slice");
   const uint64_t slicePitch = memory.pitch * memory.ysize;
   return {static_cast<const char*>(memory.ptr) + position.z * slicePitch + position.y * memory.pitch + position.x,
           memory.pitch, slicePitch};
@@ -129,8 +134,14 @@ Strided locate(const CopySide& given, const Box& box, const char* role, bool wri
   Allocation* allocation = machine().memory.near(address);
   if (allocation != nullptr && isReleased(*allocation))
     refuse({.what = fmt::format("would {} freed memory through its {}", verb, role), .allocation = allocation});
-  if (allocation != nullptr && (allocation->contains(address, span) || allocationAt(given.pointer, span) != nullptr))
+  if (allocation != nullptr && (allocation->contains(address, span) || allocationAt(given.pointer, span) != nullptr)) {
+    if (writes && isPartlyReadOnly(address, span)) {
+      refuse({.what = fmt::format("would write a read-only mapping through its {}", role),
+              .hint = "allow writes with cuMemSetAccess",
+              .allocation = allocation});
+    }
     return {allocation->bytesAt(address), allocation, given.rowPitch, given.slicePitch};
+  }
   if (allocation != nullptr) {
     refuse({.what = fmt::format("would {} outside its {}", verb, role),
             .note = fmt::format("The {}-byte range {}. The call does nothing.", span,
@@ -162,13 +173,16 @@ Strided locate(const CopySide& given, const Box& box, const char* role, bool wri
 }
 
 CopyWork prepareCopy(const CopySide& to, const CopySide& from, const Box& box, cudaMemcpyKind kind) {
-  Context::current();
+  Context::requireUsable();
   if (isEmpty(box)) return {{}, {}, {0}};
-  if (box.height > 1 && box.width > std::min(to.rowPitch, from.rowPitch)) {
+  const auto isTooNarrow = [&](const CopySide& side) {
+    return side.rowPitch < box.width && (box.height > 1 || side.rowPitch != 0);
+  };
+  if (isTooNarrow(to) || isTooNarrow(from)) {
     refuse({.what = fmt::format("copies rows of {} bytes with a pitch of only {}", box.width,
-                                std::min(to.rowPitch, from.rowPitch)),
+                                (isTooNarrow(to) ? to : from).rowPitch),
             .hint = "a pitch is the distance between rows, in bytes"},
-           cudaErrorInvalidPitchValue);
+           box.height > 1 ? cudaErrorInvalidPitchValue : cudaErrorInvalidValue);
   }
   if (to.pointer != nullptr && from.pointer != nullptr) checkDirection(to.pointer, from.pointer, kind);
   CopyWork work{locate(to, box, "destination", true, true), locate(from, box, "source", false, true), box};
@@ -191,6 +205,11 @@ CopyWork prepareCopy(const CopySide& to, const CopySide& from, const Box& box, c
 CopyWork prepareCopy(const cudaMemcpy3DParms& parameters) {
   require((parameters.srcArray == nullptr) != (parameters.srcPtr.ptr == nullptr));
   require((parameters.dstArray == nullptr) != (parameters.dstPtr.ptr == nullptr));
+  if (parameters.srcArray != nullptr && parameters.dstArray != nullptr && !thisThread().call.isDriver()) {
+    require(
+        find<ArrayStorage>(parameters.srcArray)->elementBytes == find<ArrayStorage>(parameters.dstArray)->elementBytes,
+        cudaErrorInvalidValue, "the elements of the two arrays differ in size");
+  }
   Box box{parameters.extent.width, parameters.extent.height, parameters.extent.depth};
   if (cudaArray_t array = parameters.srcArray != nullptr ? parameters.srcArray : parameters.dstArray)
     box.width *= find<ArrayStorage>(array)->elementBytes;
@@ -201,22 +220,32 @@ CopyWork prepareCopy(const cudaMemcpy3DParms& parameters) {
   return work;
 }
 
-CopyWork prepareCopyToSymbol(const void* symbol, const void* from, size_t count, size_t offset, cudaMemcpyKind kind) {
-  const CopySide to = sideOfSymbol(symbol, count, offset);
+cudaMemcpyKind towardDevice(cudaMemcpyKind kind) {
   if (kind == cudaMemcpyHostToHost || kind == cudaMemcpyDeviceToHost)
     refuse({fmt::format("is told {}, but copies to the device", kKindNames[kind])}, cudaErrorInvalidMemcpyDirection);
-  return prepareCopy(to, {from}, {count}, kind);
+  return kind;
+}
+
+cudaMemcpyKind outOfDevice(cudaMemcpyKind kind) {
+  if (kind == cudaMemcpyHostToHost || kind == cudaMemcpyHostToDevice)
+    refuse({fmt::format("is told {}, but copies from the device", kKindNames[kind])}, cudaErrorInvalidMemcpyDirection);
+  return kind;
+}
+
+CopyWork prepareCopyToSymbol(const void* symbol, const void* from, size_t count, size_t offset, cudaMemcpyKind kind) {
+  if (count == 0) return prepareCopy({}, {}, {0}, kind);
+  const CopySide to = sideOfSymbol(symbol, count, offset);
+  return prepareCopy(to, {from}, {count}, towardDevice(kind));
 }
 
 CopyWork prepareCopyFromSymbol(void* to, const void* symbol, size_t count, size_t offset, cudaMemcpyKind kind) {
+  if (count == 0) return prepareCopy({}, {}, {0}, kind);
   const CopySide from = sideOfSymbol(symbol, count, offset);
-  if (kind == cudaMemcpyHostToHost || kind == cudaMemcpyHostToDevice)
-    refuse({fmt::format("is told {}, but copies from the device", kKindNames[kind])}, cudaErrorInvalidMemcpyDirection);
-  return prepareCopy({to}, from, {count}, kind);
+  return prepareCopy({to}, from, {count}, outOfDevice(kind));
 }
 
 FillWork prepareFill(const CopySide& to, const Box& box, uint32_t value, unsigned elementSize) {
-  Context::current();
+  Context::requireUsable();
   require(elementSize == 1 || elementSize == 2 || elementSize == 4);
   const cudaMemsetParams asked{const_cast<void*>(to.pointer), to.rowPitch, value, elementSize,
                                box.width / elementSize,       box.height};
@@ -262,13 +291,19 @@ void performInStreamOrder(CopyWork work, cudaStream_t handle) {
   const std::shared_ptr<Stream> stream = Stream::of(handle);
   if (work.box.volume() == 0) return;
   const bool isPageable = work.to.allocation == nullptr || work.from.allocation == nullptr;
-  const bool startsAtOnce = !stream->capture && stream->isIdle();
+  const bool startsAtOnce = stream->isIdle();
   const emulator::OperationPtr copy = stream->enqueue(std::move(work));
   if (isPageable && startsAtOnce)
     waitQuietlyFor(copy);  // A program that unmaps the memory too soon should not crash us.
 }
 
+void performAcross(CopyWork work, cudaStream_t stream) {
+  Stream::of(stream)->requireNoCapture();
+  perform(std::move(work), stream);
+}
+
 void performAcross(CopyWork work, Context& to, Context& from) {
+  if (&to == &from && &to == &Context::current()) return perform(std::move(work), kSynchronous);
   for (Context* context : {&to, &from, &Context::current()}) waitFor(context->join());
   perform(std::move(work), kSynchronous);
   waitFor(Context::current().join());

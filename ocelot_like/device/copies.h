@@ -30,6 +30,10 @@ inline constexpr Asynchrony kSynchronous = std::nullopt;
 emulator::Strided locate(const CopySide& given, const emulator::Box& box, const char* role, bool writes,
                          bool mayBePageable);
 
+// For the calls that have the device on one side. Each gives `kind`, or fails with a finding if that says otherwise.
+cudaMemcpyKind towardDevice(cudaMemcpyKind kind);
+cudaMemcpyKind outOfDevice(cudaMemcpyKind kind);
+
 CopyWork prepareCopy(const CopySide& to, const CopySide& from, const emulator::Box& box, cudaMemcpyKind kind);
 CopyWork prepareCopy(const cudaMemcpy3DParms& parameters);
 CopyWork prepareCopyToSymbol(const void* symbol, const void* from, size_t count, size_t offset, cudaMemcpyKind kind);
@@ -40,6 +44,8 @@ FillWork prepareFill(const CopySide& to, const emulator::Box& box, uint32_t valu
 void perform(CopyWork work, Asynchrony asynchrony);
 /// A synchronous peer copy, which follows all earlier work of its devices and precedes all later.
 void performAcross(CopyWork work, Context& to, Context& from);
+/// An asynchronous peer copy, which cannot be captured.
+void performAcross(CopyWork work, cudaStream_t stream);
 /// Unlike an asynchronous copy, it uses pageable memory only when its turn comes.
 void performInStreamOrder(CopyWork work, cudaStream_t stream);
 void perform(const FillWork& work, Asynchrony asynchrony);

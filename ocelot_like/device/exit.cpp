@@ -57,7 +57,8 @@ int conclude(int programStatus) {
     context->device.flushPrinted();
     reportLeaks(*context);
   }
-  reportUncheckedLaunches();
+  state().ignoredErrors.report();
+  state().foreignImages.conclude();
   for (emulator::Tool* tool : emulation().tools) tool->onExit();
   return emulation().reporter.conclude(programStatus);
 }

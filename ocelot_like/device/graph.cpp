@@ -7,7 +7,10 @@
 #include "emulator/instructions/builtins/builtins.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/device/deferred_work.h"
+#include "ocelot_like/device/graph_rules.h"
+#include "ocelot_like/device/graph_updates.h"
 #include "ocelot_like/device/kernels.h"
+#include "ocelot_like/device/launch_attributes.h"
 #include "ocelot_like/device/memory.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/stream.h"
@@ -16,12 +19,6 @@ namespace cudaemu::device {
 namespace {
 
 using emulator::OperationPtr;
-
-std::span<std::shared_ptr<Graph>> graphsIn(Work& work) {
-  if (auto* child = std::get_if<ChildWork>(&work)) return {&child->graph, 1};
-  if (auto* conditional = std::get_if<ConditionalWork>(&work)) return conditional->bodies;
-  return {};
-}
 
 void setConditional(emulator::BuiltinCall& call) {
   const std::scoped_lock lock(state().mutex);
@@ -38,39 +35,26 @@ void setConditional(emulator::BuiltinCall& call) {
   }
 }
 
-/// Whether `source` can lend its parameters to `target`. Nodes correspond by the order of their making.
-cudaGraphExecUpdateResultInfo compare(const Graph& target, const Graph& source) {
-  if (target.nodes.size() != source.nodes.size()) return {cudaGraphExecUpdateErrorTopologyChanged, nullptr, nullptr};
-  std::unordered_map<const Node*, const Node*> twins;
-  for (size_t n = 0; n < source.nodes.size(); ++n) twins[source.nodes[n].get()] = target.nodes[n].get();
-  for (size_t n = 0; n < source.nodes.size(); ++n) {
-    Node& ours = *target.nodes[n];
-    Node& theirs = *source.nodes[n];
-    if (ours.type() != theirs.type()) return {cudaGraphExecUpdateErrorNodeTypeChanged, theirs.handle(), nullptr};
-    const auto same = [&](const Edge& a, const Edge& b) { return a.from == twins[b.from]; };
-    if (!std::ranges::equal(ours.dependencies, theirs.dependencies, same) ||
-        graphsIn(ours.work).size() != graphsIn(theirs.work).size())
-      return {cudaGraphExecUpdateErrorTopologyChanged, theirs.handle(), nullptr};
-    for (size_t k = 0; k < graphsIn(ours.work).size(); ++k) {
-      const auto inner = compare(*graphsIn(ours.work)[k], *graphsIn(theirs.work)[k]);
-      if (inner.result != cudaGraphExecUpdateSuccess) return inner;
-    }
+void embedGraphsOf(Node& node) {
+  for (const auto& inner : graphsIn(node.work)) {
+    inner->role = node.type() == cudaGraphNodeTypeConditional ? Graph::Role::Body : Graph::Role::Child;
+    inner->parent = node.graph.weak_from_this();
   }
-  return {};
 }
 
-/// The program goes on naming nodes by their handles in the graph that was instantiated.
-void inheritIdentities(const Graph& fresh, const Graph& old) {
-  std::vector<Node*> before;
-  old.forEachNode([&](Node& node) { before.push_back(&node); });
-  auto twin = before.begin();
-  fresh.forEachNode([&](Node& node) {
-    node.original = (*twin)->original;
-    node.isEnabled = (*twin++)->isEnabled;
-  });
+/// An edge of a graph with memory nodes may be what keeps a use within an allocation's life.
+void requireReducible(const Graph& graph) {
+  require(std::ranges::none_of(graph.nodes, &Node::isMemoryNode), cudaErrorNotSupported,
+          "nothing can be removed from a graph that has memory nodes");
 }
 
 }  // namespace
+
+std::span<std::shared_ptr<Graph>> graphsIn(Work& work) {
+  if (auto* child = std::get_if<ChildWork>(&work)) return {&child->graph, 1};
+  if (auto* conditional = std::get_if<ConditionalWork>(&work)) return conditional->bodies;
+  return {};
+}
 
 cudaGraphNodeType Node::type() const {
   static constexpr std::array<cudaGraphNodeType, std::variant_size_v<Work>> kTypes{
@@ -80,12 +64,21 @@ cudaGraphNodeType Node::type() const {
   return kTypes[work.index()];
 }
 
+bool Node::isMemoryNode() const { return type() == cudaGraphNodeTypeMemAlloc || type() == cudaGraphNodeTypeMemFree; }
+
+bool Node::isUpdatableFromDevice() const {
+  const auto* kernel = std::get_if<KernelWork>(&work);
+  return kernel != nullptr && valueIn(kernel->shape.attributes, cudaLaunchAttributeDeviceUpdatableKernelNode)
+                                      .deviceUpdatableKernelNode.deviceUpdatable != 0;
+}
+
 void Node::replace(Work fresh) {
   require(work.index() == fresh.index());
   if (auto* kernel = std::get_if<KernelWork>(&fresh))
     setAttributes(*kernel, std::get<KernelWork>(work).shape.attributes);
-  for (const auto& inner : graphsIn(fresh)) inner->isEmbedded = true;
+  requireNotEmpty(fresh);
   work = std::move(fresh);
+  embedGraphsOf(*this);
 }
 
 UserObject::~UserObject() {
@@ -101,22 +94,31 @@ Node& Graph::add(Work work, const emulator::HostStack& site, Context& context,
                  std::span<const cudaGraphNode_t> dependencies) {
   const auto node = std::make_shared<Node>(*this, std::move(work), site, context);
   for (Node* from : nodesOf(dependencies)) connect(*from, *node);
-  for (const auto& inner : graphsIn(node->work)) inner->isEmbedded = true;
-  return *nodes.emplace_back(node);
+  admit(*this, node->work);
+  return insert(node);
+}
+
+Node& Graph::insert(std::shared_ptr<Node> node) {
+  embedGraphsOf(*node);
+  return *nodes.emplace_back(std::move(node));
 }
 
 void Graph::connect(Node& from, Node& to, cudaGraphEdgeData data) {
   require(&from.graph == this && &to.graph == this && &from != &to &&
           std::ranges::count(to.dependencies, &from, &Edge::from) == 0);
+  requireValidEdge(from.work, to.work, data);
   to.dependencies.push_back({&from, data});
 }
 
 void Graph::disconnect(const Node& from, Node& to) {
+  requireReducible(*this);
   require(&to.graph == this &&
           std::erase_if(to.dependencies, [&](const Edge& edge) { return edge.from == &from; }) != 0);
 }
 
 void Graph::remove(Node& node) {
+  requireReducible(*this);
+  require(!node.isUpdatableFromDevice(), cudaErrorNotSupported);
   for (const auto& other : nodes)
     std::erase_if(other->dependencies, [&](const Edge& edge) { return edge.from == &node; });
   std::erase(nodes, share(node));
@@ -145,7 +147,7 @@ std::shared_ptr<Graph> Graph::copy() const {
   for (const auto& node : nodes) {
     Work work = node->work;
     for (std::shared_ptr<Graph>& inner : graphsIn(work)) inner = inner->copy();
-    Node& twin = clone->add(std::move(work), node->site, node->context, {});
+    Node& twin = clone->insert(std::make_shared<Node>(*clone, std::move(work), node->site, node->context));
     twin.original = node->handle();
     twin.isEnabled = node->isEnabled;
     twins[node.get()] = &twin;
@@ -164,10 +166,16 @@ void Graph::forEachNode(const std::function<void(Node&)>& visit) const {
   }
 }
 
-bool Graph::isUnique() const {
+bool Graph::hasNode(const std::function<bool(const Node&)>& test) const {
   bool found = false;
-  forEachNode([&](const Node& node) { found = found || node.type() >= cudaGraphNodeTypeMemAlloc; });
+  forEachNode([&](const Node& node) { found = found || test(node); });
   return found;
+}
+
+bool Graph::isUnique() const {
+  return !conditions.empty() || hasNode([](const Node& node) {
+    return node.type() >= cudaGraphNodeTypeMemAlloc || node.isUpdatableFromDevice();
+  });
 }
 
 std::vector<Node*> Graph::sorted() const {
@@ -186,7 +194,6 @@ std::vector<Node*> Graph::sorted() const {
       if (++progress[next].placedDependencies == next->dependencies.size()) order.push_back(next);
     }
   }
-  require(order.size() == nodes.size());
   return order;
 }
 
@@ -232,25 +239,28 @@ OperationPtr submitConditional(const ConditionalWork& work, const emulator::Host
 
 void addGraphBuiltins(emulator::Machine& machine) { machine.builtins["cudaGraphSetConditional"] = setConditional; }
 
-Executable::Executable(Graph& source, unsigned long long instantiationFlags)
-    : flags(instantiationFlags), graph_(source.copy()) {
-  require(source.instance.expired() || !source.isUnique(), cudaErrorNotSupported);
-  graph_->sorted();
-  graph_->forEachNode([](Node& node) {
-    for (const auto& inner : graphsIn(node.work)) inner->sorted();
-  });
-}
-
 void Executable::launch(cudaStream_t stream) {
   const std::shared_ptr<Graph> graph = graph_;
   const std::shared_ptr<Stream> queue = Stream::of(stream);
   std::vector<std::shared_ptr<Condition>> conditions;
+  queue->requireNoCapture();
+  std::set<const GraphMemory*> allocated;
+  std::vector<const GraphMemory*> freed;
   graph->forEachNode([&](const Node& node) {
-    if (const auto* work = std::get_if<AllocationWork>(&node.work))
-      require(!work->memory->isOutstanding() || (flags & cudaGraphInstantiateFlagAutoFreeOnLaunch) != 0);
+    if (const auto* work = std::get_if<AllocationWork>(&node.work)) {
+      require(!work->memory->isOutstanding() || (flags & cudaGraphInstantiateFlagAutoFreeOnLaunch) != 0,
+              cudaErrorInvalidValue, "memory that an earlier launch allocated has not been freed");
+      allocated.insert(work->memory.get());
+    }
+    if (const auto* work = std::get_if<KernelWork>(&node.work))
+      requireEnoughRegisters(*work);  // An update does not ask.
+    if (const auto* work = std::get_if<FreeWork>(&node.work)) freed.push_back(work->memory.get());
     if (const auto* work = std::get_if<ConditionalWork>(&node.work)) conditions.push_back(work->condition);
   });
-  if (queue->capture && !graph->isUnique()) return void(queue->enqueue(ChildWork{graph->copy()}));
+  for (const GraphMemory* memory : freed) {
+    require(allocated.contains(memory) || memory->isOutstanding(), cudaErrorInvalidValue,
+            "the graph would free memory that is not allocated");
+  }
   const auto resetConditions = [conditions](const OperationPtr& /*latest*/) {
     for (const auto& condition : conditions) condition->value = condition->valueAtLaunch.value_or(condition->value);
     return OperationPtr();
@@ -263,10 +273,11 @@ void Executable::launch(cudaStream_t stream) {
 }
 
 cudaGraphExecUpdateResultInfo Executable::update(const Graph& source) {
-  const cudaGraphExecUpdateResultInfo outcome = compare(*graph_, source);
-  if (outcome.result != cudaGraphExecUpdateSuccess) return outcome;
+  require(!graph_->hasNode(&Node::isUpdatableFromDevice) && !source.hasNode(&Node::isUpdatableFromDevice),
+          cudaErrorNotSupported);
   std::shared_ptr<Graph> fresh = source.copy();
-  inheritIdentities(*fresh, *graph_);
+  const cudaGraphExecUpdateResultInfo outcome = takePlaceOf(*graph_, *fresh, flags);
+  if (outcome.result != cudaGraphExecUpdateSuccess) return outcome;
   graph_ = std::move(fresh);
   return outcome;
 }
@@ -278,9 +289,11 @@ void Executable::replace(cudaGraphNode_t original, Work work) const {
   require(node.work.index() == work.index());
   if (const auto* child = std::get_if<ChildWork>(&work)) {
     const Graph& old = *std::get<ChildWork>(node.work).graph;
-    require(compare(old, *child->graph).result == cudaGraphExecUpdateSuccess);
-    inheritIdentities(*child->graph, old);
+    require(takePlaceOf(old, *child->graph, flags).result == cudaGraphExecUpdateSuccess,
+            cudaErrorGraphExecUpdateFailure);
   }
+  require(mayReplace(node.work, work), cudaErrorInvalidValue, "an executable graph does not allow that change");
+  if (const auto* kernel = std::get_if<KernelWork>(&work)) requireEnoughRegisters(*kernel);
   node.replace(std::move(work));
 }
 

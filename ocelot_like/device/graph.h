@@ -19,6 +19,8 @@ struct Node : Object {
       : graph(owner), work(std::move(what)), site(from), context(where) {}
 
   cudaGraphNodeType type() const;
+  bool isMemoryNode() const;
+  bool isUpdatableFromDevice() const;
   /// Fails unless the new work is of the same kind. A kernel keeps its attributes.
   void replace(Work fresh);
 
@@ -36,6 +38,7 @@ struct Node : Object {
 struct Condition : Object {
   unsigned value = 0;
   std::optional<unsigned> valueAtLaunch;
+  std::weak_ptr<Graph> user;  ///< The first body of the node that it steers.
 };
 
 /// The program's own resource, which lives as long as a graph or the program refers to it.
@@ -52,6 +55,9 @@ struct UserObject : Object {
 
 class Graph : public Object {
  public:
+  enum class Role : uint8_t { Own, Child, Body };
+
+  /// Fails if this graph may not have such a node.
   Node& add(Work work, const emulator::HostStack& site, Context& context,
             std::span<const cudaGraphNode_t> dependencies);
   void connect(Node& from, Node& to, cudaGraphEdgeData data = {});
@@ -66,9 +72,12 @@ class Graph : public Object {
   std::shared_ptr<Graph> copy() const;
   /// Visits the nodes of child graphs and conditional bodies too.
   void forEachNode(const std::function<void(Node&)>& visit) const;
-  /// Memory nodes and conditional nodes cannot be duplicated.
+  bool hasNode(const std::function<bool(const Node&)>& test) const;
+  /// Memory nodes, conditions and nodes that the device may update cannot be duplicated.
   bool isUnique() const;
-  /// Each node after those that it depends on. Fails if there is a cycle.
+  /// Whether a node owns it, so that the program may not destroy or instantiate it.
+  bool isEmbedded() const { return role != Role::Own; }
+  /// Each node after those that it depends on. Those in a cycle, or after one, are left out.
   std::vector<Node*> sorted() const;
   /// Gives a marker that follows the whole graph.
   emulator::OperationPtr submit(const Placement& placement) const;
@@ -76,14 +85,23 @@ class Graph : public Object {
   std::vector<std::shared_ptr<Node>> nodes;  ///< In the order of their making.
   std::vector<std::shared_ptr<Condition>> conditions;
   std::map<std::shared_ptr<UserObject>, uint64_t> userObjects;
-  bool isEmbedded = false;  ///< A node owns it, so the program may not destroy it.
+  Role role = Role::Own;
+  std::weak_ptr<Object> parent;
   std::weak_ptr<Object> instance;
+
+ private:
+  Node& insert(std::shared_ptr<Node> node);
 };
+
+/// A node's child graph or conditional bodies.
+std::span<std::shared_ptr<Graph>> graphsIn(Work& work);
 
 /// A snapshot of a graph that can be launched.
 class Executable : public Object {
  public:
-  Executable(Graph& source, unsigned long long instantiationFlags);
+  /// The source must have passed `requireInstantiable`.
+  Executable(const Graph& source, unsigned long long instantiationFlags)
+      : flags(instantiationFlags), graph_(source.copy()) {}
 
   void launch(cudaStream_t stream);
   /// Takes the parameters of a graph of the same shape.

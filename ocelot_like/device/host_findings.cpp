@@ -5,10 +5,8 @@
 
 #include <algorithm>
 #include <csignal>
-#include <thread>
 #include <utility>
 
-#include "analysis/common/names.h"
 #include "analysis/findings/collector.h"
 #include "analysis/source/memory.h"
 #include "analysis/source/sites.h"
@@ -62,6 +60,7 @@ void onSegmentationFault(int signal, siginfo_t* info, void* context) {
 }  // namespace
 
 void reportMisuse(const HostBug& bug) {
+  if (!bug.isWarning) thisThread().call.isReported = true;
   if (configuration().checkApi) report("api-misuse", bug);
 }
 
@@ -84,33 +83,6 @@ void reportLeak(const emulator::Allocation& allocation) {
 std::string describePosition(const emulator::Allocation& allocation, uint64_t address, uint64_t size) {
   return analysis::describePosition(static_cast<int64_t>(address - allocation.base), size, allocation.size,
                                     analysis::describe(allocation));
-}
-
-void noteRefusedLaunch(const std::string& kernel, std::string why) {
-  if (!configuration().checkApi) return;
-  const HostStack site = caller();
-  RefusedLaunch& launch = state().refusedLaunches[{std::this_thread::get_id(), site.returnAddresses}];
-  launch = {kernel, std::move(why), site, launch.count + 1};
-  thisThread().hasUncheckedLaunch = true;
-}
-
-void forgiveRefusedLaunches() {
-  std::erase_if(state().refusedLaunches,
-                [](const auto& entry) { return entry.first.first == std::this_thread::get_id(); });
-  thisThread().hasUncheckedLaunch = false;
-}
-
-void reportUncheckedLaunches() {
-  for (const auto& [key, launch] : std::exchange(state().refusedLaunches, {})) {
-    collector().add({.kind = "api-misuse",
-                     .message = fmt::format("a launch of {}() fails, and the program never checks",
-                                            analysis::functionName(launch.kernel)),
-                     .kernel = analysis::demangle(launch.kernel),
-                     .sites = {analysis::hostSite("launch", "launched", launch.site)},
-                     .notes = {fmt::format("The kernel did not run: {}.", launch.why)},
-                     .hint = "mend the launch, and call cudaGetLastError() after it",
-                     .count = launch.count});
-  }
 }
 
 void explainHostFaults() {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
 #include <string>
-#include <thread>
 
 #include "analysis/findings/finding.h"
 #include "emulator/memory/allocation.h"
@@ -28,21 +26,6 @@ void reportLeak(const emulator::Allocation& allocation);
 
 /// "is 4 bytes past the end of a 4096-byte cudaMalloc allocation"
 std::string describePosition(const emulator::Allocation& allocation, uint64_t address, uint64_t size);
-
-struct RefusedLaunch {
-  std::string kernel;
-  std::string why;
-  emulator::HostStack site;
-  uint64_t count = 0;
-};
-
-using RefusedLaunches =
-    std::map<std::pair<std::thread::id, decltype(emulator::HostStack::returnAddresses)>, RefusedLaunch>;
-
-/// A `<<<>>>` launch was refused. That is a finding unless this thread asks for the last error before exit.
-void noteRefusedLaunch(const std::string& kernel, std::string why);
-void forgiveRefusedLaunches();
-void reportUncheckedLaunches();
 
 /// Takes SIGSEGV, if the program has left it alone, to explain a host access to device memory.
 void explainHostFaults();

@@ -13,29 +13,25 @@
 #include "emulator/program/image.h"
 #include "emulator/program/kernel.h"
 #include "emulator/scheduling/computation.h"
+#include "ocelot_like/device/capture.h"
 #include "ocelot_like/device/child_launches.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/host_findings.h"
+#include "ocelot_like/device/launch_attributes.h"
+#include "ocelot_like/device/occupancy.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/stream.h"
 #include "ocelot_like/device/thread_state.h"
 #include "ocelot_like/device/toolkit.h"
 #include "ocelot_like/process/debugging.h"
+#include "ocelot_like/run/outcome.h"
 
 namespace cudaemu::device {
 namespace {
 
 using emulator::Dim3;
 
-/// Only ptxas knows a kernel's real count. This one never limits occupancy.
-constexpr int kAssumedRegisters = 32;
 constexpr unsigned kLargestPortableCluster = 8;
-constexpr uint64_t kSharedAllocationUnit = 128;
-
-struct Refusal {
-  cudaError_t error;
-  std::string why;
-};
 
 Dim3 convert(dim3 size) { return {size.x, size.y, size.z}; }
 std::string toText(Dim3 size) { return fmt::format("({},{},{})", size.x, size.y, size.z); }
@@ -50,81 +46,90 @@ emulator::Kernel& findKernel(emulator::Image& image, const std::string& name) {
   return *kernel;
 }
 
-std::set<cudaLimit> buffersUsedBy(const emulator::Kernel& kernel) {
-  std::set<cudaLimit> used;
-  for (const emulator::Routine& routine : kernel.routines()) {
-    for (const ptx::Instruction& instruction : routine.code.instructions) {
-      const ptx::Operand* callee =
-          instruction.opcode() == ptx::Opcode::Call ? emulator::calleeOf(instruction) : nullptr;
-      if (callee == nullptr || !callee->is(ptx::Operand::Kind::Function)) continue;
-      const std::string& name = kernel.image().module().functions[callee->index].name;
-      if (name == "malloc") used.insert(cudaLimitMallocHeapSize);
-      if (name == "vprintf") used.insert(cudaLimitPrintfFifoSize);
-    }
-  }
-  return used;
+void requireResidency(LoadedKernel& kernel, const LaunchShape& shape) {
+  const int each = kernel.withExactRegisters().occupancy(convert(shape.block).volume(), shape.sharedBytes);
+  const auto cluster = static_cast<unsigned>(convert(kernel.clusterOf(shape)).volume());
+  const int room = cluster <= 1 ? each * gpu().attribute(cudaDevAttrMultiProcessorCount)
+                                : clustersPerDevice(each, cluster) * static_cast<int>(cluster);
+  if (std::cmp_greater(convert(shape.grid).volume(), room))
+    fail(cudaErrorCooperativeLaunchTooLarge, fmt::format("only {} blocks can be resident", room));
 }
 
-bool isCooperative(const LaunchShape& shape) {
-  const auto found = shape.attributes.find(cudaLaunchAttributeCooperative);
-  return found != shape.attributes.end() && found->second.cooperative != 0;
-}
-
-std::optional<Refusal> refuseCluster(const LoadedKernel& kernel, const LaunchShape& shape) {
-  const cudaFuncAttributes& attributes = kernel.attributes;
-  const auto refuse = [](std::string why) { return Refusal{cudaErrorInvalidClusterSize, std::move(why)}; };
-  const Dim3 cluster = convert(kernel.clusterOf(shape));
-  if (cluster.volume() == 0)
-    return attributes.clusterDimMustBeSet != 0 ? std::optional(refuse("it needs a cluster size")) : std::nullopt;
-  if (const Dim3 own = convert(kernel.clusterOf({})); own.volume() != 0 && toText(own) != toText(cluster))
-    return refuse(fmt::format("it was compiled for clusters of {}", toText(own)));
-  if (cluster.volume() > kernel.largestCluster())
-    return refuse(fmt::format("a cluster may have {} blocks, not {}", kernel.largestCluster(), cluster.volume()));
-  if (shape.grid.x % cluster.x != 0 || shape.grid.y % cluster.y != 0 || shape.grid.z % cluster.z != 0)
-    return refuse(
-        fmt::format("the grid {} is not made of whole clusters of {}", toText(convert(shape.grid)), toText(cluster)));
-  return std::nullopt;
-}
-
-std::optional<Refusal> refuse(const LoadedKernel& kernel, const LaunchShape& shape) {
+void requireLaunchable(LoadedKernel& kernel, const LaunchShape& shape) {
   const Dim3 grid = convert(shape.grid);
   const Dim3 block = convert(shape.block);
-  const cudaFuncAttributes& attributes = kernel.attributes;
   const bool saysConfiguration = isBuiltWithCuda12() && !thisThread().call.isDriver();
   const cudaError_t badShape = saysConfiguration ? cudaErrorInvalidConfiguration : cudaErrorInvalidValue;
   if (!isWithin(grid, cudaDevAttrMaxGridDimX))
-    return Refusal{badShape,
-                   fmt::format("a grid must be from (1,1,1) to (2147483647,65535,65535), not {}", toText(grid))};
+    fail(badShape, fmt::format("a grid must be from (1,1,1) to (2147483647,65535,65535), not {}", toText(grid)));
   if (!isWithin(block, cudaDevAttrMaxBlockDimX))
-    return Refusal{badShape, fmt::format("a block must be from (1,1,1) to (1024,1024,64), not {}", toText(block))};
-  if (std::cmp_greater(block.volume(), attributes.maxThreadsPerBlock)) {
-    return Refusal{block.volume() > gpu().limit(cudaDevAttrMaxThreadsPerBlock) ? badShape : cudaErrorInvalidValue,
-                   fmt::format("a block of {} has {} threads, and the limit is {}", toText(block), block.volume(),
-                               attributes.maxThreadsPerBlock)};
+    fail(badShape, fmt::format("a block must be from (1,1,1) to (1024,1024,64), not {}", toText(block)));
+  if (block.volume() > kernel.declaredThreadLimit) {
+    fail(block.volume() > gpu().limit(cudaDevAttrMaxThreadsPerBlock) ? badShape : cudaErrorInvalidValue,
+         fmt::format("a block of {} has {} threads, and the limit is {}", toText(block), block.volume(),
+                     kernel.declaredThreadLimit));
   }
   if (const auto required = directiveOf(kernel.code, "reqntid"); required && toText(*required) != toText(block))
-    return Refusal{cudaErrorInvalidValue, fmt::format("it was compiled for blocks of {}", toText(*required))};
-  if (std::cmp_greater(shape.sharedBytes, attributes.maxDynamicSharedSizeBytes)) {
-    return Refusal{cudaErrorInvalidValue,
-                   fmt::format("it asks for {} bytes of dynamic shared memory, and may have {} unless "
-                               "cudaFuncAttributeMaxDynamicSharedMemorySize allows more",
-                               shape.sharedBytes, attributes.maxDynamicSharedSizeBytes)};
+    fail(cudaErrorInvalidValue, fmt::format("it was compiled for blocks of {}", toText(*required)));
+  if (const int most = kernel.attributes.maxDynamicSharedSizeBytes; std::cmp_greater(shape.sharedBytes, most)) {
+    fail(cudaErrorInvalidValue, fmt::format("it asks for {} bytes of dynamic shared memory, and may have {} unless "
+                                            "cudaFuncAttributeMaxDynamicSharedMemorySize allows more",
+                                            shape.sharedBytes, most));
   }
-  if (kernel.code.entry().frameBytes > emulator::Kernel::kMaxFrameBytes)
-    return Refusal{cudaErrorLaunchOutOfResources, "a thread needs more than 512 KB of local memory"};
-  if (isCooperative(shape)) {
-    const uint64_t room = static_cast<uint64_t>(kernel.occupancy(block.volume(), shape.sharedBytes)) *
-                          gpu().limit(cudaDevAttrMultiProcessorCount);
-    if (grid.volume() > room)
-      return Refusal{cudaErrorCooperativeLaunchTooLarge, fmt::format("only {} blocks can be resident", room)};
+  require(kernel.code.entry().frameBytes <= emulator::Kernel::kMaxFrameBytes, cudaErrorLaunchOutOfResources,
+          "a thread needs more than 512 KB of local memory");
+  require(kernel.attributes.clusterDimMustBeSet == 0 || kernel.clusterOf(shape).x != 0, cudaErrorInvalidClusterSize,
+          "it needs a cluster size");
+  kernel.requireValidCluster(shape);
+  if (!isCooperative(shape)) return;
+  require(!kernel.launchesChildren, cudaErrorNotPermitted, "a cooperative kernel cannot launch kernels");
+  requireResidency(kernel, shape);
+}
+
+void requireLaunchAttributes(const LaunchAttributes& attributes, const Stream& stream) {
+  for (const auto& [id, value] : attributes) {
+    requireAttribute(kOfLaunch, id, value);
+    require(id != cudaLaunchAttributeDeviceUpdatableKernelNode || stream.capture, cudaErrorNotSupported,
+            "only a captured launch can be updated from the device");
+    if (id == cudaLaunchAttributeProgrammaticEvent || id == cudaLaunchAttributeLaunchCompletionEvent) {
+      require((find<Event>(value.programmaticEvent.event)->flags & cudaEventDisableTiming) != 0, cudaErrorNotSupported,
+              "its event must be made with cudaEventDisableTiming");
+    }
+    if (const auto& [x, y, z] = value.preferredClusterDim; id == cudaLaunchAttributePreferredClusterDimension)
+      require((x == 0) == (y == 0) && (x == 0) == (z == 0), cudaErrorInvalidClusterSize);
   }
-  return refuseCluster(kernel, shape);
+}
+
+/// A module's kernel runs only in that module's context. Any other runs in its stream's.
+void requireReachable(const Function& function, const void* name, const Context& streams) {
+  const bool isStub = !tryFind<Function>(name);
+  require(!isStub || Context::current().device.ordinal == streams.device.ordinal, cudaErrorInvalidResourceHandle,
+          "its stream belongs to another device than the current one");
+  require(function.module.context == nullptr || function.module.context == &streams, cudaErrorInvalidResourceHandle,
+          "its module and its stream belong to different contexts");
+}
+
+/// A refusal gets the kernel's name, and ends the stream's capture.
+KernelWork prepareIn(Stream& stream, const void* name, LaunchShape shape, void** arguments, void** extra) {
+  const Function& function = Function::of(name);
+  try {
+    if (function.module.context != nullptr || Context::all().size() > 1)
+      requireReachable(function, name, stream.context);
+    requireLaunchAttributes(shape.attributes, stream);
+    KernelWork work = prepareLaunch(LoadedKernel::of(name, stream.context), name, std::move(shape), arguments, extra);
+    if (!stream.capture) requireEnoughRegisters(work);
+    return work;
+  } catch (Failure& failure) {
+    failure.kernel = function.name;
+    if (stream.capture) stream.capture->isInvalidated = true;
+    throw;
+  }
 }
 
 std::vector<std::byte> packArguments(const emulator::Kernel& kernel, void** arguments, void** extra) {
   std::vector<std::byte> packed(kernel.parameterBytes());
-  if (packed.empty()) return packed;
-  require((arguments == nullptr) != (extra == nullptr));
+  if (packed.empty() && (extra == nullptr || arguments != nullptr)) return packed;
+  require((arguments == nullptr) != (extra == nullptr), cudaErrorInvalidValue, "its arguments must come in one way");
   if (arguments != nullptr) {
     for (const emulator::Extent parameter : kernel.parameters()) {
       require(*arguments != nullptr);
@@ -135,11 +140,14 @@ std::vector<std::byte> packArguments(const emulator::Kernel& kernel, void** argu
   const void* buffer = nullptr;
   size_t size = 0;
   for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+    require(extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER || extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE);
     if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
     if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = at(static_cast<size_t*>(extra[1]));
   }
-  require(buffer != nullptr);
-  std::memcpy(packed.data(), buffer, std::min(size, packed.size()));
+  if (size > packed.size())
+    fail(cudaErrorLaunchOutOfResources, fmt::format("it takes {} bytes of arguments, not {}", packed.size(), size));
+  require(packed.empty() || (buffer != nullptr && size != 0), cudaErrorInvalidValue, "it is given no arguments");
+  std::copy_n(static_cast<const std::byte*>(buffer), size, packed.begin());
   return packed;
 }
 
@@ -165,17 +173,16 @@ LoadedKernel::LoadedKernel(Context& owner, Function& function)
     : context(owner),
       image(function.module.imageOn(owner, function.name).shared_from_this()),
       code(findKernel(*image, function.name)),
-      buffersUsed(buffersUsedBy(code)) {
+      assembly_(function.module.assembly()) {
+  noteImports();
   attributes.sharedSizeBytes = code.shared().staticBytes();
   for (const ptx::Variable& variable : image->module().variables)
     attributes.constSizeBytes += variable.space == ptx::Space::Const ? variable.size() : 0;
   attributes.localSizeBytes = code.entry().addressableBytes();
   const Dim3 mostThreads =
       directiveOf(code, "maxntid").value_or(directiveOf(code, "reqntid").value_or(Dim3{UINT32_MAX}));
-  attributes.maxThreadsPerBlock =
-      static_cast<int>(std::min(mostThreads.volume(), gpu().limit(cudaDevAttrMaxThreadsPerBlock)));
-  attributes.numRegs =
-      std::min(kAssumedRegisters, static_cast<int>(directiveOf(code, "maxnreg").value_or(Dim3{255}).x));
+  declaredThreadLimit = std::min(mostThreads.volume(), gpu().limit(cudaDevAttrMaxThreadsPerBlock));
+  setRegisters(assembly_->quickCount(code));
   attributes.ptxVersion = static_cast<int>(image->module().architecture());
   attributes.binaryVersion = static_cast<int>(gpu().architecture());
   attributes.maxDynamicSharedSizeBytes =
@@ -186,6 +193,38 @@ LoadedKernel::LoadedKernel(Context& owner, Function& function)
   attributes.requiredClusterWidth = static_cast<int>(cluster.x);
   attributes.requiredClusterHeight = static_cast<int>(cluster.y);
   attributes.requiredClusterDepth = static_cast<int>(cluster.z);
+}
+
+void LoadedKernel::noteImports() {
+  for (const emulator::Routine& routine : code.routines()) {
+    for (const ptx::Instruction& instruction : routine.code.instructions) {
+      const ptx::Operand* callee =
+          instruction.opcode() == ptx::Opcode::Call ? emulator::calleeOf(instruction) : nullptr;
+      if (callee == nullptr || !callee->is(ptx::Operand::Kind::Function)) continue;
+      const std::string& name = image->module().functions[callee->index].name;
+      if (name == "malloc") buffersUsed.insert(cudaLimitMallocHeapSize);
+      if (name == "vprintf") buffersUsed.insert(cudaLimitPrintfFifoSize);
+      launchesChildren = launchesChildren || name.starts_with("__cudaCDP2LaunchDevice");
+    }
+  }
+}
+
+void LoadedKernel::setRegisters(RegisterCount count) {
+  registers = count;
+  threadsThatSurelyFit = threadsWithRegisters(count.most);
+  attributes.numRegs = count.likely;
+  attributes.maxThreadsPerBlock = static_cast<int>(std::min(declaredThreadLimit, threadsWithRegisters(count.likely)));
+}
+
+LoadedKernel& LoadedKernel::withExactRegisters() {
+  if (const auto assembly = std::exchange(assembly_, nullptr); assembly && !registers.isExact)
+    setRegisters(assembly->exactCount(code).value_or(registers));
+  return *this;
+}
+
+std::shared_ptr<LoadedKernel> LoadedKernel::of(const void* stubOrHandle) {
+  Context* owner = Function::of(stubOrHandle).module.context;
+  return of(stubOrHandle, owner != nullptr ? *owner : Context::current());
 }
 
 std::shared_ptr<LoadedKernel> LoadedKernel::of(const void* stubOrHandle, Context& context) {
@@ -201,7 +240,7 @@ void LoadedKernel::setAttribute(cudaFuncAttribute which, int value) {
     field = value;
   };
   const auto setCluster = [&](int& field) {
-    require(!directiveOf(code, "reqnctapercluster"), cudaErrorNotPermitted);
+    require(!directiveOf(code, "reqnctapercluster") || value == field);
     set(field, 0, INT32_MAX);
   };
   switch (which) {
@@ -213,7 +252,8 @@ void LoadedKernel::setAttribute(cudaFuncAttribute which, int value) {
     case cudaFuncAttributeRequiredClusterWidth: return setCluster(attributes.requiredClusterWidth);
     case cudaFuncAttributeRequiredClusterHeight: return setCluster(attributes.requiredClusterHeight);
     case cudaFuncAttributeRequiredClusterDepth: return setCluster(attributes.requiredClusterDepth);
-    case cudaFuncAttributeNonPortableClusterSizeAllowed: return set(attributes.nonPortableClusterSizeAllowed, 0, 1);
+    case cudaFuncAttributeNonPortableClusterSizeAllowed:
+      return set(attributes.nonPortableClusterSizeAllowed, INT32_MIN, INT32_MAX);
     case cudaFuncAttributeClusterSchedulingPolicyPreference:
       return set(attributes.clusterSchedulingPolicyPreference, 0, 2);
     default: fail(cudaErrorInvalidValue);
@@ -228,22 +268,17 @@ std::pair<size_t, size_t> LoadedKernel::parameter(size_t index) const {
 size_t LoadedKernel::parameterCount() const { return code.parameters().size(); }
 
 int LoadedKernel::occupancy(uint64_t threads, size_t dynamicSharedBytes) const {
-  if (threads == 0 || std::cmp_greater(threads, attributes.maxThreadsPerBlock) ||
-      std::cmp_greater(dynamicSharedBytes, attributes.maxDynamicSharedSizeBytes))
-    return 0;
-  const uint64_t shared =
-      attributes.sharedSizeBytes + dynamicSharedBytes + gpu().limit(cudaDevAttrReservedSharedMemoryPerBlock);
-  return static_cast<int>(std::min({
-      gpu().limit(cudaDevAttrMaxBlocksPerMultiprocessor),
-      gpu().limit(cudaDevAttrMaxThreadsPerMultiProcessor) / emulator::roundUp(threads, emulator::kWarpSize),
-      gpu().limit(cudaDevAttrMaxSharedMemoryPerMultiprocessor) /
-          emulator::roundUp(std::max<uint64_t>(shared, 1), kSharedAllocationUnit),
-  }));
+  if (std::cmp_greater(dynamicSharedBytes, attributes.maxDynamicSharedSizeBytes)) return 0;
+  const int preferred =
+      carveoutFor(cachePreference != cudaFuncCachePreferNone ? cachePreference : context.settings.cachePreference);
+  return blocksPerMultiprocessor(
+      {threads, registers.likely, attributes.sharedSizeBytes + dynamicSharedBytes,
+       attributes.preferredShmemCarveout < 0 ? preferred : attributes.preferredShmemCarveout});
 }
 
 dim3 LoadedKernel::clusterOf(const LaunchShape& shape) const {
   if (const auto given = shape.attributes.find(cudaLaunchAttributeClusterDimension); given != shape.attributes.end()) {
-    if (const auto& [x, y, z] = given->second.clusterDim; x != 0) return {x, y, z};
+    if (const auto& [x, y, z] = given->second.clusterDim; (x | y | z) != 0) return {x, y, z};
   }
   return {static_cast<unsigned>(attributes.requiredClusterWidth),
           static_cast<unsigned>(attributes.requiredClusterHeight),
@@ -256,13 +291,45 @@ unsigned LoadedKernel::largestCluster() const {
   return std::min(allowed, directiveOf(code, "maxclusterrank").value_or(Dim3{allowed}).x);
 }
 
-KernelWork prepareLaunch(const void* function, LaunchShape shape, void** arguments, void** extra) {
-  const bool resultIsDropped = std::exchange(thisThread().dropsLaunchResult, false);
-  std::shared_ptr<LoadedKernel> kernel = LoadedKernel::of(function);
-  if (std::optional<Refusal> refusal = refuse(*kernel, shape)) {
-    if (resultIsDropped) noteRefusedLaunch(kernel->code.name(), std::move(refusal->why));
-    fail(refusal->error);
+void LoadedKernel::requireValidCluster(const LaunchShape& shape) const {
+  const auto refuse = [](std::string why) { fail(cudaErrorInvalidClusterSize, std::move(why)); };
+  const Dim3 cluster = convert(clusterOf(shape));
+  if ((cluster.x | cluster.y | cluster.z) == 0) return;
+  if (const Dim3 own = convert(clusterOf({})); own.volume() != 0 && toText(own) != toText(cluster))
+    refuse(fmt::format("it was compiled for clusters of {}", toText(own)));
+  if (cluster.volume() == 0 || cluster.volume() > largestCluster())
+    refuse(fmt::format("a cluster may have 1 to {} blocks, not {}", largestCluster(), cluster.volume()));
+  if (shape.grid.x % cluster.x != 0 || shape.grid.y % cluster.y != 0 || shape.grid.z % cluster.z != 0)
+    refuse(
+        fmt::format("the grid {} is not made of whole clusters of {}", toText(convert(shape.grid)), toText(cluster)));
+}
+
+bool isCooperative(const LaunchShape& shape) {
+  return !shape.attributes.empty() && valueIn(shape.attributes, cudaLaunchAttributeCooperative).cooperative != 0;
+}
+
+void requireEnoughRegisters(const KernelWork& work) {
+  LoadedKernel& kernel = *work.kernel;
+  const uint64_t threads = convert(work.shape.block).volume();
+  if (threads <= kernel.threadsThatSurelyFit ||
+      std::cmp_less_equal(threads, kernel.withExactRegisters().attributes.maxThreadsPerBlock))
+    return;
+  const std::string why = fmt::format("a thread needs {}{} registers, so a block may have {} threads, not {}",
+                                      kernel.registers.isExact ? "" : "an estimated ", kernel.registers.likely,
+                                      kernel.attributes.maxThreadsPerBlock, threads);
+  if (!kernel.registers.isExact) {
+    run::say(fmt::format("note: a launch of {}() is refused: {}; install ptxas for the exact count",
+                         analysis::functionName(kernel.code.name()), why));
   }
+  throw Failure{cudaErrorLaunchOutOfResources, why, kernel.code.name()};
+}
+
+KernelWork prepareLaunch(std::shared_ptr<LoadedKernel> kernel, const void* function, LaunchShape shape,
+                         void** arguments, void** extra) {
+  // A block of one thread stands for whatever size the kernel requires.
+  if (const auto required = convert(shape.block).volume() == 1 ? directiveOf(kernel->code, "reqntid") : std::nullopt)
+    shape.block = {required->x, required->y, required->z};
+  requireLaunchable(*kernel, shape);
   if (!kernel->code.shared().fits(shape.sharedBytes)) {
     giveUp(fmt::format("cannot launch {}: its shared variables and the gaps between them pass 256 KB; merge some",
                        analysis::demangle(kernel->code.name())));
@@ -273,16 +340,16 @@ KernelWork prepareLaunch(const void* function, LaunchShape shape, void** argumen
 
 void setAttributes(KernelWork& work, LaunchAttributes attributes) {
   LaunchShape shape{work.shape.grid, work.shape.block, work.shape.sharedBytes, std::move(attributes)};
-  if (const std::optional<Refusal> refusal = refuse(*work.kernel, shape)) fail(refusal->error);
+  requireLaunchable(*work.kernel, shape);
   work.shape = std::move(shape);
 }
 
 void launch(const void* function, LaunchShape shape, void** arguments, void** extra, cudaStream_t stream) {
   const LaunchAttributes attributes = shape.attributes;
-  KernelWork work = prepareLaunch(function, std::move(shape), arguments, extra);
+  thisThread().call.hasChevrons = std::exchange(thisThread().dropsLaunchResult, false);
   const std::shared_ptr<Stream> queue = Stream::of(stream);
-  require(queue->context.device.ordinal == work.kernel->context.device.ordinal, cudaErrorInvalidResourceHandle);
-  const emulator::OperationPtr operation = queue->enqueue(std::move(work));
+  const emulator::OperationPtr operation =
+      queue->enqueue(prepareIn(*queue, function, std::move(shape), arguments, extra));
   for (const auto& [id, value] : attributes) {
     if (id == cudaLaunchAttributeProgrammaticEvent) {
       queue->recordEarly(find<Event>(value.programmaticEvent.event),
@@ -312,7 +379,8 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
                                 .hasExplicitCluster = cluster.volume() != 0,
                                 .dynamicSharedBytes = static_cast<uint32_t>(work.shape.sharedBytes),
                                 .parameters = work.parameters};
-  config.residentBlocks = static_cast<unsigned>(kernel.occupancy(config.block.volume(), work.shape.sharedBytes));
+  config.residentBlocks =
+      static_cast<unsigned>(std::max(kernel.occupancy(config.block.volume(), work.shape.sharedBytes), 1));
   emulator::Allocation* workspace = nullptr;
   if (isCooperative(work.shape)) {
     workspace = machine().memory.allocate({.kind = emulator::MemoryKind::Variable,

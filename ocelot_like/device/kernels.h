@@ -21,9 +21,12 @@ bool isWithin(emulator::Dim3 size, cudaDeviceAttr limitOfX);
 struct LoadedKernel {
   LoadedKernel(Context& owner, Function& function);
 
-  /// Loads it on first use.
-  static std::shared_ptr<LoadedKernel> of(const void* stubOrHandle, Context& context = Context::current());
+  /// Loads it on first use: in its module's context, or if that has none, in the current one.
+  static std::shared_ptr<LoadedKernel> of(const void* stubOrHandle);
+  static std::shared_ptr<LoadedKernel> of(const void* stubOrHandle, Context& context);
 
+  /// Makes the count of registers exact if it can, which may take a run of ptxas. For answers that the program sees.
+  LoadedKernel& withExactRegisters();
   void setAttribute(cudaFuncAttribute which, int value);
   /// The offset and size of a parameter. Fails if there is none.
   std::pair<size_t, size_t> parameter(size_t index) const;
@@ -33,16 +36,34 @@ struct LoadedKernel {
   /// What a launch of this shape would have; (0,0,0) for no cluster.
   dim3 clusterOf(const LaunchShape& shape) const;
   unsigned largestCluster() const;
+  /// Fails unless the shape's cluster, if it has one, suits the kernel and the grid.
+  void requireValidCluster(const LaunchShape& shape) const;
 
   Context& context;
   std::shared_ptr<emulator::Image> image;
   emulator::Kernel& code;
   cudaFuncAttributes attributes{};
+  cudaFuncCache cachePreference = cudaFuncCachePreferNone;
+  uint64_t declaredThreadLimit = 0;
+  RegisterCount registers{};
+  uint64_t threadsThatSurelyFit = 0;
   std::set<cudaLimit> buffersUsed;
+  bool launchesChildren = false;
+
+ private:
+  void noteImports();
+  void setRegisters(RegisterCount count);
+
+  std::shared_ptr<const Assembly> assembly_;  ///< Null once the count is as good as it gets.
 };
 
+bool isCooperative(const LaunchShape& shape);
+
 /// Fails as a GPU would refuse the launch. The arguments come one by one, or packed in the driver's `extra` list.
-KernelWork prepareLaunch(const void* function, LaunchShape shape, void** arguments, void** extra = nullptr);
+KernelWork prepareLaunch(std::shared_ptr<LoadedKernel> kernel, const void* function, LaunchShape shape,
+                         void** arguments, void** extra);
+/// A GPU finds this out only at a launch or an instantiation, and not when a node is made.
+void requireEnoughRegisters(const KernelWork& work);
 
 /// Fails if a GPU would refuse the launch with these.
 void setAttributes(KernelWork& work, LaunchAttributes attributes);

@@ -8,6 +8,7 @@
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/loader/elf_file.h"
+#include "ocelot_like/loader/machine_code.h"
 #include "ptx/ir/error.h"
 #include "ptx/ir/ir.h"
 #include "ptx/ir/printer.h"
@@ -51,6 +52,12 @@ bool Linker::holdsPtx(std::string_view input) {
 }
 
 void Linker::add(std::string_view input) {
+  using Kind = ImageView::Kind;
+  if (input.starts_with(ELFMAG) || isFatbin(input)) {
+    requireLoadable({isFatbin(input) ? Kind::Fatbin : Kind::Elf, input}, log_, false);
+  } else if (!input.starts_with(ARMAG)) {
+    requireLoadable({Kind::Text, input.substr(0, input.find('\0'))}, log_, false);
+  }
   std::vector<std::string> texts;
   try {
     collectPtx(input, texts);
@@ -73,7 +80,13 @@ void Linker::add(std::string_view input) {
 
 const std::string& Linker::complete() {
   require(!parts_.empty());
-  return result_ = ptx::print(linkCompletely(parts_, log_));
+  ptx::Module whole = linkCompletely(parts_, log_);
+  for (ptx::Function& function : whole.functions) {
+    const auto has = [&](const char* name) { return function.directive(name) != nullptr; };
+    if (function.isKernel && log_.registerCap < kMostRegisters && !has("maxnreg") && !has("maxntid") && !has("reqntid"))
+      function.directives.push_back({"maxnreg", {log_.registerCap}});
+  }
+  return result_ = ptx::print(whole) + loader::MachineCode{gpu().architecture()}.asComments();
 }
 
 }  // namespace cudaemu::device

@@ -15,6 +15,7 @@ class Linker : public Object {
   /// Takes PTX, a cubin, a fatbin, a host object or an archive of those. Fails as `Module` does.
   void add(std::string_view input);
   const std::string& complete();
+  void capRegisters(int most) { log_.registerCap = most; }
 
  private:
   JitLog log_;

@@ -81,6 +81,32 @@ void freeNow(Allocation& allocation) {
   if (machine().scheduler.isIdle()) machine().memory.trim();
 }
 
+/// Frees memory whose end the checks have seen already.
+emulator::OperationPtr releaseAfter(const Placement& placement, Allocation& allocation) {
+  std::atomic<uint64_t>& reusable = accounts().reusable[allocation.device];
+  const uint64_t size = allocation.kind == MemoryKind::Device ? allocation.size : 0;
+  reusable += size;
+  const auto free = [&allocation, &reusable, size, origin = emulator::Origin{caller()}] {
+    // If a free node has freed it, that is the place to name.
+    machine().memory.free(allocation, std::exchange(allocation.isFreed, false) ? allocation.freed : origin);
+    reusable -= size;
+  };
+  return placement.submit(std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, caller(), free));
+}
+
+/// A GPU does not wait for the users of a pool's memory, so the checks see a free that follows none of them. The bytes
+/// stay until those have ended.
+void releasePooled(Allocation& allocation, Context& context) {
+  const emulator::OperationPtr users = context.join();
+  const emulator::OperationPtr edge = Placement{context, 0, {}}.submit(
+      std::make_shared<emulator::LifetimeEdge>(emulator::Operation::Kind::Free, caller(), allocation));
+  if (users && !users->isComplete()) return context.adopt(releaseAfter({context, 0, {users, edge}}, allocation));
+  waitQuietlyFor(edge);
+  accounts().queuedFrees.erase(allocation.base);
+  freeNow(allocation);
+  context.settle();
+}
+
 /// Fails, with a finding, unless this kind of call may free the pointer.
 Ownership& ownershipToFree(const void* pointer, bool isHost) {
   const uint64_t address = addressOf(pointer);
@@ -162,15 +188,7 @@ GraphMemory::~GraphMemory() {
   const auto found = accounts().ownerships.find(addressOf(parameters.dptr));
   if (found == accounts().ownerships.end()) return;
   const Placement afterAll{*found->second.context, 0, {found->second.context->join()}};
-  Allocation& dropped = drop(found->second);
-  std::atomic<uint64_t>& reusable = accounts().reusable[dropped.device];
-  reusable += dropped.size;
-  const auto free = [&allocation = dropped, &reusable, size = dropped.size, origin = emulator::Origin{caller()}] {
-    // If a free node has freed it, that is the place to name.
-    machine().memory.free(allocation, std::exchange(allocation.isFreed, false) ? allocation.freed : origin);
-    reusable -= size;
-  };
-  afterAll.submit(std::make_shared<emulator::Callback>(emulator::Operation::Kind::Task, caller(), free));
+  releaseAfter(afterAll, drop(found->second));
 }
 
 std::shared_ptr<GraphMemory> GraphMemory::of(const void* pointer) {
@@ -196,20 +214,23 @@ void GraphMemory::setOutstanding(bool outstanding) {
 
 void* allocate(MemoryKind kind, uint64_t size, unsigned flags) {
   Context& context = Context::current();
+  if (size == 0) return nullptr;
   Capture::requireNoneForbids();
-  return size == 0 ? nullptr : pointerTo(hold(kind, size, flags, context, context.device.ordinal));
+  return pointerTo(hold(kind, size, flags, context, context.device.ordinal));
 }
 
 void* allocateAsync(uint64_t size, const std::shared_ptr<Pool>& pool, Stream& stream) {
+  if (!stream.capture) stream.requireUnaffectedByCaptures();
   if (size == 0) return nullptr;
   const cudaMemPoolProps& properties = pool->properties;
   if (stream.capture) {
+    require(properties.location.type == cudaMemLocationTypeDevice, cudaErrorNotSupported);
     const auto memory = std::make_shared<GraphMemory>(cudaMemAllocNodeParams{properties, nullptr, 0, size, nullptr});
     stream.enqueue(AllocationWork{memory});
     return memory->parameters.dptr;
   }
-  require(properties.maxSize == 0 || (size <= properties.maxSize && pool->used + size <= properties.maxSize),
-          cudaErrorMemoryAllocation);
+  const uint64_t most = emulator::roundUp(properties.maxSize, kPoolChunk);
+  require(most == 0 || (size <= most && pool->used + size <= most), cudaErrorMemoryAllocation);
   const bool isDevice = properties.location.type == cudaMemLocationTypeDevice;
   MemoryKind kind = isDevice ? MemoryKind::Device : MemoryKind::Pinned;
   if (properties.allocType == cudaMemAllocationTypeManaged) kind = MemoryKind::Managed;
@@ -232,29 +253,24 @@ void* allocateAsync(uint64_t size, const std::shared_ptr<Pool>& pool, Stream& st
 
 void release(void* pointer, bool isHost) {
   Context::current();
-  if (pointer == nullptr) return;
   Capture::requireNoneForbids();
+  if (pointer == nullptr) return;
   Ownership& ownership = ownershipToFree(pointer, isHost);
   Context& context = *ownership.context;
   if (ownership.graphMemory != nullptr)
-    return waitQuietlyFor(submit(FreeWork{ownership.outstanding}, caller(), {context, 0, {context.join()}}));
+    return context.adopt(submit(FreeWork{ownership.outstanding}, caller(), {context, 0, {context.join()}}));
   const bool isPooled = ownership.pool != nullptr;
   Allocation& allocation = drop(ownership);
   accounts().queuedFrees.insert(allocation.base);
-  if (isPooled) {
-    // A GPU does not wait for the users of a pool's memory, so the checks see a free that follows none of them.
-    waitQuietlyFor(context.join());
-    waitQuietlyFor(Placement{context, 0, {}}.submit(
-        std::make_shared<emulator::LifetimeEdge>(emulator::Operation::Kind::Free, caller(), allocation)));
-  } else {
-    waitFor(context.join());
-  }
+  if (isPooled) return releasePooled(allocation, context);
+  waitFor(context.join());
   accounts().queuedFrees.erase(allocation.base);
   freeNow(allocation);
   context.settle();
 }
 
 void releaseAsync(void* pointer, Stream& stream) {
+  if (!stream.capture) stream.requireUnaffectedByCaptures();
   if (pointer == nullptr) return;
   if (stream.capture) return void(stream.enqueue(FreeWork{GraphMemory::of(pointer)}));
   const Allocation* near = allocationAt(pointer);
@@ -262,6 +278,7 @@ void releaseAsync(void* pointer, Stream& stream) {
   const Ownership& ownership =
       ownershipToFree(pointer, pooled != nullptr && pooled->pool && near->kind == MemoryKind::Pinned);
   if (ownership.graphMemory != nullptr) return void(stream.enqueue(FreeWork{ownership.outstanding}));
+  require(ownership.pool || ownership.allocation->kind != MemoryKind::Managed, cudaErrorNotSupported);
   Allocation& allocation = drop(ownership);
   std::set<uint64_t>& queued = accounts().queuedFrees;
   if (machine().scheduler.isIdle()) {
@@ -276,6 +293,7 @@ void releaseAsync(void* pointer, Stream& stream) {
 
 void registerHost(void* start, uint64_t size, unsigned flags) {
   Context& context = Context::current();
+  Capture::requireNoneForbids();
   const bool writes = (flags & cudaHostRegisterReadOnly) == 0;
   require(size != 0 && machine().memory.nearOwned(addressOf(start)) == nullptr &&
           process::isHostAccessible(start, size, writes));
@@ -286,6 +304,7 @@ void registerHost(void* start, uint64_t size, unsigned flags) {
 }
 
 void unregisterHost(void* start) {
+  Capture::requireNoneForbids();
   waitFor(Context::current().join());
   const Allocation* allocation = allocationAt(start);
   require(allocation != nullptr, start == nullptr ? cudaErrorInvalidValue : cudaErrorHostMemoryNotRegistered);
@@ -321,7 +340,7 @@ Advice& adviceFor(const void* pointer, uint64_t size) {
 uint64_t freeDeviceBytes(int ordinal) {
   // In this order, a free that lands between the two readings cannot make the device look fuller.
   const uint64_t reusable = accounts().reusable[ordinal];
-  const uint64_t mapped = machine().memory.bytesInUse(ordinal, MemoryKind::Device);
+  const uint64_t mapped = machine().memory.bytesInUse(ordinal, MemoryKind::Device) + accounts().physicalBytes[ordinal];
   return gpu().memoryBytes() - std::min(gpu().memoryBytes(), mapped - std::min(mapped, reusable));
 }
 

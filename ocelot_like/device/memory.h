@@ -48,6 +48,9 @@ struct GraphMemory : std::enable_shared_from_this<GraphMemory> {
   void setOutstanding(bool outstanding);
 
   cudaMemAllocNodeParams parameters;
+  // The handles of the graphs that have nodes for it.
+  const void* allocatingGraph = nullptr;
+  std::set<const void*> freeingGraphs;
 };
 
 /// What the program has said of a managed allocation. It changes nothing here, and covers the whole allocation.
@@ -76,6 +79,7 @@ struct Accounts {
   std::map<Place, std::shared_ptr<Pool>> defaultPools;
   std::map<Place, cudaMemPool_t> chosenPools;
   std::map<int, uint64_t> mostGraphBytes;
+  std::map<int, uint64_t> physicalBytes;  ///< From cuMemCreate.
   /// By device: what a queued free will give back, and what graphs hold between launches. Workers lower it.
   std::map<int, std::atomic<uint64_t>> reusable;
 };
@@ -83,7 +87,7 @@ struct Accounts {
 /// Gives null for a size of 0.
 void* allocate(emulator::MemoryKind kind, uint64_t size, unsigned flags = 0);
 void* allocateAsync(uint64_t size, const std::shared_ptr<Pool>& pool, Stream& stream);
-/// For cudaFree, or with `isHost` cudaFreeHost. Waits for the device.
+/// For cudaFree, or with `isHost` cudaFreeHost. Waits for the device, unless the memory is a pool's or a graph's.
 void release(void* pointer, bool isHost = false);
 void releaseAsync(void* pointer, Stream& stream);
 void registerHost(void* start, uint64_t size, unsigned flags);

@@ -11,7 +11,9 @@
 #include "emulator/program/image.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
+#include "ocelot_like/device/capture.h"
 #include "ocelot_like/device/gpu.h"
+#include "ocelot_like/device/occupancy.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/toolkit.h"
 #include "ocelot_like/loader/elf_file.h"
@@ -29,10 +31,6 @@ using Run = JitLog::Run;
 constexpr unsigned kNewestPtx = 90;
 constexpr const char* kNoPtx =
     "the program holds only GPU machine code for it; build with -arch=sm_90 or with `cudaemu nvcc`, which keep the PTX";
-
-std::vector<ptx::FatbinEntry> entriesOf(const void* fatbin) {
-  return ptx::readFatbin({static_cast<const std::byte*>(fatbin), std::max<size_t>(ptx::fatbinSize(fatbin), 16)});
-}
 
 std::vector<std::string> ptxInFatbin(const void* fatbin, bool& fusesMultiplyAdd) {
   const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
@@ -88,11 +86,18 @@ JitLog::JitLog(std::span<const cudaJitOption> options, std::span<void*> values) 
   emptied(cudaJitInfoLogBuffer, valueOf(cudaJitInfoLogBufferSizeBytes));
   errorSize_ = valueOf(cudaJitErrorLogBufferSizeBytes);
   errors_ = emptied(cudaJitErrorLogBuffer, errorSize_);
+  const auto numberOf = [&](cudaJitOption option) {
+    return valueOf(option) == nullptr ? 0 : static_cast<unsigned>(reinterpret_cast<uintptr_t>(*valueOf(option)));
+  };
+  if (const unsigned threads = numberOf(cudaJitThreadsPerBlock)) registerCap = registersFor(threads);
+  if (const unsigned most = numberOf(cudaJitMaxRegisters))
+    registerCap = static_cast<int>(std::min<unsigned>(most, kMostRegisters));
 }
 
 void JitLog::fail(cudaError_t error, std::string_view message, Run run) const {
   const std::string said = fmt::format("cannot load a module: {}", message);
-  run == Run::Complete ? run::say("note: " + said) : collector().addIncomplete(said);
+  run == Run::Incomplete ? collector().addIncomplete(said) : run::say("note: " + said);
+  if (run == Run::Foreign) state().foreignImages.noteRefusal(said);
   if (!errors_.empty()) {
     const size_t size = message.copy(errors_.data(), errors_.size() - 1);
     errors_[size] = 0;
@@ -151,24 +156,38 @@ std::vector<ptx::Module> parseImage(const void* image, const JitLog& log, bool& 
 ptx::Module linkCompletely(std::vector<ptx::Module> parts, const JitLog& log) {
   try {
     ptx::Module whole = linked(std::move(parts));
-    for (uint32_t index = 0; index < whole.functions.size(); ++index) {
-      const std::string& name = whole.functions[index].name;
-      const bool isSupplied =
-          name == "vprintf" || name == "malloc" || name == "free" || name.starts_with("__") || name.starts_with("cuda");
-      if (!whole.functions[index].hasBody && !whole.aliases.contains(index) && !isSupplied)
-        log.fail(cudaErrorInvalidPtx, fmt::format("unresolved extern function '{}'", name), Run::Complete);
-    }
+    if (const std::string_view name = findUnresolved(whole); !name.empty())
+      log.fail(cudaErrorUnknown, fmt::format("unresolved extern function '{}'", name), Run::Complete);
     return whole;
   } catch (const ptx::Error& error) {
-    log.fail(cudaErrorInvalidPtx, error.what(), Run::Complete);
+    log.fail(cudaErrorUnknown, error.what(), Run::Complete);
   }
 }
 
-Module::Module(const void* image, const JitLog& log) {
+Module::Module(const void* image, const JitLog& log, Context* owner) : context(owner) {
+  const ImageView view = ImageView::at(image);
+  try {
+    requireLoadable(view, log, true);
+    load(image, log);
+    assembly_ = std::make_shared<const Assembly>(image, log.registerCap);
+    state().foreignImages.noteLoad();
+  } catch (const Failure& failure) {
+    if (owner != nullptr) throw;
+    failure_ = failure.error;
+  }
+}
+
+std::shared_ptr<const Assembly> Module::assembly() {
+  if (!assembly_) assembly_ = std::make_shared<const Assembly>(linked_);
+  return assembly_;
+}
+
+void Module::load(const void* image, const JitLog& log) {
   code_ = std::make_shared<const ptx::Module>(linkCompletely(parseImage(image, log, fusesMultiplyAdd_), log));
 }
 
 void Module::parseRegistered(const std::string& wanted) {
+  require(failure_ == cudaSuccess, failure_);
   const auto cannotLoad = [&](cudaError_t error, std::string_view why) {
     giveUp(fmt::format("cannot load {}: {}", analysis::demangle(wanted), why), error);
   };
@@ -191,15 +210,15 @@ void Module::parseRegistered(const std::string& wanted) {
   }
 }
 
-emulator::Image& Module::imageOn(Context& context, const std::string& wanted) {
-  if (const auto loaded = context.images.find(this); loaded != context.images.end()) return *loaded->second;
+emulator::Image& Module::imageOn(Context& where, const std::string& wanted) {
+  if (const auto loaded = where.images.find(this); loaded != where.images.end()) return *loaded->second;
   if (!code_) parseRegistered(wanted);
   emulator::ImageOptions options{fusesMultiplyAdd_};
   for (const ptx::Variable& variable : code_->variables) {
     if (variable.managed && managedOwner_)
       options.sharedVariables[variable.name] = managedOwner_->variable(variable.name);
   }
-  const auto image = std::make_shared<emulator::Image>(context.device, code_, std::move(options));
+  const auto image = std::make_shared<emulator::Image>(where.device, code_, std::move(options));
   if (!managedOwner_ && std::ranges::any_of(code_->variables, &ptx::Variable::managed)) {
     managedOwner_ = image;
     for (const auto& [pointer, name] : managedPointers_) {
@@ -207,7 +226,7 @@ emulator::Image& Module::imageOn(Context& context, const std::string& wanted) {
         registerVariable(*pointer = reinterpret_cast<void*>(memory->base), name.c_str());
     }
   }
-  return *(context.images[this] = image);
+  return *(where.images[this] = image);
 }
 
 Function& Module::functionNamed(const std::string& name) {
@@ -233,16 +252,18 @@ std::vector<Function*> Module::kernels() {
 }
 
 emulator::Allocation& Module::variable(const std::string& name) {
-  emulator::Allocation* memory = imageOn(Context::current(), name).variable(name);
+  emulator::Allocation* memory = imageOn(context != nullptr ? *context : Context::current(), name).variable(name);
   require(memory != nullptr, cudaErrorSymbolNotFound);
   return *memory;
 }
 
 void Module::unload() {
   require(fatbins_.empty(), cudaErrorNotPermitted);
-  for (Context* context : Context::all()) {
-    context->images.erase(this);
-    for (const auto& [name, function] : functions_) context->kernels.erase(function.get());
+  Capture::requireNoneForbids();
+  if (context != nullptr) waitFor(context->join());
+  for (Context* each : Context::all()) {
+    each->images.erase(this);
+    for (const auto& [name, function] : functions_) each->kernels.erase(function.get());
   }
   retire();
 }

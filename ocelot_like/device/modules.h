@@ -2,7 +2,9 @@
 
 #include <vector>
 
+#include "ocelot_like/device/assembly.h"
 #include "ocelot_like/device/context.h"
+#include "ocelot_like/device/images.h"
 
 namespace cudaemu::ptx {
 struct Module;
@@ -20,11 +22,13 @@ struct Function : Object {
   const std::string name;
 };
 
-/// Where the options of a load ask for its messages. The other options tune NVIDIA's compiler, and mean nothing here.
+/// Where the options of a load ask for its messages. Of the other options, only a limit on registers means anything
+/// here.
 class JitLog {
  public:
   /// A run stays complete only if the image is broken, so that a GPU would refuse it too.
-  enum class Run : uint8_t { Complete, Incomplete };
+  /// `ForeignImages` decides for one that is sound, but for another device.
+  enum class Run : uint8_t { Complete, Incomplete, Foreign };
 
   JitLog() = default;
   explicit JitLog(std::span<char> errors) : errors_(errors) {}
@@ -32,6 +36,8 @@ class JitLog {
 
   /// Tells the user too, as few programs print the log.
   [[noreturn]] void fail(cudaError_t error, std::string_view message, Run run) const;
+
+  int registerCap = kMostRegisters;
 
  private:
   std::span<char> errors_;
@@ -50,12 +56,16 @@ ptx::Module linkCompletely(std::vector<ptx::Module> parts, const JitLog& log);
 class Module : public Object {
  public:
   /// What nvcc's constructors register. It is unpacked, parsed and linked only when something in it is used.
-  explicit Module(std::vector<const void*> fatbins) : fatbins_(std::move(fatbins)) {}
-  /// Reads and links an image at once. If it cannot, it fails through `log`.
-  Module(const void* image, const JitLog& log);
+  /// `linked` has the machine code of the whole.
+  Module(std::vector<const void*> fatbins, const void* linked) : fatbins_(std::move(fatbins)), linked_(linked) {}
+  /// Reads and links an image at once. If it cannot, it fails through `log`. With no owner it is a library, which is
+  /// for all contexts, and whose failure shows only when it is used.
+  Module(const void* image, const JitLog& log, Context* owner);
+
+  std::shared_ptr<const Assembly> assembly();
 
   /// Fails, and makes the run incomplete, if it holds no PTX that can be read. `wanted` names the kernel or variable.
-  emulator::Image& imageOn(Context& context, const std::string& wanted);
+  emulator::Image& imageOn(Context& where, const std::string& wanted);
   /// Fails with cudaErrorSymbolNotFound if there is none.
   Function& kernel(const std::string& name);
   std::vector<Function*> kernels();
@@ -69,11 +79,17 @@ class Module : public Object {
   /// Points the program's `__managed__` variables at their memory.
   void loadManagedVariables();
 
+  Context* const context = nullptr;
+
  private:
+  void load(const void* image, const JitLog& log);
   Function& functionNamed(const std::string& name);
   void parseRegistered(const std::string& wanted);
 
   std::vector<const void*> fatbins_;
+  const void* linked_ = nullptr;
+  cudaError_t failure_ = cudaSuccess;
+  std::shared_ptr<const Assembly> assembly_;
   std::shared_ptr<const ptx::Module> code_;
   bool fusesMultiplyAdd_ = true;
   std::map<std::string, std::shared_ptr<Function>> functions_;

@@ -4,8 +4,10 @@
 
 #include <charconv>
 
+#include "ocelot_like/device/access_rights.h"
 #include "ocelot_like/device/exit.h"
 #include "ocelot_like/device/graph.h"
+#include "ocelot_like/device/thread_state.h"
 #include "ocelot_like/process/emulation.h"
 #include "ocelot_like/process/exit.h"
 #include "ocelot_like/run/environment.h"
@@ -40,6 +42,7 @@ void start(State& self) try {
   const config::Configuration& settings = made.configuration;
   addGraphBuiltins(made.machine);
   addDeviceRuntime(made.machine);
+  made.tools.push_back(made.ownedTools.emplace_back(makeAccessRightsChecker()).get());
   self.gpu = std::make_unique<Gpu>(settings.device, static_cast<uint64_t>(settings.memoryMegabytes) << 20,
                                    static_cast<int>(settings.multiprocessors));
   self.deviceCount = visibleDevices(static_cast<int>(settings.deviceCount));
@@ -101,6 +104,7 @@ void setMeasuring(bool isOn) { emulation().isMeasuring = isOn; }
 
 void giveUp(std::string reason, cudaError_t error) {
   collector().addIncomplete(std::move(reason));
+  thisThread().call.isReported = true;
   fail(error);
 }
 

@@ -9,6 +9,7 @@
 #include "ocelot_like/device/closed_libraries.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/host_findings.h"
+#include "ocelot_like/device/ignored_errors.h"
 #include "ocelot_like/device/memory.h"
 #include "ocelot_like/device/modules.h"
 
@@ -45,7 +46,8 @@ struct State {
   uint64_t capturesBegun = 0;
   Accounts accounts;
   std::map<uint64_t, std::shared_ptr<Reservation>, std::greater<>> reservations;
-  RefusedLaunches refusedLaunches;
+  IgnoredErrors ignoredErrors;
+  ForeignImages foreignImages;
 
   // These have locks of their own.
   RunningGrids grids;

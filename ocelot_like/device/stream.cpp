@@ -28,6 +28,8 @@ Stream::Stream(Context& owner, Kind which, int urgency)
 Stream::~Stream() { context.remove(*this); }
 
 std::shared_ptr<Stream> Stream::of(cudaStream_t handle) {
+  Context::requireUsable();
+  if (auto stream = handle == nullptr ? nullptr : tryFind<Stream>(handle)) return stream;
   Context& current = Context::current();
   if (handle == nullptr) handle = thisThread().call.isPerThread ? cudaStreamPerThread : cudaStreamLegacy;
   if (handle == cudaStreamLegacy) return share(current.legacyStream());
@@ -36,7 +38,6 @@ std::shared_ptr<Stream> Stream::of(cudaStream_t handle) {
     if (!own) own = std::make_shared<Stream>(current, Kind::Blocking);
     return own;
   }
-  if (auto stream = tryFind<Stream>(handle)) return stream;
   reportMisuse({.what = "is given a stream that does not exist",
                 .note = "It was never created, was destroyed, or did not survive a reset of its device."});
   fail(cudaErrorInvalidResourceHandle);
@@ -98,15 +99,18 @@ void Stream::throttle() {
 }
 
 void Stream::record(const std::shared_ptr<Event>& event, bool isExternal) {
-  require(event->context.device.ordinal == context.device.ordinal, cudaErrorInvalidResourceHandle);
+  require(&event->context == &context, cudaErrorInvalidResourceHandle,
+          "the event and the stream belong to different devices or contexts");
   require(capture || !isExternal, cudaErrorIllegalState);
   if (capture && !isExternal) {
     capture->requireValid();
+    event->isCaptured = true;
     event->capture = capture;
     event->capturedNodes = capturedNodes;
     event->earlyEdges.clear();
     return;
   }
+  event->isCaptured = false;
   event->capture.reset();
   if (capture) return void(enqueue(EventRecord{event}));
   enqueueDirectly([&](Placement placement) { return submit(EventRecord{event}, {}, std::move(placement)); });
@@ -126,6 +130,10 @@ void Stream::waitForEvent(const std::shared_ptr<Event>& event, bool isExternal) 
   require(capture || !isExternal, cudaErrorIllegalState);
   if (const auto source = event->capture.lock(); source && !isExternal)
     return source->join(*this, event->capturedNodes, event->earlyEdges);
+  if (event->isCaptured && event->capture.expired()) {
+    if (capture) capture->isInvalidated = true;
+    fail(cudaErrorInvalidValue, "the event was last recorded in a capture that has ended");
+  }
   if (!capture) {
     std::optional<Overlap> overlap;
     if (overlap_ || event->early) {
@@ -141,6 +149,12 @@ void Stream::waitForEvent(const std::shared_ptr<Event>& event, bool isExternal) 
   }
 }
 
+void Stream::requireUnaffectedByCaptures() {
+  requireNoCapture();
+  requireNoImplicitCapture();
+  Capture::requireNoneForbids();
+}
+
 void Stream::synchronize() {
   requireNoCapture();
   requireNoImplicitCapture();
@@ -149,7 +163,6 @@ void Stream::synchronize() {
 }
 
 bool Stream::query() {
-  requireNoCapture();
   if (kind == Kind::Legacy ? !isIdle() : last_ && !last_->isComplete()) return false;
   synchronize();
   return true;

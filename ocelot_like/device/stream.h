@@ -21,6 +21,7 @@ struct Event : Object {
   emulator::OperationPtr recorded;
   std::optional<Overlap::Prerequisite> early;  ///< If a launch recorded it, to fire before that ends.
   // If it was last recorded in a stream that was being captured:
+  bool isCaptured = false;  ///< Once the capture has ended, the event is of no use until it is recorded again.
   std::weak_ptr<Capture> capture;
   NodeHandles capturedNodes;
   EarlyEdges earlyEdges;
@@ -51,6 +52,8 @@ class Stream : public Object {
   /// The event fires at the edge's port of the kernel just launched.
   void recordEarly(const std::shared_ptr<Event>& event, const cudaGraphEdgeData& edge);
   void waitForEvent(const std::shared_ptr<Event>& event, bool isExternal = false);
+  /// For a wait, a query or an allocation. Fails if the stream is being captured, or if another capture forbids it.
+  void requireUnaffectedByCaptures();
   void synchronize();
   /// Whether all of its work is complete. If so, the host has synchronised with it.
   bool query();

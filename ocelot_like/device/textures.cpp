@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "emulator/memory/address_space.h"
+#include "ocelot_like/device/capture.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/memory.h"
 #include "ocelot_like/device/state.h"
@@ -169,6 +170,7 @@ Array::Array(const cudaChannelFormatDesc& texel, cudaExtent size, unsigned array
 }
 
 void Array::destroy() {
+  Capture::requireNoneForbids();
   void* bytes = memory.ptr;
   retire();
   release(bytes);
@@ -188,6 +190,7 @@ MipmappedArray::MipmappedArray(const cudaChannelFormatDesc& texel, cudaExtent si
 }
 
 void MipmappedArray::destroy() {
+  Capture::requireNoneForbids();
   const std::vector<std::shared_ptr<Array>> all = std::move(levels);
   retire();
   for (const auto& level : all) level->destroy();
@@ -196,6 +199,7 @@ void MipmappedArray::destroy() {
 TextureObject::TextureObject(const cudaResourceDesc& source, const cudaTextureDesc* how,
                              const cudaResourceViewDesc* through)
     : resource(source), sampling(copyOf(how)), view(copyOf(through)), context_(Context::current()) {
+  Capture::requireNoneForbids();
   Texture texture{.magic = sampling ? Texture::kTextureMagic : Texture::kSurfaceMagic};
   require(sampling || resource.resType == cudaResourceTypeArray);
   setResource(texture, resource, through);
@@ -219,6 +223,7 @@ TextureObject& TextureObject::of(uint64_t address, bool isSurface) {
 }
 
 void TextureObject::destroy() {
+  Capture::requireNoneForbids();
   const auto self = shared_from_this();
   retire();
   waitQuietlyFor(context_.join());

@@ -7,6 +7,8 @@
 #include <memory>
 #include <vector>
 
+#include "ocelot_like/device/failure.h"
+
 namespace cudaemu::device {
 
 class Context;
@@ -25,6 +27,8 @@ struct ApiCall {
   const char* name = nullptr;
   Api api = Api::Runtime;
   bool isPerThread = false;  ///< Stream 0 means the thread's own.
+  bool isReported = false;   ///< It has made a finding, or the run incomplete.
+  bool hasChevrons = false;  ///< It is a launch written with `<<<>>>`, which has no result.
 };
 
 /// What stands between `<<<` and `>>>`.
@@ -45,7 +49,8 @@ struct ThreadState {
   std::map<const Context*, std::shared_ptr<Stream>> streams;
   std::vector<CallConfiguration> configurations;  ///< A stack: the arguments of one launch may make another.
   bool dropsLaunchResult = false;                 ///< The coming launch was written with `<<<>>>`.
-  bool hasUncheckedLaunch = false;
+  bool hasIgnoredError = false;
+  Failure failure{};              ///< What is known of why the call fails.
   bool isInHostFunction = false;  ///< In one that a stream or graph has called.
 };
 

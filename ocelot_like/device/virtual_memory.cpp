@@ -1,5 +1,7 @@
 #include "ocelot_like/device/virtual_memory.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -11,6 +13,11 @@ namespace cudaemu::device {
 namespace {
 
 bool mayHaveAlias(const VirtualPage& page) { return page.physical && page.physical->timesMapped > 1; }
+
+bool isReadOnly(const VirtualPage& page) {
+  const auto onlyReads = [](const auto& entry) { return entry.second == CU_MEM_ACCESS_FLAGS_PROT_READ; };
+  return !page.access.empty() && std::ranges::all_of(page.access, onlyReads);
+}
 
 void findFirstMappings() {
   std::map<std::pair<const PhysicalMemory*, uint64_t>, emulator::Mapping> firsts;
@@ -30,7 +37,38 @@ void findFirstMappings() {
 
 }  // namespace
 
+PhysicalMemory::PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted)
+    : size(bytes),
+      properties(wanted),
+      pages(mmap(nullptr, size + bytesOfBitsFor(size), PROT_READ | PROT_WRITE,
+                 MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+  require(pages != MAP_FAILED, cudaErrorMemoryAllocation);
+  state().accounts.physicalBytes[properties.location.id] += size;
+}
+
+PhysicalMemory::~PhysicalMemory() {
+  munmap(pages, size + bytesOfBitsFor(size));
+  state().accounts.physicalBytes[properties.location.id] -= size;
+}
+
+VirtualPage* mappedPageAt(uint64_t address) {
+  const auto found = state().reservations.lower_bound(address);
+  if (found == state().reservations.end()) return nullptr;
+  std::vector<VirtualPage>& pages = found->second->pages;
+  const uint64_t index = (address - found->first) / kVirtualPageBytes;
+  return index < pages.size() && pages[index].physical ? &pages[index] : nullptr;
+}
+
+bool isPartlyReadOnly(uint64_t address, uint64_t size) {
+  for (uint64_t at = address - address % kVirtualPageBytes; at < address + size; at += kVirtualPageBytes) {
+    const VirtualPage* page = mappedPageAt(at);
+    if (page == nullptr || isReadOnly(*page)) return page != nullptr;
+  }
+  return false;
+}
+
 void Reservation::update() {
+  hasReadOnlyPages = std::ranges::any_of(pages, isReadOnly);
   const bool hadAliases = std::ranges::any_of(runs, [](const auto* run) { return !run->firstMappings.empty(); });
   std::map<uint64_t, uint64_t> wanted;
   for (uint64_t n = 0, start = 0; n < pages.size(); ++n) {

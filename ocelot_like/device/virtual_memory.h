@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cuda.h>
-#include <sys/mman.h>
 
 #include <map>
 #include <span>
@@ -21,16 +20,10 @@ constexpr uint64_t bytesOfBitsFor(uint64_t bytes) { return bytes / 8; }
 
 /// Shared pages, which `mremap` can show at a second address.
 struct PhysicalMemory : Object {
-  PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted)
-      : size(bytes),
-        properties(wanted),
-        pages(mmap(nullptr, size + bytesOfBitsFor(size), PROT_READ | PROT_WRITE,
-                   MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
-    require(pages != MAP_FAILED, cudaErrorMemoryAllocation);
-  }
+  PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted);
   PhysicalMemory(const PhysicalMemory&) = delete;
   PhysicalMemory& operator=(const PhysicalMemory&) = delete;
-  ~PhysicalMemory() override { munmap(pages, size + bytesOfBitsFor(size)); }
+  ~PhysicalMemory() override;
 
   void* bits() const { return static_cast<std::byte*>(pages) + size; }
 
@@ -57,6 +50,7 @@ struct Reservation {
   std::byte* mirror;
   std::vector<VirtualPage> pages;
   std::vector<emulator::Allocation*> runs{};
+  bool hasReadOnlyPages = false;
 
   /// A page more than the bytes lets loads overshoot.
   static uint64_t mirrorBytesFor(uint64_t size) { return size + kVirtualPageBytes + bytesOfBitsFor(size); }
@@ -71,5 +65,10 @@ struct Reservation {
   /// Brings the allocations into line with the pages.
   void update();
 };
+
+/// The mapped page that holds the address, or null.
+VirtualPage* mappedPageAt(uint64_t address);
+/// Whether the range holds a page that is mapped only for reading.
+bool isPartlyReadOnly(uint64_t address, uint64_t size);
 
 }  // namespace cudaemu::device

@@ -71,6 +71,7 @@ struct Submitter {
 
   OperationPtr operator()(const EventRecord& work) const {
     work.event->early.reset();
+    if (work.event->capture.expired()) work.event->isCaptured = false;
     return work.event->recorded = marker();
   }
 

@@ -88,6 +88,15 @@ std::vector<std::span<const char>> ElfFile::sections(std::string_view prefix) co
   return found;
 }
 
+std::string_view ElfFile::symbolName(uint32_t index) const {
+  for (const Elf64_Shdr section : sections_) {
+    if (section.sh_type != SHT_SYMTAB) continue;
+    const auto symbols = array<Elf64_Sym>(section.sh_offset, section.sh_size);
+    return index < symbols.size() ? text(section.sh_link, Elf64_Sym(symbols[index]).st_name) : "";
+  }
+  return {};
+}
+
 bool ElfFile::hasSection(std::string_view name) const {
   return std::ranges::any_of(sections_, [&](Elf64_Shdr each) { return text(sectionNames_, each.sh_name) == name; });
 }
@@ -153,7 +162,8 @@ std::vector<std::string> ptxInCubin(std::span<const char> cubin) {
 std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture) {
   if (const ptx::FatbinEntry* entry = ptx::choose(entries, Kind::Ptx, architecture)) return {entry->unpack()};
   const ptx::FatbinEntry* cubin = ptx::choose(entries, Kind::Cubin, architecture);
-  return cubin == nullptr ? std::vector<std::string>{} : ptxInCubin(cubin->unpack());
+  if (cubin == nullptr || cubin->target.architecture / 10 < architecture / 10) return {};
+  return ptxInCubin(cubin->unpack());
 }
 
 std::vector<std::string> ptxInFile(std::string file) {

@@ -26,6 +26,8 @@ class ElfFile {
   bool isValid() const { return !sections_.empty(); }
   /// The contents of each section whose name starts so.
   std::vector<std::span<const char>> sections(std::string_view prefix) const;
+  /// Empty if the symbol table has no such entry.
+  std::string_view symbolName(uint32_t index) const;
   /// The names of the shared libraries that it is linked with.
   std::vector<std::string_view> libraries() const;
   /// Whether it has device code, and NVIDIA's runtime inside it without the symbols that redirection needs.
@@ -81,8 +83,8 @@ bool isClosedLibrary(std::string_view name);
 /// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file. It has lost its source lines.
 std::vector<std::string> ptxInCubin(std::span<const char> cubin);
 
-/// The PTX that a device would choose from a fatbin, or if it has none, what a cubin there keeps. The device may be
-/// unable to load it. Throws ptx::Error.
+/// The PTX that a device would choose from a fatbin, or if it has none, what a cubin there keeps, unless that is for
+/// an older family. The device may be unable to load it. Throws ptx::Error.
 std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture);
 
 /// The PTX in the contents of a program, a fatbin or a text file. Throws ptx::Error.

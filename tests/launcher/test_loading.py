@@ -34,7 +34,8 @@ arguments = {
     "cuLibraryLoadData": (byref(handle), image, None, None, 0, None, None, 0),
     "cuLinkAddData_v2": (handle, 1, image, c_size_t(len(image)), b"", 0, None, None),
 }
-print(getattr(cuda, call)(*arguments[call]))
+error = getattr(cuda, call)(*arguments[call])
+print(error or (call == "cuLibraryLoadData" and cuda.cuLibraryGetKernel(byref(c_void_p()), handle, b"k")) or 0)
 """
 CALLS = ["cuModuleLoad", "cuModuleLoadData", "cuLibraryLoadData", "cuLinkAddData_v2"]
 INVALID_PTX, NO_BINARY = 218, 209
@@ -79,10 +80,14 @@ def test_a_program_with_later_ptx_is_not_run(cudaemu, later):
 
 @pytest.mark.parametrize("call", CALLS)
 def test_no_call_loads_later_ptx(load, later, call):
-    for image, target in [(ptx("sm_100f"), "sm_100f"), (later / "later.fatbin", "sm_120"), (later / "later.cubin", "sm_100a")]:
+    for image, why in [
+        (ptx("sm_100f"), "PTX is for sm_100f"),
+        (later / "later.fatbin", "PTX is for sm_120"),
+        (later / "later.cubin", "machine code is for sm_100"),
+    ]:
         error, status, said = load(call, image)
         assert (error in (INVALID_PTX, NO_BINARY), status) == (True, 69)
-        assert f"cannot load a module: its PTX is for {target}," in said
+        assert f"cannot load a module: its {why}," in said
 
 
 @pytest.mark.parametrize(
@@ -102,6 +107,7 @@ def test_the_reported_device_decides(load, target, device, loads):
     ],
     ids=["broken", "past a limit", "unknown grammar"],
 )
-def test_refused_ptx_is_explained(load, body, status, why):
+def test_refused_ptx_is_explained(load, monkeypatch, body, status, why):
+    monkeypatch.setenv("CUDAEMU_PTXAS", "")
     error, actual, said = load("cuModuleLoadData", ptx(body=body))
     assert (error, actual, why in said) == (INVALID_PTX, status, True), said

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "emulator/host/access_watch.h"
 #include "emulator/host/float_mode.h"
@@ -44,8 +45,11 @@ cudaError_t attempt(cudaError_t (*run)(void*), void* body) {
     if (device::thisThread().isInHostFunction) requirePermitted(device::thisThread().call.name);
     return run(body);
   } catch (const device::Failure& failure) {
+    // An entry point that another has called knows more than the outer one, which only passes the error on.
+    if (device::thisThread().failure.error != failure.error) device::thisThread().failure = failure;
     return failure.error;
   } catch (const std::exception& error) {
+    device::thisThread().call.isReported = true;
     device::emulation().reporter.noteFailure(device::thisThread().call.name, error);
     return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? cudaErrorMemoryAllocation : cudaErrorUnknown;
   }
@@ -56,6 +60,13 @@ void noteFailedQuery(const device::State& state, std::string_view name) {
   if (state.emulation == nullptr || !device::emulation().hostWatch.isWatching()) return;
   if (name.find("Query") != std::string_view::npos || name.find("ElapsedTime") != std::string_view::npos)
     device::emulation().hostWatch.noteQuery(device::caller());
+}
+
+void noteRefusal(device::State& state, device::ThreadState& thread) {
+  device::Failure failure = std::exchange(thread.failure, {});
+  if (failure.error == cudaSuccess || failure.error == cudaErrorNotReady) return;
+  const char* name = thread.call.api == Api::Library ? nullptr : cudaGetErrorName(failure.error);
+  state.ignoredErrors.note(std::move(failure), name);
 }
 
 }  // namespace
@@ -74,7 +85,10 @@ cudaError_t enterErased(const ApiCall& call, cudaError_t (*run)(void*), void* bo
     const std::scoped_lock lock(state.mutex);
     thread.call = call;
     result = attempt(run, body);
-    if (result != cudaSuccess) noteFailedQuery(state, call.name);
+    if (result != cudaSuccess) {
+      noteFailedQuery(state, call.name);
+      noteRefusal(state, thread);
+    }
     thread.call = {};
   }
   if (result != cudaSuccess && result != cudaErrorNotReady && call.api == Api::Runtime) thread.lastError = result;

@@ -31,7 +31,9 @@ Context& contextOf(CUcontext handle) {
 }
 
 CUresult lookUp(const char* symbol, void** function, int version, uint64_t flags, int* status) {
-  if (symbol == nullptr || function == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  // A later minor version is let through: whoever has that toolkit probably has its driver too.
+  if (symbol == nullptr || function == nullptr || version / 1000 > kDriverVersion / 1000)
+    return CUDA_ERROR_INVALID_VALUE;
   const bool callerIsPerThread = thisThread().call.isPerThread;
   const bool isPerThread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM || (flags == 0 && callerIsPerThread);
   const Lookup found = findEntryPoint(symbol, version, isPerThread);

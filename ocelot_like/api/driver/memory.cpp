@@ -10,6 +10,7 @@
 #include "emulator/instructions/async/tensor_map.h"
 #include "ocelot_like/api/driver/api.h"
 #include "ocelot_like/device/copies.h"
+#include "ocelot_like/device/virtual_memory.h"
 
 using namespace cudaemu::device;
 using namespace cudaemu::driver;
@@ -55,7 +56,7 @@ void answer(void* data, CUpointer_attribute attribute, CUdeviceptr address) {
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: return give(kind == MemoryKind::Managed ? 1U : 0U);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       return void(at(static_cast<int*>(data)) = found == nullptr ? CU_DEVICE_INVALID : found->device);
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return give(found == nullptr ? 0 : found->serial);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return give(found == nullptr ? 0 : found->base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return give(found == nullptr ? 0 : found->size);
     case CU_POINTER_ATTRIBUTE_MAPPED: return give(1U);
@@ -148,8 +149,10 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr* pbase, size_t* psize, CUdeviceptr 
   return call([&] {
     const Allocation* allocation = allocationAt(pointerOf(dptr));
     require(allocation != nullptr, cudaErrorSymbolNotFound);
-    setIfAsked(pbase, allocation->base);
-    setIfAsked(psize, allocation->size);
+    const VirtualPage* page = mappedPageAt(dptr);  // Neighbouring mappings are one allocation to the emulator.
+    setIfAsked(pbase,
+               page == nullptr ? allocation->base : (dptr / kVirtualPageBytes - page->number) * kVirtualPageBytes);
+    setIfAsked(psize, page == nullptr ? allocation->size : page->physical->size);
   });
 }
 
@@ -211,7 +214,10 @@ CUresult cuMemcpyPeer(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr s
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext /*dstContext*/, CUdeviceptr srcDevice,
                            CUcontext /*srcContext*/, size_t ByteCount, CUstream hStream) {
-  return call([&] { copy(pointerOf(dstDevice), pointerOf(srcDevice), ByteCount, cudaMemcpyDeviceToDevice, hStream); });
+  return call([&] {
+    performAcross(prepareCopy({pointerOf(dstDevice)}, {pointerOf(srcDevice)}, {ByteCount}, cudaMemcpyDeviceToDevice),
+                  hStream);
+  });
 }
 
 CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D* pCopy) {

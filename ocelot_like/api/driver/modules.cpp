@@ -26,7 +26,9 @@ cudaLaunchConfig_t convert(const CUlaunchConfig& c) {
           c.numAttrs};
 }
 
-int attributeOf(const LoadedKernel& kernel, CUfunction_attribute which) {
+int attributeOf(LoadedKernel& kernel, CUfunction_attribute which) {
+  if (which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK || which == CU_FUNC_ATTRIBUTE_NUM_REGS)
+    kernel.withExactRegisters();
   const cudaFuncAttributes& a = kernel.attributes;
   const std::array inOrder{a.maxThreadsPerBlock,
                            static_cast<int>(a.sharedSizeBytes),
@@ -53,9 +55,9 @@ int attributeOf(const LoadedKernel& kernel, CUfunction_attribute which) {
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned numOptions, CUjit_option* options,
                             void** optionValues) {
   return call([&] {
-    Context::current();
+    Context& context = Context::current();
     require(module != nullptr);
-    *module = std::make_shared<Module>(image, logOf(numOptions, options, optionValues))->publish();
+    *module = std::make_shared<Module>(image, logOf(numOptions, options, optionValues), &context)->publish();
   });
 }
 
@@ -172,6 +174,7 @@ CUresult cuOccupancyMaxPotentialBlockSizeWithFlags(int* minGridSize, int* blockS
   return call([&] {
     const auto kernel = LoadedKernel::of(func);
     require(blockSizeLimit >= 0);
+    kernel->withExactRegisters();
     const int most = std::min(blockSizeLimit == 0 ? INT32_MAX : blockSizeLimit, kernel->attributes.maxThreadsPerBlock);
     int blocks = at(minGridSize) = at(blockSize) = 0;
     for (int size = most; size > 0; size = (size - 1) / 32 * 32) {

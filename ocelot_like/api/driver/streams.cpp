@@ -186,6 +186,7 @@ CUresult cuCtxRecordEvent(CUcontext handle, CUevent eventHandle) {
     require(&event->context == &context, cudaErrorInvalidResourceHandle);
     for (Stream* stream : context.streams()) stream->requireNoCapture();
     event->capture.reset();
+    event->isCaptured = false;
     event->recorded = submitMarker(std::array{context.join()});
   });
 }

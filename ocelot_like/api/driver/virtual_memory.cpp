@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "emulator/host/pages.h"
 #include "emulator/memory/address_space.h"
 #include "ocelot_like/api/driver/api.h"
 #include "ocelot_like/device/memory.h"
@@ -22,13 +23,6 @@ Reservation& reservationAt(uint64_t address, uint64_t size) {
   const uint64_t whole = found->second->pages.size() * kVirtualPageBytes;
   require(size <= whole && address - found->first <= whole - size);
   return *found->second;
-}
-
-VirtualPage& pageAt(uint64_t address) {
-  address -= address % kVirtualPageBytes;
-  VirtualPage& page = reservationAt(address, kVirtualPageBytes).pagesAt(address, kVirtualPageBytes)[0];
-  require(page.physical != nullptr);
-  return page;
 }
 
 std::byte* mapNothing(void* where, uint64_t size) {
@@ -49,6 +43,13 @@ void awaitAllWork() {
 
 bool isMapped(const VirtualPage& page) { return page.physical != nullptr; }
 
+void requireWholeMappings(std::span<const VirtualPage> pages) {
+  const VirtualPage& last = pages.back();
+  require(
+      pages.front().number == 0 && (!isMapped(last) || (last.number + 1) * kVirtualPageBytes == last.physical->size),
+      cudaErrorInvalidValue, "the range holds only a part of a mapping");
+}
+
 std::shared_ptr<PhysicalMemory> physicalOf(CUmemGenericAllocationHandle handle) {
   return find<PhysicalMemory>(reinterpret_cast<void*>(handle), cudaErrorInvalidValue);
 }
@@ -56,9 +57,9 @@ std::shared_ptr<PhysicalMemory> physicalOf(CUmemGenericAllocationHandle handle) 
 }  // namespace
 
 CUresult cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllocationProp* prop,
-                                       CUmemAllocationGranularity_flags /*option*/) {
+                                       CUmemAllocationGranularity_flags option) {
   return call([&] {
-    require(prop != nullptr);
+    require(prop != nullptr && option <= CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
     at(granularity) = kVirtualPageBytes;
   });
 }
@@ -68,6 +69,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
   return call([&] {
     require(handle != nullptr && size != 0 && size % kVirtualPageBytes == 0 && flags == 0 &&
             at(prop).type == CU_MEM_ALLOCATION_TYPE_PINNED);
+    require(prop->location.type != CU_MEM_LOCATION_TYPE_INVALID &&
+            (prop->requestedHandleTypes & (CU_MEM_HANDLE_TYPE_WIN32 | CU_MEM_HANDLE_TYPE_WIN32_KMT)) == 0);
     if (prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
       giveUp("cuMemCreate is asked for host memory, which is not supported");
     requireDevice(prop->location.id);
@@ -85,7 +88,7 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
 }
 
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* addr) {
-  return call([&] { at(handle) = pageAt(reinterpret_cast<uint64_t>(addr)).physical->retain(); });
+  return call([&] { at(handle) = at(mappedPageAt(reinterpret_cast<uint64_t>(addr))).physical->retain(); });
 }
 
 CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* prop, CUmemGenericAllocationHandle handle) {
@@ -93,11 +96,11 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* prop, CUmem
 }
 
 /// `addr` is only a hint.
-CUresult cuMemAddressReserve(CUdeviceptr* ptr, size_t size, size_t alignment, CUdeviceptr /*addr*/,
+CUresult cuMemAddressReserve(CUdeviceptr* ptr, size_t size, size_t alignment, CUdeviceptr addr,
                              unsigned long long flags) {
   return call([&] {
     require(ptr != nullptr && size != 0 && size % kVirtualPageBytes == 0 && std::popcount(alignment) <= 1 &&
-            flags == 0);
+            addr % cudaemu::emulator::kPageSize == 0 && flags == 0);
     const uint64_t base = machine().memory.reserve(size, std::max(alignment, kVirtualPageBytes));
     require(base != 0, cudaErrorMemoryAllocation);
     state().reservations.emplace(
@@ -121,8 +124,8 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
   return call([&] {
     Reservation& reservation = reservationAt(ptr, size);
     const auto physical = physicalOf(handle);
-    require(offset == 0 && flags == 0 && size <= physical->size &&
-            std::ranges::none_of(reservation.pagesAt(ptr, size), isMapped));
+    require(offset == 0 && size == physical->size, cudaErrorNotSupported, "an allocation can only be mapped whole");
+    require(flags == 0 && std::ranges::none_of(reservation.pagesAt(ptr, size), isMapped));
     mapAgain(physical->pages, size, reservation.mirrorOf(ptr));
     mapAgain(physical->bits(), bytesOfBitsFor(size), reservation.bitsOf(ptr));
     ++physical->timesMapped;
@@ -134,6 +137,7 @@ CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
   return call([&] {
     awaitAllWork();
     Reservation& reservation = reservationAt(ptr, size);
+    requireWholeMappings(reservation.pagesAt(ptr, size));
     std::ranges::fill(reservation.pagesAt(ptr, size), VirtualPage{});
     reservation.update();
     mapNothing(reservation.mirrorOf(ptr), size);
@@ -146,7 +150,13 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc* des
     awaitAllWork();
     Reservation& reservation = reservationAt(ptr, size);
     require(count != 0 && std::ranges::all_of(reservation.pagesAt(ptr, size), isMapped));
-    for (const CUmemAccessDesc& each : listOf(desc, count)) requireDevice(each.location.id);
+    requireWholeMappings(reservation.pagesAt(ptr, size));
+    for (const auto& [location, flags] : listOf(desc, count)) {
+      require(location.type != CU_MEM_LOCATION_TYPE_INVALID);
+      require(location.type == CU_MEM_LOCATION_TYPE_DEVICE, cudaErrorNotSupported, "only devices can be given access");
+      require(location.id >= 0 && location.id < deviceCount());
+      require(flags <= CU_MEM_ACCESS_FLAGS_PROT_READ || flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    }
     for (VirtualPage& page : reservation.pagesAt(ptr, size)) {
       for (const CUmemAccessDesc& each : listOf(desc, count)) page.access[each.location.id] = each.flags;
       std::erase_if(page.access, [](const auto& entry) { return entry.second == CU_MEM_ACCESS_FLAGS_PROT_NONE; });
@@ -157,7 +167,7 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc* des
 
 CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location, CUdeviceptr ptr) {
   return call([&] {
-    const auto& access = pageAt(ptr).access;
+    const auto& access = at(mappedPageAt(ptr)).access;
     const auto found = access.find(at(location).id);
     at(flags) = found == access.end() ? CU_MEM_ACCESS_FLAGS_PROT_NONE : found->second;
   });

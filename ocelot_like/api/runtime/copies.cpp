@@ -30,7 +30,7 @@ FillWork prepareBytes(const CopySide& to, const cudaemu::emulator::Box& box, int
 }
 
 FillWork prepareVolume(const cudaPitchedPtr& to, cudaExtent extent, int value) {
-  require(extent.depth <= 1 || extent.height <= to.ysize);
+  require(extent.height <= to.ysize || extent.depth * extent.height <= 1);
   return prepareBytes({to.ptr, to.pitch, to.pitch * to.ysize}, {extent.width, extent.height, extent.depth}, value);
 }
 
@@ -76,11 +76,12 @@ void performBatch(size_t count, size_t* failed, cudaStream_t stream, const std::
   setIfAsked(failed, SIZE_MAX);
   const auto queue = Stream::of(stream);
   require(count != 0 && queue->kind != Stream::Kind::Legacy);
+  require(!queue->capture, cudaErrorStreamCaptureUnsupported, "a batch cannot be captured");
   for (auto& [work, order] : batch) {
     order == cudaMemcpySrcAccessOrderDuringApiCall ? perform(std::move(work), stream)
                                                    : performInStreamOrder(std::move(work), stream);
   }
-  if (waits && !queue->capture) waitFor(queue->last());
+  if (waits) waitFor(queue->last());
 }
 
 }  // namespace
@@ -120,7 +121,7 @@ cudaError_t cudaMemcpyPeer(void* dst, int dstDevice, const void* src, int srcDev
 
 cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int srcDevice, size_t count,
                                 cudaStream_t stream) {
-  return call([&] { perform(preparePeerCopy(dst, dstDevice, src, srcDevice, count), stream); });
+  return call([&] { performAcross(preparePeerCopy(dst, dstDevice, src, srcDevice, count), stream); });
 }
 
 cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* p) {
@@ -130,7 +131,7 @@ cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* p) {
 }
 
 cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* p, cudaStream_t stream) {
-  return call([&] { perform(preparePeerCopy(at(p)), stream); });
+  return call([&] { performAcross(preparePeerCopy(at(p)), stream); });
 }
 
 cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* src, size_t count, size_t offset, cudaMemcpyKind kind) {
@@ -159,7 +160,8 @@ cudaError_t cudaMemcpyBatchAsync_v1(void* const* to, const void* const* from, co
       [&] {
         require(to != nullptr && from != nullptr && sizes != nullptr);
         const auto firsts = listOf(starts, attributeCount);
-        require(attributes != nullptr && !firsts.empty() && firsts[0] == 0 && std::ranges::is_sorted(firsts));
+        require(attributes != nullptr && !firsts.empty() && firsts[0] == 0 && firsts.back() < count &&
+                std::ranges::adjacent_find(firsts, std::greater_equal()) == firsts.end());
         performBatch(count, failed, stream, [&](size_t n) -> BatchCopy {
           return {prepareCopy({to[n]}, {from[n]}, {sizes[n]}, cudaMemcpyDefault),
                   attributes[std::ranges::upper_bound(firsts, n) - firsts.begin() - 1].srcAccessOrder};

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ocelot_like/api/runtime/undeclared.h"
+#include "ocelot_like/device/capture.h"
 #include "ocelot_like/device/context.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/state.h"
@@ -129,6 +130,7 @@ cudaError_t cudaDeviceGetCacheConfig(cudaFuncCache* pCacheConfig) {
 cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache cacheConfig) {
   return call([&] {
     require(static_cast<unsigned>(cacheConfig) <= cudaFuncCachePreferEqual);
+    Capture::requireNoneForbids();
     Context::current().settings.cachePreference = cacheConfig;
   });
 }
@@ -161,7 +163,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags) {
     Context& context = Context::current();
     requireDevice(peerDevice);
     require(flags == 0);
-    require(peerDevice != context.device.ordinal, cudaErrorInvalidDevice);
+    require(peerDevice != context.device.ordinal, cudaErrorPeerAccessUnsupported);
     require(context.settings.peers.insert(peerDevice).second, cudaErrorPeerAccessAlreadyEnabled);
   });
 }

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "ocelot_like/api/common/call.h"
-#include "ocelot_like/device/host_findings.h"
+#include "ocelot_like/device/state.h"
 #include "ocelot_like/device/thread_state.h"
 
 using namespace cudaemu::device;
@@ -33,7 +33,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 }
 
 cudaError_t cudaPeekAtLastError() {
-  if (thisThread().hasUncheckedLaunch) cudaemu::api::call([] { forgiveRefusedLaunches(); });
+  if (thisThread().hasIgnoredError) cudaemu::api::call([] { state().ignoredErrors.forgiveRuntimeErrors(); });
   return thisThread().lastError;
 }
 

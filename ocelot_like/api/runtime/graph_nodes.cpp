@@ -4,7 +4,9 @@
 
 #include "ocelot_like/api/runtime/undeclared.h"
 #include "ocelot_like/device/copies.h"
+#include "ocelot_like/device/graph_rules.h"
 #include "ocelot_like/device/kernels.h"
+#include "ocelot_like/device/launch_attributes.h"
 #include "ocelot_like/device/memory.h"
 #include "ocelot_like/device/state.h"
 
@@ -30,7 +32,8 @@ std::shared_ptr<Event> nodeEventOf(cudaEvent_t handle) { return find<Event>(hand
 
 template <class Parameters>
 KernelWork kernelWork(const Parameters& p) {
-  return prepareLaunch(p.func, {p.gridDim, p.blockDim, p.sharedMemBytes}, p.kernelParams, p.extra);
+  return prepareLaunch(LoadedKernel::of(p.func), p.func, {p.gridDim, p.blockDim, p.sharedMemBytes}, p.kernelParams,
+                       p.extra);
 }
 
 template <class Parameters>
@@ -42,7 +45,9 @@ ChildWork childWork(cudaGraph_t handle, bool takesOwnership = false) {
   const std::shared_ptr<Graph> graph = graphOf(handle);
   require(takesOwnership || !graph->isUnique(), cudaErrorNotSupported);
   if (!takesOwnership) return {graph->copy()};
-  require(!graph->isEmbedded);
+  require(!graph->isEmbedded());
+  require(!graph->hasNode([](const Node& node) { return node.type() == cudaGraphNodeTypeConditional; }),
+          cudaErrorNotSupported, "a child graph cannot have conditional nodes");
   graph->disown();
   return {graph};
 }
@@ -147,7 +152,10 @@ cudaError_t cudaGraphAddNode_v2(cudaGraphNode_t* handle, cudaGraph_t graph, cons
   return call(
       [&] {
         require(at(parameters).type != cudaGraphNodeTypeGraph || parameters->graph.graph != graph);
-        Node& node = add(handle, graph, dependencies, count, workFrom(*parameters));
+        Work work = workFrom(*parameters);
+        for (size_t n = 0; data != nullptr && n < count; ++n)
+          requireValidEdge(nodeOf(listOf(dependencies, count)[n]).work, work, data[n]);
+        Node& node = add(handle, graph, dependencies, count, std::move(work));
         for (size_t n = 0; data != nullptr && n < count; ++n) node.dependencies[n].data = data[n];
         if (const auto* conditional = std::get_if<ConditionalWork>(&node.work)) {
           for (const auto& body : conditional->bodies) node.lentPointers.push_back(body->handle());
@@ -188,7 +196,10 @@ cudaError_t cudaGraphKernelNodeGetParams(cudaGraphNode_t node, cudaKernelNodePar
 
 cudaError_t cudaGraphKernelNodeGetAttribute(cudaGraphNode_t hNode, cudaKernelNodeAttrID attr,
                                             cudaKernelNodeAttrValue* value_out) {
-  return call([&] { at(value_out) = workOf<KernelWork>(hNode).shape.attributes[attr]; });
+  return call([&] {
+    requireAttribute(kOfNode, attr);
+    at(value_out) = valueIn(workOf<KernelWork>(hNode).shape.attributes, attr);
+  });
 }
 
 cudaError_t cudaGraphKernelNodeSetAttribute(cudaGraphNode_t hNode, cudaKernelNodeAttrID attr,
@@ -196,7 +207,8 @@ cudaError_t cudaGraphKernelNodeSetAttribute(cudaGraphNode_t hNode, cudaKernelNod
   return call([&] {
     auto& work = workOf<KernelWork>(hNode);
     LaunchAttributes attributes = work.shape.attributes;
-    attributes[attr] = at(value);
+    requireAttribute(kOfNode, attr, at(value));
+    attributes[attr] = *value;
     setAttributes(work, std::move(attributes));
   });
 }

@@ -9,6 +9,8 @@
 #include "ocelot_like/api/runtime/undeclared.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
+#include "ocelot_like/device/capture.h"
+#include "ocelot_like/device/graph_rules.h"
 #include "ocelot_like/device/kernels.h"
 #include "ocelot_like/device/memory.h"
 
@@ -38,9 +40,11 @@ std::vector<Link> linksOf(const Graph& graph, const Node* from = nullptr, const 
 /// With no arrays, gives the count. Otherwise fills them, with nulls after the last.
 void answer(const std::vector<Link>& links, cudaGraphNode_t* from, cudaGraphNode_t* to, cudaGraphEdgeData* data,
             size_t* count) {
+  require(data == nullptr || from != nullptr || to != nullptr);
   const size_t room = from == nullptr && to == nullptr ? 0 : at(count);
   for (size_t n = 0; n < room; ++n) {
     const bool exists = n < links.size();
+    require(!exists || data != nullptr || links[n].data.from_port == 0, cudaErrorLossyQuery);
     if (from != nullptr) from[n] = exists ? links[n].from->handle() : Handle{};
     if (to != nullptr) to[n] = exists ? links[n].to->handle() : Handle{};
     if (data != nullptr) data[n] = exists ? links[n].data : cudaGraphEdgeData{};
@@ -71,6 +75,13 @@ std::string toDot(const Graph& graph) {
   return text + "}\n";
 }
 
+Node& switchableNodeOf(cudaGraphExec_t executable, cudaGraphNode_t handle) {
+  Node& node = executableOf(executable)->nodeFor(handle);
+  require(node.type() <= cudaGraphNodeTypeMemset, cudaErrorInvalidValue,
+          "only kernels, copies and memsets can be disabled");
+  return node;
+}
+
 std::shared_ptr<UserObject> userObjectOf(cudaUserObject_t handle) {
   return find<UserObject>(handle, cudaErrorInvalidValue);
 }
@@ -93,7 +104,8 @@ cudaError_t cudaGraphCreate(cudaGraph_t* pGraph, unsigned flags) {
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return call([&] {
-    require(!graphOf(graph)->isEmbedded);
+    require(!graphOf(graph)->isEmbedded());
+    require(!Capture::isUnderWayInto(*graphOf(graph)), cudaErrorIllegalState);
     graphOf(graph)->retire();
   });
 }
@@ -101,7 +113,8 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 cudaError_t cudaGraphClone(cudaGraph_t* pGraphClone, cudaGraph_t originalGraph) {
   return call([&] {
     require(pGraphClone != nullptr);
-    require(!graphOf(originalGraph)->isUnique(), cudaErrorNotSupported);
+    require(!graphOf(originalGraph)->isUnique() && graphOf(originalGraph)->role != Graph::Role::Body,
+            cudaErrorNotSupported);
     *pGraphClone = graphOf(originalGraph)->copy()->publish();
   });
 }
@@ -193,10 +206,9 @@ cudaError_t cudaGraphDebugDotPrint(cudaGraph_t graph, const char* path, unsigned
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph, unsigned long long flags) {
   return call([&] {
-    require(pGraphExec != nullptr && flags < 2 * cudaGraphInstantiateFlagUseNodePriority);
-    const auto executable = std::make_shared<Executable>(*graphOf(graph), flags);
-    graphOf(graph)->instance = executable;
-    *pGraphExec = executable->publish(&Context::current());
+    require((flags & cudaGraphInstantiateFlagUpload) == 0, cudaErrorInvalidValue, "an upload needs a stream");
+    cudaGraphInstantiateParams parameters{flags, nullptr, nullptr, {}};
+    check(cudaGraphInstantiateWithParams(pGraphExec, graph, &parameters));
   });
 }
 
@@ -207,15 +219,24 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* pGraphExec, cudaGraph
 cudaError_t cudaGraphInstantiateWithParams(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
                                            cudaGraphInstantiateParams* instantiateParams) {
   return call([&] {
-    const cudaError_t result = cudaGraphInstantiate(pGraphExec, graph, at(instantiateParams).flags);
-    instantiateParams->errNode_out = nullptr;
-    instantiateParams->result_out = result == cudaSuccess ? cudaGraphInstantiateSuccess : cudaGraphInstantiateError;
-    check(result);
+    cudaGraphInstantiateParams& parameters = at(instantiateParams);
+    parameters.errNode_out = nullptr;
+    parameters.result_out = cudaGraphInstantiateError;
+    require(pGraphExec != nullptr);
+    Capture::requireNoneForbids();
+    requireInstantiable(*graphOf(graph), parameters);
+    const auto executable = std::make_shared<Executable>(*graphOf(graph), parameters.flags);
+    graphOf(graph)->instance = executable;
+    *pGraphExec = executable->publish(&Context::current());
+    parameters.result_out = cudaGraphInstantiateSuccess;
   });
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
-  return call([&] { executableOf(graphExec)->retire(); });
+  return call([&] {
+    Capture::requireNoneForbids();
+    executableOf(graphExec)->retire();
+  });
 }
 
 cudaError_t cudaGraphExecGetFlags(cudaGraphExec_t graphExec, unsigned long long* flags) {
@@ -230,7 +251,9 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
 cudaError_t cudaGraphUpload(cudaGraphExec_t graphExec, cudaStream_t stream) {
   return call([&] {
     executableOf(graphExec);
-    if (const auto queue = Stream::of(stream); !queue->capture) queue->enqueue(NoWork{});
+    const auto queue = Stream::of(stream);
+    queue->requireNoCapture();
+    queue->enqueue(NoWork{});
   });
 }
 
@@ -240,19 +263,16 @@ cudaError_t cudaGraphExecUpdate(cudaGraphExec_t hGraphExec, cudaGraph_t hGraph,
     require(resultInfo != nullptr);
     *resultInfo = executableOf(hGraphExec)->update(*graphOf(hGraph));
     require(resultInfo->result == cudaGraphExecUpdateSuccess, cudaErrorGraphExecUpdateFailure);
+    if (graphOf(hGraph)->hasNode(&Node::isMemoryNode)) graphOf(hGraph)->instance = executableOf(hGraphExec);
   });
 }
 
 cudaError_t cudaGraphNodeSetEnabled(cudaGraphExec_t hGraphExec, cudaGraphNode_t hNode, unsigned isEnabled) {
-  return call([&] {
-    Node& node = executableOf(hGraphExec)->nodeFor(hNode);
-    require(node.type() <= cudaGraphNodeTypeMemset);
-    node.isEnabled = isEnabled != 0;
-  });
+  return call([&] { switchableNodeOf(hGraphExec, hNode).isEnabled = isEnabled != 0; });
 }
 
 cudaError_t cudaGraphNodeGetEnabled(cudaGraphExec_t hGraphExec, cudaGraphNode_t hNode, unsigned* isEnabled) {
-  return call([&] { at(isEnabled) = executableOf(hGraphExec)->nodeFor(hNode).isEnabled ? 1 : 0; });
+  return call([&] { at(isEnabled) = switchableNodeOf(hGraphExec, hNode).isEnabled ? 1 : 0; });
 }
 
 cudaError_t cudaGraphConditionalHandleCreate(cudaGraphConditionalHandle* pHandle_out, cudaGraph_t graph,

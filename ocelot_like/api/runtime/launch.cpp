@@ -7,6 +7,7 @@
 #include "ocelot_like/api/common/call.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/kernels.h"
+#include "ocelot_like/device/occupancy.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/thread_state.h"
 
@@ -67,8 +68,10 @@ cudaError_t cudaGetFuncBySymbol(cudaFunction_t* functionPtr, const void* symbolP
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
-  return call(
-      [&] { std::memcpy(&at(attr), &LoadedKernel::of(func)->attributes, offsetof(cudaFuncAttributes, reserved)); });
+  return call([&] {
+    std::memcpy(&at(attr), &LoadedKernel::of(func)->withExactRegisters().attributes,
+                offsetof(cudaFuncAttributes, reserved));
+  });
 }
 
 cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute attr, int value) {
@@ -79,11 +82,11 @@ cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribu
   return call([&] { LoadedKernel::of(kernel, Context::primary(device))->setAttribute(attr, value); });
 }
 
-/// A preference, which a GPU may ignore too.
 cudaError_t cudaFuncSetCacheConfig(const void* func, cudaFuncCache cacheConfig) {
   return call([&] {
-    Function::of(func);
+    const auto kernel = LoadedKernel::of(func);
     require(static_cast<unsigned>(cacheConfig) <= cudaFuncCachePreferEqual);
+    kernel->cachePreference = cacheConfig;
   });
 }
 
@@ -111,7 +114,8 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* numBlock
                                                                    size_t dynamicSMemSize, unsigned flags) {
   return call([&] {
     require(blockSize > 0 && flags <= cudaOccupancyDisableCachingOverride);
-    at(numBlocks) = LoadedKernel::of(func)->occupancy(static_cast<uint64_t>(blockSize), dynamicSMemSize);
+    at(numBlocks) =
+        LoadedKernel::of(func)->withExactRegisters().occupancy(static_cast<uint64_t>(blockSize), dynamicSMemSize);
   });
 }
 
@@ -125,7 +129,7 @@ cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t* dynamicSmemSize, c
   return call([&] {
     const auto kernel = LoadedKernel::of(func);
     const auto fits = [&](size_t bytes) {
-      return kernel->occupancy(static_cast<uint64_t>(blockSize), bytes) >= numBlocks;
+      return kernel->withExactRegisters().occupancy(static_cast<uint64_t>(blockSize), bytes) >= numBlocks;
     };
     require(numBlocks > 0 && blockSize > 0 && fits(0));
     at(dynamicSmemSize) = 0;
@@ -138,9 +142,9 @@ cudaError_t cudaOccupancyMaxPotentialClusterSize(int* clusterSize, const void* f
   return call([&] {
     const auto kernel = LoadedKernel::of(func);
     const LaunchShape shape = LaunchShape::of(at(launchConfig));
-    const uint64_t required = volumeOf(kernel->clusterOf({}));
-    const bool fits = kernel->occupancy(volumeOf(shape.block), shape.sharedBytes) != 0;
-    at(clusterSize) = fits ? static_cast<int>(required != 0 ? required : kernel->largestCluster()) : 0;
+    kernel->requireValidCluster(shape);
+    const bool fits = kernel->withExactRegisters().occupancy(volumeOf(shape.block), shape.sharedBytes) != 0;
+    at(clusterSize) = fits ? static_cast<int>(kernel->largestCluster()) : 0;
   });
 }
 
@@ -148,10 +152,10 @@ cudaError_t cudaOccupancyMaxActiveClusters(int* numClusters, const void* func, c
   return call([&] {
     const auto kernel = LoadedKernel::of(func);
     const LaunchShape shape = LaunchShape::of(at(launchConfig));
-    const uint64_t size = volumeOf(kernel->clusterOf(shape));
-    require(size != 0 && size <= kernel->largestCluster(), cudaErrorInvalidClusterSize);
-    at(numClusters) = kernel->occupancy(volumeOf(shape.block), shape.sharedBytes) *
-                      gpu().attribute(cudaDevAttrMultiProcessorCount) / static_cast<int>(size);
+    kernel->requireValidCluster(shape);
+    const auto size = static_cast<unsigned>(volumeOf(kernel->clusterOf(shape)));
+    const int each = kernel->withExactRegisters().occupancy(volumeOf(shape.block), shape.sharedBytes);
+    at(numClusters) = size == 0 ? 0 : clustersPerDevice(each, size);
   });
 }
 
@@ -161,7 +165,7 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJi
   return call([&] {
     require(library != nullptr);
     const JitLog log(listOf(jitOptions, numJitOptions), listOf(jitOptionsValues, numJitOptions));
-    *library = std::make_shared<Module>(code, log)->publish();
+    *library = std::make_shared<Module>(code, log, nullptr)->publish();
   });
 }
 

@@ -7,9 +7,11 @@
 
 #include "emulator/common/lanes.h"
 #include "ocelot_like/api/runtime/undeclared.h"
+#include "ocelot_like/device/capture.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/modules.h"
 #include "ocelot_like/device/state.h"
+#include "ocelot_like/device/thread_state.h"
 
 using namespace cudaemu::device;
 using namespace cudaemu::api;
@@ -41,13 +43,31 @@ int deviceOf(cudaMemLocation location) {
   return location.type == cudaMemLocationTypeDevice ? location.id : cudaCpuDeviceId;
 }
 
-cudaMemLocation validated(cudaMemLocation location) {
+cudaMemLocation validated(cudaMemLocation location, cudaError_t ifNoSuchDevice = cudaErrorInvalidDevice) {
   require(location.type > cudaMemLocationTypeInvalid && location.type <= cudaMemLocationTypeHostNumaCurrent);
-  if (location.type == cudaMemLocationTypeDevice) requireDevice(location.id);
+  if (location.type == cudaMemLocationTypeDevice)
+    require(location.id >= 0 && location.id < deviceCount(), ifNoSuchDevice);
+  require(location.type != cudaMemLocationTypeHostNuma || location.id == 0);
   return location;
 }
 
+void requireValid(const cudaMemPoolProps& properties) {
+  const cudaMemLocationType place = properties.location.type;
+  const bool isManaged = properties.allocType == cudaMemAllocationTypeManaged;
+  if (!isManaged || place != cudaMemLocationTypeNone) validated(properties.location, cudaErrorInvalidValue);
+  require(place != cudaMemLocationTypeHostNumaCurrent && (!isManaged || properties.maxSize == 0));
+  const bool canBeShared = !isManaged && place != cudaMemLocationTypeHost;
+  const unsigned handleTypes = canBeShared ? cudaMemHandleTypePosixFileDescriptor | cudaMemHandleTypeFabric : 0;
+  require((properties.handleTypes & ~handleTypes) == 0);
+}
+
 std::shared_ptr<Pool> poolOf(cudaMemPool_t handle) { return find<Pool>(handle, cudaErrorInvalidValue); }
+
+/// For the calls on a pool itself, which are all unsafe beside a capture.
+std::shared_ptr<Pool> uncapturedPoolOf(cudaMemPool_t handle) {
+  Capture::requireNoneForbids();
+  return poolOf(handle);
+}
 
 bool isReusePolicy(cudaMemPoolAttr attribute) {
   return attribute >= cudaMemPoolReuseFollowEventDependencies && attribute <= cudaMemPoolReuseAllowInternalDependencies;
@@ -90,6 +110,7 @@ cudaError_t cudaMalloc3D(cudaPitchedPtr* pitchedDevPtr, cudaExtent extent) {
 cudaError_t cudaMallocManaged(void** devPtr, size_t size, unsigned flags) {
   return call([&] {
     require(flags == cudaMemAttachGlobal || flags == cudaMemAttachHost);
+    require(size != 0 || !thisThread().call.isDriver());
     allocateInto(devPtr, MemoryKind::Managed, size, flags);
   });
 }
@@ -126,8 +147,8 @@ cudaError_t cudaHostUnregister(void* ptr) {
 
 cudaError_t cudaHostGetDevicePointer(void** pDevice, void* pHost, unsigned flags) {
   return call([&] {
-    Context::current();
-    require(flags == 0 && isHostVisible(at(allocationAt(pHost)).kind));
+    require(flags == 0);
+    pinnedAt(pHost);
     at(pDevice) = pHost;
   });
 }
@@ -216,14 +237,20 @@ cudaError_t cudaMemDiscardAndPrefetchBatchAsync(void** dptrs, size_t* sizes, siz
 cudaError_t cudaMemAdvise_v2(const void* pointer, size_t count, cudaMemoryAdvise what, cudaMemLocation location) {
   return call([&] {
     Context::current();
+    Capture::requireNoneForbids();
     Advice& advice = adviceFor(pointer, count);
+    const auto accessor = [&] {
+      require(location.type == cudaMemLocationTypeDevice || location.type == cudaMemLocationTypeHost);
+      return deviceOf(validated(location, cudaErrorInvalidValue));
+    };
+    require(location.type != cudaMemLocationTypeInvalid);
     switch (what) {
       case cudaMemAdviseSetReadMostly: advice.isReadMostly = true; break;
       case cudaMemAdviseUnsetReadMostly: advice.isReadMostly = false; break;
-      case cudaMemAdviseSetPreferredLocation: advice.preferred = validated(location); break;
+      case cudaMemAdviseSetPreferredLocation: advice.preferred = validated(location, cudaErrorInvalidValue); break;
       case cudaMemAdviseUnsetPreferredLocation: advice.preferred = Advice{}.preferred; break;
-      case cudaMemAdviseSetAccessedBy: advice.accessedBy.insert(deviceOf(validated(location))); break;
-      case cudaMemAdviseUnsetAccessedBy: advice.accessedBy.erase(deviceOf(validated(location))); break;
+      case cudaMemAdviseSetAccessedBy: advice.accessedBy.insert(accessor()); break;
+      case cudaMemAdviseUnsetAccessedBy: advice.accessedBy.erase(accessor()); break;
       default: fail(cudaErrorInvalidValue);
     }
   });
@@ -270,7 +297,12 @@ cudaError_t cudaMemRangeGetAttributes(void** data, size_t* dataSizes, cudaMemRan
 cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void* devPtr, size_t length, unsigned flags) {
   return call([&] {
     const auto queue = Stream::of(stream);
-    adviceFor(devPtr, std::max<size_t>(length, 1));
+    queue->requireNoCapture();
+    Capture::requireNoneForbids();
+    const Allocation& whole = at(allocationAt(devPtr));
+    require(whole.kind == MemoryKind::Managed && whole.base == reinterpret_cast<uint64_t>(devPtr) &&
+            (length == 0 || length == whole.size));
+    require(flags != cudaMemAttachSingle || queue->kind != Stream::Kind::Legacy);
     require(flags == cudaMemAttachGlobal || flags == cudaMemAttachHost || flags == cudaMemAttachSingle);
     takePlaceIn(*queue);
   });
@@ -298,13 +330,15 @@ cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t hStream) {
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* memPool, const cudaMemPoolProps* poolProps) {
   return call([&] {
     require(memPool != nullptr);
+    Capture::requireNoneForbids();
+    requireValid(at(poolProps));
     *memPool = std::make_shared<Pool>(at(poolProps))->publish();
   });
 }
 
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t memPool) {
   return call([&] {
-    require(!poolOf(memPool)->isDefault);
+    require(!uncapturedPoolOf(memPool)->isDefault);
     poolOf(memPool)->retire();
   });
 }
@@ -319,7 +353,7 @@ cudaError_t cudaMemGetMemPool(cudaMemPool_t* memPool, cudaMemLocation* location,
 
 cudaError_t cudaMemSetMemPool(cudaMemLocation* location, cudaMemAllocationType type, cudaMemPool_t memPool) {
   return call([&] {
-    const cudaMemPoolProps properties = poolOf(memPool)->properties;
+    const cudaMemPoolProps properties = uncapturedPoolOf(memPool)->properties;
     require(properties.allocType == type && deviceOf(properties.location) == deviceOf(at(location)));
     Pool::choiceAt(*location, type) = memPool;
   });
@@ -341,12 +375,12 @@ cudaError_t cudaDeviceSetMemPool(int device, cudaMemPool_t memPool) {
 }
 
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t memPool, size_t minBytesToKeep) {
-  return call([&] { poolOf(memPool)->trimTo(minBytesToKeep); });
+  return call([&] { uncapturedPoolOf(memPool)->trimTo(minBytesToKeep); });
 }
 
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr, void* value) {
   return call([&] {
-    const auto pool = poolOf(memPool);
+    const auto pool = uncapturedPoolOf(memPool);
     if (isReusePolicy(attr)) return void(pool->reusePolicies[attr] = at(static_cast<int*>(value)));
     const uint64_t number = at(static_cast<uint64_t*>(value));
     if (attr == cudaMemPoolAttrReleaseThreshold) return void(pool->releaseThreshold = number);
@@ -357,7 +391,7 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr,
 
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr, void* value) {
   return call([&] {
-    const auto pool = poolOf(memPool);
+    const auto pool = uncapturedPoolOf(memPool);
     if (isReusePolicy(attr))
       return void(at(static_cast<int*>(value)) = pool->reusePolicies.try_emplace(attr, 1).first->second);
     pool->trimTo(pool->releaseThreshold);
@@ -375,11 +409,18 @@ cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr,
 
 cudaError_t cudaMemPoolSetAccess(cudaMemPool_t memPool, const cudaMemAccessDesc* descList, size_t count) {
   return call([&] {
-    for (const cudaMemAccessDesc& each : listOf(descList, count))
-      poolOf(memPool)->access[{validated(each.location).type, each.location.id}] = each.flags;
+    const auto pool = uncapturedPoolOf(memPool);
+    for (const auto& [location, flags] : listOf(descList, count)) {
+      require(flags <= cudaMemAccessFlagsProtRead || flags == cudaMemAccessFlagsProtReadWrite);
+      require(validated(location).type == cudaMemLocationTypeDevice && flags != cudaMemAccessFlagsProtRead,
+              cudaErrorNotSupported, "only a device can be given access, and only to both read and write");
+      require(flags != cudaMemAccessFlagsProtNone || deviceOf(pool->properties.location) != location.id,
+              cudaErrorInvalidDevice, "a pool's own device always has access");
+      pool->access[{location.type, location.id}] = flags;
+    }
   });
 }
 
 cudaError_t cudaMemPoolGetAccess(cudaMemAccessFlags* flags, cudaMemPool_t memPool, cudaMemLocation* location) {
-  return call([&] { at(flags) = poolOf(memPool)->access[{validated(at(location)).type, location->id}]; });
+  return call([&] { at(flags) = uncapturedPoolOf(memPool)->access[{validated(at(location)).type, location->id}]; });
 }

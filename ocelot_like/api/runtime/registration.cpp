@@ -31,7 +31,7 @@ CUDAEMU_EXPORT Module* __cudaRegisterFatBinary(const FatbinWrapper* wrapper) {
   if (fatbins.empty()) fatbins.push_back(wrapper->fatbin);
   const auto lock = lockUnlessForked();
   noteToolkitOf(fatbins[0]);
-  const auto module = std::make_shared<Module>(std::move(fatbins));
+  const auto module = std::make_shared<Module>(std::move(fatbins), wrapper->fatbin);
   module->publish();
   return module.get();
 }

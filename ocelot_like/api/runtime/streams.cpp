@@ -6,6 +6,7 @@
 #include "ocelot_like/api/runtime/undeclared.h"
 #include "ocelot_like/device/capture.h"
 #include "ocelot_like/device/host_findings.h"
+#include "ocelot_like/device/launch_attributes.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/thread_state.h"
 
@@ -13,12 +14,6 @@ using namespace cudaemu::device;
 using namespace cudaemu::api;
 
 namespace {
-
-constexpr int kLeastPriority = 0;
-constexpr int kGreatestPriority = -5;
-constexpr std::array kStreamAttributes{cudaLaunchAttributeAccessPolicyWindow, cudaLaunchAttributeSynchronizationPolicy,
-                                       cudaLaunchAttributePriority, cudaLaunchAttributeMemSyncDomainMap,
-                                       cudaLaunchAttributeMemSyncDomain};
 
 std::shared_ptr<Event> eventOf(cudaEvent_t handle) {
   if (auto event = tryFind<Event>(handle)) return event;
@@ -30,8 +25,30 @@ std::shared_ptr<Event> eventOf(cudaEvent_t handle) {
 /// For the calls that look at an event from the host.
 std::shared_ptr<Event> uncapturedEventOf(cudaEvent_t handle) {
   std::shared_ptr<Event> event = eventOf(handle);
-  if (const auto capture = event->capture.lock()) capture->invalidate(cudaErrorCapturedEvent);
+  require(!event->isCaptured, event->capture.expired() ? cudaErrorInvalidValue : cudaErrorCapturedEvent);
   return event;
+}
+
+/// For those that wait for it or query it, which also breaks captures.
+std::shared_ptr<Event> waitableEventOf(cudaEvent_t handle) {
+  if (const auto capture = eventOf(handle)->capture.lock()) capture->invalidate(cudaErrorCapturedEvent);
+  Capture::requireNoneForbids();
+  return uncapturedEventOf(handle);
+}
+
+/// For the queries that a stream does not answer while it is being captured.
+std::shared_ptr<Stream> uncapturedStreamOf(cudaStream_t handle) {
+  std::shared_ptr<Stream> stream = Stream::of(handle);
+  stream->requireNoCapture();
+  return stream;
+}
+
+void addCaptureDependencies(Stream& stream, std::span<const cudaGraphNode_t> nodes, const cudaGraphEdgeData* data) {
+  EarlyEdges earlyEdges;
+  for (size_t n = 0; data != nullptr && n < nodes.size(); ++n) {
+    if (data[n].from_port != cudaGraphKernelNodePortDefault) earlyEdges[nodes[n]] = data[n];
+  }
+  stream.capture->join(stream, {nodes.begin(), nodes.end()}, earlyEdges);
 }
 
 void requireComplete(const Event& event) {
@@ -77,27 +94,28 @@ cudaError_t cudaStreamGetPriority(cudaStream_t hStream, int* priority) {
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t hStream, unsigned* flags) {
-  return call([&] { at(flags) = Stream::of(hStream)->kind == Stream::Kind::NonBlocking ? cudaStreamNonBlocking : 0; });
+  return call(
+      [&] { at(flags) = uncapturedStreamOf(hStream)->kind == Stream::Kind::NonBlocking ? cudaStreamNonBlocking : 0; });
 }
 
 cudaError_t cudaStreamGetId(cudaStream_t hStream, unsigned long long* streamId) {
-  return call([&] { at(streamId) = reinterpret_cast<uintptr_t>(Stream::of(hStream)->handle().value); });
+  return call([&] { at(streamId) = reinterpret_cast<uintptr_t>(uncapturedStreamOf(hStream)->handle().value); });
 }
 
 cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int* device) {
-  return call([&] { at(device) = Stream::of(hStream)->context.device.ordinal; });
+  return call([&] { at(device) = uncapturedStreamOf(hStream)->context.device.ordinal; });
 }
 
 cudaError_t cudaStreamGetAttribute(cudaStream_t hStream, cudaStreamAttrID attr, cudaStreamAttrValue* value_out) {
   return call([&] {
-    const auto stream = Stream::of(hStream);
-    at(value_out) = stream->attributes[attr];
+    requireAttribute(kOfStream, attr);
+    at(value_out) = valueIn(Stream::of(hStream)->attributes, attr);
   });
 }
 
 cudaError_t cudaStreamSetAttribute(cudaStream_t hStream, cudaStreamAttrID attr, const cudaStreamAttrValue* value) {
   return call([&] {
-    require(std::ranges::count(kStreamAttributes, attr) != 0);
+    requireAttribute(kOfStream, attr, at(value));
     cudaStreamAttrValue& kept = Stream::of(hStream)->attributes[attr];
     kept = at(value);
     if (attr == cudaLaunchAttributePriority)
@@ -106,18 +124,27 @@ cudaError_t cudaStreamSetAttribute(cudaStream_t hStream, cudaStreamAttrID attr, 
 }
 
 cudaError_t cudaStreamCopyAttributes(cudaStream_t dst, cudaStream_t src) {
-  return call([&] { Stream::of(dst)->attributes = Stream::of(src)->attributes; });
+  return call([&] {
+    require(&Stream::of(dst)->context == &Stream::of(src)->context);
+    Stream::of(dst)->attributes = Stream::of(src)->attributes;
+  });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return call([&] {
-    Context::currentEvenIfFaulty().settle();
-    Stream::of(stream)->synchronize();
+    if (!thisThread().contexts.empty()) Context::currentEvenIfFaulty().settle();
+    const auto queue = Stream::of(stream);
+    queue->requireUnaffectedByCaptures();
+    queue->synchronize();
   });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  return call([&] { require(Stream::of(stream)->query(), cudaErrorNotReady); });
+  return call([&] {
+    const auto queue = Stream::of(stream);
+    queue->requireUnaffectedByCaptures();
+    require(queue->query(), cudaErrorNotReady);
+  });
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
@@ -169,12 +196,12 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  return call([&] { requireComplete(*uncapturedEventOf(event)); });
+  return call([&] { requireComplete(*waitableEventOf(event)); });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return call([&] {
-    const auto found = uncapturedEventOf(event);
+    const auto found = waitableEventOf(event);
     waitFor(found->recorded);
     found->context.settle();
   });
@@ -185,21 +212,26 @@ cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) 
     const std::array events{uncapturedEventOf(start), uncapturedEventOf(end)};
     for (const auto& event : events)
       require(event->recorded && (event->flags & cudaEventDisableTiming) == 0, cudaErrorInvalidResourceHandle);
+    require(&events[0]->context == &events[1]->context, cudaErrorInvalidResourceHandle);
     for (const auto& event : events) requireComplete(*event);
     at(ms) = static_cast<float>(events[1]->recorded->completionTime() - events[0]->recorded->completionTime()) / 1e6F;
   });
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
-  return call([&] { Capture::begin(*Stream::of(stream), std::make_shared<Graph>(), {}, mode); });
+  return call([&] { Capture::begin(*Stream::of(stream), std::make_shared<Graph>(), mode); });
 }
 
 cudaError_t cudaStreamBeginCaptureToGraph(cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t* dependencies,
-                                          const cudaGraphEdgeData* /*dependencyData*/, size_t numDependencies,
+                                          const cudaGraphEdgeData* dependencyData, size_t numDependencies,
                                           cudaStreamCaptureMode mode) {
   return call([&] {
     const auto nodes = listOf(dependencies, numDependencies);
-    Capture::begin(*Stream::of(stream), find<Graph>(graph, cudaErrorInvalidValue), {nodes.begin(), nodes.end()}, mode);
+    const auto queue = Stream::of(stream);
+    const auto target = find<Graph>(graph, cudaErrorInvalidValue);
+    target->nodesOf(nodes);
+    Capture::begin(*queue, target, mode);
+    addCaptureDependencies(*queue, nodes, dependencyData);
   });
 }
 
@@ -207,7 +239,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
   return call([&] {
     setIfAsked(pGraph, nullptr);
     const std::shared_ptr<Graph> graph = Capture::end(*Stream::of(stream));
-    if (pGraph != nullptr) *pGraph = graph->isEmbedded ? graph->handle() : graph->publish();
+    if (pGraph != nullptr) *pGraph = graph->isEmbedded() ? graph->handle() : graph->publish();
   });
 }
 
@@ -232,11 +264,18 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
     if (!queue->capture) return;
     Capture& capture = *queue->capture;
     *captureStatus_out = capture.isInvalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
-    capture.plainEdges.resize(std::max(capture.plainEdges.size(), queue->capturedNodes.size()));
+    require(dependencies_out != nullptr || edgeData_out == nullptr);
+    capture.lentEdges.clear();
+    for (cudaGraphNode_t node : queue->capturedNodes) {
+      const auto early = queue->earlyEdges.find(node);
+      const bool isPlain = early == queue->earlyEdges.end();
+      require(isPlain || dependencies_out == nullptr || edgeData_out != nullptr, cudaErrorLossyQuery);
+      capture.lentEdges.push_back(isPlain ? cudaGraphEdgeData{} : early->second);
+    }
     setIfAsked(id_out, capture.id);
     setIfAsked(graph_out, capture.graph->handle());
     setIfAsked(dependencies_out, queue->capturedNodes.data());
-    setIfAsked(edgeData_out, capture.plainEdges.data());
+    setIfAsked(edgeData_out, capture.lentEdges.data());
     setIfAsked(numDependencies_out, queue->capturedNodes.size());
   });
 }
@@ -260,11 +299,7 @@ cudaError_t cudaStreamUpdateCaptureDependencies_v2(cudaStream_t stream, cudaGrap
     const NodeHandles nodes(given.begin(), given.end());
     queue->capture->graph->nodesOf(nodes);
     if (flags == cudaStreamSetCaptureDependencies) queue->capturedNodes.clear();
-    EarlyEdges earlyEdges;
-    for (size_t n = 0; data != nullptr && n < count; ++n) {
-      if (data[n].from_port != cudaGraphKernelNodePortDefault) earlyEdges[nodes[n]] = data[n];
-    }
-    queue->capture->join(*queue, nodes, earlyEdges);
+    addCaptureDependencies(*queue, nodes, data);
   });
 }
 

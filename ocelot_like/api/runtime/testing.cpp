@@ -19,7 +19,8 @@ void finishDeviceWork() {
   if (thisThread().call.name != nullptr) return;
   const bool isIdle = machine().scheduler.drain(std::chrono::seconds(2));
   const std::scoped_lock lock(state().mutex);
-  reportUncheckedLaunches();
+  state().ignoredErrors.report();
+  state().foreignImages.conclude();
   for (Context* context : Context::all()) {
     context->device.flushPrinted();
     if (!isIdle || context->device.fault() == cudaemu::emulator::FaultKind::None) continue;

@@ -117,28 +117,32 @@ cudaError_t cudaDeviceGetTexture1DLinearMaxWidth(size_t* width, const cudaChanne
 cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t pitch, size_t width,
                                 size_t height, cudaMemcpyKind kind) {
   return call([&] {
-    perform(prepareCopy(rectangleOf(to, x, y, width, height), {from, pitch}, {width, height}, kind), kSynchronous);
+    perform(prepareCopy(rectangleOf(to, x, y, width, height), {from, pitch}, {width, height}, towardDevice(kind)),
+            kSynchronous);
   });
 }
 
 cudaError_t cudaMemcpy2DToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from, size_t pitch, size_t width,
                                      size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
   return call([&] {
-    perform(prepareCopy(rectangleOf(to, x, y, width, height), {from, pitch}, {width, height}, kind), stream);
+    perform(prepareCopy(rectangleOf(to, x, y, width, height), {from, pitch}, {width, height}, towardDevice(kind)),
+            stream);
   });
 }
 
 cudaError_t cudaMemcpy2DFromArray(void* to, size_t pitch, cudaArray_const_t from, size_t x, size_t y, size_t width,
                                   size_t height, cudaMemcpyKind kind) {
   return call([&] {
-    perform(prepareCopy({to, pitch}, rectangleOf(from, x, y, width, height), {width, height}, kind), kSynchronous);
+    perform(prepareCopy({to, pitch}, rectangleOf(from, x, y, width, height), {width, height}, outOfDevice(kind)),
+            kSynchronous);
   });
 }
 
 cudaError_t cudaMemcpy2DFromArrayAsync(void* to, size_t pitch, cudaArray_const_t from, size_t x, size_t y, size_t width,
                                        size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
   return call([&] {
-    perform(prepareCopy({to, pitch}, rectangleOf(from, x, y, width, height), {width, height}, kind), stream);
+    perform(prepareCopy({to, pitch}, rectangleOf(from, x, y, width, height), {width, height}, outOfDevice(kind)),
+            stream);
   });
 }
 

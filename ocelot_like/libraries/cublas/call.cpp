@@ -149,7 +149,7 @@ Argument& Call::integers(std::string_view name, int count, Use use) {
   return argument;
 }
 
-void Call::check(Argument& argument, int count) const {
+void Call::check(Argument& argument, int count, const AccessRights& rights) const {
   const std::string role = fmt::format("argument {}", argument.name);
   const auto* pointer = reinterpret_cast<const std::byte*>(argument.value);
   const auto [box, pitch] = extentOf(argument);
@@ -164,6 +164,8 @@ void Call::check(Argument& argument, int count) const {
     const Argument& factor = at(argument.factor);
     if (factor.isOnHost ? factor.stored.load(factor.copy.data(), 0) == 0.0 : pointer == nullptr) return;
   }
+  if (const auto* denial = rights.denialOf(static_cast<uint64_t>(argument.value), false))
+    refuse(argument.name, fmt::format("cannot reach its {}: {}", role, denial->why), denial->hint);
   if (argument.isList)
     return void(locate({pointer}, {sizeof(void*) * static_cast<unsigned>(count)}, role.c_str(), false, false));
   const int64_t step = argument.stride * argument.stored.bytes();
@@ -180,9 +182,10 @@ void Call::queue(std::function<void(Problem&)> solve) {
   const auto target = Stream::of(stream);
   const auto isResult = [](const Argument& each) { return each.isWritten() && !each.isEmpty(); };
   if (count == 0 || std::ranges::none_of(arguments, isResult)) return;
+  const AccessRights rights(target->context);
   for (const bool isOnHost : {true, false}) {
     for (Argument& argument : arguments) {
-      if (!argument.isEmpty() && argument.isOnHost == isOnHost) check(argument, count);
+      if (!argument.isEmpty() && argument.isOnHost == isOnHost) check(argument, count, rights);
     }
   }
   const bool waits = std::ranges::any_of(arguments, [&](const auto& each) { return each.isOnHost && isResult(each); });

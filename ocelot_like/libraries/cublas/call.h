@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "ocelot_like/device/access_rights.h"
 #include "ocelot_like/libraries/cublas/element.h"
 #include "ocelot_like/libraries/cublas/handles.h"
 #include "ocelot_like/libraries/cublas/parameters.h"
@@ -142,7 +143,7 @@ class Call {
  private:
   void assign(Argument& argument, int64_t bits) const;
   int following(std::string_view name) const;
-  void check(Argument& argument, int count) const;
+  void check(Argument& argument, int count, const device::AccessRights& rights) const;
 };
 
 }  // namespace cudaemu::cublas

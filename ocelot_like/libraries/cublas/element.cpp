@@ -32,7 +32,10 @@ Element Element::of(int dataType) {
     case CUDA_R_8I: return {'i'};
     case CUDA_C_8I: return {'k'};
     case CUDA_R_32I: return {'j'};
-    default: device::giveUp("cuBLAS is given data type " + std::to_string(dataType) + ", which is not supported");
+    case CUDA_R_4F_E2M1:
+    case CUDA_R_6F_E2M3:
+    case CUDA_R_6F_E3M2: device::giveUp("cuBLAS is given 4-bit or 6-bit numbers, which are not supported");
+    default: device::fail(cudaErrorNotSupported, "cuBLAS has no routine for one of the types");
   }
 }
 

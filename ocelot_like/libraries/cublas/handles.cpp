@@ -78,7 +78,8 @@ void transferMatrix(cudaMemcpyKind kind, int64_t rows, int64_t columns, int64_t 
 void transferVector(cudaMemcpyKind kind, int64_t n, int64_t size, const void* from, int64_t fromStep, void* to,
                     int64_t toStep, Asynchrony asynchrony) {
   const bool isDense = fromStep == 1 && toStep == 1;
-  transferMatrix(kind, isDense ? n : 1, isDense ? 1 : n, size, from, fromStep, to, toStep, asynchrony);
+  if (isDense && n > 0) return transferMatrix(kind, n, 1, size, from, n, to, n, asynchrony);
+  transferMatrix(kind, 1, n, size, from, fromStep, to, toStep, asynchrony);
 }
 
 }  // namespace cudaemu::cublas

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "ocelot_like/libraries/cublas/routines.h"
+#include "ocelot_like/libraries/cublas/support.h"
 
 namespace cudaemu::cublas::lt {
 
@@ -27,7 +28,7 @@ enum Product : uint8_t {
 /// The bits of `cublasLtEpilogue_t`.
 enum Epilogue : uint16_t {
   kRelu = 2, kAddBias = 4, kReluSlope = 8, kBiasGradient = 16, kGelu = 32, kGeluSlope = 64, kUsesAux = 128,
-  kSumA = 256, kSumB = 512,
+  kSumA = 256, kSumB = 512, kUsesBias = kAddBias | kBiasGradient | kSumA | kSumB,
 };
 // clang-format on
 
@@ -175,28 +176,27 @@ int narrowed(int64_t size) {
   return static_cast<int>(size);
 }
 
+/// Nothing unless the program has named one.
+std::optional<Element> typeIn(const Descriptor& product, Product attribute) {
+  const auto type = static_cast<int>(product[attribute]);
+  return type == -1 ? std::nullopt : std::optional(Element::of(type));
+}
+
 void shapeEpilogue(Call& c, const Descriptor& product, const Matmul& matmul) {
   const Element output = c.at("D").stored;
-  const auto typeOf = [&](Product attribute, Element otherwise) {
-    const auto type = static_cast<int>(product[attribute]);
-    return type == -1 ? otherwise : Element::of(type);
-  };
   const Element usual = output.letter == 'i' ? c.scale : output;
-  // With FP8 factors a bias has 16 bits: f16 beside an f16 C, and otherwise bf16.
-  const bool isFp8 = c.at("A").stored.letter == '4' || c.at("A").stored.letter == '5';
-  const Element usualBias = isFp8 ? Element{c.at("C").stored.letter == 'h' ? 'h' : 'b'} : usual;
   const int64_t epilogue = matmul.epilogue;
-  require(std::ranges::count(kEpilogues, epilogue) != 0);
-  if ((epilogue & (kAddBias | kBiasGradient | kSumA | kSumB)) != 0) {
-    c.at("bias").stored = typeOf(kBiasType, usualBias);
+  if ((epilogue & kUsesBias) != 0) {
+    c.at("bias").stored = biasTypeOf(c);
     c.array("bias", (epilogue & kSumB) != 0 ? matmul.n : matmul.m, 1, 0,
             (epilogue & kAddBias) != 0 ? Use::Read : Use::Written)
         .stride = product[kBiasStride];
   }
   if ((epilogue & kUsesAux) == 0) return;
   const int perByte = (epilogue & (kRelu | kReluSlope)) != 0 ? 8 : 1;
+  require(product[kAuxLeading] != 0, cudaErrorNotSupported, "its epilogue needs an auxiliary matrix");
   require(product[kAuxLeading] >= matmul.m && product[kAuxLeading] % (perByte == 8 ? 128 : 8) == 0);
-  c.at("aux").stored = perByte == 8 ? Element{'u'} : typeOf(kAuxType, usual);
+  c.at("aux").stored = perByte == 8 ? Element{'u'} : typeIn(product, kAuxType).value_or(usual);
   c.array("aux", (matmul.m + perByte - 1) / perByte, matmul.n, product[kAuxLeading] / perByte,
           (epilogue & (kReluSlope | kGeluSlope)) != 0 ? Use::Read : Use::Written)
       .stride = product[kAuxStride] / perByte;
@@ -257,11 +257,9 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
     c.refuse("D", fmt::format("is given shapes that do not fit: {}x{} times {}x{} plus {}x{} into {}x{}", sizes[0][0],
                               sizes[0][1], sizes[1][0], sizes[1][1], sizes[2][0], sizes[2][1], m, n));
   }
-  if (c.at("A").stored.bytes() > 1) chooseArithmetic(c, static_cast<int>(product[kComputeType]));
   c.scale = Element::of(static_cast<int>(product[kScaleType]));
   for (const char* name : {"aScale", "bScale", "cScale", "dScale"}) c.array(name, c.at(name).value == 0 ? 0 : 1, 1, 1);
   c.array("amax", product[kLargestD] == 0 ? 0 : 1, 1, 1, Use::Written);
-  require(c.at("D").stored.bytes() == 1 || (product[kScaleD] == 0 && product[kLargestD] == 0));
   if (product[kLargestD] != 0 && c["batchCount"] > 1) giveUp("cuBLASLt's largest value of a batch is not supported");
   // OpenBLAS has 'R' for a conjugate without a transposition.
   const auto operation = [&](size_t side) {
@@ -274,8 +272,12 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
                       product[kEpilogue],
                       {operation(0), operation(1)},
                       {layouts[2][kOrder] == CUBLASLT_ORDER_ROW, layouts[3][kOrder] == CUBLASLT_ORDER_ROW}};
-  require(matmul.epilogue == CUBLASLT_EPILOGUE_DEFAULT || (!matmul.isByRows[1] && !c.element.isComplex()),
-          cudaErrorNotSupported);
+  require(std::ranges::count(kEpilogues, matmul.epilogue) != 0);
+  require(matmul.isByRows[0] == matmul.isByRows[1], cudaErrorInvalidValue, "C and D must be stored in the same order");
+  const auto isTransposed = [](char how) { return how == 'T' || how == 'C'; };
+  requireSupportedMatmul(c, {static_cast<int>(product[kComputeType]), isTransposed(operation(0)),
+                             isTransposed(operation(1)), matmul.isByRows[1], matmul.epilogue,
+                             (matmul.epilogue & kUsesBias) != 0 ? typeIn(product, kBiasType) : std::nullopt});
   shapeEpilogue(c, product, matmul);
   return {std::move(c), matmul};
 }
@@ -399,11 +401,19 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
                               cublasLtMatrixLayout_t aLayout, const void* b, cublasLtMatrixLayout_t bLayout,
                               const void* beta, const void* c, cublasLtMatrixLayout_t cLayout, void* d,
                               cublasLtMatrixLayout_t dLayout, const cublasLtMatmulAlgo_t* /*algorithm*/,
-                              void* /*workspace*/, size_t /*workspaceSize*/, cudaStream_t stream) {
+                              void* workspace, size_t workspaceSize, cudaStream_t stream) {
   return call([&] {
+    require(reinterpret_cast<uintptr_t>(workspace) % 256 == 0 && (workspace != nullptr || workspaceSize == 0),
+            cudaErrorInvalidValue, "the workspace must be aligned to 256 bytes, and not null");
+    const lt::Descriptor settings = lt::descriptorOf(product, lt::kProduct);
+    require(settings[lt::kBias] == 0 || (settings[lt::kEpilogue] & lt::kUsesBias) != 0, cudaErrorInvalidValue,
+            "it has a bias, and its epilogue uses none");
     auto [routine, solve] =
         lt::prepare(handle, product, {aLayout, bLayout, cLayout == nullptr ? dLayout : cLayout, dLayout},
                     {alpha, beta, a, b, c, d});
+    const Argument& added = routine.at("C");
+    require(c != d || (added.leading == routine.at("D").leading && added.stored == routine.at("D").stored),
+            cudaErrorInvalidValue, "C and D are one matrix with two layouts");
     routine.stream = stream;
     routine.queue(solve);
   });

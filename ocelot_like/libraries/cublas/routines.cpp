@@ -2,10 +2,10 @@
 
 #include "ocelot_like/libraries/cublas/routines.h"
 
-#include <library_types.h>
-
 #include <algorithm>
 #include <cmath>
+
+#include "ocelot_like/libraries/cublas/support.h"
 
 namespace cudaemu::cublas {
 
@@ -223,13 +223,13 @@ void gemm(Call& c) {
   operated(c, "A", "transa", c["m"], c["k"]).scaledBy("alpha");
   operated(c, "B", "transb", c["k"], c["n"]).scaledBy("alpha");
   c.matrix("C", c["m"], c["n"], Use::Updated).scaledBy("beta");
-  if (c.has("type")) chooseArithmetic(c, c.has("computeType") ? c["computeType"] : CUDA_R_32F);
+  if (c.has("type")) requireSupportedGemm(c);
   c.queueBlas();
 }
 
 void groupedGemm(Call& c) {
   require(!c.scalarsAreOnDevice, cudaErrorNotSupported);
-  if (c.has("computeType")) chooseArithmetic(c, c["computeType"]);
+  if (c.has("computeType")) chooseArithmetic(c);
   int64_t first = 0;
   for (int index = 0; index < c["groupCount"]; ++index) {
     Call one = c.group(index, first);
@@ -308,39 +308,6 @@ Argument::Part triangleOf(const Call& c) {
   return [upper = isUpper(c), skipped = unitDiagonal(c)](int64_t column) {
     return upper ? std::pair(int64_t{0}, column + 1 - skipped) : std::pair(column + skipped, INT64_MAX);
   };
-}
-
-void chooseArithmetic(Call& c, int computeType) {
-  // Each word has the letters of the inputs, the scalars and the output. Old programs pass a `cudaDataType`.
-  std::string_view products;
-  switch (computeType) {
-    case CUDA_R_16F:
-    case CUBLAS_COMPUTE_16F:
-    case CUBLAS_COMPUTE_16F_PEDANTIC: products = "hhh"; break;
-    case CUDA_R_32F:
-    case CUDA_C_32F:
-    case CUBLAS_COMPUTE_32F:
-    case CUBLAS_COMPUTE_32F_PEDANTIC: products = "sss hsh hss bsb bss iss ccc kcc"; break;
-    case CUBLAS_COMPUTE_32F_FAST_16F:
-    case CUBLAS_COMPUTE_32F_FAST_16BF:
-    case CUBLAS_COMPUTE_32F_FAST_TF32:
-    case CUBLAS_COMPUTE_32F_EMULATED_16BFX9: products = "sss hsh hss bsb bss ccc"; break;
-    case CUDA_R_64F:
-    case CUDA_C_64F:
-    case CUBLAS_COMPUTE_64F:
-    case CUBLAS_COMPUTE_64F_PEDANTIC:
-    case CUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT: products = "ddd zzz"; break;
-    case CUDA_R_32I:
-    case CUBLAS_COMPUTE_32I:
-    case CUBLAS_COMPUTE_32I_PEDANTIC: products = "ijj"; break;
-    default: break;
-  }
-  for (size_t at = 0; at < products.size() && c.at("A").stored == c.at("B").stored; at += 4) {
-    if (products[at] != c.at("A").stored.letter || products[at + 2] != c.at("C").stored.letter) continue;
-    c.scale = {products[at + 1]};
-    return;
-  }
-  device::fail(cudaErrorNotSupported);
 }
 
 }  // namespace cudaemu::cublas

@@ -4,10 +4,6 @@
 
 namespace cudaemu::cublas {
 
-/// Sets the types of a product's scalars and arithmetic, by its `cublasComputeType_t` and its arrays A, B and C.
-/// Fails if cuBLAS has no such product.
-void chooseArithmetic(Call& c, int computeType);
-
 /// A matrix that is `rows` by `columns` after the operation of that name.
 inline Argument& operated(Call& c, std::string_view name, std::string_view operation, int rows, int columns) {
   return c[operation] == CUBLAS_OP_N ? c.matrix(name, rows, columns) : c.matrix(name, columns, rows);

@@ -57,6 +57,7 @@ struct Routine {
     one.stem = routine.stem;
     one.stream = settings->stream;
     one.scalarsAreOnDevice = settings->pointerMode == CUBLAS_POINTER_MODE_DEVICE;
+    requireSupportedTypes(one);
     describe(one);
   };
   return call(body, routine.name);
@@ -93,3 +94,4 @@ using namespace cudaemu::cublas;
 #define ROUTINE(name, ...) TYPED(name, decltype(name), __VA_ARGS__)
 #define BOTH(name, ...) TYPED(name, Narrowed<decltype(name##_64)>::type, __VA_ARGS__) ROUTINE(name##_64, __VA_ARGS__)
 #include "ocelot_like/libraries/cublas/entry_points.def"
+#include "ocelot_like/libraries/cublas/support.h"

@@ -2,6 +2,7 @@
 // former, whose numbers are copied to the device in stream order.
 
 #include <curand.h>
+#include <fmt/core.h>
 
 #include <cstring>
 
@@ -21,10 +22,14 @@ constinit struct {
   decltype(&curandCreateGeneratorHost) createOnHost;
   decltype(&curandDestroyGenerator) destroy;
   decltype(&curandSetStream) setStream;
+  decltype(&curandSetGeneratorOrdering) setOrdering;
 } theirs{};
 
 /// A generator for the host that stands for one on the device.
 struct Generator : Object {
+  explicit Generator(curandRngType_t kind) : type(kind) {}
+
+  const curandRngType_t type;
   cudaStream_t stream = nullptr;
 };
 
@@ -37,7 +42,7 @@ Generator* generatorOf(curandGenerator_t handle) {
 curandStatus_t create(curandGenerator_t* handle, curandRngType_t type) {
   const curandStatus_t result = theirs.createOnHost(handle, type);
   const std::scoped_lock lock(state().mutex);
-  if (result == CURAND_STATUS_SUCCESS) std::make_shared<Generator>()->publishAs(*handle);
+  if (result == CURAND_STATUS_SUCCESS) std::make_shared<Generator>(type)->publishAs(*handle);
   return result;
 }
 
@@ -56,6 +61,15 @@ curandStatus_t setStream(curandGenerator_t handle, cudaStream_t stream) {
   return CURAND_STATUS_SUCCESS;
 }
 
+/// The host lacks the orderings that are tuned to a GPU. They promise no particular sequence, so the default will do.
+curandStatus_t setOrdering(curandGenerator_t handle, curandOrdering_t ordering) {
+  const Generator* generator = generatorOf(handle);
+  const bool isTuned = generator != nullptr &&
+                       ordering == (generator->type == CURAND_RNG_PSEUDO_MT19937 ? CURAND_ORDERING_PSEUDO_BEST
+                                                                                 : CURAND_ORDERING_PSEUDO_DYNAMIC);
+  return theirs.setOrdering(handle, isTuned ? CURAND_ORDERING_PSEUDO_DEFAULT : ordering);
+}
+
 /// Has `generate` fill a buffer, and copies that.
 curandStatus_t deliver(const char* name, cudaStream_t stream, void* to, size_t bytes,
                        const std::function<curandStatus_t(void*)>& generate) {
@@ -66,7 +80,12 @@ curandStatus_t deliver(const char* name, cudaStream_t stream, void* to, size_t b
     numbers.resize(bytes);
   };
   if (api::callFromLibrary(name, prepare) != cudaSuccess) return CURAND_STATUS_LAUNCH_FAILURE;
-  if (const curandStatus_t result = generate(numbers.data()); result != CURAND_STATUS_SUCCESS) return result;
+  if (const curandStatus_t result = generate(numbers.data()); result != CURAND_STATUS_SUCCESS) {
+    // A failing call, so that the error is reported if the program ignores it.
+    api::callFromLibrary(
+        name, [&] { fail(cudaErrorInvalidValue, fmt::format("its status is {}", static_cast<int>(result))); });
+    return result;
+  }
   const auto copy = [&] { perform(prepareCopy({to}, {numbers.data()}, {bytes}, cudaMemcpyDefault), stream); };
   return api::callFromLibrary(name, copy) == cudaSuccess ? CURAND_STATUS_SUCCESS : CURAND_STATUS_LAUNCH_FAILURE;
 }
@@ -95,6 +114,7 @@ void intercept(loader::Export& function) {
   function.take("curandCreateGeneratorHost", theirs.createOnHost);
   function.take("curandDestroyGenerator", theirs.destroy, destroy);
   function.take("curandSetStream", theirs.setStream, setStream);
+  function.take("curandSetGeneratorOrdering", theirs.setOrdering, setOrdering);
 #define WRAP_GENERATOR(name) wrapGenerator<__LINE__>(function, #name, decltype(&name){})
   WRAP_GENERATOR(curandGenerate);
   WRAP_GENERATOR(curandGenerateLongLong);

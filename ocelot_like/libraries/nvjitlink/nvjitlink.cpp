@@ -4,6 +4,7 @@
 #include <nvJitLink.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 
 #include "ocelot_like/api/common/call.h"
@@ -57,6 +58,10 @@ nvJitLinkResult create(nvJitLinkHandle* handle, uint32_t count, const char** opt
   const std::scoped_lock lock(state().mutex);
   const auto link = std::make_shared<Link>();
   link->optimises = has("-lto");
+  for (const char* option : all) {
+    if (int most = 0; option != nullptr && std::sscanf(option, "-maxrregcount=%d", &most) == 1 && most > 0)
+      link->linker.capRegisters(most);
+  }
   link->publishAs(*handle);
   return result;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ocelot_like/loader/interpose.h"
+#include "ocelot_like/loader/machine_code.h"
 
 namespace cudaemu::nvrtc {
 namespace {
@@ -30,18 +31,30 @@ nvrtcResult compile(nvrtcProgram program, int count, const char* const* options)
   return theirs.compile(program, static_cast<int>(all.size()), all.data());
 }
 
-/// There is none for a virtual architecture.
-bool hasCubin(nvrtcProgram program) {
-  size_t size = 0;
-  return theirs.cubinSize(program, &size) == NVRTC_SUCCESS && size != 0;
+/// Empty if there is no cubin, as for a virtual architecture.
+std::string standInFor(nvrtcProgram program) {
+  const auto fetch = [&](auto* sizeOf, auto* copy) {
+    size_t size = 0;
+    std::string bytes(sizeOf(program, &size) == NVRTC_SUCCESS ? size : 0, 0);
+    if (!bytes.empty()) copy(program, bytes.data());
+    return bytes;
+  };
+  const auto code = loader::MachineCode::inCubin(fetch(theirs.cubinSize, theirs.cubin));
+  return code ? fetch(theirs.ptxSize, theirs.ptx).c_str() + code->asComments() : "";
 }
 
 nvrtcResult cubinSize(nvrtcProgram program, size_t* size) {
-  return (hasCubin(program) ? theirs.ptxSize : theirs.cubinSize)(program, size);
+  const std::string text = standInFor(program);
+  if (text.empty() || size == nullptr) return theirs.cubinSize(program, size);
+  *size = text.size() + 1;
+  return NVRTC_SUCCESS;
 }
 
 nvrtcResult cubin(nvrtcProgram program, char* image) {
-  return (hasCubin(program) ? theirs.ptx : theirs.cubin)(program, image);
+  const std::string text = standInFor(program);
+  if (text.empty() || image == nullptr) return theirs.cubin(program, image);
+  std::copy_n(text.c_str(), text.size() + 1, image);
+  return NVRTC_SUCCESS;
 }
 
 }  // namespace
