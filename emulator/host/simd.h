@@ -193,4 +193,15 @@ template <class Test>
   return mask;
 }
 
+using FourDoubles = double __attribute__((vector_size(32)));
+
+inline FourDoubles fused(double a, FourDoubles b, FourDoubles c) {
+#ifdef __AVX2__
+  return _mm256_fmadd_pd(_mm256_set1_pd(a), b, c);
+#else
+  for (int n = 0; n < 4; ++n) c[n] = __builtin_fma(a, b[n], c[n]);
+  return c;
+#endif
+}
+
 }  // namespace cudaemu::emulator::simd

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "emulator/common/exponential.h"
+#include "emulator/common/approximations.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/floats.h"
 
@@ -40,7 +40,7 @@ float log2(float a) {
   const int32_t exponent = static_cast<int32_t>(bits - toBits(std::numbers::sqrt2_v<float> / 2)) >> 23;
   const auto factor = std::bit_cast<float>(bits - (static_cast<uint32_t>(exponent) << 23));
   const float s = (factor - 1) / (factor + 1);
-  const float series = polynomial(s * s, 0.32059890F, 0.41219858F, 0.57707802F, 0.96179669F, 2.8853901F);
+  const float series = std::apply([&](auto... each) { return polynomial(s * s, each...); }, kLogarithmSeries);
   const float result = std::fma(s, series, static_cast<float>(exponent - (isDenormal ? 23 : 0)));
   const float positive = a < INFINITY ? result : INFINITY;
   const float other = a == 0 ? -INFINITY : kCanonicalNan;
@@ -52,8 +52,7 @@ float sine(float a, double phase) {
   const double turns = a * (std::numbers::inv_pi / 2) + phase;
   const double within = turns - std::nearbyint(turns);
   const double x = 2 * std::numbers::pi * (std::abs(within) > 0.25 ? std::copysign(0.5, within) - within : within);
-  const double series =
-      polynomial(x * x, 1 / 6227020800.0, -1 / 39916800.0, 1 / 362880.0, -1 / 5040.0, 1 / 120.0, -1 / 6.0, 1.0);
+  const double series = std::apply([&](auto... each) { return polynomial(x * x, each...); }, kSineSeries);
   return withGpuNan(static_cast<float>(x * series));
 }
 

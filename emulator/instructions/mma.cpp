@@ -14,20 +14,48 @@ namespace {
 using ptx::Opcode;
 using ptx::Type;
 
-/// In f64, a chain of `fma` in the order of k.
-void multiplyDoubles(const MatrixProduct& product, Warp& warp) {
+/// Accumulator `n` of a product in f64: a chain of `fma` in the order of k. Each group of four lanes is a vector.
+template <class Fused>
+void accumulate(const MatrixProduct& product, const Warp& warp, size_t n, PerLane<double>& result, Fused fused) {
+  std::array<simd::FourDoubles, 8> rows;
+  const auto* addends = warp.lanes<simd::FourDoubles>(product.c[n]);
+#pragma GCC unroll 8
+  for (size_t g = 0; g < rows.size(); ++g) rows[g] = addends[g];
+  for (size_t k = 0; k < 4 * product.b.size(); ++k) {
+    const double* a = warp.lanes<double>(product.a[k / 4 * product.how.halves + n / 2]) + k % 4;
+    const double* b = warp.lanes<double>(product.b[k / 4]) + n % 2 * 4 + k % 4;
+    const simd::FourDoubles columns{b[0], b[8], b[16], b[24]};
+#pragma GCC unroll 8
+    for (size_t g = 0; g < rows.size(); ++g) rows[g] = fused(a[4 * g], columns, rows[g]);
+  }
+#pragma GCC unroll 8
+  for (size_t g = 0; g < rows.size(); ++g) reinterpret_cast<simd::FourDoubles*>(result.data())[g] = rows[g];
+}
+
+[[gnu::noinline, gnu::cold]] void accumulateNans(const MatrixProduct& product, const Warp& warp, size_t n,
+                                                 PerLane<double>& result) {
+  accumulate(product, warp, n, result, [](double a, simd::FourDoubles b, simd::FourDoubles c) {
+    for (int t = 0; t < 4; ++t) c[t] = fusedWithGpuNan(a, b[t], c[t]);
+    return c;
+  });
+}
+
+/// The CPU's `fma` differs from a GPU's only in which NaN it passes on.
+[[gnu::flatten]] void multiplyDoubles(const MatrixProduct& product, Warp& warp) {
   std::array<PerLane<double>, 4> sums;
   for (size_t n = 0; n < product.c.size(); ++n) {
-    std::copy_n(warp.lanes<double>(product.c[n]), kWarpSize, sums[n].begin());
-    for (size_t k = 0; k < 4 * product.b.size(); ++k) {
-      const double* a = warp.lanes<double>(product.a[k / 4 * product.how.halves + n / 2]) + k % 4;
-      const double* b = warp.lanes<double>(product.b[k / 4]) + n % 2 * 4 + k % 4;
-      for (size_t lane = 0; lane < kWarpSize; ++lane)
-        sums[n][lane] = fusedWithGpuNan(a[lane / 4 * 4], b[lane % 4 * 8], sums[n][lane]);
-    }
+    accumulate(product, warp, n, sums[n],
+               [](double a, simd::FourDoubles b, simd::FourDoubles c) { return simd::fused(a, b, c); });
+    simd::FourDoubles total{};  // It is a NaN if any sum is, and seldom otherwise.
+    for (size_t g = 0; g < 8; ++g) total += reinterpret_cast<const simd::FourDoubles*>(sums[n].data())[g];
+    if (isNan(total[0] + total[1] + (total[2] + total[3]))) accumulateNans(product, warp, n, sums[n]);
   }
-  for (size_t n = 0; n < product.d.size(); ++n)
-    writeLanes<double>(warp, product.d[n], [&](double* lanes) { std::ranges::copy(sums[n], lanes); });
+  for (size_t n = 0; n < product.d.size(); ++n) {
+    writeLanes<double>(warp, product.d[n], [&](double* lanes) {
+      for (size_t half = 0; half < 2; ++half)
+        copyLanes(lanes + half * kWarpSize / 2, reinterpret_cast<const Register*>(&sums[n]) + half);
+    });
+  }
 }
 
 std::array<const Register*, 8> registersIn(const Warp& warp, const std::vector<Slot>& slots) {

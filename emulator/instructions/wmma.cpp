@@ -68,30 +68,42 @@ struct FragmentMove {
     }
   }
 
-  bool run(const Op& op, Warp& warp) const {
-    const ScatteredAccess access{{op.site, kind, address.space, pieceBytes, pieceBytes}};
+  template <size_t PieceBytes, bool Loads>
+  bool movePieces(const Op& op, Warp& warp) const {
+    const ScatteredAccess access{{op.site, kind, address.space, PieceBytes, PieceBytes}};
     const uint64_t base = addressIn(warp, address, firstLane(warp.active));
-    const int64_t line = warp.lanes<int32_t>(stride)[firstLane(warp.active)];
-    const size_t laneBytes = elementBits == 64 ? 8 : 4;
+    const int64_t lineBits = int64_t{warp.lanes<int32_t>(stride)[firstLane(warp.active)]} * elementBits;
+    const int64_t rowBits = groupsAreLines ? lineBits : elementBits;
+    const int64_t columnBits = groupsAreLines ? elementBits : lineBits;
+    PerLane<int64_t> laneBits;
+    for (size_t t = 0; t < 4; ++t) laneBits[t] = static_cast<int64_t>(t * step) * columnBits;
+    for (size_t lane = 4; lane < kWarpSize; ++lane) laneBits[lane] = laneBits[lane - 4] + rowBits;
     for (const Piece& piece : pieces) {
+      // The bias keeps the sums positive, as AVX2 has no signed shift of 64 bits.
+      constexpr uint64_t kBias = uint64_t{1} << 62;
+      const uint64_t first = static_cast<uint64_t>(piece.row * rowBits + piece.column * columnBits) + kBias;
       PerLane<uint64_t> addresses;
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-        const int64_t row = piece.row + lane / 4;
-        const int64_t column = piece.column + lane % 4 * step;
-        addresses[lane] = base + static_cast<uint64_t>(
-                                     (groupsAreLines ? row * line + column : column * line + row) * elementBits >> 3);
-      }
-      std::byte* lanes = warp.lanes<std::byte>(piece.slot) + piece.shift;
-      const auto move = [&](unsigned lane, std::byte* bytes) {
-        std::byte* own = lanes + lane * laneBytes;
-        const auto copy = [&](size_t size) {
-          kind == AccessKind::Load ? std::memcpy(own, bytes, size) : std::memcpy(bytes, own, size);
-        };
-        pieceBytes == 4 ? copy(4) : pieceBytes == 2 ? copy(2) : pieceBytes == 1 ? copy(1) : copy(8);
+      for (unsigned lane = 0; lane < kWarpSize; ++lane)
+        addresses[lane] = base - kBias / 8 + (first + static_cast<uint64_t>(laneBits[lane])) / 8;
+      std::byte* const lanes = warp.lanes<std::byte>(piece.slot) + piece.shift;
+      const auto move = [lanes](unsigned lane, std::byte* bytes) {
+        std::byte* own = lanes + lane * std::max<size_t>(PieceBytes, 4);
+        Loads ? std::memcpy(own, bytes, PieceBytes) : std::memcpy(bytes, own, PieceBytes);
       };
       if (!access.make(warp, warp.active, addresses.data(), move)) return false;
-      follow(*op.site, warp, piece, addresses);
+      if (warp.undefined) follow(*op.site, warp, piece, addresses);
     }
+    return true;
+  }
+
+  bool run(const Op& op, Warp& warp) const {
+    const auto moveAs = [&]<bool Loads>() {
+      return pieceBytes == 4   ? movePieces<4, Loads>(op, warp)
+             : pieceBytes == 2 ? movePieces<2, Loads>(op, warp)
+             : pieceBytes == 1 ? movePieces<1, Loads>(op, warp)
+                               : movePieces<8, Loads>(op, warp);
+    };
+    if (!(kind == AccessKind::Load ? moveAs.operator()<true>() : moveAs.operator()<false>())) return false;
     for (const auto& [to, from] : repeats) writeRegister(warp, to, *registerIn(warp, from));
     if (warp.holdsUndefined && !repeats.empty()) {
       const std::span<const ptx::Operand> names = op.site->instruction->operands[0].members();

@@ -202,7 +202,8 @@ void handBack(const Activation& from, const Handover& point, uint32_t entry, std
 }
 
 Visit::Visit(const Activation& at, uint32_t position, Mask alive, Mask active)
-    : at_(at), frame_(enter(at.plan.instanceAt(position), alive)) {
+    : at_(at), frame_(enter(at.plan.instanceAt(position), alive, active)) {
+  if (frame_.caller == nullptr) return;
   at.warp.standIn(frame_, at.frame.registers.data() + at.plan.flat.instances[at.plan.instanceAt(position)].slotBase,
                   active);
 }
@@ -213,13 +214,13 @@ Visit::~Visit() {
   for (Frame* frame = &frame_; frame != &at_.frame; frame = frame->caller) at_.warp.stack.leave(*frame, kAllLanes);
 }
 
-Frame& Visit::enter(uint32_t instance, Mask alive) {
+Frame& Visit::enter(uint32_t instance, Mask alive, Mask active) {
   if (instance == 0) {
-    at_.warp.adopt(alive, alive);
+    at_.warp.adopt(alive, active);
     return at_.frame;
   }
   const FlatCode::Instance& own = at_.plan.flat.instances[instance];
-  return at_.warp.push(enter(own.caller, alive), callOf(at_.plan, instance), *own.routine, alive);
+  return at_.warp.push(enter(own.caller, alive, active), callOf(at_.plan, instance), *own.routine, alive);
 }
 
 }  // namespace cudaemu::emulator::jit

@@ -36,7 +36,7 @@ class Visit {
   ~Visit();
 
  private:
-  Frame& enter(uint32_t instance, Mask alive);
+  Frame& enter(uint32_t instance, Mask alive, Mask active);
 
   const Activation at_;
   Frame& frame_;

@@ -26,8 +26,9 @@ bool hasNarrowFloats(const ptx::Instruction& instruction) {
 /// Of an instruction that is not an access.
 bool isProbablyInline(const ptx::Instruction& instruction) {
   using enum Opcode;
-  constexpr std::array kCommon{Abs, Add, And, Bra, Cvt, Cvta, Div, Ex2,  Fma,  Mad,  Max, Min, Mov,  Mul,
-                               Neg, Not, Or,  Rcp, Rem, Ret,  Shl, Popc, Selp, Setp, Shr, Sub, Sqrt, Xor};
+  constexpr std::array kCommon{Abs, Add, And, Bfe,   Bfi, Bra,  Brev, Clz, Copysign, Cos, Cvt, Cvta, Div,  Dp4a,
+                               Ex2, Fma, Lg2, Lop3,  Mad, Max,  Min,  Mov, Mul,      Neg, Not, Or,   Popc, Prmt,
+                               Rcp, Rem, Ret, Rsqrt, Sad, Selp, Setp, Shf, Shl,      Shr, Sin, Sqrt, Sub,  Xor};
   return std::ranges::count(kCommon, instruction.opcode()) != 0 && !hasNarrowFloats(instruction) &&
          !instruction.mnemonic->has("cc");
 }
@@ -39,10 +40,12 @@ std::vector<ptx::RegisterId> registersOf(const ptx::Instruction& instruction) {
   return registers;
 }
 
-/// An atomic that orders nothing.
-bool isPlainUpdate(const Site& site) {
-  return site.instruction->hasEffect(ptx::kReads) && site.instruction->hasEffect(ptx::kWrites) &&
-         site.ordering() == ptx::Ordering::Relaxed;
+/// An atomic whose outcome is the same in whatever order the threads come.
+bool commutes(const Plan& plan, uint32_t position) {
+  const std::optional<AccessForm> form = formAt(plan, position);
+  if (!form || form->action != AccessForm::Action::Update || ptx::isFloat(form->type)) return false;
+  using enum Combination::Operator;
+  return form->how != Exch && form->how != Cas && !plan.site(position).polls;
 }
 
 bool failsAssertion(const Program& program, const Site& call) {
@@ -60,7 +63,7 @@ Cost costAt(const Plan& plan, uint32_t position) {
   const ptx::Instruction& instruction = plan.code.instructions[position];
   if (const auto form = formAt(plan, position)) {
     const Shape shape = plan.shapeOf(form->base(), form->addressType);
-    return {shape.isRegular() ? 4.0 : 80.0, 1};
+    return {shape.isRegular() ? 4.0 : 60.0, 1};
   }
   if (instruction.mnemonic->space() == ptx::Space::Param && instruction.opcode() == Opcode::Ld) return {0, 0};
   if (!isProbablyInline(instruction)) return {80, 60};
@@ -141,7 +144,7 @@ bool Plan::suitsThreads() const {
     const bool involvesOthers = family == Family::Synchronise || family == Family::Collective ||
                                 family == Family::Matrix || family == Family::Async || family == Family::Stack ||
                                 instruction.mnemonic->space() == ptx::Space::Shared ||
-                                (here.isStrong() && !isPlainUpdate(here));
+                                (here.isStrong() && !commutes(*this, position));
     if (instruction.opcode() == Opcode::Call && !failsAssertion(program, here)) return false;
     // Tools take a warp's accesses far more cheaply than 32 of one lane each.
     const bool isWatched = here.watchesAccesses || here.execution != 0 || here.isTallied();

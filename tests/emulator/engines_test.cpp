@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 #include <random>
 
 #include "analysis/checks/init/init_checker.h"
@@ -162,7 +163,7 @@ TEST_CASE("the JIT agrees on random kernels whose definedness is tracked") {
   device.tools.push_back(&checker);
   compareWithPlainest(device, 16);
   CHECK(collector.report().findings.empty());
-  CHECK(std::ranges::count(device.launches, 0U, &Coverage::warpsFinished) < 12);
+  CHECK(std::ranges::count(device.launches, 0U, &Coverage::warpsFinished) < std::ssize(device.launches) * 3 / 4);
 }
 
 TEST_CASE("compiled code finds unwritten local bytes, and names the calls that lead to their use") {
@@ -238,6 +239,25 @@ TEST_CASE("a bad access in compiled code is the interpreter's fault") {
   CHECK(device.view<uint32_t>(words)[16] == (fault == FaultKind::None ? 1 : 0));
   CHECK(device.launches.at(0).fallbacks == Fallbacks{{"`st.global.u32` met a rare case", 1}});
   CHECK(device.download<uint32_t>(neighbour) == std::vector<uint32_t>(32));
+}
+
+TEST_CASE("a compiled gather takes just the indices that are valid") {
+  // One lane's index is `index`, in an array of 30 elements. The address is made in 32 bits or in 64.
+  const auto [index, isValid] = GENERATE(table<int64_t, bool>({{-3, false}, {-2, true}, {27, true}, {28, false}}));
+  const int size = GENERATE(4, 12);
+  const std::string product =
+      GENERATE("mul.wide.s32 %rd3, %r1", "cvt.s64.s32 %rd3, %r1; xor.b64 %rd3, %rd3, %rd9; mul.lo.s64 %rd3, %rd3");
+  const std::string body =
+      fmt::format(R"(cvta.to.global.u64 %rd4, %rd1; shr.u64 %rd9, %rd1, 63; setp.eq.u32 %p1, %r0, 9;
+    selp.b32 %r1, {}, 0, %p1; {}, {}; add.s64 %rd5, %rd4, %rd3; ld.global.u32 %r2, [%rd5+{}]; st.global.u32 [%rd2], %r2;)",
+                  index, product, size, 3 * size - 4);
+  JitDevice device;
+  std::vector<uint32_t> input(static_cast<size_t>(30 * size / 4));
+  std::iota(input.begin(), input.end(), 1);
+  const uint64_t words = device.allocate(128);
+  device.run(tests::kernelWith(body), {.arguments = {words, device.upload(input)}});
+  CHECK(device.launches.at(0).fallbacks.empty() == isValid);
+  CHECK(device.view<uint32_t>(words)[9] == (isValid ? (index + 3) * size / 4 : 0));
 }
 
 TEST_CASE("an access that no lane makes may have any address") {

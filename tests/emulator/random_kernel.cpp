@@ -146,6 +146,14 @@ class Writer {
               "xor.b32", "min.s32", "max.u32", "div.s32", "rem.u32", "mul.hi.u32", "add.sat.s32"});
     if (below(12) == 0) {
       define("bfe." + pick({"s32", "u32"}), value() + pick({", 0, 8", ", 5, 27", ", 30, 4"}));
+    } else if (below(8) == 0) {
+      const std::string other = pick({"prmt.b32", "sad.s32", "dp4a.u32.s32", "lop3.b32"});
+      const std::string sources =
+          pair() + ", " + (other == "prmt.b32" ? pick({"0x3210", "0x7c19", "0x40e5"}) : value());
+      define(other, other == "lop3.b32" ? sources + ", " + std::to_string(below(256)) : sources);
+    } else if (below(8) == 0) {  // One divisor for the warp, which is not known in advance.
+      const std::string divisor = compute("%r", "mad.lo.s32", "%r4, " + number() + ", " + number());
+      define(pick({"div.s32", "div.u32", "rem.s32", "rem.u32"}), value() + ", " + divisor);
     } else {
       define(mnemonic, pair());
     }
@@ -176,8 +184,30 @@ class Writer {
                        compute("%f", "cvt.sat.f32.f32", result) + pick({", 252.0", ", -0.3", ", 1e-40"}) +
                            pick({", 12582913.0", ", -1.5"}));
     }
-    if (below(4) == 0) result = compute("%f", pick({"ex2.approx.f32", "ex2.approx.ftz.f32"}), result);
+    if (below(2) == 0)
+      result = compute("%f", pick({"ex2", "lg2", "sin", "cos"}) + ".approx" + pick({"", ".ftz"}) + ".f32", result);
     define(below(2) == 0 ? "mov.b32" : "cvt.rzi.s32.f32", result);
+  }
+
+  /// A high word of all ones makes a NaN, whose payload must be passed on as the interpreter does.
+  void doubles() {
+    const auto source = [&] {
+      return below(4) == 0 ? compute("%rd", "mov.b64", '{' + value() + ", " + operand() + '}')
+                           : compute("%rd", "cvt.rn.f64.s32", value());
+    };
+    Words known{source(), source(), source()};
+    for (unsigned n = 1 + below(6); n-- > 0;) {
+      const std::string mnemonic = pick({"add", "sub", "mul.rn", "div.rn", "fma.rn", "fma.rn", "neg", "mov", "max"});
+      std::string sources = known.back();
+      if (mnemonic != "neg" && mnemonic != "mov") sources += ", " + pick(known);
+      if (mnemonic == "fma.rn") sources += ", " + pick(known);
+      const std::string result = below(4) == 0 ? pick(known) : fresh("%rd");
+      line(fmt::format("{}.f64 {}, {}", mnemonic, known.emplace_back(result), sources));
+    }
+    const std::string last = pick({"mov.b64", "mov.b64", "rcp.approx.ftz.f64", "rsqrt.approx.ftz.f64",
+                                   "cvt.rmi.f64.f64", "cvt.rzi.s64.f64", "cvt.rni.u64.f64"});
+    line(fmt::format("mov.b64 {{%v3, {}}}, {}", values_.emplace_back(fresh("%r")), compute("%rd", last, known.back())));
+    define("cvt.rzi." + pick({"s32", "u32", "s16"}) + ".f64", pick(known));
   }
 
   void load() {
@@ -364,7 +394,7 @@ class Writer {
     while (count-- > 0) {
       switch (below(16)) {
         case 0: wide(); break;
-        case 1: real(); break;
+        case 1: below(2) == 0 ? real() : doubles(); break;
         case 2:
         case 3: load(); break;
         case 4: converged ? exchange() : store(below(4), value()); break;

@@ -18,6 +18,14 @@ using Level = Texture::Level;
 constexpr int32_t kWhole = 256;
 
 int32_t share(int32_t weight, int32_t fraction) { return (weight * fraction + kWhole / 2) / kWhole; }
+/// Among the four texels of a square, row by row.
+std::array<int32_t, 4> splitPlane(int32_t weight, int32_t x, int32_t y) {
+  const int32_t right = share(weight, x);
+  const int32_t origin = share(weight - right, kWhole - y);
+  const int32_t opposite = share(right, y);
+  return {origin, right - opposite, weight - right - origin, opposite};
+}
+
 float asFloat(uint32_t bits) { return std::bit_cast<float>(bits); }
 uint32_t asBits(double value) { return std::bit_cast<uint32_t>(static_cast<float>(value)); }
 
@@ -258,41 +266,57 @@ void Sampler::addLevel(Taps& taps, const Level& level, int32_t weight) const {
   const auto [x, y, z] = spans;
   for (int32_t k = 0; k < 2; ++k) {
     const int32_t plane = k == 0 ? weight - share(weight, z.fraction) : share(weight, z.fraction);
-    const int32_t right = share(plane, x.fraction);
-    const int32_t origin = share(plane - right, kWhole - y.fraction);
-    const int32_t opposite = share(right, y.fraction);
-    addTap(taps, level, {x.first, y.first, z.first + k}, origin);
-    addTap(taps, level, {x.first + 1, y.first, z.first + k}, right - opposite);
-    addTap(taps, level, {x.first, y.first + 1, z.first + k}, plane - right - origin);
-    addTap(taps, level, {x.first + 1, y.first + 1, z.first + k}, opposite);
+    const std::array weights = splitPlane(plane, x.fraction, y.fraction);
+    for (int32_t n = 0; n < 4; ++n)
+      addTap(taps, level, {x.first + n % 2, y.first + n / 2, z.first + k}, weights[static_cast<size_t>(n)]);
     ++taps.plane;
   }
 }
 
-Texel Sampler::blend(const Taps& taps) const {
+/// What `blend` comes to for one plane of f32, if the result can be neither a denormal nor an infinity.
+std::optional<uint32_t> Sampler::blendOrdinaryFloats(const Taps& taps, unsigned channel) {
+  uint32_t largest = 0;
+  for (unsigned k = 0; k < taps.count; ++k) largest = std::max(largest, taps.texels[k][channel] & 0x7fffffff);
+  if (largest == 0) return 0;
+  const auto field = static_cast<int>(largest >> 23);
+  if (taps.planes[0] != taps.planes[taps.count - 1] || field < 40 || field > 253) return std::nullopt;
+  int64_t sum = 0;
+  for (unsigned k = 0; k < taps.count; ++k)
+    sum += static_cast<int64_t>(asFloat(taps.texels[k][channel]) * powerOfTwo(154 - field)) * taps.weights[k];
+  constexpr uint64_t kHalf = 1 << 28;  // Of an f32's last place, in an f64.
+  const auto bits = std::bit_cast<uint64_t>(static_cast<double>(sum) * powerOfTwo(field - 162));
+  return asBits(std::bit_cast<double>((bits + kHalf) & ~(2 * kHalf - 1)));
+}
+
+Texel Sampler::blend(const Texture& texture, const Taps& taps) {
   Texel result{};
-  if (texture_.normalisesValues) {  // The result has 16 bits.
-    const bool isSigned = texture_.channel == Channel::Signed;
-    for (unsigned n = 0; n < texture_.channelCount; ++n) {
+  if (texture.normalisesValues) {  // The result has 16 bits.
+    const bool isSigned = texture.channel == Channel::Signed;
+    for (unsigned n = 0; n < texture.channelCount; ++n) {
       int32_t sum = 0;
       for (unsigned k = 0; k < taps.count; ++k) sum += static_cast<int32_t>(taps.texels[k][n]) * taps.weights[k];
       const int32_t ofBytes = sum + (isSigned ? ((sum >> 4) + (sum >> 12) + 4) >> 3 : (sum + 128) >> 8);
-      const double wide = texture_.channelBytes == 1 ? ofBytes : (sum + 128) >> 8;
-      result[n] = asBits(std::fmax(wide / (isSigned ? 0x7fff : 0xffff), -1));
+      const double wide = texture.channelBytes == 1 ? ofBytes : (sum + 128) >> 8;
+      result[n] = asBits(std::max(wide / (isSigned ? 0x7fff : 0xffff), -1.0));
     }
-    if (!texture_.isSrgb) return result;
+    if (!texture.isSrgb) return result;
   }
   // A plane's texels are aligned to the largest and, but for sRGB, keep four bits more than their format has. The
   // planes' sums are aligned too, four bits at a time.
-  const int digits = texture_.channelBytes == 4 ? 24 : 11;
-  const int kept = texture_.isSrgb ? 8 : digits + 4;
+  const int digits = texture.channelBytes == 4 ? 24 : 11;
+  const int kept = texture.isSrgb ? 8 : digits + 4;
   std::array<Texel, 24> values;
-  for (unsigned k = 0; k < taps.count; ++k) values[k] = convert(texture_, taps.texels[k]);
-  for (unsigned n = 0; n < std::min<unsigned>(texture_.channelCount, texture_.isSrgb ? 3 : 4); ++n) {
+  for (unsigned k = 0; k < taps.count; ++k)
+    values[k] = texture.channelBytes == 4 ? taps.texels[k] : convert(texture, taps.texels[k]);
+  for (unsigned n = 0; n < std::min<unsigned>(texture.channelCount, texture.isSrgb ? 3 : 4); ++n) {
+    if (const auto quick = texture.channelBytes == 4 ? blendOrdinaryFloats(taps, n) : std::nullopt) {
+      result[n] = *quick;
+      continue;
+    }
     std::array<int, 4> fields{};
     for (unsigned k = 0; k < taps.count; ++k) {
       const int field =
-          texture_.isSrgb ? srgbUnit(taps.texels[k][n]) + 134 : static_cast<int>(values[k][n] >> 23 & 0xff);
+          texture.isSrgb ? srgbUnit(taps.texels[k][n]) + 134 : static_cast<int>(values[k][n] >> 23 & 0xff);
       fields[taps.planes[k]] = std::max(fields[taps.planes[k]], field);
     }
     std::array<double, 4> sums{};
@@ -311,6 +335,46 @@ Texel Sampler::blend(const Taps& taps) const {
   return result;
 }
 
+Mask Sampler::sampleInside(Warp& warp, const Site& site, const Texture& texture, std::array<const float*, 2> at,
+                           Mask lanes, PerLane<Texel>& results) {
+  const Level& level = texture.levels[0];
+  const uint32_t size = texture.texelBytes();
+  std::array<PerLane<uint64_t>, 4> addresses{};
+  PerLane<std::array<int32_t, 4>> weights;
+  std::array<Mask, 4> counts{};
+  for (const unsigned lane : LanesOf{lanes}) {
+    std::array<int32_t, 2> fixed{};
+    for (unsigned axis = 0; axis < 2; ++axis) {
+      const double extent = level.size[axis];
+      const double x = (at[axis][lane] * (texture.normalisesCoordinates ? extent : 1) - 0.5) * kWhole + 0.5;
+      fixed[axis] = x >= 0 && x < std::min((extent - 1) * kWhole, 0x1p30) ? static_cast<int32_t>(x) : -1;
+    }
+    weights[lane] = splitPlane(kWhole, fixed[0] & 0xff, fixed[1] & 0xff);
+    if ((fixed[0] | fixed[1]) < 0 || weights[lane][0] == kWhole) continue;
+    for (uint32_t n = 0; n < 4; ++n) {
+      addresses[n][lane] = level.rowAt(static_cast<uint32_t>(fixed[1] >> 8) + n / 2, 0) +
+                           uint64_t{size} * (static_cast<uint32_t>(fixed[0] >> 8) + n % 2);
+      counts[n] |= weights[lane][n] != 0 ? laneBit(lane) : 0;
+    }
+  }
+  std::array<PerLane<Texel>, 4> texels{};
+  const ScatteredAccess access{{&site, AccessKind::Load, ptx::Space::Global, size, 1}};
+  for (unsigned n = 0; n < 4 && warp.alive() != 0; ++n) {
+    access.make(warp, counts[n], addresses[n].data(),
+                [&](unsigned lane, const std::byte* bytes) { texels[n][lane] = unpack(texture, bytes); });
+  }
+  const Mask sampled = counts[0] | counts[1] | counts[2] | counts[3];
+  for (const unsigned lane : LanesOf{sampled}) {
+    Taps taps;
+    for (unsigned n = 0; n < 4; ++n) {
+      if (hasLane(counts[n], lane)) taps.add(texels[n][lane], weights[lane][n]);
+    }
+    taps.plane = 1;
+    results[lane] = blend(texture, taps);
+  }
+  return sampled;
+}
+
 Texel Sampler::sample(float level) const {
   const float wanted = std::fmin(std::fmax(level + texture_.levelBias, texture_.leastLevel), texture_.mostLevel);
   auto fixed =
@@ -321,7 +385,7 @@ Texel Sampler::sample(float level) const {
   addLevel(taps, texture_.levels[finer], kWhole - fixed % kWhole);
   if (fixed % kWhole != 0) addLevel(taps, texture_.levels[finer + 1], fixed % kWhole);
   return taps.count == 1 && !(texture_.filtersTexels && texture_.normalisesValues) ? convert(texture_, taps.texels[0])
-                                                                                   : blend(taps);
+                                                                                   : blend(texture_, taps);
 }
 
 Texel Sampler::gather(unsigned channel) const {

@@ -22,6 +22,10 @@ class Sampler {
   Sampler(Warp& warp, const Site& site, unsigned lane, const Texture& texture, Geometry geometry, uint32_t layer,
           Point at, Indices offset);
 
+  /// Filters at once for those of `lanes` whose four texels lie inside a plain 2D texture, and returns them.
+  static Mask sampleInside(Warp& warp, const Site& site, const Texture& texture, std::array<const float*, 2> at,
+                           Mask lanes, PerLane<Texel>& results);
+
   Texel sample(float level) const;
   /// One channel of the four texels that a linear filter would weigh.
   Texel gather(unsigned channel) const;
@@ -41,7 +45,8 @@ class Sampler {
   Texel load(const Texture::Level& level, Indices at) const;
   Texel loadAddressed(const Texture::Level& level, Indices at) const;
   Texel loadAcrossEdge(const Texture::Level& level, Indices at) const;
-  Texel blend(const Taps& taps) const;
+  static std::optional<uint32_t> blendOrdinaryFloats(const Taps& taps, unsigned channel);
+  static Texel blend(const Texture& texture, const Taps& taps);
 
   Warp& warp_;
   const Site& site_;

@@ -46,12 +46,20 @@ struct Lookup {
                                          : sampler.levelFor(floats(alongX), floats(alongY)));
   }
 
+  bool isPlain(const Texture& texture) const {
+    return !gathered && offset.empty() && !geometry.isCube && !geometry.isLayered && texture.levelCount == 1;
+  }
+  /// Whether a lane asks for level 0 of the texture that `first` names.
+  bool isPlainIn(const Warp& warp, unsigned lane, unsigned first) const {
+    const uint64_t* handles = warp.lanes<uint64_t>(place.handle);
+    return handles[lane] == handles[first] && (wordIn(warp, level, lane) | wordIn(warp, place.sample, lane)) == 0;
+  }
+
   /// Reads at once for the lanes that want just one texel inside `first`'s texture, and returns them.
   Mask readSoleTexels(const Op& op, Warp& warp, unsigned first, const Texture& texture, PerLane<Texel>& texels) const {
     const bool blends =
         !hasWholeCoordinates && texture.filtersTexels && (texture.normalisesValues || geometry.axes == 1);
-    if (blends || gathered || !offset.empty() || geometry.isCube || geometry.isLayered || texture.levelCount != 1)
-      return 0;
+    if (blends || !isPlain(texture)) return 0;
     std::array<PerLane<int32_t>, 3> at{};
     for (unsigned axis = 0; axis < geometry.axes; ++axis) {
       if (hasWholeCoordinates) {
@@ -61,16 +69,15 @@ struct Lookup {
       }
     }
     const Texture::Level& finest = texture.levels[0];
-    const uint64_t* handles = warp.lanes<uint64_t>(place.handle);
     PerLane<uint64_t> addresses;
     Mask lanes = 0;
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
       const auto [x, y, z] = std::array<uint32_t, 3>{
           static_cast<uint32_t>(at[0][lane]), static_cast<uint32_t>(at[1][lane]), static_cast<uint32_t>(at[2][lane])};
       addresses[lane] = finest.rowAt(y, z) + uint64_t{texture.texelBytes()} * x;
-      const bool isPlain =
-          handles[lane] == handles[first] && (wordIn(warp, level, lane) | wordIn(warp, place.sample, lane)) == 0;
-      lanes |= isPlain && x < finest.size[0] && y < finest.size[1] && z < finest.size[2] ? laneBit(lane) : 0;
+      lanes |= isPlainIn(warp, lane, first) && x < finest.size[0] && y < finest.size[1] && z < finest.size[2]
+                   ? laneBit(lane)
+                   : 0;
     }
     const ScatteredAccess access{{op.site, AccessKind::Load, ptx::Space::Global, texture.texelBytes(), 1}};
     access.make(warp, lanes & warp.active, addresses.data(),
@@ -78,12 +85,24 @@ struct Lookup {
     return lanes;
   }
 
+  /// Likewise for those of `lanes` that want a bilinear filter.
+  Mask filterInside(const Op& op, Warp& warp, Mask lanes, unsigned first, const Texture& texture,
+                    PerLane<Texel>& texels) const {
+    if (hasWholeCoordinates || !texture.filtersTexels || geometry.axes != 2 || !isPlain(texture)) return 0;
+    for (const unsigned lane : LanesOf{lanes}) lanes &= isPlainIn(warp, lane, first) ? kAllLanes : ~laneBit(lane);
+    const auto along = [&](size_t axis) { return warp.lanes<float>(place.coordinates[axis]); };
+    return Sampler::sampleInside(warp, *op.site, texture, {along(0), along(1)}, lanes, texels);
+  }
+
   bool run(const Op& op, Warp& warp) const {
     PerLane<Texel> texels{};
     for (Mask rest = warp.active; rest != 0;) {
       const unsigned lane = firstLane(rest);
       const Texture* texture = findTexture(warp, *op.site, place.handle, lane, Texture::kTextureMagic);
-      if (texture != nullptr && rest == warp.active) rest &= ~readSoleTexels(op, warp, lane, *texture, texels);
+      if (texture != nullptr && rest == warp.active) {
+        rest &= ~readSoleTexels(op, warp, lane, *texture, texels);
+        if (rest != 0) rest &= ~filterInside(op, warp, rest, lane, *texture, texels);
+      }
       if (texture != nullptr && hasLane(rest, lane) && warp.alive() != 0)
         texels[lane] = lookUp(op, warp, lane, *texture);
       if (warp.alive() == 0) return false;

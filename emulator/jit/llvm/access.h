@@ -7,6 +7,21 @@
 
 namespace cudaemu::emulator::jit {
 
+/// 64-bit addresses that were made as `base + scale * index`, from 32-bit indices. Vectors of those are half as many.
+struct Indexed {
+  /// Looks through `depth` operations.
+  static std::optional<Indexed> of(Builder& b, const Parts& addresses, unsigned depth);
+  static constexpr unsigned kDepth = 6;
+
+  /// The CPU's gathers multiply an index by this, so it is first multiplied by the rest of the scale.
+  uint64_t unit() const { return std::min<uint64_t>(scale & (0 - scale), 8); }
+
+  llvm::Value* base;
+  Parts indices;
+  bool isSigned;
+  uint64_t scale;
+};
+
 /// Shows that an access lies within one allocation, shared variable or frame. If it does not, the warp leaves for the
 /// interpreter, which makes the access or reports it.
 class Locator {
@@ -37,6 +52,8 @@ class Locator {
   llvm::Value* firstActive(const Parts& addresses);
   llvm::Value* isInside(llvm::Value* address, const Bounds& bounds, int64_t length);
   llvm::Value* allInside(const Parts& addresses, const Bounds& bounds, int64_t length);
+  llvm::Value* allInside(const Indexed& addresses, const Bounds& bounds);
+  llvm::Value* everyLaneInside(const Parts& addresses, const Bounds& bounds);
   Bounds sharedBounds(llvm::Value* granule);
   Bounds sharedBounds(llvm::Value* begin, llvm::Value* size);
   llvm::Value* usable(llvm::Value* size);
@@ -63,12 +80,24 @@ class Mover {
   void prefetch(const Parts& rows);
 
  private:
+  /// Each lane's place is a signed number of units from the origin.
+  struct Cells {
+    llvm::Value* origin;
+    Parts indices;
+    llvm::Type* unit;
+    uint64_t scale = 0;  ///< In bytes, if the indices are the program's own.
+  };
+
+  Cells cellsOf(const Parts& rows);
+  Cells cellsOf(llvm::Value* origin, const Parts& offsets);
+  /// The indices must be in the first scratch room.
+  llvm::Value* cellAt(const Cells& cells, llvm::Value* lane);
+  void spreadSafely(const Cells& cells);
   llvm::Type* elementType() { return b_.getIntNTy(8 * form_.elementBytes()); }
   llvm::Value* isFull() { return b_.CreateICmpEQ(e_.guarded, b_.getInt32(kAllLanes)); }
   llvm::Value* loadData(llvm::Type* type, llvm::Value* pointer);
   void storeData(llvm::Value* value, llvm::Value* pointer);
   llvm::Value* laneAddress(const Parts& rows, unsigned lane);
-  Parts distances(const Parts& rows);
   llvm::Value* loadLanes(const Parts& rows, unsigned first, unsigned count, unsigned n);
   void loadRegular(const Parts& rows);
   void storeRegular(const Parts& rows, const std::vector<Value>& sources);
@@ -78,13 +107,15 @@ class Mover {
   void transposeQuads(Parts& four);
   void loadQuads(llvm::function_ref<llvm::Value*(unsigned lane)> addressOf);
   void storeQuads(llvm::function_ref<llvm::Value*(unsigned lane)> addressOf, const std::vector<Value>& sources);
-  void gather(llvm::Value* origin, const Parts& offsets);
-  void byLane(llvm::Value* origin, const Parts& offsets, const std::vector<Value>& sources);
+  void moveCells(const Cells& cells, const std::vector<Value>& sources);
+  void gather(const Cells& cells);
+  void loadEach(const Cells& cells);
+  void byLane(const Cells& cells, const std::vector<Value>& sources);
 
   // In atomics.cpp.
   using Operands = std::array<llvm::Value*, 2>;
-  /// With no offsets, all lanes are at `origin`.
-  void update(llvm::Value* origin, const Parts& offsets, const std::vector<Value>& sources);
+  /// With no indices, all lanes are at the origin.
+  void update(const Cells& cells, const std::vector<Value>& sources);
   /// These two give the cell's old value.
   llvm::Value* updateOne(llvm::Value* cell, Operands given);
   llvm::Value* exchange(llvm::Value* cell, llvm::function_ref<llvm::Value*(llvm::Value*)> change);

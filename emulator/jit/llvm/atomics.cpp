@@ -79,17 +79,17 @@ V Mover::updateOne(V cell, Operands given) {
 }
 
 /// The lanes take their turns in order. At one address they do so in a register, and memory changes once.
-void Mover::update(V origin, const Parts& offsets, const std::vector<Value>& sources) {
+void Mover::update(const Cells& cells, const std::vector<Value>& sources) {
   const ptx::Operand& result = e_.instruction().operands[0];
   const bool hasResult = result.is(ptx::Operand::Kind::Register) &&
                          std::ranges::binary_search(e_.plan.liveness.liveBefore(e_.position + 1), result.index);
   const std::array given{sources[0],
                          form_.how == Operator::Cas ? *e_.read(e_.instruction().operands[3], form_.type) : sources[0]};
   if (e_.plan.isByThread) {
-    V old = updateOne(origin, {given[0].parts[0], given[1].parts[0]});
+    V old = updateOne(cells.origin, {given[0].parts[0], given[1].parts[0]});
     return hasResult ? e_.write(result, {Shape::flat(32), {old}}, ptx::isSigned(form_.type)) : void();
   }
-  if (!offsets.empty()) e_.storeVectors(offsets, e_.scratch(0));
+  if (!cells.indices.empty()) e_.storeVectors(cells.indices, e_.scratch(0));
   for (unsigned n = 0; n < (form_.how == Operator::Cas ? 2 : 1); ++n) {
     if (!given[n].shape.isUniform()) e_.storeVectors(e_.vectorsOf(given[n]), e_.scratch(n + 1));
   }
@@ -103,8 +103,8 @@ void Mover::update(V origin, const Parts& offsets, const std::vector<Value>& sou
   const auto keep = [&](V old, V lane) {
     if (hasResult) e_.store(old, own(elementType(), 3, lane));
   };
-  if (offsets.empty()) {
-    exchange(origin, [&](V first) {
+  if (cells.indices.empty()) {
+    exchange(cells.origin, [&](V first) {
       llvm::AllocaInst* value = e_.variable(elementType());
       b_.CreateStore(first, value);
       e_.forEachLane(e_.guarded, [&](V lane) {
@@ -115,10 +115,7 @@ void Mover::update(V origin, const Parts& offsets, const std::vector<Value>& sou
       return b_.CreateLoad(elementType(), value);
     });
   } else {
-    llvm::Type* type = offsets[0]->getType()->getScalarType();
-    const auto visit = [&](V lane) {
-      keep(updateOne(e_.at(origin, e_.load(type, own(type, 0, lane))), operandsOf(lane)), lane);
-    };
+    const auto visit = [&](V lane) { keep(updateOne(cellAt(cells, lane), operandsOf(lane)), lane); };
     e_.forEachLane(e_.guarded, visit, form_.place != Place::Global);
   }
   if (hasResult)

@@ -17,6 +17,7 @@
 
 #include "emulator/host/cpu.h"
 #include "emulator/jit/llvm/emitter.h"
+#include "emulator/jit/llvm/tidy.h"
 
 namespace cudaemu::emulator::jit {
 namespace {
@@ -29,18 +30,6 @@ constexpr uint64_t kCacheBytes = 256 << 20;
 /// The code is already specialised and in vectors, so it needs only tidying.
 constexpr llvm::StringRef kPipeline =
     "function(sroa,early-cse<memssa>,simplifycfg,sccp,instsimplify,adce,simplifycfg,sink)";
-
-/// Selecting and scheduling instructions takes time as the square of a basic block's length.
-void splitLongBlocks(llvm::Function& function) {
-  constexpr size_t kLongest = 400;
-  for (llvm::BasicBlock& block : function) {  // The loop comes to the new blocks too.
-    if (block.size() < 2 * kLongest) continue;
-    auto cut = block.getFirstNonPHIIt();
-    for (size_t n = 0; n < kLongest && !cut->isTerminator(); ++n) ++cut;
-    // A block whose address is taken is not merged again.
-    llvm::BlockAddress::get(block.splitBasicBlock(cut));
-  }
-}
 
 std::string digestOf(llvm::StringRef bytes) {
   return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)));
@@ -134,8 +123,9 @@ class Compiler {
 
   /// The IR holds all that shaped the code, so with the compiler's settings it is the key.
   Expected<Object> objectFor(llvm::Module& module) {
-    std::string key =
-        (LLVM_VERSION_STRING + kPipeline + machine_->getTargetCPU() + machine_->getTargetFeatureString()).str();
+    std::string key = (LLVM_VERSION_STRING + kPipeline + kTidyingVersion + machine_->getTargetCPU() +
+                       machine_->getTargetFeatureString())
+                          .str();
     std::string complaints;
     llvm::raw_string_ostream stream(complaints);
     if (llvm::verifyModule(module, &stream))
@@ -164,7 +154,11 @@ class Compiler {
     llvm::ModulePassManager passes;
     if (Error error = builder.parsePassPipeline(passes, kPipeline)) return error;
     passes.run(module, modules);
-    for (llvm::Function& function : module) splitLongBlocks(function);
+    for (llvm::Function& function : module) {
+      if (function.isDeclaration()) continue;
+      sinkIntoRareBlocks(function, functions);
+      splitLongBlocks(function);
+    }
     return Error::success();
   }
 

@@ -144,6 +144,10 @@ Value Emitter::readRegister(RegisterId id, bool anyNan) {
   return value;
 }
 
+void Emitter::pin(RegisterId id) {
+  if (plan.crossesBlocks(id) && !plan.slot(id).isConstant()) written_[id] = readRegister(id, true).parts;
+}
+
 std::optional<Value> Emitter::readSpecial(const ptx::Operand& operand, const Shape& shape) {
   const auto [kind, axis] = operand.special();
   if (axis > 2) return std::nullopt;
@@ -336,6 +340,23 @@ void Emitter::forEachLane(llvm::Value* lanes, llvm::function_ref<void(llvm::Valu
 }
 
 void Emitter::orInterpret(llvm::function_ref<void()> emit) {
+  interpreting_ = newBlock();
+  join(emit, interpreting_, [&] {
+    interpreting_ = nullptr;
+    interpret();
+  });
+}
+
+void Emitter::either(llvm::Value* condition, llvm::function_ref<void()> emit, llvm::function_ref<void()> emitOther) {
+  llvm::BasicBlock* one = newBlock();
+  llvm::BasicBlock* other = newBlock();
+  b.CreateCondBr(condition, one, other);
+  b.SetInsertPoint(one);
+  join(emit, other, emitOther);
+}
+
+/// Emits two ways of running the current instruction, one from here and one from `other`, and merges their results.
+void Emitter::join(llvm::function_ref<void()> emit, llvm::BasicBlock* other, llvm::function_ref<void()> emitOther) {
   std::vector<RegisterId> results;
   instruction().collectDefinitions(results);
   const auto before = std::pair(written_, truths_);
@@ -345,20 +366,19 @@ void Emitter::orInterpret(llvm::function_ref<void()> emit) {
     truths_ = before.second;
     return std::pair(std::exchange(written_, before.first), b.GetInsertBlock());
   };
-  interpreting_ = newBlock();
   emit();
-  const auto [inlined, first] = finish();
-  b.SetInsertPoint(std::exchange(interpreting_, nullptr));
-  interpret();
-  const auto [interpreted, second] = finish();
+  const auto [mine, first] = finish();
+  b.SetInsertPoint(other);
+  emitOther();
+  const auto [theirs, second] = finish();
   b.SetInsertPoint(joined);
   for (const RegisterId id : results) {
-    if (!inlined.contains(id) || !interpreted.contains(id)) continue;  // It is dead, or lives in the frame.
-    Parts& parts = written_[id] = inlined.at(id);
+    if (!mine.contains(id) || !theirs.contains(id)) continue;  // It is dead, or lives in the frame.
+    Parts& parts = written_[id] = mine.at(id);
     for (size_t n = 0; n < parts.size(); ++n) {
       llvm::PHINode* phi = b.CreatePHI(parts[n]->getType(), 2);
       phi->addIncoming(parts[n], first);
-      phi->addIncoming(interpreted.at(id)[n], second);
+      phi->addIncoming(theirs.at(id)[n], second);
       parts[n] = phi;
     }
   }

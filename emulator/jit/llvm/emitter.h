@@ -46,6 +46,8 @@ class Emitter {
   std::optional<Value> read(const ptx::Operand& operand, ptx::Type type, bool anyNan = false);
   /// Writes the current instruction's result. A regular register takes a scalar for each of its own rows.
   void write(const ptx::Operand& operand, Value value, bool isSigned = false);
+  /// Makes code that is emitted now see a register's present value, even if it runs after a later write.
+  void pin(ptx::RegisterId id);
   /// One lane of a regular value.
   llvm::Value* lane(const Value& value, unsigned index);
   Parts vectorsOf(const Value& value);
@@ -97,6 +99,8 @@ class Emitter {
   void forEachLane(llvm::Value* lanes, llvm::function_ref<void(llvm::Value*)> visit, bool unrolls = false);
   /// Emits the current instruction so that the interpreter's ops run it if the code goes to `refusal`.
   void orInterpret(llvm::function_ref<void()> emit);
+  /// As `choose`, for code that writes the current instruction's results.
+  void either(llvm::Value* condition, llvm::function_ref<void()> emit, llvm::function_ref<void()> emitOther);
   /// Where to go if a test fails before the current instruction has had any effect.
   llvm::BasicBlock* refusal() { return interpreting_ != nullptr ? interpreting_ : leaving(); }
   /// A block that hands the warp to the interpreter just before the current instruction, or just after.
@@ -129,11 +133,14 @@ class Emitter {
   /// that.
   uint32_t restartsBefore = 0;
 
+  bool passesAnyNan = false;  ///< Within a DoubleRun.
+
   uint32_t position = 0;
   llvm::Value* active = nullptr;
   llvm::Value* guarded = nullptr;  ///< The active lanes that pass the instruction's guard.
 
  private:
+  void join(llvm::function_ref<void()> emit, llvm::BasicBlock* other, llvm::function_ref<void()> emitOther);
   llvm::Type* storageOf(ptx::RegisterId id);
   Value readRegister(ptx::RegisterId id, bool anyNan);
   std::optional<Value> readSpecial(const ptx::Operand& operand, const Shape& shape);

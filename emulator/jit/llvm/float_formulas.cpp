@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "emulator/common/exponential.h"
 #include "emulator/jit/llvm/formula.h"
 
 namespace cudaemu::emulator::jit {
@@ -11,12 +10,6 @@ namespace cudaemu::emulator::jit {
 using ptx::Opcode;
 using ptx::Type;
 using V = llvm::Value*;
-
-namespace {
-
-V real(V like, double value) { return llvm::ConstantFP::get(like->getType(), value); }
-
-}  // namespace
 
 bool Formulas::keepsNanLoose() const {
   const ptx::Operand& result = e_.instruction().operands[0];
@@ -26,6 +19,7 @@ bool Formulas::keepsNanLoose() const {
 /// f32 NaNs are made canonical later. An f64 result takes the NaN of the last of `preferred` that is one.
 V Formulas::withNan(V result, std::initializer_list<V> preferred) {
   if (type_ == Type::F32) return keepsNanLoose() ? result : e_.canonical(result);
+  if (e_.passesAnyNan) return result;
   for (V operand : preferred) {
     V bits = e_.cast(operand, b_.getInt64Ty());
     result = b_.CreateSelect(b_.CreateFCmpUNO(operand, operand),
@@ -45,24 +39,6 @@ V Formulas::extremum(V a, V b, bool isMax) {
 
 V Formulas::fused(V a, V b, V c) { return b_.CreateIntrinsic(llvm::Intrinsic::fma, {a->getType()}, {a, b, c}); }
 V Formulas::bitsOf(V number) { return e_.cast(number, b_.getInt32Ty()); }
-
-V Formulas::powerOfTwo(V a) {
-  using namespace exponential;
-  V x = b_.CreateSelect(b_.CreateFCmpOGT(a, real(a, kLeast)), a, real(a, kLeast));
-  x = b_.CreateSelect(b_.CreateFCmpOLT(x, real(a, kMost)), x, real(a, kMost));
-  V shifted = b_.CreateFAdd(x, real(a, kShifter));
-  V whole = b_.CreateSub(bitsOf(shifted), bitsOf(real(a, kShifter)));
-  V fraction = b_.CreateFSub(x, b_.CreateFSub(shifted, real(a, kShifter)));
-  V result = real(a, kCoefficients[0]);
-  for (const float each : std::span(kCoefficients).subspan(1)) result = fused(result, fraction, real(a, each));
-  V half = b_.CreateAShr(whole, 1);
-  for (V exponent : {half, b_.CreateSub(whole, half)}) {
-    result =
-        b_.CreateFMul(result, e_.cast(b_.CreateShl(b_.CreateAdd(exponent, integer(whole, 127)), 23), b_.getFloatTy()));
-  }
-  if (flushes_) result = b_.CreateSelect(b_.CreateFCmpOLT(result, real(a, 0x1p-126)), real(a, 0), result);
-  return b_.CreateSelect(b_.CreateFCmpUNO(a, a), a, result);
-}
 
 /// `fma.rm`, which every `expf` holds, without the cost of changing the CPU's rounding mode.
 V Formulas::fusedDown(Sources x) {
@@ -142,6 +118,7 @@ std::optional<Formula> Formulas::floating() {
     if (!has({}) && !has({"rn"}) && !(has({"approx"}) && type_ == Type::F32)) return {};
     return withFlushing(of(1, [compute](Sources x) { return compute(x[0]); }));
   };
+  if (type_ == Type::F64 && mnemonic_.has("approx")) return approximation();
   std::optional<Formula> formula;
   switch (opcode) {
     case Opcode::Add:
@@ -162,15 +139,17 @@ std::optional<Formula> Formulas::floating() {
       formula = unary([this, root](V x) { return withNan(b_.CreateFDiv(real(x, 1), root(x)), {}); });
       break;
     case Opcode::Ex2:
-      if (type_ == Type::F32 && has({"approx"}) && (flushes_ || !e_.plan.flushesDenormals))
-        formula = of(1, [this](Sources x) { return withNan(powerOfTwo(x[0]), {}); });
-      break;
+    case Opcode::Lg2:
+    case Opcode::Sin:
+    case Opcode::Cos: formula = approximation(); break;
     case Opcode::Min:
     case Opcode::Max:
-      if (type_ == Type::F32 && has({})) {
-        formula = withFlushing(
-            of(2, [this, opcode](Sources x) { return withNan(extremum(x[0], x[1], opcode == Opcode::Max), {}); }));
-      }
+      if (!has({})) break;
+      formula = withFlushing(of(2, [this, opcode](Sources x) {
+        V number = extremum(x[0], x[1], opcode == Opcode::Max);
+        return type_ == Type::F32 ? withNan(number, {})
+                                  : b_.CreateSelect(b_.CreateFCmpUNO(number, number), withNan(number, {x[1]}), number);
+      }));
       break;
     case Opcode::Copysign:
       return of(2, [this](Sources x) { return b_.CreateBinaryIntrinsic(llvm::Intrinsic::copysign, x[1], x[0]); });
@@ -180,21 +159,24 @@ std::optional<Formula> Formulas::floating() {
   return formula;
 }
 
-/// From f32 to 32 bits: cut toward zero and saturated, with 0 for NaN.
-V Formulas::toInteger(V number, bool isSigned) {
-  const double least = isSigned ? -0x1p31 : 0;
-  const double past = isSigned ? 0x1p31 : 0x1p32;
-  V isLow = b_.CreateFCmpOLE(number, real(number, least));
-  V isHigh = b_.CreateFCmpOGE(number, real(number, past));
-  V isOutside = b_.CreateOr({isLow, isHigh, b_.CreateFCmpUNO(number, number)});
+/// Cut toward zero and saturated. NaN gives 0, or only the top bit if either side has 64 bits.
+V Formulas::toInteger(V number, Type to) {
+  const unsigned bits = ptx::bitsOf(to);
+  const bool isSigned = ptx::isSigned(to);
+  const uint64_t top = uint64_t{1} << (bits - 1);
+  V isLow = b_.CreateFCmpOLE(number, real(number, isSigned ? -static_cast<double>(top) : 0));
+  V isHigh = b_.CreateFCmpOGE(number, real(number, static_cast<double>(top) * (isSigned ? 1 : 2)));
+  V isNan = b_.CreateFCmpUNO(number, number);
   V cut = b_.CreateCast(isSigned ? llvm::Instruction::FPToSI : llvm::Instruction::FPToUI,
-                        b_.CreateSelect(isOutside, real(number, 0), number), Emitter::alike(b_.getInt32Ty(), number));
-  cut = b_.CreateSelect(isHigh, integer(cut, isSigned ? 0x7fffffff : 0xffffffff), cut);
-  return b_.CreateSelect(isLow, integer(cut, isSigned ? 0x80000000 : 0), cut);
+                        b_.CreateSelect(b_.CreateOr({isLow, isHigh, isNan}), real(number, 0), number),
+                        Emitter::alike(b_.getIntNTy(bits), number));
+  cut = b_.CreateSelect(isHigh, integer(cut, isSigned ? top - 1 : ~uint64_t{0}), cut);
+  cut = b_.CreateSelect(isLow, integer(cut, isSigned ? top : 0), cut);
+  return bits == 64 || type_ == Type::F64 ? b_.CreateSelect(isNan, integer(cut, top), cut) : cut;
 }
 
-std::optional<Formula> Formulas::fromSingle(Type to) {
-  if (to == Type::F32 && has({"sat"})) {
+std::optional<Formula> Formulas::fromReal(Type to) {
+  if (to == Type::F32 && type_ == Type::F32 && has({"sat"})) {
     return of(1, [this](Sources x) {
       V positive = b_.CreateSelect(b_.CreateFCmpOGT(x[0], real(x[0], 0)), x[0], real(x[0], 0));
       return b_.CreateSelect(b_.CreateFCmpOLT(positive, real(x[0], 1)), positive, real(x[0], 1));
@@ -205,10 +187,10 @@ std::optional<Formula> Formulas::fromSingle(Type to) {
                                     : has({"rmi"}) ? llvm::Intrinsic::floor
                                     : has({"rpi"}) ? llvm::Intrinsic::ceil
                                                    : llvm::Intrinsic::ID{llvm::Intrinsic::not_intrinsic};
-  if (round == llvm::Intrinsic::not_intrinsic || (to != Type::F32 && to != Type::S32 && to != Type::U32)) return {};
+  if (round == llvm::Intrinsic::not_intrinsic || (to != type_ && !isInteger(to))) return {};
   return of(1, [this, to, round](Sources x) {
-    V whole = to != Type::F32 && has({"rzi"}) ? x[0] : b_.CreateUnaryIntrinsic(round, x[0]);
-    return to == Type::F32 ? e_.canonical(whole) : toInteger(whole, to == Type::S32);
+    V whole = to != type_ && has({"rzi"}) ? x[0] : b_.CreateUnaryIntrinsic(round, x[0]);
+    return to == Type::F32 ? e_.canonical(whole) : to == Type::F64 ? withNan(whole, {x[0]}) : toInteger(whole, to);
   });
 }
 
@@ -236,7 +218,7 @@ std::optional<Formula> Formulas::conversion(Type to) {
     if (to == Type::F64 && type_ == Type::F32 && has({})) return by(llvm::Instruction::FPExt);
     if (to == Type::F32 && type_ == Type::F64 && has({"rn"})) return by(llvm::Instruction::FPTrunc);
   }
-  std::optional<Formula> formula = type_ == Type::F32 ? withFlushing(fromSingle(to)) : std::nullopt;
+  std::optional<Formula> formula = isReal(type_) ? withFlushing(fromReal(to)) : std::nullopt;
   if (formula) formula->takesAnyNan = true;
   return formula;
 }

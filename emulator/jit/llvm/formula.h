@@ -38,7 +38,10 @@ class Formulas {
   V wide(V value);
   std::optional<Formula> product();
   Formula shift();
+  V quotientByOne(V dividends, V divisor);
   Formula division();
+  std::optional<Formula> lookUp();
+  std::optional<Formula> permutation();
   std::optional<Formula> bitField();
   std::optional<Formula> integral();
   std::optional<Formula> comparison();
@@ -49,16 +52,24 @@ class Formulas {
   V extremum(V a, V b, bool isMax);
   V fused(V a, V b, V c);
   V bitsOf(V number);
-  V powerOfTwo(V a);
   V fusedDown(Sources x);
   V exceedsSum(V number, Sources x);
-  V toInteger(V number, bool isSigned);
+  V toInteger(V number, ptx::Type to);
   std::optional<Formula> rounded();
   std::optional<Formula> floating();
-  std::optional<Formula> fromSingle(ptx::Type to);
+  std::optional<Formula> fromReal(ptx::Type to);
   std::optional<Formula> conversion(ptx::Type to);
   /// Makes a formula that is right without `.ftz` right with it, if the CPU's mode allows.
   std::optional<Formula> withFlushing(std::optional<Formula> formula);
+
+  // In approximations.cpp.
+  template <class T>
+  V polynomial(V x, std::span<const T> coefficients);
+  V powerOfTwo(V a);
+  V logarithm(V a);
+  V sine(V a, double phase);
+  V upperWord(V a);
+  std::optional<Formula> approximation();
 
   Emitter& e_;
   Builder& b_;
@@ -67,5 +78,7 @@ class Formulas {
   bool isSigned_;
   bool flushes_;
 };
+
+inline llvm::Value* real(llvm::Value* like, double value) { return llvm::ConstantFP::get(like->getType(), value); }
 
 }  // namespace cudaemu::emulator::jit

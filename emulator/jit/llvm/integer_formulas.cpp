@@ -1,5 +1,7 @@
 // Integers, moves and comparisons.
 
+#include <llvm/Analysis/VectorUtils.h>
+
 #include <algorithm>
 
 #include "emulator/jit/llvm/formula.h"
@@ -66,8 +68,40 @@ Formula Formulas::shift() {
           }};
 }
 
+/// Divides 32-bit lanes by a scalar other than 0, with a multiplier that is found once (Granlund and Montgomery, 1994).
+V Formulas::quotientByOne(V dividends, V divisor) {
+  const auto size = [&](V a) {
+    return isSigned_ ? b_.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, b_.getFalse()) : a;
+  };
+  const auto spread = [&](V scalar) { return b_.CreateVectorSplat(e_.width, scalar); };
+  V by = e_.cast(size(divisor), b_.getInt64Ty());
+  V bits = b_.CreateSub(b_.getInt64(64), b_.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz,
+                                                                  b_.CreateSub(by, b_.getInt64(1)), b_.getFalse()));
+  V excess = b_.CreateShl(b_.CreateSub(b_.CreateShl(b_.getInt64(1), bits), by), 32);
+  V multiplier = spread(e_.cast(b_.CreateAdd(b_.CreateUDiv(excess, by), b_.getInt64(1)), b_.getInt32Ty()));
+  bits = e_.cast(bits, b_.getInt32Ty());
+  V first = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, bits, b_.getInt32(1));
+  V product = b_.CreateMul(e_.cast(size(dividends), b_.getInt64Ty()), e_.cast(multiplier, b_.getInt64Ty()));
+  V high = e_.cast(b_.CreateLShr(product, 32), b_.getInt32Ty());
+  V quotient = b_.CreateLShr(b_.CreateAdd(high, b_.CreateLShr(b_.CreateSub(size(dividends), high), spread(first))),
+                             spread(b_.CreateSub(bits, first)));
+  if (!isSigned_) return quotient;
+  V sign = b_.CreateAShr(b_.CreateXor(dividends, spread(divisor)), 31);
+  return b_.CreateSub(b_.CreateXor(quotient, sign), sign);
+}
+
 Formula Formulas::division() {
   return of(2, [this](Sources x) {
+    const auto result = [&](V quotient, V divisor) {
+      return mnemonic_.opcode == Opcode::Div ? quotient : b_.CreateSub(x[0], b_.CreateMul(quotient, divisor));
+    };
+    V common = x[1]->getType()->isVectorTy() && ptx::bitsOf(type_) == 32 ? llvm::getSplatValue(x[1]) : nullptr;
+    if (common != nullptr && !llvm::isa<llvm::Constant>(common)) {
+      V isZero = b_.CreateIsNull(common);
+      V quotient = quotientByOne(x[0], b_.CreateSelect(isZero, b_.getInt32(1), common));
+      return b_.CreateOr(result(quotient, x[1]),
+                         b_.CreateVectorSplat(e_.width, b_.CreateSExt(isZero, common->getType())));
+    }
     V byZero = b_.CreateIsNull(x[1]);
     V overflows = b_.CreateAnd(b_.CreateICmpEQ(x[0], integer(x[0], uint64_t{1} << (ptx::bitsOf(type_) - 1))),
                                b_.CreateICmpEQ(x[1], integer(x[1], ~0ULL)));
@@ -83,9 +117,40 @@ Formula Formulas::division() {
     } else {
       quotient = isSigned_ ? b_.CreateSDiv(x[0], divisor) : b_.CreateUDiv(x[0], divisor);
     }
-    return b_.CreateSelect(
-        byZero, integer(x[0], ~0ULL),
-        mnemonic_.opcode == Opcode::Div ? quotient : b_.CreateSub(x[0], b_.CreateMul(quotient, divisor)));
+    return b_.CreateSelect(byZero, integer(x[0], ~0ULL), result(quotient, divisor));
+  });
+}
+
+/// `lop3`. Each source chooses between two halves of the table, and the builder folds the constant ones.
+std::optional<Formula> Formulas::lookUp() {
+  const ptx::Operand& table = e_.instruction().operands.back();
+  if (!table.is(ptx::Operand::Kind::Integer)) return {};
+  return of(4, [this, bits = table.value](Sources x) {
+    Parts choices;
+    for (unsigned n = 0; n < 8; ++n) choices.push_back(integer(x[0], (bits >> n & 1) != 0 ? ~uint64_t{0} : 0));
+    for (V chooser : {x[2], x[1], x[0]}) {
+      for (size_t n = 0; n < choices.size() / 2; ++n)
+        choices[n] =
+            b_.CreateXor(choices[2 * n], b_.CreateAnd(chooser, b_.CreateXor(choices[2 * n], choices[2 * n + 1])));
+      choices.resize(choices.size() / 2);
+    }
+    return choices[0];
+  });
+}
+
+/// `prmt` with constant selectors.
+std::optional<Formula> Formulas::permutation() {
+  const Shape selectors = e_.plan.shapeOf(e_.instruction().operands.back(), Type::B32);
+  if (!selectors.isConstant() || !selectors.isUniform()) return {};
+  return of(3, [this, all = selectors.offsets[0]](Sources x) {
+    V result = integer(x[0], 0);
+    for (uint64_t n = 0; n < 4; ++n) {
+      const uint64_t selector = all >> 4 * n;
+      V top = b_.CreateShl(x[selector >> 2 & 1], 24 - 8 * (selector & 3));
+      result = b_.CreateOr(result,
+                           b_.CreateShl(b_.CreateLShr((selector & 8) != 0 ? b_.CreateAShr(top, 7) : top, 24), 8 * n));
+    }
+    return result;
   });
 }
 
@@ -156,6 +221,23 @@ std::optional<Formula> Formulas::integral() {
       });
     case Opcode::Brev:
       return of(1, [this](Sources x) { return b_.CreateUnaryIntrinsic(llvm::Intrinsic::bitreverse, x[0]); });
+    case Opcode::Lop3: return lookUp();
+    case Opcode::Prmt: return permutation();
+    case Opcode::Sad:
+      return of(3, [this](Sources x) {
+        V isLess = b_.CreateICmp(isSigned_ ? CmpInst::ICMP_SLT : CmpInst::ICMP_ULT, x[0], x[1]);
+        return b_.CreateAdd(x[2], b_.CreateSelect(isLess, b_.CreateSub(x[1], x[0]), b_.CreateSub(x[0], x[1])));
+      });
+    case Opcode::Dp4a:
+      return of(3, [this](Sources x) {
+        const auto byte = [&](size_t source, uint64_t n) {
+          V top = b_.CreateShl(x[source], 24 - 8 * n);
+          return ptx::isSigned(mnemonic_.types[source]) ? b_.CreateAShr(top, 24) : b_.CreateLShr(top, 24);
+        };
+        V sum = x[2];
+        for (uint64_t n = 0; n < 4; ++n) sum = b_.CreateAdd(sum, b_.CreateMul(byte(0, n), byte(1, n)));
+        return sum;
+      });
     case Opcode::Bfe:
     case Opcode::Bfi: return bitField();
     case Opcode::Min: return intrinsic(isSigned_ ? llvm::Intrinsic::smin : llvm::Intrinsic::umin);

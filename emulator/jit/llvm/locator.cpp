@@ -87,8 +87,64 @@ Locator::Bounds Locator::locateLanes() {
   const bool writes = form_.action != Action::Load;
   const Parts addresses = addressVectors(form_.address->value);
   const Bounds bounds = form_.anchor ? anchored(writes) : lookUp(firstActive(addresses), writes);
-  e_.expect(allInside(addresses, bounds, form_.size()), e_.refusal());
+  const auto testActiveLanes = [&] { e_.expect(allInside(addresses, bounds, form_.size()), e_.refusal()); };
+  if (const auto indexed = Indexed::of(b_, addresses, Indexed::kDepth)) {
+    e_.expect(allInside(*indexed, bounds), e_.refusal());
+  } else if (form_.addressType == ptx::Type::B64) {
+    e_.choose(everyLaneInside(addresses, bounds), [] {}, testActiveLanes);
+  } else {
+    testActiveLanes();
+  }
   return bounds;
+}
+
+/// Scalar code finds the indices that are valid, among those that a gather can take.
+V Locator::allInside(const Indexed& addresses, const Bounds& bounds) {
+  const auto reach = static_cast<int64_t>(INT32_MAX / (addresses.scale / addresses.unit()));
+  V scale = b_.getInt64(addresses.scale);
+  V start = b_.CreateSub(addresses.base, bounds.base);
+  V isNear = b_.CreateICmpULT(b_.CreateAdd(start, offset(int64_t{1} << 60)), offset(int64_t{1} << 61));
+  // The least index at or past a distance from the base. The bias makes the division an unsigned one.
+  const auto indexAt = [&](V distance) {
+    const int64_t bias = (int64_t{1} << 62) / static_cast<int64_t>(addresses.scale);
+    V biased =
+        b_.CreateAdd(b_.CreateSub(distance, start), offset((bias + 1) * static_cast<int64_t>(addresses.scale) - 1));
+    V index = b_.CreateSub(b_.CreateUDiv(biased, scale), offset(bias));
+    index = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, index, offset(addresses.isSigned ? -reach : 0));
+    return b_.CreateTrunc(b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, index, offset(reach)), b_.getInt32Ty());
+  };
+  V first = b_.CreateVectorSplat(e_.width, indexAt(offset(0)));
+  V count = b_.CreateSub(b_.CreateVectorSplat(e_.width, indexAt(limitFor(bounds, form_.size()))), first);
+  Parts inside;
+  for (V index : addresses.indices) {
+    V isValid = b_.CreateICmpULT(b_.CreateSub(index, first), count);
+    if (addresses.scale % form_.size() != 0) {
+      V low = b_.CreateVectorSplat(e_.width, b_.CreateTrunc(addresses.base, b_.getInt32Ty()));
+      low = b_.CreateAdd(low, b_.CreateMul(index, integer(index, addresses.scale)));
+      isValid = b_.CreateAnd(isValid, b_.CreateIsNull(b_.CreateAnd(low, form_.size() - 1)));
+    }
+    inside.push_back(isValid);
+  }
+  if (addresses.scale % form_.size() == 0)
+    isNear = b_.CreateAnd(isNear, b_.CreateIsNull(b_.CreateAnd(addresses.base, form_.size() - 1)));
+  return b_.CreateIsNull(
+      b_.CreateAnd(e_.guarded, b_.CreateNot(b_.CreateSelect(isNear, e_.toMask(inside), b_.getInt32(0)))));
+}
+
+/// Idle lanes too, which takes far fewer steps. An offset is valid if neither it nor what remains after it is negative.
+V Locator::everyLaneInside(const Parts& addresses, const Bounds& bounds) {
+  V base = b_.CreateVectorSplat(e_.width, bounds.base);
+  V last = b_.CreateVectorSplat(e_.width, b_.CreateSub(bounds.size, offset(form_.size())));
+  V offsets = b_.CreateAnd(base, form_.size() - 1);
+  V rests = llvm::Constant::getNullValue(base->getType());
+  for (V part : addresses) {
+    V own = b_.CreateSub(part, base);
+    offsets = b_.CreateOr(offsets, own);
+    rests = b_.CreateOr(rests, b_.CreateSub(last, own));
+  }
+  constexpr uint64_t kSign = uint64_t{1} << 63;
+  V faults = b_.CreateOr(b_.CreateAnd(offsets, kSign | (form_.size() - 1)), b_.CreateAnd(rests, kSign));
+  return b_.CreateIsNull(b_.CreateOrReduce(faults));
 }
 
 V Locator::offset(int64_t value) {

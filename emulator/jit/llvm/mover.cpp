@@ -10,9 +10,10 @@ using Action = AccessForm::Action;
 using V = llvm::Value*;
 
 void Mover::moveRows(const Parts& rows, const std::vector<Value>& sources) {
-  if (form_.action == Action::Update) return update(rows[0], shape_.isUniform() ? Parts() : distances(rows), sources);
+  if (form_.action == Action::Update)
+    return update(shape_.isUniform() ? Cells{rows[0], {}, nullptr} : cellsOf(rows), sources);
   const auto addressOf = [&](unsigned lane) { return laneAddress(rows, lane); };
-  const auto storeSome = [&] { byLane(rows[0], distances(rows), sources); };
+  const auto storeSome = [&] { byLane(cellsOf(rows), sources); };
   if (movesQuads() && shape_.flatRows() != shape_.rows) {
     if (form_.action == Action::Load) return loadQuads(addressOf);
     return e_.choose(isFull(), [&] { storeQuads(addressOf, sources); }, storeSome);
@@ -21,24 +22,46 @@ void Mover::moveRows(const Parts& rows, const std::vector<Value>& sources) {
 }
 
 void Mover::moveLanes(V origin, const Parts& offsets, const std::vector<Value>& sources) {
-  if (form_.action == Action::Update) return update(origin, offsets, sources);
-  const auto moveSome = [&] { byLane(origin, offsets, sources); };
-  if (movesQuads()) {  // Inactive lanes load the region's first bytes.
-    const Parts truths = e_.truthsOf(e_.guarded);
-    Parts safe;
-    for (unsigned n = 0; n < offsets.size(); ++n)
-      safe.push_back(b_.CreateSelect(truths[n], offsets[n], llvm::Constant::getNullValue(offsets[n]->getType())));
-    e_.storeVectors(safe, e_.scratch(0));
-    const auto addressOf = [&](unsigned lane) {
-      llvm::Type* type = offsets[0]->getType()->getScalarType();
-      llvm::LoadInst* offset = e_.load(type, b_.CreateConstGEP1_32(type, e_.scratch(0), lane));
-      offset->setVolatile(true);  // Or LLVM extracts each from its vector, which costs more.
-      return e_.at(origin, offset);
+  const Cells cells = cellsOf(origin, offsets);
+  if (form_.action == Action::Update) return update(cells, sources);
+  const unsigned unit = cells.unit->getScalarSizeInBits() / 8;
+  // An index that was clamped, or taken apart by division and put together again, mostly follows the lanes after all.
+  const bool mayBeDense =
+      form_.place == Place::Global && form_.data.size() == 1 && (cells.scale == form_.size() || cells.scale == 0);
+  if (!mayBeDense) return moveCells(cells, sources);
+  V first = b_.CreateExtractElement(cells.indices[0], uint64_t{0});
+  const unsigned bits = first->getType()->getScalarSizeInBits();
+  const auto stepping = [&](unsigned step) {
+    const Shape lanes = e_.plan.laneShape();
+    return multiply(bits == 64 ? extend(lanes, false) : lanes, Shape::constant(step, bits));
+  };
+  const Parts dense = e_.vectorsOf({stepping(form_.size() / unit), {first}});
+  V differences = llvm::Constant::getNullValue(dense[0]->getType());
+  for (unsigned n = 0; n < dense.size(); ++n)
+    differences = b_.CreateOr(differences, b_.CreateXor(dense[n], cells.indices[n]));
+  const Shape shape = stepping(form_.size());
+  e_.either(
+      b_.CreateAnd(isFull(), b_.CreateIsNull(b_.CreateOrReduce(differences))),
+      [&] { Mover(e_, form_, shape).moveRows({b_.CreateGEP(cells.unit, cells.origin, first)}, sources); },
+      [&] { moveCells(cells, sources); });
+}
+
+void Mover::moveCells(const Cells& cells, const std::vector<Value>& sources) {
+  const auto moveSome = [&] { byLane(cells, sources); };
+  const auto addressOf = [&](unsigned lane) { return cellAt(cells, b_.getInt32(lane)); };
+  if (form_.action == Action::Store) {
+    const auto storeAll = [&] {
+      e_.storeVectors(cells.indices, e_.scratch(0));
+      storeQuads(addressOf, sources);
     };
-    if (form_.action == Action::Load) return loadQuads(addressOf);
-    return e_.choose(isFull(), [&] { storeQuads(addressOf, sources); }, moveSome);
+    return movesQuads() ? e_.choose(isFull(), storeAll, moveSome) : moveSome();
   }
-  form_.action == Action::Load&& form_.elementBytes() >= 4 && !isStrong_ ? gather(origin, offsets) : moveSome();
+  if (movesQuads()) {
+    spreadSafely(cells);
+    return loadQuads(addressOf);
+  }
+  if (isStrong_ || e_.instruction().isGuarded()) return moveSome();
+  form_.elementBytes() >= 4 && form_.data.size() == 1 ? gather(cells) : loadEach(cells);
 }
 
 /// Transposes each 4 x 4 words that stand at one place in four vectors.
@@ -150,12 +173,12 @@ void Mover::loadRegular(const Parts& rows) {
 }
 
 /// Each lane's address, from that of lane 0.
-Parts Mover::distances(const Parts& rows) {
+Mover::Cells Mover::cellsOf(const Parts& rows) {
   Value value{shape_, {}};
   for (V row : rows)
     value.parts.push_back(
         b_.CreateSub(b_.CreatePtrToInt(row, b_.getInt64Ty()), b_.CreatePtrToInt(rows[0], b_.getInt64Ty())));
-  return e_.vectorsOf(value);
+  return {rows[0], e_.vectorsOf(value), b_.getInt8Ty()};
 }
 
 void Mover::storeRegular(const Parts& rows, const std::vector<Value>& sources) {
@@ -169,7 +192,7 @@ void Mover::storeRegular(const Parts& rows, const std::vector<Value>& sources) {
   bool isDense = true;
   for (unsigned lane = 0; lane < kWarpSize; ++lane)
     isDense &= lane % count == 0 || shape_.step(lane) - shape_.step(lane - 1) == form_.size();
-  if (!isDense) return byLane(rows[0], distances(rows), sources);
+  if (!isDense) return byLane(cellsOf(rows), sources);
   const auto forEachRun = [&](const auto& store) {
     std::vector<Parts> vectors;
     for (const Value& source : sources) vectors.push_back(e_.vectorsOf(source));
@@ -185,7 +208,7 @@ void Mover::storeRegular(const Parts& rows, const std::vector<Value>& sources) {
   };
   const auto storeAll = [&] { forEachRun([&](V run, V to, unsigned, llvm::ArrayRef<int>) { storeData(run, to); }); };
   e_.choose(isFull(), storeAll, [&] {
-    if (sources.size() > 1 || form_.elementBytes() < 4) return byLane(rows[0], distances(rows), sources);
+    if (sources.size() > 1 || form_.elementBytes() < 4) return byLane(cellsOf(rows), sources);
     const Parts truths = e_.truthsOf(e_.guarded);
     forEachRun([&](V run, V to, unsigned first, llvm::ArrayRef<int> own) {
       V chosen = b_.CreateShuffleVector(truths[first / e_.width], own);
@@ -197,29 +220,74 @@ void Mover::storeRegular(const Parts& rows, const std::vector<Value>& sources) {
   });
 }
 
-void Mover::gather(V origin, const Parts& offsets) {
+/// The offsets are one operation more than the addresses, so the Locator has seen any indices, and bounded them.
+Mover::Cells Mover::cellsOf(V origin, const Parts& offsets) {
+  std::optional<Indexed> indexed = Indexed::of(b_, offsets, Indexed::kDepth + 1);
+  if (!indexed) return {origin, offsets, b_.getInt8Ty()};
+  for (V& index : indexed->indices) index = b_.CreateMul(index, integer(index, indexed->scale / indexed->unit()));
+  return {e_.at(origin, indexed->base), indexed->indices, b_.getIntNTy(8 * static_cast<unsigned>(indexed->unit())),
+          indexed->scale};
+}
+
+V Mover::cellAt(const Cells& cells, V lane) {
+  llvm::Type* type = cells.indices[0]->getType()->getScalarType();
+  llvm::LoadInst* index = e_.load(type, b_.CreateGEP(type, e_.scratch(0), lane));
+  index->setVolatile(llvm::isa<llvm::Constant>(lane));  // Or LLVM extracts each from its vector, which costs more.
+  return b_.CreateGEP(cells.unit, cells.origin, index);
+}
+
+void Mover::gather(const Cells& cells) {
   const Parts truths = e_.truthsOf(e_.guarded);
   llvm::Type* type = e_.vectorOf(elementType());
-  for (unsigned n = 0; n < form_.data.size(); ++n) {
-    Value value{Shape::varying(), {}};
-    for (unsigned part = 0; part < e_.vectors(); ++part) {
-      V cells = b_.CreateGEP(b_.getInt8Ty(), e_.at(origin, uint64_t{n} * form_.elementBytes()), offsets[part]);
-      value.parts.push_back(
-          b_.CreateMaskedGather(type, cells, llvm::Align(4), truths[part], llvm::Constant::getNullValue(type)));
-    }
-    e_.write(form_.data[n], std::move(value), ptx::isSigned(form_.type));
+  Value value{Shape::varying(), {}};
+  for (unsigned part = 0; part < e_.vectors(); ++part) {
+    value.parts.push_back(b_.CreateMaskedGather(type, b_.CreateGEP(cells.unit, cells.origin, cells.indices[part]),
+                                                llvm::Align(4), truths[part], llvm::Constant::getNullValue(type)));
   }
+  e_.write(form_.data[0], std::move(value), ptx::isSigned(form_.type));
+}
+
+/// Puts the indices where `cellAt` finds them. Idle lanes get that of the first lane that is not, so all may load.
+void Mover::spreadSafely(const Cells& cells) {
+  e_.storeVectors(cells.indices, e_.scratch(0));
+  if (llvm::isa<llvm::Constant>(e_.guarded)) return;
+  e_.choose(
+      isFull(), [] {},
+      [&] {
+        llvm::Type* type = cells.indices[0]->getType()->getScalarType();
+        V leader = b_.CreateVectorSplat(e_.width,
+                                        e_.load(type, b_.CreateGEP(type, e_.scratch(0), e_.firstLaneOf(e_.guarded))));
+        Parts safe = e_.truthsOf(e_.guarded);
+        for (unsigned n = 0; n < safe.size(); ++n) safe[n] = b_.CreateSelect(safe[n], cells.indices[n], leader);
+        e_.storeVectors(safe, e_.scratch(0));
+      });
+}
+
+/// A load for each lane, straight into its place in a vector.
+void Mover::loadEach(const Cells& cells) {
+  spreadSafely(cells);
+  std::vector<Parts> elements(form_.data.size(),
+                              Parts(e_.vectors(), llvm::PoisonValue::get(e_.vectorOf(elementType()))));
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    V cell = cellAt(cells, b_.getInt32(lane));
+    for (unsigned n = 0; n < form_.data.size(); ++n) {
+      V& part = elements[n][lane / e_.width];
+      part = b_.CreateInsertElement(part, e_.load(elementType(), e_.at(cell, uint64_t{n} * form_.elementBytes())),
+                                    lane % e_.width);
+    }
+  }
+  for (unsigned n = 0; n < form_.data.size(); ++n)
+    e_.write(form_.data[n], {Shape::varying(), elements[n]}, ptx::isSigned(form_.type));
 }
 
 /// A loop over the active lanes, in order.
-void Mover::byLane(V origin, const Parts& offsets, const std::vector<Value>& sources) {
-  llvm::Type* offsetType = offsets[0]->getType()->getScalarType();
-  e_.storeVectors(offsets, e_.scratch(0));
+void Mover::byLane(const Cells& cells, const std::vector<Value>& sources) {
+  e_.storeVectors(cells.indices, e_.scratch(0));
   for (unsigned n = 0; n < sources.size(); ++n) {
     if (!sources[n].shape.isUniform()) e_.storeVectors(e_.vectorsOf(sources[n]), e_.scratch(n + 1));
   }
   const auto visit = [&](V lane) {
-    V cell = e_.at(origin, e_.load(offsetType, b_.CreateGEP(offsetType, e_.scratch(0), lane)));
+    V cell = cellAt(cells, lane);
     for (unsigned n = 0; n < form_.data.size(); ++n) {
       V own = b_.CreateGEP(elementType(), e_.scratch(n + 1), lane);
       V element = e_.at(cell, uint64_t{n} * form_.elementBytes());

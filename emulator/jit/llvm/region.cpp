@@ -7,7 +7,7 @@
 #include <set>
 
 #include "emulator/jit/access_form.h"
-#include "emulator/jit/llvm/emitter.h"
+#include "emulator/jit/llvm/double_run.h"
 #include "emulator/jit/reach.h"
 
 namespace cudaemu::emulator::jit {
@@ -23,9 +23,10 @@ constexpr int kPollingCost = kBackEdges / 256;
 uint32_t firstAfterEffect(const Plan& plan) {
   uint32_t first = 0;
   for (const ptx::Instruction& instruction : plan.code.instructions) {
+    const std::optional<AccessForm> form = formAt(plan, first);
     const bool isPure =
         instruction.opcode() == ptx::Opcode::Ld
-            ? formAt(plan, first) || instruction.mnemonic->space() == ptx::Space::Param
+            ? (form ? !form->mayMiss : instruction.mnemonic->space() == ptx::Space::Param)
             : instruction.hasEffect(ptx::kJumps) || ptx::factsOf(instruction.opcode()).family <= ptx::Family::Move;
     ++first;
     if (!isPure) break;
@@ -200,6 +201,7 @@ class RegionEmitter {
 
   void emitFrom(uint32_t position) {
     MemoryEmitter memory(e_);
+    DoubleRun doubles(e_);
     const BlockId block = plan_.cfg.blockAt[position];
     for (e_.position = position; e_.position < plan_.cfg.blocks[block].end; ++e_.position) {
       const ptx::Instruction& instruction = e_.instruction();
@@ -214,21 +216,29 @@ class RegionEmitter {
             ptx::Type::Pred);
       e_.guarded = guard ? b_.CreateAnd(e_.active, e_.maskOf(*guard)) : e_.active;
       if (treatment == Treatment::Jump || treatment == Treatment::Exit) return emitJump(guard);
-      const bool isWatched = plan_.site(e_.position).execution != 0;
-      if (!isWatched && writesOnlyConstants()) continue;
-      if (treatment == Treatment::Converged) {
-        V alive = e_.alive();
-        if (e_.guarded != alive) e_.expect(b_.CreateICmpEQ(e_.guarded, alive), e_.leaving());
-        if (!isWatched && emitCollective(e_)) continue;
-      } else if (!isWatched && (ptx::factsOf(instruction.opcode()).family <= ptx::Family::Move ? emitArithmetic(e_)
-                                                                                               : memory.emit())) {
-        continue;
-      }
-      e_.interpret();
+      doubles.before();
+      emitPlain(memory);
+      doubles.after();
     }
     --e_.position;
     send(e_.active, block + 1);
     dispatch({block + 1}, block + 1);
+  }
+
+  /// An instruction after which the lanes go on to the next.
+  void emitPlain(MemoryEmitter& memory) {
+    const bool isWatched = e_.site().execution != 0;
+    if (!isWatched && writesOnlyConstants()) return;
+    bool isInline = false;
+    if (plan_.treatment(e_.position) == Treatment::Converged) {
+      V alive = e_.alive();
+      if (e_.guarded != alive) e_.expect(b_.CreateICmpEQ(e_.guarded, alive), e_.leaving());
+      isInline = !isWatched && emitCollective(e_);
+    } else if (!isWatched) {
+      isInline =
+          ptx::factsOf(e_.instruction().opcode()).family <= ptx::Family::Move ? emitArithmetic(e_) : memory.emit();
+    }
+    if (!isInline) e_.interpret();
   }
 
   /// The decoder made its results other names for constant slots.

@@ -3,9 +3,10 @@
 #include <array>
 #include <numbers>
 
-// The constants of `ex2.approx`, which both engines compute by the same steps.
+// The constants of the `.approx` instructions, which both engines compute by the same steps.
 
-namespace cudaemu::emulator::exponential {
+namespace cudaemu::emulator {
+namespace exponential {
 
 inline constexpr float kLeast = -160;
 inline constexpr float kMost = 130;
@@ -21,4 +22,12 @@ inline constexpr std::array<float, 8> kCoefficients{1.5252734e-5F,
                                                     std::numbers::ln2_v<float>,
                                                     1.0F};
 
-}  // namespace cudaemu::emulator::exponential
+}  // namespace exponential
+
+/// Of 2 atanh(s) / (s ln 2), in powers of s * s from the highest down.
+inline constexpr std::array kLogarithmSeries{0.32059890F, 0.41219858F, 0.57707802F, 0.96179669F, 2.8853901F};
+/// Of sin(x) / x, likewise.
+inline constexpr std::array kSineSeries{1 / 6227020800.0, -1 / 39916800.0, 1 / 362880.0, -1 / 5040.0,
+                                        1 / 120.0,        -1 / 6.0,        1.0};
+
+}  // namespace cudaemu::emulator
