@@ -191,6 +191,7 @@ class Causality {
   void readChain(const ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lanes);
   void writeChain(ReleaseChains& chains, uint64_t address, const emulator::Access& access, Mask lane);
   void meetHost(const emulator::Access& access, uint64_t address, Mask lanes);
+  Mask lanesThatMayRelease(const emulator::Access& access, uint64_t address) const;
   void accessChains(const emulator::Access& access);
 
   const KernelFacts& facts_;

@@ -119,6 +119,13 @@ void Causality::meetHost(const emulator::Access& access, uint64_t address, Mask 
     signals.toHost.join(clock);
 }
 
+Mask Causality::lanesThatMayRelease(const emulator::Access& access, uint64_t address) const {
+  if (releasesIn(*access.site, kBlockScope) || releases_.contains({access.warp, address})) return emulator::kAllLanes;
+  Mask lanes = 0;
+  for (const Group& group : warps_[access.warp].groups) lanes |= group.fences[kBlockScope] == Fence{} ? 0 : group.lanes;
+  return lanes;
+}
+
 /// Each scalar of a vector or a packed value is a location of its own (PTX ISA 8.2.4, 8.2.5).
 void Causality::accessChains(const emulator::Access& access) {
   using emulator::AccessKind;
@@ -131,13 +138,18 @@ void Causality::accessChains(const emulator::Access& access) {
   ReleaseChains& chains = isShared ? cluster_->chains : global;
   if (isSignal) heldSignals_ = std::unique_lock(launch_.signals->accessMutex);
   const std::scoped_lock lock(chains.mutex);
-  // Writes take effect lane by lane.
+  // Writes take effect lane by lane. But one that releases nothing changes a chain no further than the last such did,
+  // so the lanes that spin on a lock can go together, after the first.
+  std::optional<uint64_t> lastQuiet;
   for (Mask rest = access.lanes; rest != 0;) {
     const unsigned lane = emulator::firstLane(rest);
-    const Mask lanes = access.kind == AccessKind::Load
-                           ? rest & emulator::lanesAt(access.offsets, access.offsets[lane], 0)
-                           : emulator::laneBit(lane);
     const uint64_t first = isShared ? inCluster(access.address(lane)) : access.address(lane);
+    const Mask twins = rest & emulator::lanesAt(access.offsets, access.offsets[lane], 0);
+    const bool areQuiet =
+        access.size == scalarSize && !std::has_single_bit(twins) && (twins & lanesThatMayRelease(access, first)) == 0;
+    const Mask lanes =
+        access.kind == AccessKind::Load || (areQuiet && lastQuiet == first) ? twins : emulator::laneBit(lane);
+    lastQuiet = areQuiet ? std::optional(first) : std::nullopt;
     for (uint64_t address = first; address < first + access.size; address += scalarSize) {
       if (access.kind == AccessKind::Load || access.kind == AccessKind::Atomic)
         readChain(chains, address, access, lanes);

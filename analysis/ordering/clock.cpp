@@ -18,6 +18,8 @@ struct Clock::Node {
   uint64_t name = 0;
   /// A node that is known to include this one. The blocks that pass a grid's barrier all make nearly the same join.
   mutable uint64_t includedIn = 0;
+  /// One that this is known to include. A clock that gathers many others meets their common past again and again.
+  mutable uint64_t includes = 0;
 };
 
 namespace {
@@ -33,7 +35,13 @@ NodePtr make(Node node) {
 }
 
 bool isKnownToInclude(const Node& whole, const Node& part) {
-  return std::atomic_ref(part.includedIn).load(std::memory_order_relaxed) == whole.name;
+  return std::atomic_ref(part.includedIn).load(std::memory_order_relaxed) == whole.name ||
+         std::atomic_ref(whole.includes).load(std::memory_order_relaxed) == part.name;
+}
+
+void noteInclusion(const Node& whole, const Node& part) {
+  std::atomic_ref(part.includedIn).store(whole.name, std::memory_order_relaxed);
+  std::atomic_ref(whole.includes).store(part.name, std::memory_order_relaxed);
 }
 
 bool comesFirst(const Mark& a, const Mark& b) { return a.actor != b.actor ? a.actor < b.actor : a.time > b.time; }
@@ -96,8 +104,7 @@ NodePtr merge(const NodePtr& a, const NodePtr& b) {
   if (a == b || isKnownToInclude(*a, *b)) return a;
   if (isKnownToInclude(*b, *a)) return b;
   NodePtr both = a->bit < b->bit ? mergeAfresh(b, a) : mergeAfresh(a, b);
-  if (both == a || both == b)
-    std::atomic_ref((both == a ? b : a)->includedIn).store(both->name, std::memory_order_relaxed);
+  if (both == a || both == b) noteInclusion(*both, both == a ? *b : *a);
   return both;
 }
 

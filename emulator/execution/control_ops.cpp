@@ -21,6 +21,15 @@ const Op* branchIf(const Op& op, Warp& warp) {
   return branch(op, warp);
 }
 
+const Op* spin(const Op& op, Warp& warp) { return warp.spinBack(op.target()); }
+
+const Op* spinIf(const Op& op, Warp& warp) {
+  const Mask taken = (warp.predicate(op.slots[0]) ^ static_cast<Mask>(op.flags)) & warp.active;
+  if (taken == 0) return warp.proceed(op.next());
+  if (taken != warp.active) warp.sendAhead(warp.active & ~taken, op.next());
+  return spin(op, warp);
+}
+
 const Op* runUnderGuard(const Op& op, Warp& warp) {
   const Mask all = warp.active;
   const Mask chosen = (warp.predicate(op.slots[0]) ^ static_cast<Mask>(op.flags)) & all;

@@ -10,6 +10,9 @@ namespace cudaemu::emulator {
 const Op* branch(const Op& op, Warp& warp);
 /// Jumps in the lanes where the predicate in slot 0, exclusive-or `flags`, is true.
 const Op* branchIf(const Op& op, Warp& warp);
+// Likewise, for the back edge of a loop that only waits.
+const Op* spin(const Op& op, Warp& warp);
+const Op* spinIf(const Op& op, Warp& warp);
 /// Runs the ops up to its target in the lanes where the predicate in slot 0, exclusive-or `flags`, is true.
 const Op* runUnderGuard(const Op& op, Warp& warp);
 const Op* notePolling(const Op& op, Warp& warp);

@@ -6,6 +6,7 @@
 
 #include "emulator/execution/control_ops.h"
 #include "emulator/execution/instruction_set.h"
+#include "emulator/execution/spin_loop.h"
 #include "emulator/program/device.h"
 #include "emulator/program/image.h"
 #include "ptx/parser/constants.h"
@@ -42,6 +43,8 @@ void Decoder::decode(DecodedRoutine& routine) {
   for (const auto& [op, label] : jumps_) {
     const uint32_t position = std::min(code.labels[label].position, static_cast<uint32_t>(sites.size() - 1));
     program_.ops[op].immediate = int64_t{sites[position].firstOp} - static_cast<int64_t>(op);
+    Op& jump = program_.ops[op];
+    if (jump.immediate <= 0 && isSpinLoop({&sites[position], jump.site})) jump.run = jump.run == branch ? spin : spinIf;
   }
   routine.slots = std::move(registers_->slots);
   routine.registerBytes = registers_->bytes;

@@ -12,6 +12,7 @@
 #include "emulator/host/clock.h"
 #include "emulator/host/threads.h"
 #include "emulator/program/image.h"
+#include "emulator/scheduling/patience.h"
 #include "emulator/scheduling/scheduler.h"
 #include "emulator/tool/views.h"
 
@@ -20,7 +21,11 @@ namespace {
 
 using Interest = LaunchObserver::Interest;
 
+/// A run of clusters should take much longer than handing it out.
+constexpr int64_t kShortestRunNanoseconds = 20'000;
+/// A run may have this many clusters, or take this long. Long ones keep the workers in different pages.
 constexpr uint64_t kLongestRun = 256;
+constexpr int64_t kLongestRunNanoseconds = 2'000'000;
 constexpr uint64_t kMostBriefInstructions = 1024;
 constexpr std::chrono::milliseconds kWaitForCompany{5};
 constexpr std::chrono::microseconds kRestInStall{200};
@@ -57,6 +62,13 @@ unsigned Grid::parallelism() const {
   return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), device_.machine.scheduler.workerCount()));
 }
 
+double Grid::warpCount() const { return static_cast<double>(config_.grid.volume()) * warpsPerBlock(); }
+
+std::optional<int64_t> Grid::expectedNanoseconds() const {
+  const double expected = kernel_.history.nanosecondsPerWarp * warpCount();
+  return expected > 0 && expected < 1e9 && supervisor_ == nullptr ? std::optional<int64_t>(expected) : std::nullopt;
+}
+
 double Grid::shareDone() const {
   return std::min(1.0, static_cast<double>(ended_) / static_cast<double>(clusterGrid_.volume()));
 }
@@ -73,6 +85,9 @@ void Grid::begin() {
 }
 
 void Grid::finish() {
+  // Too few workers cost more than too many, so a long launch is remembered for a while.
+  std::atomic<double>& pace = kernel_.history.nanosecondsPerWarp;
+  pace.store(std::max(static_cast<double>(busyNanoseconds_) / warpCount(), pace / 2), std::memory_order_relaxed);
   for (const auto& cluster : clusters_) cluster->end();
   for (const auto& observer : observers_) observer->onEnd();
   for (const auto& observer : dismissed_) observer->onEnd();
@@ -98,7 +113,7 @@ uint64_t Grid::capacity() const {
 }
 
 bool Grid::canStartMore() const {
-  return unstarted_.begin != unstarted_.end && (resident_ < capacity() || policy_->isBehind());
+  return unstarted_.begin != unstarted_.end && (resident_ < capacity() || policy_->isBehind() || !returned_.empty());
 }
 
 /// Gives whether the launch is stalled.
@@ -171,34 +186,60 @@ Grid::Task Grid::takeWaitingTask() {
   return task;
 }
 
+/// Long runs are cheap to hand out and walk memory in order, but the last ones must be short for all to end together.
+uint64_t Grid::lengthOfRun(const Worker& worker, bool goesOneByOne) const {
+  if (hasObserverWith(Interest::FirstBlocks) || hasObserverWith(Interest::Satisfied)) return 1;
+  const uint64_t left = unstarted_.end - unstarted_.begin;
+  const uint64_t workers = device_.machine.scheduler.workerCount();
+  const uint64_t share = left / (4 * workers);
+  // A lone worker must always give the same order, so it goes by no clock.
+  if (workers == 1) return goesOneByOne ? 1 : std::clamp<uint64_t>(share, 1, kLongestRun);
+  // The next clusters may take far longer than the last, so it grows only by steps.
+  const uint64_t least = std::clamp<uint64_t>(worker.lengthFor(kShortestRunNanoseconds), 1, 2 * worker.lastLength + 1);
+  if (!goesOneByOne)
+    return std::min(left,
+                    std::clamp(share, least, std::max({kLongestRun, least, worker.lengthFor(kLongestRunNanoseconds)})));
+  // A cluster could wait for one that is stuck in a run.
+  const bool isDelicate = watch_ || supervisor_ != nullptr || policy_->isSerial() || !scouts_.empty();
+  return isDelicate ? 1 : std::clamp<uint64_t>(share, 1, least);
+}
+
+/// The position or number of one cluster.
+uint64_t Grid::takeNext() {
+  const uint64_t position = unstarted_.begin++;
+  if (returned_.empty()) return policy_->goesOneByOne() ? policy_->takeNext() : position;
+  const uint64_t next = returned_.back();
+  returned_.pop_back();
+  return next;
+}
+
 /// Waiting clusters and new ones take turns, as either may hold what the others wait for.
-Grid::Task Grid::takeTask() {
-  std::unique_lock lock(mutex_);
+Grid::Task Grid::takeTask(Lock& lock, Worker& worker) {
   if (next_) return takeChosenTask(*std::exchange(next_, std::nullopt));
   const uint64_t left = unstarted_.end - unstarted_.begin;
   const bool isHeldBack = left == 1 && fresh_ != 0 && policy_->holdsLastBack();
   if (!waiting_.empty() && (resumesDue_ != 0 || isHeldBack || !canStartMore())) return takeWaitingTask();
   if (left == 0 || isHeldBack || (resident_ != 0 && waiting_.empty() && hasObserverWith(Interest::Satisfied)))
     return {};
-  // Long runs are cheap to hand out and walk memory in order, but a cluster could wait for one that is stuck in a run.
-  const uint64_t share = left / (4 * uint64_t{device_.machine.scheduler.workerCount()});
-  const bool goesOneByOne = program_->polls || policy_->goesOneByOne() || hasObserverWith(Interest::FirstBlocks) ||
-                            hasObserverWith(Interest::Satisfied);
-  const uint64_t length = goesOneByOne ? 1 : std::clamp<uint64_t>(share, 1, kLongestRun);
+  const bool goesOneByOne = program_->polls || policy_->goesOneByOne();
+  const uint64_t length = lengthOfRun(worker, goesOneByOne);
   Task task{nullptr, {unstarted_.begin, unstarted_.begin + length}, false, length};
-  unstarted_.begin = task.rest.end;
   ++resident_;
   ++fresh_;
   resumesDue_ = policy_->resumesAfterStart();
-  if (policy_->goesOneByOne()) {
-    const uint64_t number = policy_->takeNext();
+  if (goesOneByOne) {
+    const uint64_t number = takeNext();
     if (const auto scout = scouts_.extract(number)) return {scout.mapped(), {number + 1, number + 1}, true};
     task.rest = {number, number + 1};
+    worker.chosen.resize(length - 1);
+    std::generate(worker.chosen.rbegin(), worker.chosen.rend(), [&] { return takeNext(); });
+  } else {
+    unstarted_.begin = task.rest.end;
   }
   if (idle_.empty()) {
     lock.unlock();
     auto cluster = std::make_unique<Cluster>(*this);
-    lock.lock();
+    acquire(lock);
     idle_.push_back(clusters_.emplace_back(std::move(cluster)).get());
   }
   task.cluster = idle_.back();
@@ -225,11 +266,16 @@ Operation::Progress Grid::work() {
   return progress;
 }
 
-Outcome Grid::runTask(Task& task) {
+Outcome Grid::runTask(Task& task, Worker& worker) {
+  const int64_t began = steadyNanoseconds();
   const std::optional<int64_t> start =
       policy_->isSerial() ? std::optional(cpuNanosecondsOf(thisThread())) : std::nullopt;
   Outcome outcome = std::exchange(task.isUnderWay, true) ? task.cluster->run() : Outcome::Done;
-  while (outcome == Outcome::Done && task.rest.begin != task.rest.end) {
+  while (outcome == Outcome::Done && (task.rest.begin != task.rest.end || !worker.chosen.empty())) {
+    if (task.rest.begin == task.rest.end) {
+      task.rest = {worker.chosen.back(), worker.chosen.back() + 1};
+      worker.chosen.pop_back();
+    }
     const uint64_t number = policy_->clusterAt(task.rest.begin++);
     if (startedEarly_.contains(number)) continue;
     if (policy_->goesOneByOne()) task.cluster->pace(policy_->pacerFor(number));
@@ -237,21 +283,30 @@ Outcome Grid::runTask(Task& task) {
     outcome = task.cluster->run();
   }
   if (start) policy_->charge(cpuNanosecondsOf(thisThread()) - *start);
+  worker.lastLength = task.length;
+  worker.lastNanoseconds = steadyNanoseconds() - began;
   return outcome;
 }
 
 Operation::Progress Grid::runTasks() {
   const unsigned parallelismBefore = parallelism();
   if (policy_->isScouting()) sendScouts();
-  while (!mustStop()) {
+  Worker worker;
+  Lock lock(mutex_, std::defer_lock);
+  for (acquire(lock); !mustStop();) {
     if (parallelism() != parallelismBefore) return Progress::Waiting;
     const uint64_t endedBefore = ended_;
-    Task task = takeTask();
+    Task task = takeTask(lock, worker);
     if (task.cluster == nullptr) break;
-    const Outcome outcome = runTask(task);
-    std::unique_lock lock(mutex_);
+    lock.unlock();
+    const Outcome outcome = runTask(task, worker);
+    acquire(lock);
+    busyNanoseconds_ += worker.lastNanoseconds;
     if (std::exchange(task.isFresh, false)) --fresh_;
     if (outcome != Outcome::Done) {
+      task.length -= worker.chosen.size();
+      unstarted_.begin -= worker.chosen.size();
+      returned_.insert(returned_.end(), worker.chosen.begin(), worker.chosen.end());
       const bool isStalled = !mustStop() && watchForDeadlock(*task.cluster);
       // If another ended meanwhile, what it waits for may have come just after its last look.
       ended_ != endedBefore ? waiting_.push_front(task) : waiting_.push_back(task);

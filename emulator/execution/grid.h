@@ -52,8 +52,22 @@ class Grid final : public Launch {
     bool isFresh = true;  ///< It has had no turn yet.
   };
 
+  /// What one worker keeps from task to task.
+  struct Worker {
+    uint64_t lastLength = 0;  ///< Of its latest run of clusters.
+    int64_t lastNanoseconds = 0;
+    std::vector<uint64_t> chosen;  ///< In a launch that goes one by one, the rest of its run. The next is at the back.
+
+    /// How many clusters it would get through in that time, at the pace of its latest run.
+    uint64_t lengthFor(int64_t nanoseconds) const {
+      return lastLength * static_cast<uint64_t>(nanoseconds) / static_cast<uint64_t>(lastNanoseconds + 1);
+    }
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
   bool isBrief() const override;
   unsigned parallelism() const override;
+  std::optional<int64_t> expectedNanoseconds() const override;
   void begin() override;
   Progress work() override;
   void finish() override;
@@ -61,14 +75,17 @@ class Grid final : public Launch {
   uint64_t capacity() const;
   bool canStartMore() const;
   void sendScouts();
-  Task takeTask();
+  double warpCount() const;
+  uint64_t lengthOfRun(const Worker& worker, bool goesOneByOne) const;
+  uint64_t takeNext();
+  Task takeTask(Lock& lock, Worker& worker);
   Task takeWaitingTask();
   Task takeChosenTask(uint64_t number);
   void favourNeighboursOf(uint64_t number);
   Progress runTasks();
   bool hasObserverWith(LaunchObserver::Interest interest) const;
   void dismissSatisfied();
-  Outcome runTask(Task& task);
+  Outcome runTask(Task& task, Worker& worker);
   bool watchForDeadlock(Cluster& cluster);
 
   std::vector<Tool*> watchers_;  ///< The observers' tools.
@@ -88,6 +105,8 @@ class Grid final : public Launch {
   std::deque<Task> waiting_;
   std::map<uint64_t, Cluster*> scouts_;  ///< They count as unstarted until their turn comes.
   Range unstarted_;
+  std::vector<uint64_t> returned_;  ///< Chosen for a run that came to wait. They count as unstarted, and go first.
+  int64_t busyNanoseconds_ = 0;
   size_t fresh_ = 0;  ///< Tasks in their first turn.
   size_t resident_ = 0;
   std::atomic<uint64_t> ended_ = 0;  ///< Clusters, counted when a run of them ends.

@@ -199,6 +199,12 @@ const Op* Warp::yield(const Op* resumeAt) {
   return suspended();
 }
 
+const Op* Warp::spinBack(const Op* target) {
+  // Lanes that have left the loop may hold what these wait for.
+  budget_ = limit_ != suspended() ? 1 : budget_ - std::min(budget_ - 1, kBudget / 4);
+  return loopBack(target);
+}
+
 const Op* Warp::renewBudget(const Op* target) {
   budget_ = kBudget;
   const bool waits = std::exchange(polled_, false) || ++quietBudgets_ == kMostQuietBudgets || probe;

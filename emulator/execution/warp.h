@@ -88,6 +88,8 @@ class Warp final : public WarpView {
   /// Ends the active lanes' turn, and queues `chosen` at any op of this function.
   void schedule(Mask chosen, const Op* target) { add({frame_, target, chosen, Split::State::Ready, 0}); }
   const Op* loopBack(const Op* target) { return --budget_ != 0 ? target : renewBudget(target); }
+  /// The back edge of a loop that only waits, which counts for many.
+  const Op* spinBack(const Op* target);
   const Op* yield(const Op* resumeAt);
   void notePolling() { polled_ = true; }
   /// Queues `chosen` at the start of `callee`. False if that overflows the stack, which fails the launch.

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "emulator/memory/address_space.h"
 #include "emulator/program/device.h"
 #include "emulator/program/kernel.h"
+#include "ptx/parser/parser.h"
 
 namespace cudaemu::emulator {
 
@@ -25,7 +27,6 @@ Image::Image(Device& device, std::shared_ptr<const ptx::Module> module, ImageOpt
   };
   forEachVariable([&](const ptx::Variable& variable, const ptx::Function*) { place(variable); });
   forEachVariable([&](const ptx::Variable& variable, const ptx::Function* owner) { initialise(variable, owner); });
-  findAddressTaken();
 }
 
 Image::~Image() { release(); }
@@ -79,12 +80,35 @@ void Image::findAddressTaken() {
   for (const auto& [variable, allocation] : allocations_) {
     for (const ptx::Relocation& relocation : variable->relocations) note(relocation.target);
   }
-  for (const ptx::Function& function : module_->functions) {
+  const auto search = [&](const ptx::Function& function) {
     for (const ptx::Instruction& instruction : function.instructions) {
       if (instruction.opcode() != ptx::Opcode::Call) std::ranges::for_each(instruction.operands, note);
     }
+  };
+  options_.lazy ? options_.lazy->forEachFunction(search) : void(std::ranges::for_each(module_->functions, search));
+  addressTaken_.emplace(taken.begin(), taken.end());
+}
+
+/// After this, the module has the body of each function that the kernel can call.
+void Image::readReachable(uint32_t kernel) {
+  std::set<uint32_t> reached;
+  bool callsIndirectly = false;
+  for (std::vector pending{kernel}; !pending.empty();) {
+    const uint32_t index = pending.back();
+    pending.pop_back();
+    if (!reached.insert(index).second) continue;
+    if (options_.lazy) options_.lazy->readBody(index);
+    for (const ptx::Instruction& instruction : module_->functions[index].instructions) {
+      const ptx::Operand* callee = instruction.opcode() == ptx::Opcode::Call ? calleeOf(instruction) : nullptr;
+      if (callee == nullptr) continue;
+      if (callee->is(Kind::Function)) {
+        pending.push_back(definitionOf(callee->index));
+      } else if (!std::exchange(callsIndirectly, true)) {
+        if (!addressTaken_) findAddressTaken();
+        pending.insert(pending.end(), addressTaken_->begin(), addressTaken_->end());
+      }
+    }
   }
-  addressTaken_.assign(taken.begin(), taken.end());
 }
 
 Kernel* Image::kernel(std::string_view name) {
@@ -93,6 +117,7 @@ Kernel* Image::kernel(std::string_view name) {
   const ptx::Function* function = module_->findFunction(name);
   if (function == nullptr || !function->isKernel || !function->hasBody) return nullptr;
   const auto index = static_cast<uint32_t>(function - module_->functions.data());
+  readReachable(index);
   return kernels_.emplace(name, std::make_unique<Kernel>(*this, index)).first->second.get();
 }
 

@@ -71,12 +71,13 @@ class Kernel {
     return known;
   }
 
-  /// What the scheduling policy keeps from one launch to the next.
+  /// What scheduling keeps from one launch to the next.
   struct History {
     std::atomic<bool> neverSynchronises = false;
     std::atomic<bool> waitsInLine = false;
     std::atomic<uint64_t> launches = 0;
     std::atomic<int64_t> serialNanoseconds = 0;
+    std::atomic<double> nanosecondsPerWarp = 0;  ///< In recent launches.
   };
   mutable History history;
 

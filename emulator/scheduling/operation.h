@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -40,6 +41,8 @@ class Operation {
   virtual bool isBrief() const { return false; }
   /// How many workers could share the work. It is asked again after `Waiting`.
   virtual unsigned parallelism() const { return 1; }
+  /// A guess at how long one worker would take. Short work goes to fewer workers, until it proves to be longer.
+  virtual std::optional<int64_t> expectedNanoseconds() const { return std::nullopt; }
   /// Called once, before any `work`.
   virtual void begin() {}
   /// Workers call it concurrently, up to `parallelism`, until each finds it exhausted.
@@ -55,6 +58,7 @@ class Operation {
   unsigned blockers_ = 0;
   unsigned workers_ = 0;
   unsigned maxWorkers_ = 1;
+  int64_t widensAt_ = 0;  ///< If it has fewer workers than it could use, the time at which it gets them all.
   uint64_t turnsYielded_ = 0;
   bool begun_ = false;
   bool isQueued_ = false;

@@ -1,6 +1,7 @@
 #include "emulator/scheduling/scheduler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <system_error>
 #include <utility>
 
@@ -9,24 +10,20 @@
 #include "emulator/host/signals_blocked.h"
 #include "emulator/host/threads.h"
 #include "emulator/scheduling/device_work.h"
+#include "emulator/scheduling/patience.h"
 
 namespace cudaemu::emulator {
 namespace {
 
-/// Sleeping and waking take longer than a small launch, so a thread that expects news soon first looks for it a while.
-template <class Condition>
-bool comesSoon(Condition condition) {
-  constexpr int64_t kPatience = 20'000;
-  if (condition()) return true;
-  for (const int64_t end = steadyNanoseconds() + kPatience; steadyNanoseconds() < end;) {
-    relaxCore();
-    if (condition()) return true;
-  }
-  return false;
-}
+/// About what one more worker adds to an operation's serial part, as it is woken, set up and cleared away.
+constexpr double kNanosecondsToJoin = 10'000;
+constexpr std::chrono::nanoseconds kPatrolPeriod = std::chrono::microseconds(500);
+constexpr unsigned kMostWokenAtOnce = 2;
 
-void acquire(std::unique_lock<std::mutex>& lock) {
-  if (!comesSoon([&] { return lock.try_lock(); })) lock.lock();
+bool takeOne(std::atomic<unsigned>& calls) {
+  unsigned count = calls.load(std::memory_order_relaxed);
+  while (count != 0 && !calls.compare_exchange_weak(count, count - 1)) continue;
+  return count != 0;
 }
 
 }  // namespace
@@ -155,12 +152,18 @@ void Scheduler::dequeue(Operation& operation) {
 }
 
 void Scheduler::rouse(Pool& pool, unsigned wanted) {
-  if (wanted != 0 && pool.isWatched.exchange(false)) --wanted;
-  const unsigned woken = std::min(wanted, pool.sleeping);
-  pool.sleeping -= woken;
-  for (unsigned n = 0; n < woken; ++n) pool.wake.notify_one();
-  const unsigned limit = &pool == &host_ ? 1 : workerCount();
-  for (wanted -= woken; wanted != 0 && pool.threads.size() < limit; --wanted) {
+  const unsigned awake = std::min(wanted, pool.watching);
+  pool.watching -= awake;
+  pool.callsToWatchers += awake;
+  wanted -= awake;
+  if (wanted > kMostWokenAtOnce) pool.callsToPassOn += std::exchange(wanted, kMostWokenAtOnce) - kMostWokenAtOnce;
+  for (; wanted != 0 && pool.sleeping != 0; --wanted) {
+    --pool.sleeping;
+    ++pool.callsToSleepers;
+    pool.wake.notify_one();
+  }
+  for (const unsigned limit = &pool == &host_ ? 1 : workerCount(); wanted != 0 && pool.threads.size() < limit;
+       --wanted) {
     const SignalsBlocked blocked;
     try {
       pool.threads.emplace_back([this, &pool] { serve(pool); });
@@ -179,16 +182,17 @@ void Scheduler::serve(Pool& pool) try {
     const auto open = std::ranges::find_if(pool.ready, [&](const OperationPtr& each) {
       return each->workers_ < each->maxWorkers_ && (!isOneAtATime_ || each->workers_ == pool.busy);
     });
+    const unsigned calls = std::exchange(pool.callsToPassOn, 0);
     if (open != pool.ready.end()) {
+      if (calls != 0) rouse(pool, calls);
       ++pool.busy;
       takeTurn(lock, OperationPtr(*open));
       --pool.busy;
       hasWatched = false;
-    } else if (!std::exchange(hasWatched, true) && !pool.hasWatcher) {
+    } else if (!std::exchange(hasWatched, true) && pool.watching < std::max(workerCount() - 1, 1U)) {
       watch(lock, pool);
     } else {
-      ++pool.sleeping;
-      pool.wake.wait(lock);
+      sleep(lock, pool);
     }
   }
 } catch (const std::exception& error) {
@@ -196,11 +200,56 @@ void Scheduler::serve(Pool& pool) try {
 }
 
 void Scheduler::watch(Lock& lock, Pool& pool) {
-  pool.isWatched = pool.hasWatcher = true;
+  ++pool.watching;
   lock.unlock();
-  comesSoon([&] { return !pool.isWatched.load(std::memory_order_relaxed); });
+  const bool isCalled = comesSoon([&] { return takeOne(pool.callsToWatchers); });
   acquire(lock);
-  pool.isWatched = pool.hasWatcher = false;
+  if (!isCalled && !takeOne(pool.callsToWatchers)) --pool.watching;
+}
+
+void Scheduler::sleep(Lock& lock, Pool& pool) {
+  const auto isCalled = [&] { return pool.callsToSleepers != 0 || stopping_; };
+  const bool patrols = !pool.hasPatrol && std::exchange(pool.wantsPatrol, false);
+  pool.hasPatrol |= patrols;
+  ++pool.sleeping;
+  patrols ? void(pool.wake.wait_for(lock, kPatrolPeriod, isCalled)) : pool.wake.wait(lock, isCalled);
+  --(pool.callsToSleepers != 0 ? pool.callsToSleepers : pool.sleeping);
+  if (!patrols) return;
+  pool.hasPatrol = false;
+  widenOverdue(pool);
+}
+
+unsigned Scheduler::mostWorkersFor(const Operation& operation) const {
+  return std::clamp(operation.parallelism(), 1U, workerCount());
+}
+
+/// Work of length `t` takes n workers `t / n + n * kNanosecondsToJoin`, which is least at the square root.
+void Scheduler::recruitFor(Operation& operation) {
+  Pool& pool = poolOf(operation);
+  operation.maxWorkers_ = mostWorkersFor(operation);
+  const std::optional<int64_t> expected = operation.expectedNanoseconds();
+  const double worth = std::max(1.0, std::sqrt(static_cast<double>(expected.value_or(INT64_MAX)) / kNanosecondsToJoin));
+  if (worth >= operation.maxWorkers_) return rouse(pool, operation.maxWorkers_ - 1);
+  operation.maxWorkers_ = static_cast<unsigned>(worth);
+  operation.widensAt_ = steadyNanoseconds() + *expected + kPatrolPeriod.count();
+  pool.wantsPatrol = true;
+  const bool lacksPatrol = !pool.hasPatrol && pool.callsToSleepers == 0 && pool.watching < operation.maxWorkers_;
+  rouse(pool, operation.maxWorkers_ - (lacksPatrol ? 0 : 1));
+}
+
+void Scheduler::widenOverdue(Pool& pool) {
+  // Those that have begun stand first.
+  for (auto each = pool.ready.begin(); each != pool.ready.end() && (*each)->begun_; ++each) {
+    Operation& operation = **each;
+    if (operation.widensAt_ == 0) continue;
+    if (steadyNanoseconds() < operation.widensAt_) {
+      pool.wantsPatrol = true;
+      continue;
+    }
+    operation.widensAt_ = 0;
+    operation.maxWorkers_ = mostWorkersFor(operation);
+    rouse(pool, operation.maxWorkers_ - 1);
+  }
 }
 
 void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
@@ -211,8 +260,7 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     lock.unlock();
     operation->begin();
     acquire(lock);
-    operation->maxWorkers_ = std::clamp(operation->parallelism(), 1U, workerCount());
-    rouse(pool, operation->maxWorkers_ - 1);
+    recruitFor(*operation);
   }
   const uint64_t yieldedBefore = operation->turnsYielded_;
   const unsigned workersBefore = workerCount();
@@ -235,8 +283,8 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     const bool wasQueued = operation->isQueued_;
     dequeue(*operation);
     enqueue(operation);
-    const unsigned before =
-        std::exchange(operation->maxWorkers_, std::clamp(operation->parallelism(), 1U, workerCount()));
+    operation->widensAt_ = 0;
+    const unsigned before = std::exchange(operation->maxWorkers_, mostWorkersFor(*operation));
     // Otherwise it came back for more workers or fewer, and is not waiting.
     if (workerCount() == workersBefore && operation->maxWorkers_ == before) ++yields_;
     if (!wasQueued || operation->maxWorkers_ > before) rouse(pool, operation->maxWorkers_ - 1);

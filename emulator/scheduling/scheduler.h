@@ -64,10 +64,16 @@ class Scheduler {
     std::deque<OperationPtr> ready;
     std::vector<std::thread> threads;
     std::condition_variable wake;
-    unsigned sleeping = 0;
     unsigned busy = 0;
-    bool hasWatcher = false;              ///< One idle thread stays awake for a moment.
-    std::atomic<bool> isWatched = false;  ///< Clearing it rouses that one.
+    // An idle thread first stays awake for a moment, and then sleeps. Any of a kind may answer a call to that kind.
+    unsigned watching = 0;  ///< Less those that have been called, as is `sleeping`.
+    unsigned sleeping = 0;
+    std::atomic<unsigned> callsToWatchers = 0;
+    unsigned callsToSleepers = 0;
+    unsigned callsToPassOn = 0;  ///< Waking a thread takes time, so those that have woken help with that.
+    // While operations have few workers because they should be short, one sleeper wakes to see whether they are.
+    bool wantsPatrol = false;
+    bool hasPatrol = false;
   };
   using Lock = std::unique_lock<std::mutex>;
 
@@ -78,6 +84,10 @@ class Scheduler {
   void serve(Pool& pool);
   [[noreturn]] void abandon(const std::exception& error) const;
   void watch(Lock& lock, Pool& pool);
+  void sleep(Lock& lock, Pool& pool);
+  unsigned mostWorkersFor(const Operation& operation) const;
+  void recruitFor(Operation& operation);
+  void widenOverdue(Pool& pool);
   void takeTurn(Lock& lock, const OperationPtr& operation);
   void complete(Lock& lock, OperationPtr operation);
 

@@ -105,7 +105,7 @@ uint64_t getParameterBuffer(const DeviceCall& call) {
   };
   emulator::Image& image = call.launch().kernel().image();
   const uint32_t index = image.functionAt(call.argument(0));
-  emulator::Kernel* kernel = index == ptx::kNone ? nullptr : image.kernel(image.module().functions[index].name);
+  emulator::Kernel* kernel = index == ptx::kNone ? nullptr : prepareKernel(image, image.module().functions[index].name);
   if (kernel == nullptr) return refuse(cudaErrorInvalidDeviceFunction);
   const Dim3 cluster = directiveOf(*kernel, "reqnctapercluster").value_or(Dim3{});
   const PreparedLaunch child{

@@ -82,9 +82,28 @@ void Context::makeCurrent() {
   stack.push_back(this);
 }
 
+void Context::noteWork(Stream& stream, const OperationPtr& before) {
+  if (before) streams_.erase({before->serial, &stream});
+  if (stream.last()) streams_.emplace_hint(streams_.end(), stream.last()->serial, &stream);
+}
+
+std::ranges::subrange<Context::Streams::const_iterator> Context::streamsWithWorkAfter(uint64_t serial) const {
+  return {streams_.lower_bound({serial + 1, nullptr}), streams_.end()};
+}
+
+std::vector<Stream*> Context::capturedStreams() const {
+  std::vector<Stream*> found;
+  for (const Capture* capture : state().openCaptures) {
+    for (const auto& stream : capture->streams) {
+      if (&stream->context == this) found.push_back(stream.get());
+    }
+  }
+  return found;
+}
+
 void Context::remove(Stream& stream) {
-  std::erase(streams_, &stream);
   if (!stream.last()) return;
+  streams_.erase({stream.last()->serial, &stream});
   adopt(stream.last());
   if (stream.isBlocking()) orphaned_ = submitMarker(std::array{orphaned_, stream.last()});
 }
@@ -94,16 +113,14 @@ void Context::adopt(const OperationPtr& operation) { joined_ = submitMarker(std:
 void Context::addBlockingWork(std::vector<OperationPtr>& operations) const {
   const uint64_t followed = legacy_->last() ? legacy_->last()->serial : 0;
   if (isAfter(orphaned_, followed)) operations.push_back(orphaned_);
-  for (const Stream* stream : streams_) {
-    if (stream->isBlocking() && isAfter(stream->last(), followed)) operations.push_back(stream->last());
+  for (const auto& [serial, stream] : streamsWithWorkAfter(followed)) {
+    if (stream->isBlocking()) operations.push_back(stream->last());
   }
 }
 
 OperationPtr Context::join() {
   std::vector<OperationPtr> ends;
-  for (const Stream* stream : streams_) {
-    if (isAfter(stream->last(), joinedSerial_)) ends.push_back(stream->last());
-  }
+  for (const auto& [serial, stream] : streamsWithWorkAfter(joinedSerial_)) ends.push_back(stream->last());
   if (ends.empty()) return joined_;
   if (joined_) ends.push_back(joined_);
   joined_ = submitMarker(ends);
@@ -112,7 +129,7 @@ OperationPtr Context::join() {
 }
 
 void Context::synchronize() {
-  for (Stream* stream : streams_) stream->requireNoCapture();
+  for (Stream* stream : capturedStreams()) stream->requireNoCapture();
   waitFor(join());
   settle();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ranges>
 #include <set>
 
 #include "emulator/program/device.h"
@@ -49,14 +50,16 @@ class Context : public Object {
   void makeCurrent();
 
   Stream& legacyStream() { return *legacy_; }
-  void add(Stream& stream) { streams_.push_back(&stream); }
+  /// The stream has new work. Until now its last operation was `before`.
+  void noteWork(Stream& stream, const emulator::OperationPtr& before);
   /// The stream's queued work still counts as this context's.
   void remove(Stream& stream);
   /// Counts an operation that is in no stream as this context's work.
   void adopt(const emulator::OperationPtr& operation);
   /// What new work on the legacy stream must follow, beside that stream's own.
   void addBlockingWork(std::vector<emulator::OperationPtr>& operations) const;
-  const std::vector<Stream*>& streams() const { return streams_; }
+  /// Its streams that are being captured.
+  std::vector<Stream*> capturedStreams() const;
   /// A marker that follows all work so far.
   emulator::OperationPtr join();
   /// Waits for all work, and then `settle`s.
@@ -79,7 +82,12 @@ class Context : public Object {
   std::map<const Function*, std::shared_ptr<LoadedKernel>> kernels;
 
  private:
-  std::vector<Stream*> streams_;
+  /// By the serial of their last operations, so that thousands of idle ones cost nothing.
+  using Streams = std::set<std::pair<uint64_t, const Stream*>>;
+
+  std::ranges::subrange<Streams::const_iterator> streamsWithWorkAfter(uint64_t serial) const;
+
+  Streams streams_;
   std::shared_ptr<Stream> legacy_;
   emulator::OperationPtr joined_;    ///< The latest `join`, or a later marker that also follows destroyed streams.
   uint64_t joinedSerial_ = 0;        ///< `joined_` follows all operations up to this one.

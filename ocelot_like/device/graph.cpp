@@ -93,7 +93,8 @@ UserObject::~UserObject() {
 Node& Graph::add(Work work, const emulator::HostStack& site, Context& context,
                  std::span<const cudaGraphNode_t> dependencies) {
   const auto node = std::make_shared<Node>(*this, std::move(work), site, context);
-  for (Node* from : nodesOf(dependencies)) connect(*from, *node);
+  require(std::set(dependencies.begin(), dependencies.end()).size() == dependencies.size());
+  for (Node* from : nodesOf(dependencies)) node->dependencies.push_back({from, {}});
   admit(*this, node->work);
   return insert(node);
 }
@@ -279,10 +280,16 @@ cudaGraphExecUpdateResultInfo Executable::update(const Graph& source) {
   const cudaGraphExecUpdateResultInfo outcome = takePlaceOf(*graph_, *fresh, flags);
   if (outcome.result != cudaGraphExecUpdateSuccess) return outcome;
   graph_ = std::move(fresh);
+  byOriginal_.clear();
   return outcome;
 }
 
-Node& Executable::nodeFor(cudaGraphNode_t original) const { return at(graph_->copyOf(original)); }
+Node& Executable::nodeFor(cudaGraphNode_t original) const {
+  if (byOriginal_.empty()) graph_->forEachNode([&](Node& node) { byOriginal_[node.original] = &node; });
+  const auto found = byOriginal_.find(original);
+  require(original != nullptr && found != byOriginal_.end());
+  return *found->second;
+}
 
 void Executable::replace(cudaGraphNode_t original, Work work) const {
   Node& node = nodeFor(original);
@@ -294,6 +301,7 @@ void Executable::replace(cudaGraphNode_t original, Work work) const {
   }
   require(mayReplace(node.work, work), cudaErrorInvalidValue, "an executable graph does not allow that change");
   if (const auto* kernel = std::get_if<KernelWork>(&work)) requireEnoughRegisters(*kernel);
+  if (!graphsIn(node.work).empty()) byOriginal_.clear();
   node.replace(std::move(work));
 }
 

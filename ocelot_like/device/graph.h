@@ -3,6 +3,8 @@
 #include <optional>
 #include <span>
 
+#include <unordered_map>
+
 #include "ocelot_like/device/work.h"
 
 namespace cudaemu::device {
@@ -114,6 +116,7 @@ class Executable : public Object {
 
  private:
   std::shared_ptr<Graph> graph_;
+  mutable std::unordered_map<const void*, Node*> byOriginal_;  ///< Its nodes, once one has been asked for.
   emulator::OperationPtr lastRun_;
 };
 

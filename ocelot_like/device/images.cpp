@@ -21,8 +21,6 @@ namespace {
 
 /// ptxas takes a good part of a second over this much. It sees larger texts only to confirm a rejection of ours.
 constexpr size_t kLargestJudgedText = 64 << 10;
-/// No person writes more, and to check it would slow the load.
-constexpr size_t kLargestCheckedText = 4 << 20;
 constexpr size_t kMostLoggedErrors = 10;
 
 void requireRunnable(const loader::MachineCode& code, const JitLog& log) {
@@ -95,6 +93,11 @@ bool isSuppliedByDevice(std::string_view name) {
          (name.starts_with("__") && (!name.starts_with("__nv_") || name.starts_with("__nv_aligned_device_malloc")));
 }
 
+bool isUnresolved(const ptx::Module& module, uint32_t index) {
+  const ptx::Function& function = module.functions[index];
+  return !function.hasBody && !module.aliases.contains(index) && !isSuppliedByDevice(function.name);
+}
+
 }  // namespace
 
 ImageView ImageView::at(const void* image) {
@@ -127,15 +130,26 @@ void requireLoadable(const ImageView& image, const JitLog& log, bool isWhole) tr
 } catch (const ptx::Error&) {
 }
 
+bool declaresUnresolved(const ptx::Module& module) {
+  for (uint32_t index = 0; index < module.functions.size(); ++index) {
+    if (isUnresolved(module, index)) return true;
+  }
+  return false;
+}
+
+std::string_view findUnresolved(const ptx::Module& module, const ptx::Function& user) {
+  for (const ptx::Instruction& instruction : user.instructions) {
+    for (const ptx::Operand& operand : instruction.operands) {
+      if (operand.is(ptx::Operand::Kind::Function) && isUnresolved(module, operand.index))
+        return module.functions[operand.index].name;
+    }
+  }
+  return {};
+}
+
 std::string_view findUnresolved(const ptx::Module& module) {
   for (const ptx::Function& function : module.functions) {
-    for (const ptx::Instruction& instruction : function.instructions) {
-      for (const ptx::Operand& operand : instruction.operands) {
-        if (!operand.is(ptx::Operand::Kind::Function) || module.aliases.contains(operand.index)) continue;
-        const ptx::Function& used = module.functions[operand.index];
-        if (!used.hasBody && !isSuppliedByDevice(used.name)) return used.name;
-      }
-    }
+    if (const std::string_view name = findUnresolved(module, function); !name.empty()) return name;
   }
   return {};
 }

@@ -7,10 +7,14 @@
 // Device code as a program hands it over at run time, and what a GPU would refuse of it.
 
 namespace cudaemu::ptx {
+struct Function;
 struct Module;
 }  // namespace cudaemu::ptx
 
 namespace cudaemu::device {
+
+/// No person writes more PTX, and to check it would slow the load.
+inline constexpr size_t kLargestCheckedText = 4 << 20;
 
 class JitLog;
 
@@ -33,6 +37,9 @@ void requireLoadable(const ImageView& image, const JitLog& log, bool isWhole);
 
 /// A function that the module calls, and that neither it nor the device has. Empty if there is none.
 std::string_view findUnresolved(const ptx::Module& module);
+std::string_view findUnresolved(const ptx::Module& module, const ptx::Function& user);
+/// Whether it declares such a function, used or not.
+bool declaresUnresolved(const ptx::Module& module);
 
 /// A program may try an image for another device, and go on with one that fits. But if it never finds one, its device
 /// code has gone unchecked.

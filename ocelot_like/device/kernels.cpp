@@ -37,7 +37,7 @@ Dim3 convert(dim3 size) { return {size.x, size.y, size.z}; }
 std::string toText(Dim3 size) { return fmt::format("({},{},{})", size.x, size.y, size.z); }
 
 emulator::Kernel& findKernel(emulator::Image& image, const std::string& name) {
-  emulator::Kernel* kernel = image.kernel(name);
+  emulator::Kernel* kernel = prepareKernel(image, name);
   if (kernel == nullptr) {
     giveUp(fmt::format("cannot load {}: the program holds no PTX for it; build each file with -arch=sm_90",
                        analysis::demangle(name)),

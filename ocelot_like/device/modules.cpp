@@ -46,7 +46,8 @@ std::string whyNotLoadable(const ptx::Module& header) {
 }
 
 /// PTX that is `packed` came beside machine code, which a GPU might have run in its place.
-ptx::Module parseText(const std::string& text, bool isPacked, const JitLog& log) {
+template <class Parse>
+auto parseText(std::string text, bool isPacked, const JitLog& log, Parse parse) {
   const Run ifInvalid = isPacked ? Run::Incomplete : Run::Complete;
   if (text.find(".version") == std::string::npos)
     log.fail(cudaErrorInvalidKernelImage, "this is not PTX, a fatbin or a cubin", ifInvalid);
@@ -56,16 +57,55 @@ ptx::Module parseText(const std::string& text, bool isPacked, const JitLog& log)
       log.fail(isPacked ? cudaErrorNoKernelImageForDevice : cudaErrorInvalidPtx, why, Run::Incomplete);
     if (header.version / 10 > kNewestPtx / 10)
       log.fail(cudaErrorUnsupportedPtxVersion, "the PTX version is too new", ifInvalid);
-    return ptx::parse(text);
+    return parse(std::move(text));
   } catch (const ptx::InvalidPtx& error) {
     log.fail(cudaErrorInvalidPtx, fmt::format("its PTX is broken at {}", error.what()), ifInvalid);
   } catch (const ptx::SyntaxError& error) {
     log.fail(cudaErrorInvalidPtx, fmt::format("its PTX cannot be read at {}", error.what()), Run::Incomplete);
+  } catch (const ptx::Error& error) {
+    log.fail(cudaErrorInvalidKernelImage, error.what(), Run::Incomplete);
   }
 }
 
 ptx::Module linked(std::vector<ptx::Module> parts) {
   return parts.size() == 1 ? std::move(parts[0]) : ptx::link(std::move(parts));
+}
+
+/// The linker and the debugger need every body.
+bool mayParseLazily(std::span<const std::string> texts) { return texts.size() == 1 && !configuration().debug; }
+
+struct Texts {
+  std::vector<std::string> all{};
+  bool arePacked;
+};
+
+Texts textsIn(const void* image, const JitLog& log, bool& fusesMultiplyAdd) {
+  using Kind = ImageView::Kind;
+  const auto [kind, bytes] = ImageView::at(image);
+  Texts texts{.arePacked = kind != Kind::Text};
+  try {
+    if (kind == Kind::Fatbin) texts.all = ptxInFatbin(bytes.data(), fusesMultiplyAdd);
+    if (kind == Kind::Elf) texts.all = loader::ptxInCubin(bytes);
+    if (kind == Kind::Text) texts.all.emplace_back(bytes);
+  } catch (const ptx::Error& error) {
+    log.fail(cudaErrorInvalidKernelImage, error.what(), Run::Incomplete);
+  }
+  if (texts.all.empty()) {
+    giveUp("cannot load a module that holds only GPU machine code; compile it to PTX, or with -lineinfo",
+           cudaErrorNoKernelImageForDevice);
+  }
+  return texts;
+}
+
+std::vector<ptx::Module> parseWhole(Texts texts, const JitLog& log) {
+  std::vector<ptx::Module> parts;
+  for (std::string& text : texts.all) parts.push_back(parseText(std::move(text), texts.arePacked, log, ptx::parse));
+  return parts;
+}
+
+void requireResolved(std::string_view unresolved, const JitLog& log) {
+  if (!unresolved.empty())
+    log.fail(cudaErrorUnknown, fmt::format("unresolved extern function '{}'", unresolved), Run::Complete);
 }
 
 }  // namespace
@@ -126,38 +166,13 @@ Function& Function::of(const void* stubOrHandle) {
 }
 
 std::vector<ptx::Module> parseImage(const void* image, const JitLog& log, bool& fusesMultiplyAdd) {
-  const auto startsWith = [&](const char* magic) {
-    return std::strncmp(static_cast<const char*>(image), magic, 4) == 0;
-  };
-  require(image != nullptr);
-  if (startsWith("\xb1\x43\x62\x46")) image = static_cast<const void* const*>(image)[1];  // nvcc's wrapper.
-  try {
-    std::vector<ptx::Module> parts;
-    std::vector<std::string> texts;
-    if (startsWith("\x50\xed\x55\xba")) {
-      texts = ptxInFatbin(image, fusesMultiplyAdd);
-    } else if (startsWith(ELFMAG)) {
-      texts = loader::ptxInCubin({static_cast<const char*>(image), size_t{1} << 40});  // Only the image knows its size.
-    } else {
-      parts.push_back(parseText(static_cast<const char*>(image), false, log));
-      return parts;
-    }
-    if (texts.empty()) {
-      giveUp("cannot load a module that holds only GPU machine code; compile it to PTX, or with -lineinfo",
-             cudaErrorNoKernelImageForDevice);
-    }
-    for (const std::string& text : texts) parts.push_back(parseText(text, true, log));
-    return parts;
-  } catch (const ptx::Error& error) {
-    log.fail(cudaErrorInvalidKernelImage, error.what(), Run::Incomplete);
-  }
+  return parseWhole(textsIn(image, log, fusesMultiplyAdd), log);
 }
 
 ptx::Module linkCompletely(std::vector<ptx::Module> parts, const JitLog& log) {
   try {
     ptx::Module whole = linked(std::move(parts));
-    if (const std::string_view name = findUnresolved(whole); !name.empty())
-      log.fail(cudaErrorUnknown, fmt::format("unresolved extern function '{}'", name), Run::Complete);
+    requireResolved(findUnresolved(whole), log);
     return whole;
   } catch (const ptx::Error& error) {
     log.fail(cudaErrorUnknown, error.what(), Run::Complete);
@@ -183,7 +198,26 @@ std::shared_ptr<const Assembly> Module::assembly() {
 }
 
 void Module::load(const void* image, const JitLog& log) {
-  code_ = std::make_shared<const ptx::Module>(linkCompletely(parseImage(image, log, fusesMultiplyAdd_), log));
+  Texts texts = textsIn(image, log, fusesMultiplyAdd_);
+  if (!mayParseLazily(texts.all)) {
+    code_ = std::make_shared<const ptx::Module>(linkCompletely(parseWhole(std::move(texts), log), log));
+    return;
+  }
+  adopt(parseText(std::move(texts.all[0]), texts.arePacked, log, [&](std::string text) {
+    // No compiler has vouched for plain text, and a GPU would refuse it now for an error in any body.
+    const bool isChecked = !texts.arePacked && text.size() <= kLargestCheckedText;
+    auto lazy = std::make_shared<ptx::LazyModule>(std::move(text));
+    if (isChecked || declaresUnresolved(lazy->module())) {
+      lazy->forEachFunction(
+          [&](const ptx::Function& function) { requireResolved(findUnresolved(lazy->module(), function), log); });
+    }
+    return lazy;
+  }));
+}
+
+void Module::adopt(std::shared_ptr<ptx::LazyModule> lazy) {
+  code_ = {lazy, &lazy->module()};
+  lazy_ = std::move(lazy);
 }
 
 void Module::parseRegistered(const std::string& wanted) {
@@ -192,16 +226,19 @@ void Module::parseRegistered(const std::string& wanted) {
     giveUp(fmt::format("cannot load {}: {}", analysis::demangle(wanted), why), error);
   };
   try {
-    std::vector<ptx::Module> parts;
+    std::vector<std::string> texts;
     for (const void* fatbin : fatbins_) {
-      for (const std::string& text : ptxInFatbin(fatbin, fusesMultiplyAdd_)) {
+      for (std::string& text : ptxInFatbin(fatbin, fusesMultiplyAdd_)) {
         if (loader::isDeviceRuntime(text)) continue;
         if (const std::string why = whyNotLoadable(ptx::parseHeader(text)); !why.empty())
           cannotLoad(cudaErrorNoKernelImageForDevice, why);
-        parts.push_back(ptx::parse(text));
+        texts.push_back(std::move(text));
       }
     }
-    if (parts.empty()) cannotLoad(cudaErrorNoKernelImageForDevice, kNoPtx);
+    if (texts.empty()) cannotLoad(cudaErrorNoKernelImageForDevice, kNoPtx);
+    if (mayParseLazily(texts)) return adopt(std::make_shared<ptx::LazyModule>(std::move(texts[0])));
+    std::vector<ptx::Module> parts;
+    std::ranges::transform(texts, std::back_inserter(parts), ptx::parse);
     code_ = std::make_shared<const ptx::Module>(linked(std::move(parts)));
   } catch (const ptx::SyntaxError& error) {
     cannotLoad(cudaErrorInvalidPtx, fmt::format("its PTX cannot be read at {}", error.what()));
@@ -213,7 +250,7 @@ void Module::parseRegistered(const std::string& wanted) {
 emulator::Image& Module::imageOn(Context& where, const std::string& wanted) {
   if (const auto loaded = where.images.find(this); loaded != where.images.end()) return *loaded->second;
   if (!code_) parseRegistered(wanted);
-  emulator::ImageOptions options{fusesMultiplyAdd_};
+  emulator::ImageOptions options{.fuseMultiplyAdd = fusesMultiplyAdd_, .lazy = lazy_};
   for (const ptx::Variable& variable : code_->variables) {
     if (variable.managed && managedOwner_)
       options.sharedVariables[variable.name] = managedOwner_->variable(variable.name);
@@ -283,6 +320,13 @@ void Module::registerManagedVariable(void** hostPointer, const char* name) {
 
 void Module::loadManagedVariables() {
   if (!managedPointers_.empty() && !managedOwner_) imageOn(Context::current(), managedPointers_[0].second);
+}
+
+emulator::Kernel* prepareKernel(emulator::Image& image, const std::string& name) try {
+  return image.kernel(name);
+} catch (const ptx::SyntaxError& error) {
+  giveUp(fmt::format("cannot load {}: its PTX cannot be read at {}", analysis::demangle(name), error.what()),
+         cudaErrorInvalidPtx);
 }
 
 emulator::Allocation& findSymbol(const void* hostShadow) {

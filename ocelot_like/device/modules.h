@@ -6,7 +6,12 @@
 #include "ocelot_like/device/context.h"
 #include "ocelot_like/device/images.h"
 
+namespace cudaemu::emulator {
+class Kernel;
+}  // namespace cudaemu::emulator
+
 namespace cudaemu::ptx {
+class LazyModule;
 struct Module;
 }  // namespace cudaemu::ptx
 
@@ -84,6 +89,7 @@ class Module : public Object {
  private:
   void load(const void* image, const JitLog& log);
   Function& functionNamed(const std::string& name);
+  void adopt(std::shared_ptr<ptx::LazyModule> lazy);
   void parseRegistered(const std::string& wanted);
 
   std::vector<const void*> fatbins_;
@@ -91,6 +97,7 @@ class Module : public Object {
   cudaError_t failure_ = cudaSuccess;
   std::shared_ptr<const Assembly> assembly_;
   std::shared_ptr<const ptx::Module> code_;
+  std::shared_ptr<ptx::LazyModule> lazy_;  ///< Null if `code_` has all its bodies.
   bool fusesMultiplyAdd_ = true;
   std::map<std::string, std::shared_ptr<Function>> functions_;
   std::vector<std::pair<void**, std::string>> managedPointers_;
@@ -107,6 +114,9 @@ struct Registrations {
   std::unordered_map<const void*, Variable> variables;
   std::atomic<unsigned> ptxVersion = 0;
 };
+
+/// Null if the image has none of that name. Fails, and makes the run incomplete, if its code cannot be read.
+emulator::Kernel* prepareKernel(emulator::Image& image, const std::string& name);
 
 /// The memory of a `__device__`, `__constant__` or `__managed__` variable on the current device.
 emulator::Allocation& findSymbol(const void* hostShadow);

@@ -22,7 +22,6 @@ Stream::Stream(Context& owner, Kind which, int urgency)
     : context(owner), kind(which), priority(urgency), id(which == Kind::Legacy ? 0 : ++state().streamsMade) {
   attributes[cudaLaunchAttributePriority].priority = priority;
   if (kind != Kind::Legacy || ++state().legacyStreamsMade > 1) state().hasConcurrency = true;
-  context.add(*this);
 }
 
 Stream::~Stream() { context.remove(*this); }
@@ -86,7 +85,7 @@ OperationPtr Stream::enqueueDirectly(const std::function<OperationPtr(Placement)
   const OperationPtr before = last_;
   OperationPtr end = submit({context, id, predecessors()});
   // Deferred work may wait as it is submitted, which lets another thread use the stream.
-  last_ = last_ == before ? end : submitMarker(std::array{last_, end}, id);
+  context.noteWork(*this, std::exchange(last_, last_ == before ? end : submitMarker(std::array{last_, end}, id)));
   lastKernel_.reset();
   overlap_.reset();
   return end;
@@ -176,8 +175,8 @@ void Stream::requireNoCapture() {
 
 void Stream::requireNoImplicitCapture() {
   if (kind != Kind::Legacy) return;
-  for (const Stream* other : context.streams()) {
-    if (other->isBlocking() && other->capture) other->capture->invalidate(cudaErrorStreamCaptureImplicit);
+  for (const Stream* other : context.capturedStreams()) {
+    if (other->isBlocking()) other->capture->invalidate(cudaErrorStreamCaptureImplicit);
   }
 }
 

@@ -160,7 +160,11 @@ std::vector<std::string> ptxInCubin(std::span<const char> cubin) {
 }
 
 std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture) {
-  if (const ptx::FatbinEntry* entry = ptx::choose(entries, Kind::Ptx, architecture)) return {entry->unpack()};
+  if (const ptx::FatbinEntry* entry = ptx::choose(entries, Kind::Ptx, architecture)) {
+    std::vector<std::string> texts;
+    texts.push_back(entry->unpack());  // A list in braces would copy it.
+    return texts;
+  }
   const ptx::FatbinEntry* cubin = ptx::choose(entries, Kind::Cubin, architecture);
   if (cubin == nullptr || cubin->target.architecture / 10 < architecture / 10) return {};
   return ptxInCubin(cubin->unpack());
@@ -185,6 +189,9 @@ std::string whyNotLoadable(ptx::Target target, unsigned architecture) {
                      architecture, architecture, advice);
 }
 
-bool isDeviceRuntime(std::string_view text) { return text.find("__CNPRT_VERSION_NUMBER__") != std::string_view::npos; }
+bool isDeviceRuntime(std::string_view text) {
+  constexpr std::string_view kMark = "__CNPRT_VERSION_NUMBER__";
+  return memmem(text.data(), text.size(), kMark.data(), kMark.size()) != nullptr;
+}
 
 }  // namespace cudaemu::loader

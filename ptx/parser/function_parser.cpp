@@ -69,6 +69,41 @@ std::vector<Token> ModuleScope::parseNames(Lexer& lexer, std::string_view what) 
 }
 
 void FunctionParser::parse(bool isKernel, Linkage linkage) {
+  const Lexer start = lexer_;
+  const Token name = parseHead(isKernel, linkage);
+  const uint32_t index = declare(name);
+  const Module& module = outer_.module;
+  if (function_.hasBody) {
+    if (module.functions[index].hasBody) Lexer::reject(name, fmt::format("'{}' is defined twice", name.text));
+    if (outer_.putsOffBodies && lexer_.skipPlainBlock()) {
+      outer_.unread.emplace(index,
+                            UnreadFunction{start, isKernel, linkage, module.variables.size(), module.functions.size()});
+    } else {
+      parseBody();
+    }
+  }
+  if (!module.functions[index].hasBody) outer_.module.functions[index] = std::move(function_);
+}
+
+Function FunctionParser::parseUnread(const UnreadFunction& unread, ModuleScope& outer) {
+  const size_t numbered = outer.numberedNames.size();
+  outer.numberedWeight = 0;
+  Lexer lexer = unread.start;
+  FunctionParser parser(lexer, outer);
+  parser.unread_ = &unread;
+  parser.parseHead(unread.isKernel, unread.linkage);
+  parser.parseBody();
+  outer.numberedNames.resize(numbered);
+  return std::move(parser.function_);
+}
+
+void FunctionParser::parseBody() {
+  parseBlock();
+  numberLabels();
+}
+
+/// Reads up to the body, and gives the name.
+Token FunctionParser::parseHead(bool isKernel, Linkage linkage) {
   function_.isKernel = isKernel;
   function_.linkage = linkage;
   if (lexer_.accept(".attribute")) {
@@ -83,14 +118,8 @@ void FunctionParser::parse(bool isKernel, Linkage linkage) {
   function_.name = name.text;
   function_.parameters = parseParameters();
   parseDirectives();
-  const uint32_t index = declare(name);
   function_.hasBody = !lexer_.accept(";");
-  if (function_.hasBody) {
-    if (outer_.module.functions[index].hasBody) Lexer::reject(name, fmt::format("'{}' is defined twice", name.text));
-    parseBlock();
-    numberLabels();
-  }
-  if (!outer_.module.functions[index].hasBody) outer_.module.functions[index] = std::move(function_);
+  return name;
 }
 
 std::vector<Operand> FunctionParser::parseParameters() {
@@ -343,8 +372,12 @@ std::optional<Operand> FunctionParser::lookUp(std::string_view name) const {
     }
     if (const auto symbol = scope->symbols.find(name); symbol != scope->symbols.end()) return symbol->second;
   }
-  if (const auto symbol = outer_.symbols.find(name); symbol != outer_.symbols.end()) return symbol->second;
-  return std::nullopt;
+  const auto symbol = outer_.symbols.find(name);
+  if (symbol == outer_.symbols.end()) return std::nullopt;
+  const Operand& found = symbol->second;
+  const bool isLater =
+      unread_ != nullptr && found.index >= (found.is(Kind::Global) ? unread_->variables : unread_->functions);
+  return isLater ? std::nullopt : std::optional(found);
 }
 
 std::string FunctionParser::uniqueName(std::string_view name) {

@@ -9,6 +9,16 @@
 
 namespace cudaemu::ptx {
 
+/// A function whose body has been passed over.
+struct UnreadFunction {
+  Lexer start;  ///< After its keyword.
+  bool isKernel;
+  Linkage linkage;
+  // How many the module had declared by its body.
+  size_t variables;
+  size_t functions;
+};
+
 /// What the functions of one module share while it is parsed. The keys point into the PTX text, or `numberedNames`.
 struct ModuleScope {
   /// Reads a name, or `name<3>`, which stands for `name0`, `name1` and `name2`.
@@ -19,6 +29,8 @@ struct ModuleScope {
   std::unordered_map<std::string_view, std::shared_ptr<const Mnemonic>> mnemonics;
   std::deque<std::string> numberedNames;
   uint64_t numberedWeight = 0;
+  bool putsOffBodies = false;
+  std::unordered_map<uint32_t, UnreadFunction> unread;
 };
 
 /// Parses one `.entry` or `.func`, and resolves every name in it.
@@ -28,6 +40,8 @@ class FunctionParser {
 
   /// Adds the function to the module. Its keyword has been read.
   void parse(bool isKernel, Linkage linkage);
+  /// Gives the whole function, and leaves the module as it is.
+  static Function parseUnread(const UnreadFunction& unread, ModuleScope& outer);
 
  private:
   struct RegisterRange {
@@ -45,9 +59,11 @@ class FunctionParser {
     uint32_t sameAs = kNone;
   };
 
+  Token parseHead(bool isKernel, Linkage linkage);
   std::vector<Operand> parseParameters();
   void parseDirectives();
   uint32_t declare(const Token& name);
+  void parseBody();
   void parseBlock();
   void parseStatement();
   void parseDeclaration();
@@ -80,6 +96,7 @@ class FunctionParser {
 
   Lexer& lexer_;
   ModuleScope& outer_;
+  const UnreadFunction* unread_ = nullptr;
   Function function_;
   Instruction instruction_;  ///< The one that is being read.
   std::vector<Scope> scopes_{1};

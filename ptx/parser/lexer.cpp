@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <optional>
 
 #include "ptx/ir/error.h"
 
@@ -24,6 +26,31 @@ bool isOperatorPair(char a, char b) {
 bool isLineMarker(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   return text.starts_with("line") || (!text.empty() && isDigit(text[0]));
+}
+
+constexpr size_t kStretch = 32;
+
+/// Whether `skipPlainBlock` must look at a character. It has no branches, so that a stretch is tested in vectors.
+bool isNotable(const char* at) {
+  const auto is = [&](int offset, auto... any) { return (static_cast<uint8_t>(at[offset] == any) | ...); };
+  const int followsBlank = static_cast<uint8_t>(at[-1] <= ' ') | is(-1, ';', '{', '}', ':', '/');
+  return (is(0, '{', '}', '"', '/') | (is(0, '.') & followsBlank & is(1, 'c', 'e', 'f', 'g', 'v', 'w'))) != 0;
+}
+
+/// The lines that end in a stretch of text, or nothing if it has a notable character.
+std::optional<unsigned> linesInDull(const char* stretch) {
+  uint8_t lines = 0;
+  uint8_t notable = 0;
+  for (size_t n = 0; n < kStretch; ++n) {
+    lines += static_cast<uint8_t>(stretch[n] == '\n');
+    notable |= static_cast<uint8_t>(isNotable(stretch + n));
+  }
+  return notable == 0 ? std::optional<unsigned>(lines) : std::nullopt;
+}
+
+bool beginsOuterDeclaration(std::string_view text) {
+  constexpr std::array kWords{".global", ".const", ".func", ".extern", ".visible", ".weak", ".common"};
+  return std::ranges::any_of(kWords, [&](std::string_view word) { return text.starts_with(word); });
 }
 
 }  // namespace
@@ -73,6 +100,39 @@ std::string Lexer::expectString() {
     value += static_cast<char>(code);
   }
   return value;
+}
+
+bool Lexer::skipPlainBlock() {
+  if (!at("{")) return false;
+  size_t next = position_;
+  size_t lines = 0;
+  size_t lookEnd = 0;
+  for (unsigned depth = 1; depth != 0;) {
+    if (next + 1 >= text_.size() && charAt(next) != '}') return false;
+    if (next >= lookEnd && next + kStretch < text_.size()) {
+      const std::optional<unsigned> dull = linesInDull(&text_[next]);
+      lookEnd = next + kStretch;
+      if (dull) next = lookEnd, lines += *dull;
+      continue;
+    }
+    const size_t first = next++;
+    const char c = text_[first];
+    if (c == '\n') ++lines;
+    if (c == '{') ++depth;
+    if (c == '}') --depth;
+    if (c == '.' && isNotable(&text_[first]) && beginsOuterDeclaration(text_.substr(first))) return false;
+    if (c != '"' && (c != '/' || (text_[next] != '/' && text_[next] != '*'))) continue;
+    const std::string_view close = c == '"' ? "\"" : text_[next] == '/' ? "\n" : "*/";
+    const size_t end = text_.find(close, c == '"' ? next : next + 1);
+    if (end == std::string_view::npos || (c == '"' && text_[end - 1] == '\\')) return false;
+    next = end + close.size();
+    lines += static_cast<size_t>(std::count(text_.begin() + first, text_.begin() + next, '\n'));
+  }
+  token_.line += static_cast<uint32_t>(lines);
+  if (lines != 0) lineStart_ = text_.rfind('\n', next - 1) + 1;
+  position_ = next;
+  scan();
+  return true;
 }
 
 void Lexer::failExpecting(std::string_view what) const {

@@ -37,6 +37,9 @@ class Lexer {
   Token expect(Token::Kind kind, std::string_view what);
   /// A string's value.
   std::string expectString();
+  /// Passes over a block in braces, far more quickly than by tokens. Does nothing, and gives false, if there is no
+  /// whole block here, or if it may declare a function, or a variable that outlives a launch.
+  bool skipPlainBlock();
 
   [[noreturn]] void failExpecting(std::string_view what) const;
   [[noreturn]] static void fail(const Token& where, const std::string& cause);

@@ -15,19 +15,18 @@ namespace {
 
 constexpr size_t kMaxTextSize = size_t{1} << 30;
 
+std::string_view withinLimit(std::string_view text) {
+  if (text.size() > kMaxTextSize)
+    throw Error(fmt::format("the PTX has {} bytes; the limit is {}", text.size(), kMaxTextSize));
+  return text;
+}
+
 class ModuleParser {
  public:
-  explicit ModuleParser(std::string_view text) : lexer_(text) {}
+  ModuleParser(std::string_view text, ModuleScope& scope) : lexer_(withinLimit(text)), scope_(scope) { parseHeader(); }
 
-  Module parse() {
-    parseHeader();
+  void parseRest() {
     while (!lexer_.at(Token::Kind::End)) parseStatement();
-    return std::move(module_);
-  }
-
-  Module header() {
-    parseHeader();
-    return std::move(module_);
   }
 
  private:
@@ -145,18 +144,58 @@ class ModuleParser {
   }
 
   Lexer lexer_;
-  ModuleScope scope_;
+  ModuleScope& scope_;
   Module& module_ = scope_.module;
 };
 
 }  // namespace
 
 Module parse(std::string_view text) {
-  if (text.size() > kMaxTextSize)
-    throw Error(fmt::format("the PTX has {} bytes; the limit is {}", text.size(), kMaxTextSize));
-  return ModuleParser(text).parse();
+  ModuleScope scope;
+  ModuleParser(text, scope).parseRest();
+  return std::move(scope.module);
 }
 
-Module parseHeader(std::string_view text) { return ModuleParser(text).header(); }
+Module parseHeader(std::string_view text) {
+  ModuleScope scope;
+  const ModuleParser parser(text, scope);
+  return std::move(scope.module);
+}
+
+LazyModule::LazyModule(std::string text) : text_(std::move(text)), scope_(std::make_unique<ModuleScope>()) {
+  ModuleParser parser(text_, *scope_);
+  scope_->putsOffBodies =
+      !module().isDebugBuild();  // Its debug information is read as a whole, and names their variables.
+  parser.parseRest();
+}
+
+LazyModule::~LazyModule() = default;
+
+const Module& LazyModule::module() const { return scope_->module; }
+
+void LazyModule::readBody(uint32_t index) {
+  const std::scoped_lock lock(mutex_);
+  const auto unread = scope_->unread.find(index);
+  if (unread == scope_->unread.end()) return;
+  Function whole = FunctionParser::parseUnread(unread->second, *scope_);
+  scope_->unread.erase(unread);
+  // Other threads may be looking at the rest.
+  Function& function = scope_->module.functions[index];
+  function.variables = std::move(whole.variables);
+  function.registerDeclarations = std::move(whole.registerDeclarations);
+  function.registerTypes = std::move(whole.registerTypes);
+  function.labels = std::move(whole.labels);
+  function.instructions = std::move(whole.instructions);
+  function.locations = std::move(whole.locations);
+}
+
+void LazyModule::forEachFunction(const std::function<void(const Function&)>& visit) {
+  const std::scoped_lock lock(mutex_);
+  for (uint32_t index = 0; index < module().functions.size(); ++index) {
+    const auto unread = scope_->unread.find(index);
+    unread == scope_->unread.end() ? visit(module().functions[index])
+                                   : visit(FunctionParser::parseUnread(unread->second, *scope_));
+  }
+}
 
 }  // namespace cudaemu::ptx

@@ -16,7 +16,7 @@ bool isTransfer(const OrderedOperation& step) {
 }
 
 bool pollsOneWord(const HostEvent& event, const Use& use) {
-  return event.access.isInTightLoop && !event.access.writes && use.patch.isOneScalar();
+  return event.access.isInTightLoop && !event.access.writes && use.isOneScalar();
 }
 
 /// A stream can set a flag with a copy of one word. `SmallCopies` tells that from a result.

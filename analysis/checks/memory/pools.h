@@ -1,46 +1,23 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
 #include <vector>
 
-#include "emulator/tool/memory.h"
+#include "analysis/checks/memory/pieces.h"
 
 namespace cudaemu::analysis {
-
-struct AddressSpan {
-  uint64_t begin = 0;
-  uint64_t size = 0;
-
-  uint64_t end() const { return begin + size; }
-  bool holds(AddressSpan other) const { return other.begin >= begin && other.end() <= end(); }
-  bool meets(AddressSpan other) const { return other.begin < end() && begin < other.end(); }
-};
 
 /// The pools of a program's own allocator, and the pieces that it has handed out, at one moment. Each is named by its
 /// first address. A pool may lie in a piece of another. What names nothing known is ignored.
 class Pools {
  public:
-  struct History {
-    std::string name{};
-    emulator::HostStack made{};
-    std::optional<emulator::HostStack> freed{};
-  };
-
-  /// A freed one stays until its bytes are handed out again.
-  struct Piece {
-    AddressSpan span;
-    std::shared_ptr<const History> history;
-
-    bool isFreed() const { return history->freed.has_value(); }
-  };
+  using History = PoolHistory;
+  using Piece = PoolPiece;
 
   struct Pool {
     AddressSpan span;
     bool isOpen;  ///< Its bytes may be used outside its pieces too.
     History history;
-    std::vector<Piece> pieces{};  ///< In order, and apart.
+    Pieces pieces{};
   };
 
   /// Bytes of a pool that are in no one live piece.
@@ -69,7 +46,7 @@ class Pools {
   void freePiece(uint64_t piece, const emulator::HostStack& site);
 
  private:
-  std::pair<Pool*, Piece*> findLive(uint64_t piece);
+  std::pair<Pool*, const Piece*> findLive(uint64_t piece);
 
   std::vector<Pool> pools_;  ///< Inner ones come later.
 };

@@ -1,6 +1,7 @@
 #include "analysis/checks/races/global_shadow.h"
 
 #include <thread>
+#include <utility>
 
 #include "analysis/checks/races/race_log.h"
 #include "analysis/shadow/mappings.h"
@@ -73,8 +74,6 @@ CellPool::Page CellPool::take() {
   }
   Page page = std::move(spare_.back());
   spare_.pop_back();
-  lock.unlock();
-  for (Cell& cell : std::span(page.get(), kPageCells)) cell.clear();
   return page;
 }
 
@@ -83,18 +82,19 @@ void CellPool::giveBack(std::vector<Page>& pages) {
   std::ranges::move(pages, std::back_inserter(spare_));
 }
 
-AllocationShadow::AllocationShadow(const Allocation& memory, bool mayBeWritten, CellPool& pool)
+Cell* CellSupply::takeGroup() {
+  if (rest_.empty()) rest_ = owner_.addPage();
+  for (Cell& cell : rest_.first(kGroupCells)) cell.clear();
+  return std::exchange(rest_, rest_.subspan(kGroupCells)).data();
+}
+
+AllocationShadow::AllocationShadow(const Allocation& memory, bool mayBeWritten)
     : allocation(&memory),
       hasCells(mayBeWritten),
       footprint(memory),
-      pool_(pool),
       firstLine_(memory.base / kLineBytes),
       lines_((memory.base + memory.size) / kLineBytes - firstLine_ + 1),
-      directory_(lines_ / CellPool::kPageCells + 1) {}
-
-AllocationShadow::~AllocationShadow() {
-  if (lines_ >= CellPool::kPageCells) pool_.giveBack(pages_);
-}
+      groups_(lines_ / CellSupply::kGroupCells + 1) {}
 
 bool AllocationShadow::isOf(const Allocation* memory) const {
   return allocation == memory && footprint.serial() == memory->serial;
@@ -104,9 +104,9 @@ bool AllocationShadow::renew() {
   if (firstLine_ != allocation->base / kLineBytes ||
       firstLine_ + lines_ != (allocation->base + allocation->size) / kLineBytes + 1)
     return false;
-  const std::scoped_lock lock(mutex_);
-  for (const CellPool::Page& page : pages_) {
-    for (Cell& cell : std::span(page.get(), std::min(lines_, CellPool::kPageCells))) {
+  for (uint64_t index = 0; index * CellSupply::kGroupCells < lines_; ++index) {
+    Cell* group = groups_.find(index);
+    for (Cell& cell : std::span(group, group == nullptr ? 0 : CellSupply::kGroupCells)) {
       acquire(cell);
       cell.clear();
       release(cell);
@@ -116,13 +116,10 @@ bool AllocationShadow::renew() {
   return true;
 }
 
-Cell* AllocationShadow::addPage(uint64_t number) {
-  CellPool::Page page =
-      lines_ >= CellPool::kPageCells ? pool_.take() : std::make_unique<Cell[]>(lines_);  // NOLINT(*-avoid-c-arrays)
+std::span<Cell> GlobalShadow::addPage() {
+  CellPool::Page page = pool_.take();
   const std::scoped_lock lock(mutex_);
-  if (directory_[number].load() == nullptr) directory_[number] = page.get();
-  pages_.push_back(std::move(page));
-  return directory_[number];
+  return {pages_.emplace_back(std::move(page)).get(), CellPool::kPageCells};
 }
 
 AllocationShadow& GlobalShadow::of(const Allocation& allocation) {
@@ -131,7 +128,7 @@ AllocationShadow& GlobalShadow::of(const Allocation& allocation) {
   if (shadow != nullptr && (shadow->isOf(&allocation) || shadow->renew())) return *shadow;
   const bool mayBeWritten =
       writable_ ? std::ranges::count(*writable_, &allocation) != 0 : allocation.kind != emulator::MemoryKind::Constant;
-  shadow = &shadows_.emplace_back(allocation, mayBeWritten, pool_);
+  shadow = &shadows_.emplace_back(allocation, mayBeWritten);
   return *shadow;
 }
 
@@ -168,7 +165,7 @@ void GlobalChecker::checkLoad(const Access& load, bool isAlias) {
   record.traits.isAlias = isAlias;
   forEachPattern(load, load.lanes, [&](uint64_t line, const LanePattern& pattern) {
     if (options_.keepsFootprint) shadow.footprint.mark(Touch::Read, line, pattern.bytes(), load.site->id);
-    Cell& cell = shadow.cell(line);
+    Cell& cell = shadow.cell(line, supply_);
     record.pattern = pattern;
     acquire(cell);
     checker_.check(cell, {line, load.allocation}, record);
@@ -178,7 +175,7 @@ void GlobalChecker::checkLoad(const Access& load, bool isAlias) {
 
 /// Locks in ascending order, so that two workers never wait for each other.
 void GlobalChecker::lock(AllocationShadow& shadow) {
-  for (const auto& part : patterns_) locked_.push_back(&shadow.cell(part.first));
+  for (const auto& part : patterns_) locked_.push_back(&shadow.cell(part.first, supply_));
   if (locked_.size() > 1) {
     std::ranges::sort(locked_);
     locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
@@ -233,7 +230,7 @@ void GlobalChecker::checkAccess(const Access& access, bool isOfTensorMap, bool i
   if (isOfTensorMap) record.traits = Traits{.proxy = ptx::Proxy::TensorMap};
   record.traits.isAlias = isAlias;
   const auto check = [&](uint64_t line, const Record& part) {
-    checker_.check(shadow.cell(line), {line, access.allocation}, part);
+    checker_.check(shadow.cell(line, supply_), {line, access.allocation}, part);
   };
   if (access.bulkValues != nullptr) {
     const uint64_t first = access.address(emulator::firstLane(access.lanes));

@@ -13,6 +13,7 @@ class CellPool {
   static constexpr size_t kPageCells = 256;
   using Page = std::unique_ptr<Cell[]>;  // NOLINT(*-avoid-c-arrays)
 
+  /// Its cells are not cleared.
   Page take();
   void giveBack(std::vector<Page>& pages);
 
@@ -21,21 +22,36 @@ class CellPool {
   std::vector<Page> spare_;
 };
 
+class GlobalShadow;
+
+/// Cuts pages into groups of cells for neighbouring lines, so that scattered accesses take little room.
+class CellSupply {
+ public:
+  static constexpr size_t kGroupCells = 4;
+
+  explicit CellSupply(GlobalShadow& owner) : owner_(owner) {}
+  Cell* takeGroup();
+
+ private:
+  GlobalShadow& owner_;
+  std::span<Cell> rest_;
+};
+
 /// What one launch has done to one allocation. Thread-safe.
 class AllocationShadow {
  public:
-  AllocationShadow(const emulator::Allocation& memory, bool mayBeWritten, CellPool& pool);
+  AllocationShadow(const emulator::Allocation& memory, bool mayBeWritten);
   AllocationShadow(const AllocationShadow&) = delete;
   AllocationShadow& operator=(const AllocationShadow&) = delete;
-  ~AllocationShadow();
 
   bool isOf(const emulator::Allocation* memory) const;
   /// The record of a block of the device heap may go to another within a launch. False if that lies elsewhere.
   bool renew();
-  Cell& cell(uint64_t line) {
+  Cell& cell(uint64_t line, CellSupply& supply) {
     const uint64_t index = line - firstLine_;
-    Cell* page = directory_[index / CellPool::kPageCells].load(std::memory_order_acquire);
-    return (page != nullptr ? page : addPage(index / CellPool::kPageCells))[index % CellPool::kPageCells];
+    Cell* group = groups_.find(index / CellSupply::kGroupCells);
+    if (group == nullptr) group = groups_.replace(index / CellSupply::kGroupCells, nullptr, supply.takeGroup());
+    return group[index % CellSupply::kGroupCells];
   }
 
   const emulator::Allocation* const allocation;
@@ -45,14 +61,9 @@ class AllocationShadow {
   Footprint footprint;
 
  private:
-  Cell* addPage(uint64_t number);
-
-  CellPool& pool_;
   const uint64_t firstLine_;
   const uint64_t lines_;
-  PointerTable<Cell> directory_;
-  std::mutex mutex_;
-  std::vector<CellPool::Page> pages_;
+  PointerTable<Cell> groups_;
 };
 
 /// A launch's shadow of global memory. Thread-safe.
@@ -62,7 +73,9 @@ class GlobalShadow {
 
   /// Only `writable` allocations get cells; without a list, all do.
   GlobalShadow(CellPool& pool, Allocations writable) : pool_(pool), writable_(std::move(writable)) {}
+  ~GlobalShadow() { pool_.giveBack(pages_); }
 
+  std::span<Cell> addPage();
   AllocationShadow& of(const emulator::Allocation& allocation);
   std::deque<AllocationShadow>& all() { return shadows_; }
 
@@ -70,6 +83,7 @@ class GlobalShadow {
   CellPool& pool_;
   Allocations writable_;
   std::mutex mutex_;
+  std::vector<CellPool::Page> pages_;
   std::deque<AllocationShadow> shadows_;
   std::unordered_map<const emulator::Allocation*, AllocationShadow*> latest_;
 };
@@ -107,6 +121,7 @@ class GlobalChecker {
   }
 
   GlobalShadow& shadow_;
+  CellSupply supply_{shadow_};
   Causality& causality_;
   CellChecker& checker_;
   RaceLog& log_;

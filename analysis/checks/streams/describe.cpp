@@ -41,8 +41,7 @@ bool pollsAt(const Use& use, uint32_t position) {
 
 /// A copy is no atomic, but much working code stops a persistent kernel with a copy of one word.
 void allowForFlag(Finding& finding, const Use& copy, const Use& kernel, uint32_t site) {
-  const Patch& written = copy.patch;
-  if (copy.step->kind == emulator::Operation::Kind::Launch || !isWrite(written.touch) || !written.isOneScalar() ||
+  if (copy.step->kind == emulator::Operation::Kind::Launch || !isWrite(copy.patch.touch) || !copy.isOneScalar() ||
       !pollsAt(kernel, site))
     return;
   finding.severity = Severity::Warning;

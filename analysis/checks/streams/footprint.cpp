@@ -12,6 +12,49 @@ bool Patch::touches(uint64_t address, unsigned size) const {
   return bits.empty() || (__atomic_load_n(&bits[word - begin], __ATOMIC_RELAXED) >> address % 64 << (64 - size)) != 0;
 }
 
+bool Patch::meets(const Patch& other) const {
+  for (uint32_t word = std::max(begin, other.begin); word < std::min(end, other.end); ++word) {
+    if ((bitsAt(word) & other.bitsAt(word)) != 0) return true;
+  }
+  return false;
+}
+
+bool Patch::covers(const Patch& other) const {
+  if (other.begin < begin || other.end > end) return false;
+  if (bits.empty()) return true;
+  const std::span own = std::span(bits).subspan(other.begin - begin, other.end - other.begin);
+  if (other.bits.empty()) return std::ranges::all_of(own, [](uint64_t word) { return word == ~uint64_t{0}; });
+  return std::ranges::equal(own, other.bits) ||
+         std::ranges::equal(own, other.bits, [](uint64_t ours, uint64_t theirs) { return (theirs & ~ours) == 0; });
+}
+
+void Patch::remove(const Patch& other) {
+  widen(begin, end);
+  for (uint32_t word = begin; word < end; ++word) bits[word - begin] &= ~other.bitsAt(word);
+  trim();
+}
+
+void Patch::addEarlier(const Patch& earlier) {
+  if (earlier.begin == earlier.end) return;
+  widen(earlier.begin, earlier.end);
+  for (uint32_t word = earlier.begin; word < earlier.end; ++word) {
+    if ((bits[word - begin] & ~earlier.bitsAt(word)) == 0) sites[word - begin] = earlier.siteAt(word);
+    bits[word - begin] |= earlier.bitsAt(word);
+  }
+}
+
+void Patch::widen(uint32_t first, uint32_t last) {
+  bits.resize(end - begin, ~uint64_t{0});
+  sites.resize(end - begin);
+  const uint32_t added = begin - std::min(begin, first);
+  bits.insert(bits.begin(), added, 0);
+  sites.insert(sites.begin(), added, 0);
+  begin -= added;
+  end = std::max(end, last);
+  bits.resize(end - begin);
+  sites.resize(end - begin);
+}
+
 void Patch::trim() {
   if (bits.empty()) return;
   const uint32_t first = begin;
@@ -27,33 +70,53 @@ Footprint::Footprint(const emulator::Allocation& memory)
       serial_(memory.serial),
       base_(memory.base / kLineBytes * kLineBytes),
       end_(emulator::roundUp(memory.base + memory.size, kLineBytes)),
-      patches_(slotOf(end_ / Patch::kBytes + 1, Touch::Read)) {}
+      entries_(slotOf(end_ / Patch::kBytes + 1, Touch::Read)) {}
 
 Footprint::Footprint(Footprint&& other) noexcept
     : allocation(other.allocation),
       serial_(other.serial()),
       base_(other.base_),
       end_(other.end_),
-      patches_(std::move(other.patches_)),
+      entries_(std::move(other.entries_)),
       newest_(other.newest_.exchange(nullptr)) {}
 
-Footprint::~Footprint() { takePatches(); }
+Footprint::~Footprint() { clear(); }
 
-Patch& Footprint::addBlank(uint64_t page, Touch touch) {
-  const uint64_t start = page * Patch::kBytes;
-  Patch patch{page, touch, static_cast<uint32_t>((std::max(base_, start) - start) / 64),
-              static_cast<uint32_t>(std::min(end_ - start, Patch::kBytes) / 64)};
-  patch.bits.resize(patch.end - patch.begin);
-  patch.sites.resize(patch.bits.size());
-  return add(std::move(patch));
+void Footprint::clear() {
+  for (std::unique_ptr<Entry> entry(newest_.exchange(nullptr)); entry;) entry.reset(entry->older);
 }
 
-Patch& Footprint::add(Patch patch) {
-  const auto slot = patches_[slotOf(patch.page, patch.touch)];
-  auto entry = std::make_unique<Entry>(Entry{std::move(patch)});
-  if (Patch* other = nullptr; !slot.compare_exchange_strong(other, &entry->patch)) return *other;
+/// Whether a run of touched bytes ends where the page begins.
+bool Footprint::isSweptInto(uint64_t page, Touch touch) const {
+  const Entry* before = page * Patch::kBytes > base_ ? entries_.find(slotOf(page - 1, touch)) : nullptr;
+  return before != nullptr && before->patch.begin == 0 && before->patch.touches(page * Patch::kBytes - 1, 1);
+}
+
+Patch& Footprint::findOrAddPatch(uint64_t word, Touch touch) {
+  constexpr uint64_t kSmallWords = 16;
+  constexpr unsigned kMostSmall = 2;
+  const uint64_t page = word / Patch::kWords;
+  for (;;) {
+    Entry* const newest = entries_.find(slotOf(page, touch));
+    unsigned count = 0;
+    for (Entry* entry = newest; entry != nullptr; entry = entry->olderOfPage, ++count) {
+      if (entry->holds(word)) return entry->patch;
+    }
+    const bool isWhole = count >= kMostSmall || end_ - base_ <= Patch::kBytes || isSweptInto(page, touch);
+    const uint64_t width = isWhole ? Patch::kWords : kSmallWords;
+    const auto begin = static_cast<uint32_t>(std::max(base_ / 64, word - word % width) - page * Patch::kWords);
+    const auto end = static_cast<uint32_t>(std::min(end_ / 64, word - word % width + width) - page * Patch::kWords);
+    Patch blank{page, touch, begin, end, std::vector<uint64_t>(end - begin), std::vector<uint32_t>(end - begin)};
+    if (Entry* added = add(std::move(blank), newest)) return added->patch;
+  }
+}
+
+Footprint::Entry* Footprint::add(Patch patch, Entry* newest) {
+  const uint64_t slot = slotOf(patch.page, patch.touch);
+  auto entry = std::make_unique<Entry>(Entry{std::move(patch), newest});
+  if (entries_.replace(slot, newest, entry.get()) != entry.get()) return nullptr;
   entry->older = newest_.exchange(entry.get());
-  return entry.release()->patch;
+  return entry.release();
 }
 
 emulator::Site siteAt(const emulator::Kernel& kernel, size_t position) {
@@ -68,20 +131,21 @@ emulator::Site siteAt(const emulator::Kernel& kernel, size_t position) {
 
 bool Footprint::hasWritten(uint64_t address, unsigned size) const {
   return std::ranges::any_of(kWritingTouches, [&](Touch touch) {
-    const Patch* patch = patches_[slotOf(address / Patch::kBytes, touch)].load();
-    return patch != nullptr && patch->touches(address, size);
+    const Entry* entry = entries_.find(slotOf(address / Patch::kBytes, touch));
+    while (entry != nullptr && !entry->patch.touches(address, size)) entry = entry->olderOfPage;
+    return entry != nullptr;
   });
 }
 
 void Footprint::markRange(Touch touch, uint64_t address, uint64_t size) {
   for (const uint64_t end = address + size; address < end;) {
     const uint64_t page = address / Patch::kBytes;
-    const Patch* patch = patches_[slotOf(page, touch)];
+    const Entry* entry = entries_.find(slotOf(page, touch));
     uint64_t piece = std::min(end - address, kLineBytes - address % kLineBytes);
-    if (address % Patch::kBytes == 0 && end - address >= Patch::kBytes && patch == nullptr) {
-      add({page, touch});
+    if (address % Patch::kBytes == 0 && end - address >= Patch::kBytes && entry == nullptr) {
+      add({page, touch}, nullptr);
       piece = Patch::kBytes;
-    } else if (patch == nullptr || !patch->bits.empty()) {
+    } else if (entry == nullptr || !entry->patch.bits.empty()) {
       mark(touch, address / kLineBytes, byteRange(address % kLineBytes, static_cast<unsigned>(piece)), 0);
     }
     address += piece;
@@ -96,11 +160,21 @@ void Footprint::renew() {
 }
 
 std::vector<Patch> Footprint::takePatches() {
+  std::vector<std::pair<uint64_t, Entry*>> pages;
+  for (Entry* entry = newest_; entry != nullptr; entry = entry->older) {
+    const uint64_t slot = slotOf(entry->patch.page, entry->patch.touch);
+    if (entries_.find(slot) == entry) pages.emplace_back(slot, entry);
+  }
+  std::ranges::sort(pages);
   std::vector<Patch> patches;
-  for (std::unique_ptr<Entry> entry(newest_.exchange(nullptr)); entry; entry.reset(entry->older))
-    patches.emplace_back(std::move(entry->patch)).trim();
-  std::erase_if(patches, [](const Patch& patch) { return patch.begin == patch.end; });
-  std::ranges::sort(patches, {}, [&](const Patch& patch) { return slotOf(patch.page, patch.touch); });
+  patches.reserve(pages.size());
+  for (const auto& [slot, newest] : pages) {
+    for (const Entry* entry = newest->olderOfPage; entry != nullptr; entry = entry->olderOfPage)
+      newest->patch.addEarlier(entry->patch);
+    newest->patch.trim();
+    if (newest->patch.begin != newest->patch.end) patches.push_back(std::move(newest->patch));
+  }
+  clear();
   return patches;
 }
 

@@ -37,12 +37,19 @@ struct Patch {
     return bits.empty() ? ~uint64_t{0} : bits[word - begin];
   }
   uint32_t siteAt(uint32_t word) const { return sites.empty() ? 0 : sites[word - begin]; }
-  /// Whether it has so few bytes, and so close together, that they could be one flag.
-  bool isOneScalar() const { return end - begin == 1 && std::popcount(bitsAt(begin)) <= 8; }
   /// Whether it has any of these bytes, which lie in one word. Workers may be marking it.
   bool touches(uint64_t address, unsigned size) const;
+  // These take a patch of the same page.
+  bool meets(const Patch& other) const;
+  bool covers(const Patch& other) const;
+  void remove(const Patch& other);
+  /// As if its bytes had been marked first.
+  void addEarlier(const Patch& earlier);
+
   /// Drops the empty words at both ends.
   void trim();
+  /// Gives it bits and sites of its own for at least these words.
+  void widen(uint32_t first, uint32_t last);
 
   uint64_t page = 0;  ///< The generic address over `kBytes`.
   Touch touch = Touch::Read;
@@ -53,6 +60,9 @@ struct Patch {
 };
 
 /// The bytes of one allocation that one operation touches. Workers may mark it concurrently.
+///
+/// A page first gets small patches around what is touched, so that scattered accesses take little room. It gets a whole
+/// one when those do not suffice. They are merged at the end.
 class Footprint {
  public:
   explicit Footprint(const emulator::Allocation& memory);
@@ -62,14 +72,14 @@ class Footprint {
 
   void mark(Touch touch, uint64_t line, LineBytes bytes, uint32_t site) {
     const uint64_t word = 2 * line;
-    Patch& patch = patchOf(word / Patch::kWords, touch);
+    Patch& patch = patchAt(word, touch);
     markWord(patch, word % Patch::kWords - patch.begin, static_cast<uint64_t>(bytes), site);
     markWord(patch, word % Patch::kWords - patch.begin + 1, static_cast<uint64_t>(bytes >> 64), site);
   }
   /// Quicker than `mark` for the commonest loads.
   void markDenseRead(uint64_t address, uint64_t size, uint32_t site) {
     for (const uint64_t end = address + size; address < end; address = address / 64 * 64 + 64) {
-      Patch& patch = patchOf(address / Patch::kBytes, Touch::Read);
+      Patch& patch = patchAt(address / 64, Touch::Read);
       const uint64_t bits = end - address >= 64 ? ~uint64_t{0} : (uint64_t{1} << (end - address)) - 1;
       markWord(patch, address / 64 % Patch::kWords - patch.begin, bits << address % 64, site);
     }
@@ -88,7 +98,10 @@ class Footprint {
 
  private:
   struct Entry {
+    bool holds(uint64_t word) const { return word % Patch::kWords - patch.begin < patch.end - patch.begin; }
+
     Patch patch;
+    Entry* olderOfPage = nullptr;
     Entry* older = nullptr;
   };
 
@@ -103,19 +116,22 @@ class Footprint {
   uint64_t slotOf(uint64_t page, Touch touch) const {
     return (page - base_ / Patch::kBytes) * kTouches.size() + static_cast<unsigned>(touch);
   }
-  Patch& patchOf(uint64_t page, Touch touch) {
-    Patch* patch = patches_[slotOf(page, touch)].load(std::memory_order_acquire);
-    return patch != nullptr ? *patch : addBlank(page, touch);
+  /// The word counts from address 0.
+  Patch& patchAt(uint64_t word, Touch touch) {
+    Entry* entry = entries_.find(slotOf(word / Patch::kWords, touch));
+    return entry != nullptr && entry->holds(word) ? entry->patch : findOrAddPatch(word, touch);
   }
-  Patch& addBlank(uint64_t page, Touch touch);
-  /// Gives the other if another worker was first.
-  Patch& add(Patch patch);
+  Patch& findOrAddPatch(uint64_t word, Touch touch);
+  void clear();
+  bool isSweptInto(uint64_t page, Touch touch) const;
+  /// Null if the page's newest entry is no longer `newest`.
+  Entry* add(Patch patch, Entry* newest);
 
   std::atomic<uint64_t> serial_;  ///< The allocation's.
   uint64_t base_;
   uint64_t end_;
-  PointerTable<Patch> patches_;
-  std::atomic<Entry*> newest_ = nullptr;  ///< The list owns the patches.
+  PointerTable<Entry> entries_;           ///< The newest of each page and touch.
+  std::atomic<Entry*> newest_ = nullptr;  ///< The list owns the entries.
 };
 
 /// For a number from `Patch::siteAt`. Valid while the kernel's image is.

@@ -28,26 +28,32 @@ bool standsFor(const Use& laterUse, const Use& earlierUse) {
   const Patch& earlier = earlierUse.patch;
   if (later.touch != earlier.touch && later.touch != Touch::Write) return false;
   if (isStrong(later.touch) && laterUse.device != earlierUse.device) return false;
-  for (uint32_t word = earlier.begin; word < earlier.end; ++word) {
-    if ((earlier.bitsAt(word) & ~later.bitsAt(word)) != 0) return false;
-  }
-  return true;
+  return later.covers(earlier);
 }
 
-void addSide(std::vector<Footprint>& footprints, const emulator::Strided& side, const emulator::Box& box, Touch touch) {
-  if (side.allocation == nullptr || box.volume() == 0) return;
-  const size_t first = footprints.size();
-  const auto mark = [&](const std::byte* bytes, uint64_t size) {
-    const uint64_t address = side.allocation->base + static_cast<uint64_t>(bytes - side.allocation->bytes);
-    forEachFirstMapping(*side.allocation, address, size, [&](emulator::Mapping at, uint64_t /*offset*/, uint64_t part) {
-      if (footprints.size() == first || footprints.back().allocation != at.allocation)
-        footprints.emplace_back(*at.allocation);
-      footprints.back().markRange(touch, at.address, part);
-    });
-  };
-  if (side.span(box) == box.volume()) return mark(side.bytes, box.volume());
-  for (uint64_t row = 0; row < box.rows(); ++row) mark(side.row(box, row), box.width);
-}
+/// Those of an operation that is no launch, one for each allocation.
+class Footprints {
+ public:
+  void add(const emulator::Strided& side, const emulator::Box& box, Touch touch) {
+    if (side.allocation == nullptr || box.volume() == 0) return;
+    const auto mark = [&](const std::byte* bytes, uint64_t size) {
+      const uint64_t address = side.allocation->base + static_cast<uint64_t>(bytes - side.allocation->bytes);
+      forEachFirstMapping(*side.allocation, address, size,
+                          [&](emulator::Mapping at, uint64_t /*offset*/, uint64_t part) {
+                            const auto [place, isNew] = places_.try_emplace(at.allocation, all.size());
+                            if (isNew) all.emplace_back(*at.allocation);
+                            all[place->second].markRange(touch, at.address, part);
+                          });
+    };
+    if (side.span(box) == box.volume()) return mark(side.bytes, box.volume());
+    for (uint64_t row = 0; row < box.rows(); ++row) mark(side.row(box, row), box.width);
+  }
+
+  std::vector<Footprint> all;
+
+ private:
+  std::map<const emulator::Allocation*, size_t> places_;
+};
 
 bool hasReached(const emulator::Transfer* transfer, const emulator::ValueWait& wait) {
   if (transfer->to.allocation != &wait.allocation || !transfer->hasBegun()) return false;
@@ -112,7 +118,9 @@ class StreamRaceDetector::History {
       if (footprint.serial() != footprint.allocation->serial) continue;  // It was freed long ago.
       const uint64_t heapBlock = footprint.allocation->kind == emulator::MemoryKind::Heap ? footprint.serial() : 0;
       const size_t first = uses.size();
-      for (Patch& patch : footprint.takePatches())
+      std::vector<Patch> patches = footprint.takePatches();
+      if (patches.size() > first) uses.reserve(first + patches.size());
+      for (Patch& patch : patches)
         uses.push_back({step, footprint.allocation, std::move(patch), heapBlock, device, journal});
       if (uses.size() != first) requireWithinLifetime(uses[first]);
     }
@@ -120,7 +128,7 @@ class StreamRaceDetector::History {
       if (options_.races && isWrite(use.patch.touch)) requireOrderWithReader(*step, *use.allocation);
     }
     // A pair of operations gets one finding, and its data says more than its flag.
-    Rivals rivals;
+    Rivals rivals{.areNone = !uses.empty() && advanceTips(*step) && !journal};
     for (const bool areStrong : {false, true}) {
       for (const Use& use : uses) {
         if (isStrong(use.patch.touch) == areStrong) compare(use, rivals);
@@ -174,10 +182,18 @@ class StreamRaceDetector::History {
  private:
   /// The operations that one has been compared with.
   struct Rivals {
-    std::set<const OrderedOperation*> settled;  ///< They have their finding, or need none.
-    std::map<std::pair<const emulator::Kernel*, decltype(emulator::HostStack::returnAddresses)>, unsigned> byOrigin;
+    bool areNone = false;                         ///< It follows all others that have uses.
+    std::set<const OrderedOperation*> settled{};  ///< They have their finding, or need none.
+    std::map<std::pair<const emulator::Kernel*, decltype(emulator::HostStack::returnAddresses)>, unsigned> byOrigin{};
   };
   static constexpr unsigned kMostAlike = 4;
+
+  /// Gives whether the operation follows all the earlier ones that had uses.
+  bool advanceTips(const OrderedOperation& step) {
+    while (!tips_.empty() && tips_.back().isIn(step.clock)) tips_.pop_back();
+    tips_.push_back(step.link);
+    return tips_.size() == 1;
+  }
 
   void requireOrderWithReader(const OrderedOperation& step, const emulator::Allocation& allocation) {
     const auto found = unwatchedReaders_.find(&allocation);
@@ -237,7 +253,9 @@ class StreamRaceDetector::History {
     if (use.patch.touch != Touch::Write) uses_.searchRepeats(use, isReplaced);
     for (const Touch touch : kTouches) {
       if (!mayConflict(touch, use.patch.touch, hasOtherDevices_)) continue;
-      uses_.search(touch, use.patch.beginWord(), use.patch.endWord(), [&](const Use& earlier) {
+      // It can then neither race with them nor stand for them.
+      if (rivals.areNone && touch != use.patch.touch && use.patch.touch != Touch::Write) continue;
+      uses_.searchMeeting(touch, use.patch, [&](const Use& earlier) {
         if (earlier.heapBlock != use.heapBlock) return false;
         // A launch that has ended a wait for a value may end after what follows the wait.
         if (precedes(earlier, use) || precedes(use, earlier) || !options_.races ||
@@ -268,6 +286,7 @@ class StreamRaceDetector::History {
   bool hasLearnt_ = false;
   bool hasOtherDevices_ = false;
   Uses uses_;
+  std::vector<Link> tips_;  ///< Each operation that has had uses is one of these, or precedes one.
   std::deque<std::pair<std::weak_ptr<Journal>, size_t>> journals_;  ///< Oldest first, with their sizes.
   size_t journalEntries_ = 0;
   std::map<const emulator::Allocation*, OrderedOperationPtr>
@@ -332,18 +351,18 @@ void StreamRaceDetector::onSubmit(Operation& operation, std::span<const emulator
 
 void StreamRaceDetector::onComplete(Operation& operation) {
   if (operation.kind == Operation::Kind::Marker) return;
-  std::vector<Footprint> footprints;
+  Footprints footprints;
   if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
-    addSide(footprints, transfer->to, transfer->box, Touch::Write);
+    footprints.add(transfer->to, transfer->box, Touch::Write);
   if (const auto* copy = dynamic_cast<const emulator::Copy*>(&operation))
-    addSide(footprints, copy->from, copy->box, Touch::Read);
+    footprints.add(copy->from, copy->box, Touch::Read);
   if (const auto* computation = dynamic_cast<const emulator::Computation*>(&operation)) {
     for (const auto& [side, box, isWritten, input] : computation->operands)
-      addSide(footprints, side, box, isWritten ? Touch::Write : Touch::Read);
+      footprints.add(side, box, isWritten ? Touch::Write : Touch::Read);
   }
   const std::scoped_lock lock(mutex_);
   if (const auto* wait = dynamic_cast<const emulator::ValueWait*>(&operation)) history_->open(*wait);
-  history_->add(stepOf(operation), std::move(footprints));
+  history_->add(stepOf(operation), std::move(footprints.all));
   if (const auto* edge = dynamic_cast<const emulator::LifetimeEdge*>(&operation))
     history_->crossEdge(stepOf(operation), edge->allocation);
   history_->complete(stepOf(operation));

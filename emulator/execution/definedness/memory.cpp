@@ -187,7 +187,15 @@ void UndefinedValues::start(Block& block) {
   }
 }
 
-void UndefinedValues::end(Block& block) { block.warps()[0].undefined->block_->settle(); }
+void UndefinedValues::end(Block& block) {
+  constexpr int64_t kMostOwed = 1 << 20;
+  BlockDefinedness& shared = *block.warps()[0].undefined->block_;
+  // The record of a heap block may soon be another's.
+  const auto isDue = [](const auto& credit) {
+    return credit.first != nullptr && (credit.second > kMostOwed || credit.first->kind == MemoryKind::Heap);
+  };
+  if (shared.credits.back().first != nullptr || std::ranges::any_of(shared.credits, isDue)) shared.settle();
+}
 
 void UndefinedValues::enter(const Frame& frame, Mask lanes) {
   const Routine& routine = *frame.routine->routine;

@@ -47,10 +47,11 @@ struct BlockDefinedness {
   /// By word of shared or local memory: where the undefined bytes that were stored there came from.
   std::map<uint64_t, UndefinedOrigin> origins;
   /// Bytes written that their allocations' counts do not show yet. Workers would fight over the counts.
-  std::array<std::pair<const Allocation*, int64_t>, 4> credits{};
+  std::array<std::pair<const Allocation*, int64_t>, 8> credits{};
   std::array<uint32_t, kWarpSize> votesPassed{};  ///< By warp: the `bar.red` of the whole block that it has passed.
   std::map<uint32_t, Doubts> doubts;              ///< By that count.
 
+  ~BlockDefinedness() { settle(); }
   void credit(const Allocation& allocation, int64_t bytes);
   void settle();
 };

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "emulator/execution/spin_loop.h"
 #include "emulator/jit/access_form.h"
 #include "emulator/jit/llvm/double_run.h"
 #include "emulator/jit/reach.h"
@@ -310,7 +311,11 @@ class RegionEmitter {
         std::ranges::any_of(std::views::iota(plan_.cfg.blocks[head].begin, e_.position), [&](uint32_t at) {
           return plan_.site(at).polls || (plan_.treatment(at) == Treatment::Call && plan_.program.polls);
         });
-    V left = b_.CreateSub(b_.CreateLoad(b_.getInt32Ty(), budget_), b_.getInt32(polls ? kPollingCost : 1));
+    const Site& first = plan_.site(plan_.cfg.blocks[head].begin);
+    const Site& last = plan_.site(e_.position);
+    const bool spins = first.routine == last.routine && first.id < last.id && isSpinLoop({&first, &last});
+    const int cost = spins ? kBudget / 2 : polls ? kPollingCost : 1;
+    V left = b_.CreateSub(b_.CreateLoad(b_.getInt32Ty(), budget_), b_.getInt32(cost));
     b_.CreateStore(left, budget_);
     e_.expect(b_.CreateICmpSGT(left, b_.getInt32(0)), e_.leaving(false, kYields));
   }

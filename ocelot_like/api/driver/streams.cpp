@@ -184,7 +184,7 @@ CUresult cuCtxRecordEvent(CUcontext handle, CUevent eventHandle) {
     Context& context = *find<Context>(handle, cudaErrorDeviceUninitialized);
     const auto event = find<Event>(eventHandle);
     require(&event->context == &context, cudaErrorInvalidResourceHandle);
-    for (Stream* stream : context.streams()) stream->requireNoCapture();
+    for (Stream* stream : context.capturedStreams()) stream->requireNoCapture();
     event->capture.reset();
     event->isCaptured = false;
     event->recorded = submitMarker(std::array{context.join()});

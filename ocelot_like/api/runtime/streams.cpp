@@ -258,8 +258,8 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
     const auto queue = Stream::of(stream);
     at(captureStatus_out) = cudaStreamCaptureStatusNone;
     if (queue->kind == Stream::Kind::Legacy) {
-      for (const Stream* other : queue->context.streams())
-        require(!other->isBlocking() || !other->capture, cudaErrorStreamCaptureImplicit);
+      for (const Stream* other : queue->context.capturedStreams())
+        require(!other->isBlocking(), cudaErrorStreamCaptureImplicit);
     }
     if (!queue->capture) return;
     Capture& capture = *queue->capture;

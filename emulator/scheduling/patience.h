@@ -1,0 +1,27 @@
+#pragma once
+
+#include <mutex>
+
+#include "emulator/host/clock.h"
+#include "emulator/host/threads.h"
+
+namespace cudaemu::emulator {
+
+/// Sleeping and waking take longer than a small launch, so a thread that expects news soon first looks for it a while.
+template <class Condition>
+bool comesSoon(Condition condition) {
+  constexpr int64_t kPatience = 20'000;
+  if (condition()) return true;
+  for (const int64_t end = steadyNanoseconds() + kPatience; steadyNanoseconds() < end;) {
+    relaxCore();
+    if (condition()) return true;
+  }
+  return false;
+}
+
+/// For a lock that is held only briefly.
+inline void acquire(std::unique_lock<std::mutex>& lock) {
+  if (!comesSoon([&] { return lock.try_lock(); })) lock.lock();
+}
+
+}  // namespace cudaemu::emulator
