@@ -37,7 +37,7 @@ SHAPES = {
     "streams-in-turn": Shape(3000),
     "streams-at-once": Shape(2000),
     "events": Shape(2000),
-    "graph-nodes": Shape(3000),
+    "graph-nodes": Shape(2000),
     "graph-launches": Shape(1000),
     "allocations": Shape(3000),
     "pinned-allocations": Shape(1000),

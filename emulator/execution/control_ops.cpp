@@ -1,6 +1,7 @@
 #include "emulator/execution/control_ops.h"
 
 #include "emulator/execution/block.h"
+#include "emulator/execution/grid.h"
 
 namespace cudaemu::emulator {
 
@@ -21,7 +22,13 @@ const Op* branchIf(const Op& op, Warp& warp) {
   return branch(op, warp);
 }
 
-const Op* spin(const Op& op, Warp& warp) { return warp.spinBack(op.target()); }
+const Op* spin(const Op& op, Warp& warp) {
+  const bool isAlone = warp.splits().empty();
+  const Op* next = warp.spinBack(op.target());
+  if (next == suspended() && op.detail != nullptr && isAlone && countLanes(warp.active) > 1)
+    warp.block.grid.noteLockout();
+  return next;
+}
 
 const Op* spinIf(const Op& op, Warp& warp) {
   const Mask taken = (warp.predicate(op.slots[0]) ^ static_cast<Mask>(op.flags)) & warp.active;

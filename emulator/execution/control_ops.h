@@ -10,7 +10,7 @@ namespace cudaemu::emulator {
 const Op* branch(const Op& op, Warp& warp);
 /// Jumps in the lanes where the predicate in slot 0, exclusive-or `flags`, is true.
 const Op* branchIf(const Op& op, Warp& warp);
-// Likewise, for the back edge of a loop that only waits.
+// Likewise, for the back edge of a loop that only waits. `detail` is null unless it waits for a lock.
 const Op* spin(const Op& op, Warp& warp);
 const Op* spinIf(const Op& op, Warp& warp);
 /// Runs the ops up to its target in the lanes where the predicate in slot 0, exclusive-or `flags`, is true.

@@ -44,7 +44,10 @@ void Decoder::decode(DecodedRoutine& routine) {
     const uint32_t position = std::min(code.labels[label].position, static_cast<uint32_t>(sites.size() - 1));
     program_.ops[op].immediate = int64_t{sites[position].firstOp} - static_cast<int64_t>(op);
     Op& jump = program_.ops[op];
-    if (jump.immediate <= 0 && isSpinLoop({&sites[position], jump.site})) jump.run = jump.run == branch ? spin : spinIf;
+    if (jump.immediate > 0 || !isSpinLoop({&sites[position], jump.site})) continue;
+    const bool isLock = takesLock({&sites[position], jump.site});
+    jump.run = jump.run == branch ? spin : spinIf;
+    if (isLock) jump.detail = jump.site;
   }
   routine.slots = std::move(registers_->slots);
   routine.registerBytes = registers_->bytes;

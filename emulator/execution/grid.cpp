@@ -26,6 +26,7 @@ constexpr int64_t kShortestRunNanoseconds = 20'000;
 /// A run may have this many clusters, or take this long. Long ones keep the workers in different pages.
 constexpr uint64_t kLongestRun = 256;
 constexpr int64_t kLongestRunNanoseconds = 2'000'000;
+constexpr uint64_t kFewLockouts = 64;
 constexpr uint64_t kMostBriefInstructions = 1024;
 constexpr std::chrono::milliseconds kWaitForCompany{5};
 constexpr std::chrono::microseconds kRestInStall{200};
@@ -58,7 +59,7 @@ bool Grid::isBrief() const {
 }
 
 unsigned Grid::parallelism() const {
-  if (policy_->isSerial() || (supervisor_ != nullptr && supervisor_->isSerial())) return 1;
+  if (policy_->isSerial() || isContended_ || (supervisor_ != nullptr && supervisor_->isSerial())) return 1;
   return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), device_.machine.scheduler.workerCount()));
 }
 
@@ -311,6 +312,7 @@ Operation::Progress Grid::runTasks() {
       // If another ended meanwhile, what it waits for may have come just after its last look.
       ended_ != endedBefore ? waiting_.push_front(task) : waiting_.push_back(task);
       policy_->noteWaiting(waiting_.size());
+      if (lockouts_ > kFewLockouts + unstarted_.begin * warpsPerBlock() / 2) isContended_ = true;
       lock.unlock();
       if (isStalled) std::this_thread::sleep_for(kRestInStall);
       return Progress::Waiting;

@@ -37,6 +37,8 @@ class Grid final : public Launch {
   /// How far the clocks that its threads read are ahead of real time.
   uint64_t skippedNanoseconds() const { return skipped_.load(std::memory_order_relaxed); }
   void skipTime(uint64_t nanoseconds) { skipped_ += nanoseconds; }
+  /// Several lanes of a warp have tried for a lock for a whole turn, and none has got it.
+  void noteLockout() { lockouts_.fetch_add(1, std::memory_order_relaxed); }
 
  private:
   struct Range {
@@ -99,6 +101,8 @@ class Grid final : public Launch {
   std::vector<std::unique_ptr<LaunchObserver>> dismissed_;
   int64_t deadline_ = 0;
   std::atomic<uint64_t> skipped_ = 0;
+  std::atomic<uint64_t> lockouts_ = 0;
+  std::atomic<bool> isContended_ = false;  ///< Its threads queue for a lock, so workers only get in each other's way.
 
   std::mutex mutex_;
   std::vector<Cluster*> idle_;

@@ -44,8 +44,10 @@ GridConstants::GridConstants(const Launch& launch)
   threadIndices_.resize(size_t{launch.warpsPerBlock()} * 3);
   Dim3 next{0, 0, 0};
   for (unsigned thread = 0, end = launch.warpsPerBlock() * kWarpSize; thread < end; ++thread) {
-    for (unsigned axis = 0; axis < 3; ++axis)
-      threadIndices_[thread / kWarpSize * 3 + axis][thread % kWarpSize] = next[axis];
+    PerLane<uint32_t>* axes = &threadIndices_[thread / kWarpSize * 3];
+    axes[0][thread % kWarpSize] = next.x;
+    axes[1][thread % kWarpSize] = next.y;
+    axes[2][thread % kWarpSize] = next.z;
     if (++next.x == launch.config().block.x)
       next = next.y + 1 == launch.config().block.y ? Dim3{0, 0, next.z + 1} : Dim3{0, next.y + 1, next.z};
   }

@@ -26,4 +26,12 @@ inline bool isSpinLoop(std::span<const Site> loop) {
   return std::ranges::find_first_of(inputs, results) == inputs.end();
 }
 
+/// Whether such a loop tries for a lock.
+inline bool takesLock(std::span<const Site> loop) {
+  return std::ranges::any_of(loop, [](const Site& site) {
+    return site.instruction->opcode() == ptx::Opcode::Atom &&
+           (site.mnemonic().has("cas") || site.mnemonic().has("exch"));
+  });
+}
+
 }  // namespace cudaemu::emulator

@@ -220,6 +220,7 @@ const Op* Warp::exit() {
   for (Frame* frame = frame_; frame != nullptr; frame = frame->caller) stack.leave(*frame, active);
   alive_ &= ~active;
   block.cluster.noteExit();
+  block.cluster.noteProgress();  // A block whose threads take a lock in turn should end before others begin.
   if (alive_ == 0) {
     block.retire(*this);
     return suspended();

@@ -9,10 +9,9 @@ namespace cudaemu::emulator {
 
 /// Sleeping and waking take longer than a small launch, so a thread that expects news soon first looks for it a while.
 template <class Condition>
-bool comesSoon(Condition condition) {
-  constexpr int64_t kPatience = 20'000;
+bool comesSoon(Condition condition, int64_t nanoseconds = 20'000) {
   if (condition()) return true;
-  for (const int64_t end = steadyNanoseconds() + kPatience; steadyNanoseconds() < end;) {
+  for (const int64_t end = steadyNanoseconds() + nanoseconds; steadyNanoseconds() < end;) {
     relaxCore();
     if (condition()) return true;
   }

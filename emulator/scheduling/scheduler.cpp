@@ -15,10 +15,20 @@
 namespace cudaemu::emulator {
 namespace {
 
-/// About what one more worker adds to an operation's serial part, as it is woken, set up and cleared away.
-constexpr double kNanosecondsToJoin = 10'000;
+/// Long enough to bridge the serial parts between two launches.
+constexpr int64_t kWatchNanoseconds = 50'000;
 constexpr std::chrono::nanoseconds kPatrolPeriod = std::chrono::microseconds(500);
 constexpr unsigned kMostWokenAtOnce = 2;
+
+/// Each worker adds some time c to an operation's serial part, as it is woken, set up and cleared away. So work of
+/// length t takes n of them t / n + n c, which is least at the square root of t / c. The second is usually awake, and
+/// cheaper.
+unsigned workersWorthHaving(int64_t nanoseconds) {
+  constexpr int64_t kLeastForTwo = 40'000;
+  constexpr double kToJoin = 60'000;
+  if (nanoseconds < kLeastForTwo) return 1;
+  return std::max(2U, static_cast<unsigned>(std::sqrt(static_cast<double>(nanoseconds) / kToJoin)));
+}
 
 bool takeOne(std::atomic<unsigned>& calls) {
   unsigned count = calls.load(std::memory_order_relaxed);
@@ -33,9 +43,11 @@ Scheduler::~Scheduler() {
   {
     const Lock lock(mutex_);
     stopping_ = true;
+    for (Pool* pool : {&device_, &host_}) {
+      for (Sleeper* sleeper : pool->sleepers) sleeper->wake.notify_one();
+    }
   }
   for (Pool* pool : {&device_, &host_}) {
-    pool->wake.notify_all();
     for (std::thread& thread : pool->threads) thread.join();
   }
 }
@@ -120,7 +132,7 @@ bool Scheduler::drain(std::chrono::milliseconds patience) {
     const uint64_t pendingBefore = pending_;
     const uint64_t yieldsBefore = yields_;
     if (completed_.wait_for(lock, patience, [&] { return pending_ == 0; })) return true;
-    const bool waits = yields_ != yieldsBefore || device_.sleeping == device_.threads.size();
+    const bool waits = yields_ != yieldsBefore || device_.sleepers.size() == device_.threads.size();
     if (waits && pending_ >= pendingBefore) return false;
   }
 }
@@ -157,10 +169,11 @@ void Scheduler::rouse(Pool& pool, unsigned wanted) {
   pool.callsToWatchers += awake;
   wanted -= awake;
   if (wanted > kMostWokenAtOnce) pool.callsToPassOn += std::exchange(wanted, kMostWokenAtOnce) - kMostWokenAtOnce;
-  for (; wanted != 0 && pool.sleeping != 0; --wanted) {
-    --pool.sleeping;
-    ++pool.callsToSleepers;
-    pool.wake.notify_one();
+  for (; wanted != 0 && !pool.sleepers.empty(); --wanted) {
+    pool.sleepers.back()->isCalled = true;
+    pool.sleepers.back()->wake.notify_one();
+    pool.sleepers.pop_back();
+    ++pool.waking;
   }
   for (const unsigned limit = &pool == &host_ ? 1 : workerCount(); wanted != 0 && pool.threads.size() < limit;
        --wanted) {
@@ -202,52 +215,44 @@ void Scheduler::serve(Pool& pool) try {
 void Scheduler::watch(Lock& lock, Pool& pool) {
   ++pool.watching;
   lock.unlock();
-  const bool isCalled = comesSoon([&] { return takeOne(pool.callsToWatchers); });
+  const bool isCalled = comesSoon([&] { return takeOne(pool.callsToWatchers); }, kWatchNanoseconds);
   acquire(lock);
   if (!isCalled && !takeOne(pool.callsToWatchers)) --pool.watching;
 }
 
 void Scheduler::sleep(Lock& lock, Pool& pool) {
-  const auto isCalled = [&] { return pool.callsToSleepers != 0 || stopping_; };
+  Sleeper self;
+  const auto mustWake = [&] { return self.isCalled || stopping_; };
   const bool patrols = !pool.hasPatrol && std::exchange(pool.wantsPatrol, false);
   pool.hasPatrol |= patrols;
-  ++pool.sleeping;
-  patrols ? void(pool.wake.wait_for(lock, kPatrolPeriod, isCalled)) : pool.wake.wait(lock, isCalled);
-  --(pool.callsToSleepers != 0 ? pool.callsToSleepers : pool.sleeping);
+  pool.sleepers.insert(patrols ? pool.sleepers.begin() : pool.sleepers.end(), &self);
+  patrols ? void(self.wake.wait_for(lock, kPatrolPeriod, mustWake)) : self.wake.wait(lock, mustWake);
+  self.isCalled ? void(--pool.waking) : void(std::erase(pool.sleepers, &self));
   if (!patrols) return;
   pool.hasPatrol = false;
   widenOverdue(pool);
 }
 
-unsigned Scheduler::mostWorkersFor(const Operation& operation) const {
-  return std::clamp(operation.parallelism(), 1U, workerCount());
-}
-
-/// Work of length `t` takes n workers `t / n + n * kNanosecondsToJoin`, which is least at the square root.
-void Scheduler::recruitFor(Operation& operation) {
+void Scheduler::allotWorkers(Operation& operation) {
+  operation.maxWorkers_ = std::clamp(operation.parallelism(), 1U, workerCount());
+  if (operation.widensAt_ != 0 && steadyNanoseconds() >= operation.widensAt_) operation.widensAt_ = 0;
+  const std::optional<int64_t> expected = operation.widensAt_ == 0 ? std::nullopt : operation.expectedNanoseconds();
+  if (!expected || workersWorthHaving(*expected) >= operation.maxWorkers_) return;
+  operation.maxWorkers_ = workersWorthHaving(*expected);
   Pool& pool = poolOf(operation);
-  operation.maxWorkers_ = mostWorkersFor(operation);
-  const std::optional<int64_t> expected = operation.expectedNanoseconds();
-  const double worth = std::max(1.0, std::sqrt(static_cast<double>(expected.value_or(INT64_MAX)) / kNanosecondsToJoin));
-  if (worth >= operation.maxWorkers_) return rouse(pool, operation.maxWorkers_ - 1);
-  operation.maxWorkers_ = static_cast<unsigned>(worth);
-  operation.widensAt_ = steadyNanoseconds() + *expected + kPatrolPeriod.count();
   pool.wantsPatrol = true;
-  const bool lacksPatrol = !pool.hasPatrol && pool.callsToSleepers == 0 && pool.watching < operation.maxWorkers_;
-  rouse(pool, operation.maxWorkers_ - (lacksPatrol ? 0 : 1));
+  // One that finds nothing to do will take that up.
+  if (!pool.hasPatrol && pool.waking == 0 && pool.watching < operation.maxWorkers_) rouse(pool, 1);
 }
 
 void Scheduler::widenOverdue(Pool& pool) {
-  // Those that have begun stand first.
+  // Those that are running stand first.
   for (auto each = pool.ready.begin(); each != pool.ready.end() && (*each)->begun_; ++each) {
     Operation& operation = **each;
     if (operation.widensAt_ == 0) continue;
-    if (steadyNanoseconds() < operation.widensAt_) {
-      pool.wantsPatrol = true;
-      continue;
-    }
-    operation.widensAt_ = 0;
-    operation.maxWorkers_ = mostWorkersFor(operation);
+    pool.wantsPatrol = true;
+    if (steadyNanoseconds() < operation.widensAt_) continue;
+    allotWorkers(operation);
     rouse(pool, operation.maxWorkers_ - 1);
   }
 }
@@ -260,7 +265,10 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     lock.unlock();
     operation->begin();
     acquire(lock);
-    recruitFor(*operation);
+    if (const std::optional<int64_t> expected = operation->expectedNanoseconds())
+      operation->widensAt_ = steadyNanoseconds() + *expected + kPatrolPeriod.count();
+    allotWorkers(*operation);
+    rouse(pool, operation->maxWorkers_ - 1);
   }
   const uint64_t yieldedBefore = operation->turnsYielded_;
   const unsigned workersBefore = workerCount();
@@ -283,8 +291,8 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     const bool wasQueued = operation->isQueued_;
     dequeue(*operation);
     enqueue(operation);
-    operation->widensAt_ = 0;
-    const unsigned before = std::exchange(operation->maxWorkers_, mostWorkersFor(*operation));
+    const unsigned before = operation->maxWorkers_;
+    allotWorkers(*operation);
     // Otherwise it came back for more workers or fewer, and is not waiting.
     if (workerCount() == workersBefore && operation->maxWorkers_ == before) ++yields_;
     if (!wasQueued || operation->maxWorkers_ > before) rouse(pool, operation->maxWorkers_ - 1);

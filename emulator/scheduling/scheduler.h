@@ -59,17 +59,20 @@ class Scheduler {
   std::function<void()> onStall;
 
  private:
-  /// Host functions may block, so they have a thread of their own.
+  struct Sleeper {
+    std::condition_variable wake;
+    bool isCalled = false;
+  };
+  /// Host functions may block, so they have a thread of their own. An idle thread first watches for a moment, and then
+  /// sleeps.
   struct Pool {
     std::deque<OperationPtr> ready;
     std::vector<std::thread> threads;
-    std::condition_variable wake;
     unsigned busy = 0;
-    // An idle thread first stays awake for a moment, and then sleeps. Any of a kind may answer a call to that kind.
-    unsigned watching = 0;  ///< Less those that have been called, as is `sleeping`.
-    unsigned sleeping = 0;
+    unsigned watching = 0;  ///< Less those that have been called.
     std::atomic<unsigned> callsToWatchers = 0;
-    unsigned callsToSleepers = 0;
+    std::vector<Sleeper*> sleepers;  ///< The last is called first, as its caches are the warmest.
+    unsigned waking = 0;
     unsigned callsToPassOn = 0;  ///< Waking a thread takes time, so those that have woken help with that.
     // While operations have few workers because they should be short, one sleeper wakes to see whether they are.
     bool wantsPatrol = false;
@@ -85,8 +88,7 @@ class Scheduler {
   [[noreturn]] void abandon(const std::exception& error) const;
   void watch(Lock& lock, Pool& pool);
   void sleep(Lock& lock, Pool& pool);
-  unsigned mostWorkersFor(const Operation& operation) const;
-  void recruitFor(Operation& operation);
+  void allotWorkers(Operation& operation);
   void widenOverdue(Pool& pool);
   void takeTurn(Lock& lock, const OperationPtr& operation);
   void complete(Lock& lock, OperationPtr operation);

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <span>
-
 #include <unordered_map>
 
 #include "ocelot_like/device/work.h"

@@ -27,7 +27,7 @@ class GlobalShadow;
 /// Cuts pages into groups of cells for neighbouring lines, so that scattered accesses take little room.
 class CellSupply {
  public:
-  static constexpr size_t kGroupCells = 4;
+  static constexpr size_t kGroupCells = 2;
 
   explicit CellSupply(GlobalShadow& owner) : owner_(owner) {}
   Cell* takeGroup();

@@ -22,7 +22,7 @@ bool Patch::meets(const Patch& other) const {
 bool Patch::covers(const Patch& other) const {
   if (other.begin < begin || other.end > end) return false;
   if (bits.empty()) return true;
-  const std::span own = std::span(bits).subspan(other.begin - begin, other.end - other.begin);
+  const std::span own = std::span(&bits[other.begin - begin], other.end - other.begin);
   if (other.bits.empty()) return std::ranges::all_of(own, [](uint64_t word) { return word == ~uint64_t{0}; });
   return std::ranges::equal(own, other.bits) ||
          std::ranges::equal(own, other.bits, [](uint64_t ours, uint64_t theirs) { return (theirs & ~ours) == 0; });
@@ -61,8 +61,8 @@ void Patch::trim() {
   while (begin < end && bits[begin - first] == 0) ++begin;
   while (begin < end && bits[end - 1 - first] == 0) --end;
   if (end - begin == bits.size()) return;
-  bits = std::vector(bits.begin() + (begin - first), bits.begin() + (end - first));
-  sites = std::vector(sites.begin() + (begin - first), sites.begin() + (end - first));
+  bits = ByWord<uint64_t>(bits.begin() + (begin - first), bits.begin() + (end - first));
+  sites = ByWord<uint32_t>(sites.begin() + (begin - first), sites.begin() + (end - first));
 }
 
 Footprint::Footprint(const emulator::Allocation& memory)
@@ -93,8 +93,7 @@ bool Footprint::isSweptInto(uint64_t page, Touch touch) const {
 }
 
 Patch& Footprint::findOrAddPatch(uint64_t word, Touch touch) {
-  constexpr uint64_t kSmallWords = 16;
-  constexpr unsigned kMostSmall = 2;
+  constexpr std::array<uint64_t, 3> kSmallWidths{kLineBytes / 64, kLineBytes / 64, 32};
   const uint64_t page = word / Patch::kWords;
   for (;;) {
     Entry* const newest = entries_.find(slotOf(page, touch));
@@ -102,11 +101,11 @@ Patch& Footprint::findOrAddPatch(uint64_t word, Touch touch) {
     for (Entry* entry = newest; entry != nullptr; entry = entry->olderOfPage, ++count) {
       if (entry->holds(word)) return entry->patch;
     }
-    const bool isWhole = count >= kMostSmall || end_ - base_ <= Patch::kBytes || isSweptInto(page, touch);
-    const uint64_t width = isWhole ? Patch::kWords : kSmallWords;
+    const bool isWhole = count >= kSmallWidths.size() || end_ - base_ <= Patch::kBytes || isSweptInto(page, touch);
+    const uint64_t width = isWhole ? Patch::kWords : kSmallWidths[count];
     const auto begin = static_cast<uint32_t>(std::max(base_ / 64, word - word % width) - page * Patch::kWords);
     const auto end = static_cast<uint32_t>(std::min(end_ / 64, word - word % width + width) - page * Patch::kWords);
-    Patch blank{page, touch, begin, end, std::vector<uint64_t>(end - begin), std::vector<uint32_t>(end - begin)};
+    Patch blank{page, touch, begin, end, Patch::ByWord<uint64_t>(end - begin), Patch::ByWord<uint32_t>(end - begin)};
     if (Entry* added = add(std::move(blank), newest)) return added->patch;
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <boost/container/small_vector.hpp>
 #include <vector>
 
 #include "analysis/shadow/lines.h"
@@ -27,6 +28,8 @@ constexpr bool isSystemWide(Touch touch) { return touch >= Touch::SystemRead; }
 struct Patch {
   static constexpr uint64_t kBytes = 32 << 10;
   static constexpr uint32_t kWords = kBytes / 64;
+  template <class T>
+  using ByWord = boost::container::small_vector<T, kLineBytes / 64>;
 
   static uint32_t wordOf(uint64_t address) { return static_cast<uint32_t>(address / 64 % kWords); }
   /// `begin`, counted from address 0.
@@ -55,8 +58,8 @@ struct Patch {
   Touch touch = Touch::Read;
   uint32_t begin = 0;  ///< In words of 64 bytes.
   uint32_t end = kWords;
-  std::vector<uint64_t> bits{};   ///< Empty if all are set.
-  std::vector<uint32_t> sites{};  ///< For each word, the last site to add to it.
+  ByWord<uint64_t> bits{};   ///< Empty if all are set.
+  ByWord<uint32_t> sites{};  ///< For each word, the last site to add to it.
 };
 
 /// The bytes of one allocation that one operation touches. Workers may mark it concurrently.
