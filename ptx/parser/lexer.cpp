@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
 #include <optional>
 
 #include "ptx/ir/error.h"
@@ -28,24 +30,29 @@ bool isLineMarker(std::string_view text) {
   return text.starts_with("line") || (!text.empty() && isDigit(text[0]));
 }
 
-constexpr size_t kStretch = 32;
+constexpr size_t kStretch = 16;
+using Stretch [[gnu::vector_size(kStretch)]] = char;
 
-/// Whether `skipPlainBlock` must look at a character. It has no branches, so that a stretch is tested in vectors.
-bool isNotable(const char* at) {
-  const auto is = [&](int offset, auto... any) { return (static_cast<uint8_t>(at[offset] == any) | ...); };
-  const int followsBlank = static_cast<uint8_t>(at[-1] <= ' ') | is(-1, ';', '{', '}', ':', '/');
-  return (is(0, '{', '}', '"', '/') | (is(0, '.') & followsBlank & is(1, 'c', 'e', 'f', 'g', 'v', 'w'))) != 0;
+/// Whether `skipPlainBlock` must look at a character, or which it must of a stretch.
+template <class Characters>
+auto notableAmong(const char* at) {
+  std::array<Characters, 3> near;
+  for (size_t n = 0; n < near.size(); ++n) std::memcpy(&near[n], at + n - 1, sizeof(Characters));
+  const auto is = [](Characters c, auto... any) { return (+(c == any) | ...); };
+  const auto& [before, own, after] = near;
+  const auto followsBlank = +(before <= ' ') | is(before, ';', '{', '}', ':', '/');
+  return is(own, '{', '}', '"', '/') | (is(own, '.') & followsBlank & is(after, 'c', 'e', 'f', 'g', 'v', 'w'));
 }
 
 /// The lines that end in a stretch of text, or nothing if it has a notable character.
-std::optional<unsigned> linesInDull(const char* stretch) {
-  uint8_t lines = 0;
-  uint8_t notable = 0;
-  for (size_t n = 0; n < kStretch; ++n) {
-    lines += static_cast<uint8_t>(stretch[n] == '\n');
-    notable |= static_cast<uint8_t>(isNotable(stretch + n));
-  }
-  return notable == 0 ? std::optional<unsigned>(lines) : std::nullopt;
+std::optional<unsigned> linesInDull(const char* at) {
+  using Halves = std::array<uint64_t, 2>;
+  if (const auto notable = std::bit_cast<Halves>(notableAmong<Stretch>(at)); (notable[0] | notable[1]) != 0)
+    return std::nullopt;
+  Stretch stretch;
+  std::memcpy(&stretch, at, kStretch);
+  const auto ends = std::bit_cast<Halves>(-(stretch == '\n'));
+  return (ends[0] + ends[1]) * 0x0101010101010101 >> 56;  // The sum of the bytes.
 }
 
 bool beginsOuterDeclaration(std::string_view text) {
@@ -120,7 +127,7 @@ bool Lexer::skipPlainBlock() {
     if (c == '\n') ++lines;
     if (c == '{') ++depth;
     if (c == '}') --depth;
-    if (c == '.' && isNotable(&text_[first]) && beginsOuterDeclaration(text_.substr(first))) return false;
+    if (c == '.' && notableAmong<char>(&text_[first]) != 0 && beginsOuterDeclaration(text_.substr(first))) return false;
     if (c != '"' && (c != '/' || (text_[next] != '/' && text_[next] != '*'))) continue;
     const std::string_view close = c == '"' ? "\"" : text_[next] == '/' ? "\n" : "*/";
     const size_t end = text_.find(close, c == '"' ? next : next + 1);

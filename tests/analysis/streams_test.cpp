@@ -2,7 +2,6 @@
 
 #include <bitset>
 #include <random>
-#include <set>
 
 #include "analysis/checks/streams/uses.h"
 #include "tests/support/catch.h"
@@ -12,36 +11,75 @@ namespace {
 
 using namespace analysis;
 
-TEST_CASE("A search of uses finds what a pass over all of them does") {
+using PageBytes = std::bitset<Patch::kBytes>;
+
+PageBytes bytesOf(const Patch& patch) {
+  PageBytes bytes;
+  for (uint32_t word = patch.begin; word < patch.end; ++word) {
+    for (uint64_t bits = patch.bitsAt(word); bits != 0; bits &= bits - 1) bytes.set(64 * word + std::countr_zero(bits));
+  }
+  return bytes;
+}
+
+OrderedOperationPtr stepAt(uint32_t chain, Time index) {
+  const auto step = std::make_shared<OrderedOperation>();
+  step->link = {chain, index};
+  return step;
+}
+
+TEST_CASE("A search finds the last use of each byte in each chain, and no byte that was not used") {
+  constexpr uint32_t kChains = 3;
   std::mt19937 random(1);
   const auto below = [&](uint32_t bound) { return static_cast<uint32_t>(random() % bound); };
   const auto anyPatch = [&] {
-    const uint32_t begin = below(Patch::kWords);
-    const uint32_t width = 1 + below(below(4) == 0 ? Patch::kWords : 12);
-    return Patch{below(3), kTouches[below(kTouches.size())], begin, std::min(begin + width, Patch::kWords)};
+    Patch patch{.begin = below(100)};
+    patch.end = patch.begin + 1 + below(below(3) == 0 ? 100 : 12);
+    const uint32_t rarity = below(3) * 4;
+    for (uint32_t word = patch.begin; rarity != 0 && word < patch.end; ++word) {
+      const bool isEdge = word == patch.begin || word + 1 == patch.end;
+      patch.bits.push_back(isEdge || below(rarity) == 0 ? uint64_t{0xff} << below(57) : 0);
+      patch.sites.push_back(0);
+    }
+    return patch;
   };
   Uses uses;
-  std::map<uint64_t, Patch> plain;
-  for (uint64_t serial = 0; serial < 2000; ++serial) {
-    const auto step = std::make_shared<OrderedOperation>();
-    step->serial = serial;
-    step->link.chain = below(5);
-    uses.add({step, nullptr, plain[serial] = anyPatch()});
+  std::vector<std::pair<uint32_t, PageBytes>> plain;
+  for (Time index = 0; index < 400; ++index) {
+    const Patch patch = anyPatch();
+    uses.add({stepAt(plain.emplace_back(below(kChains), bytesOf(patch)).first, index), nullptr, patch});
 
     const Patch wanted = anyPatch();
-    std::set<uint64_t> expected;
-    for (const auto& [other, patch] : plain) {
-      if (patch.touch == wanted.touch && patch.page == wanted.page && patch.begin < wanted.end &&
-          wanted.begin < patch.end)
-        expected.insert(other);
+    std::vector<PageBytes> found(plain.size());
+    const auto note = [&](const Use& use) { return found[use.step->link.index] |= bytesOf(use.patch), false; };
+    index % 2 == 0 ? uses.searchMeeting(Touch::Read, wanted, note)
+                   : uses.search(Touch::Read, wanted.beginWord(), wanted.endWord(), note);
+    std::vector<PageBytes> sought(kChains, bytesOf(wanted));
+    for (size_t n = plain.size(); n-- > 0;) {
+      const auto& [chain, bytes] = plain[n];
+      REQUIRE(((found[n] & ~bytes) | (bytes & sought[chain] & ~found[n])).none());
+      sought[chain] &= ~bytes;
     }
-    std::set<uint64_t> found;
-    uses.search(wanted.touch, wanted.beginWord(), wanted.endWord(), [&](const Use& use) {
-      found.insert(use.step->serial);
-      return below(20) == 0 && plain.erase(use.step->serial) != 0;
-    });
-    REQUIRE(found == expected);
   }
+}
+
+TEST_CASE("A search for one column of a matrix meets few others, however often they were used") {
+  constexpr uint32_t kWordsInRow = 64;
+  const auto column = [](uint32_t n) {
+    Patch patch{.bits = Patch::ByWord<uint64_t>(Patch::kWords), .sites = Patch::ByWord<uint32_t>(Patch::kWords)};
+    for (uint32_t row = 0; row < Patch::kWords; row += kWordsInRow)
+      patch.bits[row + n / 16] = uint64_t{15} << n % 16 * 4;
+    patch.trim();
+    return patch;
+  };
+  Uses uses;
+  for (Time index = 0; index < 5000; ++index) uses.add({stepAt(0, index), nullptr, column(index % 1000)});
+  size_t met = 0;
+  uses.search(Touch::Read, 0, Patch::kWords, [&](const Use& /*use*/) { return ++met, false; });
+  CHECK(met == 1000 * Patch::kWords / kWordsInRow);
+  met = 0;
+  uses.searchMeeting(Touch::Read, column(7),
+                     [&](const Use& use) { return met += use.step->link.index == 4007, false; });
+  CHECK(met == Patch::kWords / kWordsInRow);
 }
 
 TEST_CASE("An operation's clock holds exactly those that lead to it") {

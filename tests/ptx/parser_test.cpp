@@ -170,3 +170,38 @@ TEST_CASE("the PTX chosen is the most particular that the device can load, or el
   CHECK(chosen({"sm_120", "sm_100"}, 90) == "sm_100 refused");
   CHECK(chosen({"sm_90a"}, 100) == "sm_90a refused");
 }
+
+TEST_CASE("a body that is parsed late is as it would have been") {
+  const std::string text = R"(.version 9.0
+.target sm_90
+.global .u32 table[4];
+.func helper() { ret; }
+.entry first(.param .u64 p) {
+  .reg .b32 a<2>; .reg .f32 b; // A brace } in a comment, far enough from the last for a stretch to lie between them.
+  .pragma "}";    /* { "
+  */ { .reg .b64 c; ld.global.v2.b32 {a0, a1}, [table]; call helper; bra later; }
+later: ret; } .entry second() { .global .u32 own; ret; }
+.global .u32 later;
+.entry third() {
+  ret; })";
+  const Module whole = parse(text);
+  LazyModule lazy(text);
+  const std::vector<Function>& functions = lazy.module().functions;
+  CHECK(functions[1].instructions.empty());
+  CHECK(functions[2] == whole.functions[2]);
+  std::vector<Function> shown;
+  lazy.forEachFunction([&](const Function& function) { shown.push_back(function); });
+  CHECK(shown == whole.functions);
+  CHECK(functions[1].instructions.empty());
+  for (const uint32_t index : {3, 1, 0, 1}) lazy.readBody(index);
+  CHECK(lazy.module() == whole);
+  CHECK(functions[3].instructions[0].line == 12);
+}
+
+TEST_CASE("an error in a body that is parsed late has its place") {
+  const std::string head = ".version 9.0\n.target sm_90\n.entry good() {\n ret;\n} ";
+  LazyModule lazy(head + ".entry bad() { ret 1 2; }");
+  lazy.readBody(0);
+  CHECK_THROWS_WITH(lazy.readBody(1), ContainsSubstring("5:24: expected"));
+  CHECK_THROWS_AS(LazyModule(head + ".entry cut() { ret;"), InvalidPtx);
+}
