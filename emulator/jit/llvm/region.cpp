@@ -314,7 +314,7 @@ class RegionEmitter {
     const Site& first = plan_.site(plan_.cfg.blocks[head].begin);
     const Site& last = plan_.site(e_.position);
     const bool spins = first.routine == last.routine && first.id < last.id && isSpinLoop({&first, &last});
-    const int cost = spins ? kBudget / 2 : polls ? kPollingCost : 1;
+    const int cost = spins ? kBackEdges / 2 : polls ? kPollingCost : 1;
     V left = b_.CreateSub(b_.CreateLoad(b_.getInt32Ty(), budget_), b_.getInt32(cost));
     b_.CreateStore(left, budget_);
     e_.expect(b_.CreateICmpSGT(left, b_.getInt32(0)), e_.leaving(false, kYields));
