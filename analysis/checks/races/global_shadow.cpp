@@ -82,10 +82,10 @@ void CellPool::giveBack(std::vector<Page>& pages) {
   std::ranges::move(pages, std::back_inserter(spare_));
 }
 
-Cell* CellSupply::takeGroup() {
-  if (rest_.empty()) rest_ = owner_.addPage();
-  for (Cell& cell : rest_.first(kGroupCells)) cell.clear();
-  return std::exchange(rest_, rest_.subspan(kGroupCells)).data();
+Cell* CellSupply::takeGroup(size_t count) {
+  if (rest_.size() < count) rest_ = owner_.addPage();
+  for (Cell& cell : rest_.first(count)) cell.clear();
+  return std::exchange(rest_, rest_.subspan(count)).data();
 }
 
 AllocationShadow::AllocationShadow(const Allocation& memory, bool mayBeWritten)
@@ -94,7 +94,8 @@ AllocationShadow::AllocationShadow(const Allocation& memory, bool mayBeWritten)
       footprint(memory),
       firstLine_(memory.base / kLineBytes),
       lines_((memory.base + memory.size) / kLineBytes - firstLine_ + 1),
-      groups_(lines_ / CellSupply::kGroupCells + 1) {}
+      groupShift_(memory.isSparse ? 1 : 3),
+      groups_(lines_ / groupCells() + 1) {}
 
 bool AllocationShadow::isOf(const Allocation* memory) const {
   return allocation == memory && footprint.serial() == memory->serial;
@@ -104,9 +105,9 @@ bool AllocationShadow::renew() {
   if (firstLine_ != allocation->base / kLineBytes ||
       firstLine_ + lines_ != (allocation->base + allocation->size) / kLineBytes + 1)
     return false;
-  for (uint64_t index = 0; index * CellSupply::kGroupCells < lines_; ++index) {
+  for (uint64_t index = 0; index * groupCells() < lines_; ++index) {
     Cell* group = groups_.find(index);
-    for (Cell& cell : std::span(group, group == nullptr ? 0 : CellSupply::kGroupCells)) {
+    for (Cell& cell : std::span(group, group == nullptr ? 0 : groupCells())) {
       acquire(cell);
       cell.clear();
       release(cell);

@@ -27,10 +27,8 @@ class GlobalShadow;
 /// Cuts pages into groups of cells for neighbouring lines, so that scattered accesses take little room.
 class CellSupply {
  public:
-  static constexpr size_t kGroupCells = 2;
-
   explicit CellSupply(GlobalShadow& owner) : owner_(owner) {}
-  Cell* takeGroup();
+  Cell* takeGroup(size_t count);
 
  private:
   GlobalShadow& owner_;
@@ -49,9 +47,9 @@ class AllocationShadow {
   bool renew();
   Cell& cell(uint64_t line, CellSupply& supply) {
     const uint64_t index = line - firstLine_;
-    Cell* group = groups_.find(index / CellSupply::kGroupCells);
-    if (group == nullptr) group = groups_.replace(index / CellSupply::kGroupCells, nullptr, supply.takeGroup());
-    return group[index % CellSupply::kGroupCells];
+    Cell* group = groups_.find(index >> groupShift_);
+    if (group == nullptr) group = groups_.replace(index >> groupShift_, nullptr, supply.takeGroup(groupCells()));
+    return group[index & (groupCells() - 1)];
   }
 
   const emulator::Allocation* const allocation;
@@ -61,8 +59,11 @@ class AllocationShadow {
   Footprint footprint;
 
  private:
+  size_t groupCells() const { return size_t{1} << groupShift_; }
+
   const uint64_t firstLine_;
   const uint64_t lines_;
+  const unsigned groupShift_;  ///< Larger groups are quicker to fill, but a huge allocation must not waste room.
   PointerTable<Cell> groups_;
 };
 
