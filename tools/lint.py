@@ -55,7 +55,8 @@ def main(arguments: list[str]) -> int:
         commands.append([*tidy, unit, "-p", BUILD / "lint"])
     for path in sources:
         if path.parts[0] == "bench":
-            commands.append([*tidy, path, "--", "-std=c++17", "-Ibench", *(["-DBENCH_OPENCL"] if path.stem == "opencl" else [])])
+            form = ["-DBENCH_OPENCL"] if path.stem == "opencl" else []
+            commands.append([*tidy, path, "--", "-std=c++17", "-Ibench", f"-I{path.parent}", *form])
         elif path.resolve() not in units:
             print(f"{path} is not in this build, so clang-tidy skips it")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
