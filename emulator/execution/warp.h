@@ -65,6 +65,8 @@ class Warp final : public WarpView {
   uint64_t stackLimit() const;
   /// The next back edge yields.
   void yieldSoon();
+  /// The splits that have yielded are not woken until the others have had their turn.
+  void hold() { isHeld_ = true; }
   void exitAll();
 
   // Registers, for handlers.

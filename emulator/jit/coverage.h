@@ -13,6 +13,7 @@ struct Coverage {
   std::string kernel{};
   uint64_t regionsRun = 0;     ///< Each warp counts for itself.
   uint64_t warpsFinished = 0;  ///< Those that reached their exit in compiled code.
+  bool isByThread = false;     ///< The code runs one lane at a time.
   /// How often a warp went back to the interpreter, by reason. One that holds for the whole launch counts once.
   std::map<std::string, uint64_t> fallbacks{};
 };

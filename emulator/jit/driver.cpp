@@ -180,7 +180,10 @@ class Driver final : public BlockEngine, Context {
   /// Runs warps from an entry that has code until each stops, and gives their stop or `kMixed`.
   Stop runRegion(uint32_t entry, uint32_t warps) {
     coverage_.regionsRun += countLanes(warps);
-    if (!plan_->isCut()) return runUnit(regionAt(entry), warps);
+    return plan_->isCut() ? runSections(entry, warps) : runUnit(regionAt(entry), warps);
+  }
+
+  [[gnu::noinline]] Stop runSections(uint32_t entry, uint32_t warps) {
     std::optional<Stop> common;
     for (const unsigned n : LanesOf{warps}) {
       stateOf(n).stop = entry;

@@ -126,6 +126,7 @@ struct Group {
   Mask lanes;
   uint32_t instance;
   const Op* op;
+  Split::State state = Split::State::Ready;
 };
 
 /// Makes the frames up to `instance`, and the splits of the groups that are in them. The others are deeper.
@@ -142,7 +143,7 @@ Frame& unfold(const Activation& at, uint32_t instance, std::span<const Group> gr
   }
   for (const Group& group : groups) {
     if (group.instance == instance && group.lanes != 0)
-      splits.push_back({frame, group.op, group.lanes, Split::State::Ready, 0});
+      splits.push_back({frame, group.op, group.lanes, group.state, 0});
   }
   return *frame;
 }
@@ -195,7 +196,15 @@ void handBack(const Activation& from, const Handover& point, uint32_t entry, std
     if (!plan.isByThread) giveRegister(from, id);
   }
   moveParameters(from, point.live, lanes, Toward::Interpreter);
-  if (plan.isByThread) add(state.later, plan.entries[entry], false);
+  if (plan.isByThread && state.later != 0) {
+    add(state.later, plan.entries[entry], false);
+    // These lanes stand earlier, so they would run first. A write to a scratch slot does not spare the one that has
+    // left.
+    if (std::ranges::any_of(point.live, [&](ptx::RegisterId id) { return plan.slot(id).isScratch(); })) {
+      groups[count - 1].state = Split::State::Yielded;
+      from.warp.hold();
+    }
+  }
   // No lane is taken to be the only one, so arguments are copied for their own lanes alone.
   from.warp.adopt(kAllLanes, active);
   unfold(from, plan.instanceAt(point.position), std::span(groups).first(count), splits);

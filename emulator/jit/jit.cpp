@@ -150,6 +150,7 @@ class JitLaunch final : public LaunchEngine, Tiering {
   JitLaunch& operator=(const JitLaunch&) = delete;
   ~JitLaunch() override {
     if (countTime() < kShortestGain) kernel_->nanosecondsRun -= elapsed_;
+    coverage_.isByThread = coverage_.regionsRun != 0 && kernel_->routines[0].plan->isByThread;
     jit_.report(launch_, std::move(coverage_), whyInterpreted());
   }
 
@@ -235,8 +236,8 @@ std::unique_ptr<LaunchEngine> Jit::prepare(Launch& launch) {
 }  // namespace
 
 std::string toText(const Coverage& coverage) {
-  std::string text = fmt::format("{}: {} regions ran compiled, and {} warps ended there\n", coverage.kernel,
-                                 coverage.regionsRun, coverage.warpsFinished);
+  std::string text = fmt::format("{}: {} regions ran compiled{}, and {} warps ended there\n", coverage.kernel,
+                                 coverage.regionsRun, coverage.isByThread ? " by thread" : "", coverage.warpsFinished);
   for (const auto& [reason, times] : coverage.fallbacks) text += fmt::format("  {} x {}\n", times, reason);
   return text;
 }

@@ -102,6 +102,7 @@ TEST_CASE("the JIT agrees with the interpreter on random kernels") {
     return 100 * std::ranges::count_if(device.launches, has) / std::ssize(device.launches);
   };
   CHECK(share([](const Coverage& launch) { return launch.fallbacks.empty(); }) > 20);
+  CHECK(share([](const Coverage& launch) { return launch.isByThread; }) > 10);
   for (const char* reason : {"`nanosleep.u32` is always interpreted", "`call.uni` did not return in compiled code"})
     CHECK(share([&](const Coverage& launch) { return launch.fallbacks.contains(reason); }) > 0);
 }
@@ -201,6 +202,49 @@ TEST_CASE("compiled code finds unwritten local bytes, and names the calls that l
   REQUIRE(findings.size() == (isWrong ? 1 : 0));
   CHECK(findings == findingsOn(plain));
   CHECK((isWrong ? findings[0].sites[0].stack.size() == 3 : device.launches.at(0).warpsFinished == 1));
+}
+
+TEST_CASE("tools get the call path of a compiled access") {
+  const std::string functions = R"(
+    .func put(.reg .b64 p) { st.global.u32 [p], 1; ret; }
+    .func down(.reg .b64 p, .reg .b32 n) {
+      .reg .pred q; setp.ne.u32 q, n, 0; @q bra on; call put, (p); ret; on: sub.u32 n, n, 1; call down, (p, n); ret; })";
+  struct Paths : emulator::Tool {
+    struct Observer : emulator::LaunchObserver, emulator::BlockObserver {
+      explicit Observer(std::vector<std::vector<uint32_t>>& found) : paths(found) {}
+      std::unique_ptr<BlockObserver> observeBlocks() override { return std::make_unique<Observer>(paths); }
+      void onAccesses(const emulator::BlockView&, std::span<const emulator::Access> log, bool) override {
+        for (const emulator::Access& access : log) {
+          std::vector<uint32_t>& sites = paths.emplace_back(1, access.site->id);
+          for (const emulator::CallPath* path = access.path; path != nullptr; path = path->caller)
+            sites.push_back(path->call->id);
+        }
+      }
+      using BlockObserver::onEnd, BlockObserver::onStart, LaunchObserver::onEnd, LaunchObserver::onStart;
+      std::vector<std::vector<uint32_t>>& paths;
+    };
+    std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch&) override {
+      return std::make_unique<Observer>(paths);
+    }
+    emulator::Subscription subscribe(const emulator::Kernel&, const emulator::Site&) override {
+      return {.accesses = {emulator::Subscription::Delivery::Logged}};
+    }
+    std::vector<std::vector<uint32_t>> paths;
+  };
+  const auto pathsOn = [&](TestDevice& device) {
+    Paths tool;
+    const uint64_t words = device.allocate(128);
+    device.tools.push_back(&tool);
+    device.run(tests::kernelWith("call put, (%rd2); call down, (%rd2, 1);", functions), {.arguments = {words}});
+    device.tools.clear();
+    return tool.paths;
+  };
+  TestDevice plain;
+  JitDevice device;
+  const auto paths = pathsOn(device);
+  CHECK(device.launches.at(0).warpsFinished == 1);
+  CHECK((paths.size() == 2 && paths[0].size() == 2 && paths[1].size() == 4));
+  CHECK(paths == pathsOn(plain));
 }
 
 TEST_CASE("compiled calls overflow the stack where interpreted ones do") {

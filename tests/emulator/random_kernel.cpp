@@ -164,6 +164,10 @@ class Writer {
     std::string product = compute("%rd", "mul.wide." + sign + "32", pair());
     product = compute("%rd", "add.s64", product + ", " + compute("%rd", fmt::format("cvt.{0}64.{0}32", sign), value()));
     if (below(3) == 0) {
+      const auto factor = [&] { return compute("%rd", fmt::format("cvt.{0}64.{0}32", sign), value()); };
+      product = compute("%rd", "mad.lo.s64", factor() + ", " + factor() + ", " + product);
+    }
+    if (below(3) == 0) {
       const std::string high = fresh("%r");
       line(fmt::format("mov.b64 {{_, {}}}, {}", high, product));
       product = compute("%rd", "mov.b64", fmt::format("{{{}, {}}}", high, value()));
@@ -288,7 +292,7 @@ class Writer {
 
   /// On the thread's own words with any operator, or on a word that threads share.
   void atomic() {
-    if (below(2) == 0) {
+    if (isSparse_ || below(2) == 0) {
       const std::string other = compute("%r", "rem.u32", fmt::format("{}, {}", operand(), threads_));
       const std::string address =
           compute("%rd", "mad.wide.u32", fmt::format("{}, {}, %rd0", other, 4 * RandomKernel::kOutputWords));

@@ -52,7 +52,7 @@ class Locator {
   llvm::Value* firstActive(const Parts& addresses);
   llvm::Value* isInside(llvm::Value* address, const Bounds& bounds, int64_t length);
   llvm::Value* allInside(const Parts& addresses, const Bounds& bounds, int64_t length);
-  llvm::Value* allInside(const Indexed& addresses, const Bounds& bounds);
+  void requireInside(const Indexed& addresses, const Bounds& bounds);
   llvm::Value* everyLaneInside(const Parts& addresses, const Bounds& bounds);
   Bounds sharedBounds(llvm::Value* granule);
   Bounds sharedBounds(llvm::Value* begin, llvm::Value* size);
@@ -100,6 +100,7 @@ class Mover {
   llvm::Value* laneAddress(const Parts& rows, unsigned lane);
   llvm::Value* loadLanes(const Parts& rows, unsigned first, unsigned count, unsigned n);
   void loadRegular(const Parts& rows);
+  void storeEach(const Parts& rows, const std::vector<Value>& sources);
   void storeRegular(const Parts& rows, const std::vector<Value>& sources);
   bool movesQuads() const {
     return form_.size() == 16 && form_.data.size() == 4 && !isStrong_ && !e_.instruction().isGuarded();

@@ -97,6 +97,35 @@ bool emitFormula(Emitter& e, const Formula& formula, const ptx::Operand& target,
   return true;
 }
 
+/// AVX2 makes a 64-bit product from three of 32 bits. Indices and strides nearly always need only one.
+bool emitLongProduct(Emitter& e, const Formula& formula, const ptx::Operand& target,
+                     std::span<const ptx::Operand> given) {
+  const ptx::Mnemonic& mnemonic = *e.instruction().mnemonic;
+  const auto isUnknown = [&](const ptx::Operand& factor) {
+    return factor.is(Kind::Register) && !e.plan.shapeOf(factor.index).isConstant();
+  };
+  if ((mnemonic.opcode != ptx::Opcode::Mul && mnemonic.opcode != ptx::Opcode::Mad) || !mnemonic.has("lo") ||
+      ptx::bitsOf(mnemonic.types[0]) != 64 || e.width != 8 || e.plan.shapeOf(target.index).isRegular() ||
+      !std::ranges::all_of(given.first(2), isUnknown) || !e.read(given.back(), Type::B64))
+    return false;
+  V areShort = e.b.getTrue();
+  for (const ptx::Operand& factor : given.first(2)) {
+    const Value value = *e.read(factor, Type::B64);
+    V bits = value.shape.isUniform() ? value.parts[0] : e.b.CreateOr(e.vectorsOf(value));
+    V isShort = e.b.CreateIsNull(e.b.CreateAnd(bits, ~uint64_t{UINT32_MAX}));
+    areShort = e.b.CreateAnd(areShort, value.shape.isUniform() ? isShort : e.b.CreateAndReduce(isShort));
+  }
+  const auto ofLowHalves = [&](Sources x) {
+    Parts sources(x);
+    for (size_t n = 0; n < 2; ++n) sources[n] = e.b.CreateAnd(x[n], UINT32_MAX);
+    return formula.compute(sources);
+  };
+  e.either(
+      areShort, [&] { emitFormula(e, {formula.sources, ofLowHalves}, target, given); },
+      [&] { emitFormula(e, formula, target, given); });
+  return true;
+}
+
 /// `mov` between a value and the vector of its halves.
 bool emitPacking(Emitter& e, const ptx::Operand& to, const ptx::Operand& from) {
   const Type whole = e.instruction().mnemonic->types[0];
@@ -130,7 +159,8 @@ bool emitArithmetic(Emitter& e) {
   if (!operands[0].is(Kind::Register)) return false;
   Formulas formulas(e);
   const std::optional<Formula> formula = formulas.find();
-  return formula && emitFormula(e, *formula, operands[0], operands.subspan(1));
+  return formula && (emitLongProduct(e, *formula, operands[0], operands.subspan(1)) ||
+                     emitFormula(e, *formula, operands[0], operands.subspan(1)));
 }
 
 }  // namespace cudaemu::emulator::jit

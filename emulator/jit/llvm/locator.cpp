@@ -89,7 +89,7 @@ Locator::Bounds Locator::locateLanes() {
   const Bounds bounds = form_.anchor ? anchored(writes) : lookUp(firstActive(addresses), writes);
   const auto testActiveLanes = [&] { e_.expect(allInside(addresses, bounds, form_.size()), e_.refusal()); };
   if (const auto indexed = Indexed::of(b_, addresses, Indexed::kDepth)) {
-    e_.expect(allInside(*indexed, bounds), e_.refusal());
+    requireInside(*indexed, bounds);
   } else if (form_.addressType == ptx::Type::B64) {
     e_.choose(everyLaneInside(addresses, bounds), [] {}, testActiveLanes);
   } else {
@@ -99,7 +99,7 @@ Locator::Bounds Locator::locateLanes() {
 }
 
 /// Scalar code finds the indices that are valid, among those that a gather can take.
-V Locator::allInside(const Indexed& addresses, const Bounds& bounds) {
+void Locator::requireInside(const Indexed& addresses, const Bounds& bounds) {
   const auto reach = static_cast<int64_t>(INT32_MAX / (addresses.scale / addresses.unit()));
   V scale = b_.getInt64(addresses.scale);
   V start = b_.CreateSub(addresses.base, bounds.base);
@@ -115,20 +115,25 @@ V Locator::allInside(const Indexed& addresses, const Bounds& bounds) {
   };
   V first = b_.CreateVectorSplat(e_.width, indexAt(offset(0)));
   V count = b_.CreateSub(b_.CreateVectorSplat(e_.width, indexAt(limitFor(bounds, form_.size()))), first);
-  Parts inside;
-  for (V index : addresses.indices) {
-    V isValid = b_.CreateICmpULT(b_.CreateSub(index, first), count);
-    if (addresses.scale % form_.size() != 0) {
+  const bool keepsAlignment = addresses.scale % form_.size() == 0;
+  if (keepsAlignment) isNear = b_.CreateAnd(isNear, b_.CreateIsNull(b_.CreateAnd(addresses.base, form_.size() - 1)));
+  const auto testActiveLanes = [&] {
+    Parts inside;
+    for (V index : addresses.indices) {
       V low = b_.CreateVectorSplat(e_.width, b_.CreateTrunc(addresses.base, b_.getInt32Ty()));
       low = b_.CreateAdd(low, b_.CreateMul(index, integer(index, addresses.scale)));
-      isValid = b_.CreateAnd(isValid, b_.CreateIsNull(b_.CreateAnd(low, form_.size() - 1)));
+      inside.push_back(b_.CreateAnd(b_.CreateICmpULT(b_.CreateSub(index, first), count),
+                                    b_.CreateIsNull(b_.CreateAnd(low, keepsAlignment ? 0 : form_.size() - 1))));
     }
-    inside.push_back(isValid);
-  }
-  if (addresses.scale % form_.size() == 0)
-    isNear = b_.CreateAnd(isNear, b_.CreateIsNull(b_.CreateAnd(addresses.base, form_.size() - 1)));
-  return b_.CreateIsNull(
-      b_.CreateAnd(e_.guarded, b_.CreateNot(b_.CreateSelect(isNear, e_.toMask(inside), b_.getInt32(0)))));
+    V valid = b_.CreateSelect(isNear, e_.toMask(inside), b_.getInt32(0));
+    e_.expect(b_.CreateIsNull(b_.CreateAnd(e_.guarded, b_.CreateNot(valid))), e_.refusal());
+  };
+  if (!keepsAlignment) return testActiveLanes();
+  V farthest =
+      llvm::Constant::getNullValue(first->getType());  // Of all lanes, which is quicker and nearly always will do.
+  for (V index : addresses.indices)
+    farthest = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umax, farthest, b_.CreateSub(index, first));
+  e_.choose(b_.CreateAnd(isNear, b_.CreateAndReduce(b_.CreateICmpULT(farthest, count))), [] {}, testActiveLanes);
 }
 
 /// Idle lanes too, which takes far fewer steps. An offset is valid if neither it nor what remains after it is negative.

@@ -181,6 +181,18 @@ Mover::Cells Mover::cellsOf(const Parts& rows) {
   return {rows[0], e_.vectorsOf(value), b_.getInt8Ty()};
 }
 
+/// A store for each of 32 lanes, straight from its place in a vector.
+void Mover::storeEach(const Parts& rows, const std::vector<Value>& sources) {
+  std::vector<Parts> vectors;
+  for (const Value& source : sources) vectors.push_back(e_.vectorsOf(source));
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    for (unsigned n = 0; n < vectors.size(); ++n) {
+      storeData(b_.CreateExtractElement(vectors[n][lane / e_.width], lane % e_.width),
+                e_.at(laneAddress(rows, lane), uint64_t{n} * form_.elementBytes()));
+    }
+  }
+}
+
 void Mover::storeRegular(const Parts& rows, const std::vector<Value>& sources) {
   const auto isUniform = [](const Value& value) { return value.shape.isUniform(); };
   if (shape_.isUniform() && !e_.instruction().isGuarded() && std::ranges::all_of(sources, isUniform)) {
@@ -192,7 +204,7 @@ void Mover::storeRegular(const Parts& rows, const std::vector<Value>& sources) {
   bool isDense = true;
   for (unsigned lane = 0; lane < kWarpSize; ++lane)
     isDense &= lane % count == 0 || shape_.step(lane) - shape_.step(lane - 1) == form_.size();
-  if (!isDense) return byLane(cellsOf(rows), sources);
+  if (!isDense) return e_.choose(isFull(), [&] { storeEach(rows, sources); }, [&] { byLane(cellsOf(rows), sources); });
   const auto forEachRun = [&](const auto& store) {
     std::vector<Parts> vectors;
     for (const Value& source : sources) vectors.push_back(e_.vectorsOf(source));
