@@ -37,7 +37,8 @@ set(engines interpreter)
 if(TARGET cudaemu_jit)
   list(APPEND engines jit)
   add_dependencies(unit_tests cudaemu_jit)
-  set_property(SOURCE emulator/engines_test.cpp PROPERTY COMPILE_DEFINITIONS CUDAEMU_JIT_MODULE="$<TARGET_FILE:cudaemu_jit>")
+  set_property(SOURCE emulator/engines_test.cpp analysis/screen_test.cpp
+               PROPERTY COMPILE_DEFINITIONS CUDAEMU_JIT_MODULE="$<TARGET_FILE:cudaemu_jit>")
 endif()
 
 file(GLOB cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cases/*/*.cu)

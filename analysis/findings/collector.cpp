@@ -185,8 +185,15 @@ void LaunchFindings::add(const Key& key, uint64_t count, const std::function<Fin
 }
 
 void LaunchFindings::flush() {
+  std::unique_lock lock(mutex_);
+  for (Finding& finding : findings_) collector_.add(std::move(finding));
+  lock.unlock();
+  clear();
+}
+
+void LaunchFindings::clear() {
   const std::scoped_lock lock(mutex_);
-  for (Finding& finding : std::exchange(findings_, {})) collector_.add(std::move(finding));
+  findings_.clear();
   byKey_.clear();
   byIdentity_.clear();
 }

@@ -82,6 +82,8 @@ class LaunchFindings {
   /// `describe` is called only for the first sighting.
   void add(const Key& key, uint64_t count, const std::function<Finding()>& describe);
   void flush();
+  /// Forgets them, as the launch will run again.
+  void clear();
 
  private:
   Collector& collector_;

@@ -194,13 +194,12 @@ void Causality::shareKnowledge(uint32_t warps, Past past) {
 }
 
 /// A lane that the mask names counts as present if it has exited.
-void Causality::meet(const emulator::WarpView& warp, Mask lanes) {
-  const Mask present = lanes | (warp.membersOf(emulator::firstLane(lanes)) & ~warp.alive());
-  if (present != kAllLanes) return learn(warp.index, lanes, past(warp.index, present));
-  warps_[warp.index].floor = ++now_;
-  const std::vector<Group>& groups = warps_[warp.index].groups;
+void Causality::meet(unsigned warp, Mask lanes, Mask exited) {
+  if ((lanes | exited) != kAllLanes) return learn(warp, lanes, past(warp, lanes | exited));
+  warps_[warp].floor = ++now_;
+  const std::vector<Group>& groups = warps_[warp].groups;
   if (groups.size() > 1 || (groups.size() == 1 && groups[0].finished != Finished{}))
-    shareKnowledge(emulator::laneBit(warp.index), {});
+    shareKnowledge(emulator::laneBit(warp), {});
 }
 
 void Causality::openBarrier(const Synchronisation& event) {
@@ -287,9 +286,9 @@ void Causality::controlDependents(const Site& site, unsigned warp, Mask lanes) {
 
 void Causality::synchronise(const Synchronisation& event) {
   using enum Synchronisation::Kind;
-  const unsigned warp = event.warp == nullptr ? 0 : event.warp->index;
+  const unsigned warp = event.warp;
   switch (event.kind) {
-    case Warp: return meet(*event.warp, event.lanes);
+    case Warp: return meet(warp, event.lanes, event.exited);
     case Fence: return fence(*event.site, warp, event.lanes);
     case BarrierArrive:
       if (event.site->instruction->opcode() == ptx::Opcode::BarArrive)

@@ -168,7 +168,7 @@ class Causality {
 
   // causality.cpp: barriers and fences.
   void shareKnowledge(uint32_t warps, Past past);
-  void meet(const emulator::WarpView& warp, Mask lanes);
+  void meet(unsigned warp, Mask lanes, Mask exited);
   void openBarrier(const emulator::Synchronisation& event);
   void openClusterBarrier();
   void fence(const emulator::Site& site, unsigned warp, Mask lanes);

@@ -71,7 +71,7 @@ void Causality::waitForGroups(const emulator::Site& site, unsigned warp, Mask la
 void Causality::useMbarrier(const emulator::Synchronisation& event) {
   using enum emulator::Synchronisation::Kind;
   auto& [inBlock, fromOthers] = cluster_->mbarriers[inCluster(event.barrier)];
-  const unsigned warp = event.warp == nullptr ? 0 : event.warp->index;
+  const unsigned warp = event.warp;
   const auto brought = [&](ScopeLevel scope) {
     return event.kind == MbarrierRelease ? past(warp, event.lanes) : arrival(*event.site, warp, event.lanes, scope);
   };

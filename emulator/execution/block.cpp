@@ -10,6 +10,7 @@
 #include "emulator/execution/pacer.h"
 #include "emulator/execution/scheduling_policy.h"
 #include "emulator/program/device.h"
+#include "emulator/tool/screen.h"
 #include "emulator/tool/views.h"
 
 namespace cudaemu::emulator {
@@ -32,6 +33,7 @@ Block::Block(Grid& owner, Cluster& group, unsigned rankInCluster)
   for (const auto& watcher : launch.observers()) {
     if (observers_.emplace_back(watcher->observeBlocks()))
       observed_ |= laneBit(static_cast<unsigned>(observers_.size() - 1));
+    if (watcher.get() == launch.screen()) screen = static_cast<BlockScreen*>(observers_.back().get());
   }
   if (launch.program().loggers != 0) log_.reserve();
   tallies.resize(launch.program().tallies);
@@ -138,7 +140,7 @@ void Block::retire(Warp& warp) {
   const bool wholeBlock = !counted && ((liveWarps_ | barrier.arrived) & ~barrier.waiting) == 0;
   if (counted ? barrier.arrivals * kWarpSize < barrier.threads : (liveWarps_ & ~barrier.arrived) != 0) return;
   if (barrier.threads > warps_.size() * kWarpSize && barrier.arrivals * kWarpSize < barrier.threads) return;
-  if (observed_ != 0) announceOpening(id, barrier.waiting, wholeBlock);
+  if (observed_ != 0) announceOpening({.barrier = id, .warps = barrier.waiting, .wholeBlock = wholeBlock});
   if (engine_ && !isOffering_ && ++barriersOpened_ % 64 == 0) offersWarps();
   for (const unsigned n : LanesOf{barrier.waiting}) {
     warps_[n].barrierVotes = barrier.votes;
@@ -148,10 +150,9 @@ void Block::retire(Warp& warp) {
   barriers_[id] = {};
 }
 
-void Block::announceOpening(unsigned id, uint32_t released, bool wholeBlock) {
-  drainLog(wholeBlock);
-  announce({.kind = Synchronisation::Kind::BarrierOpen, .barrier = id, .warps = released, .wholeBlock = wholeBlock},
-           static_cast<Watchers>(observed_));
+void Block::announceOpening(const Synchronisation& opening) {
+  drainLog(opening.wholeBlock);
+  announce(opening, static_cast<Watchers>(observed_));
 }
 
 bool Block::retireUnstarted(uint32_t chosen) {

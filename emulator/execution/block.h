@@ -11,6 +11,7 @@
 namespace cudaemu::emulator {
 
 class AddressSpace;
+class BlockScreen;
 class Cluster;
 class Grid;
 
@@ -51,7 +52,7 @@ class Block final : public BlockView {
   bool isOffering() const { return isOffering_; }
   /// Every live thread has reached the same `__syncthreads`, and goes on.
   void passBarrier() {
-    if (observed_ != 0) announceOpening(0, liveWarps_, true);
+    if (observed_ != 0) announceOpening({.warps = liveWarps_, .wholeBlock = true, .isInStep = true});
   }
   /// Retires warps that were never started, if nothing can be waiting for them.
   bool retireUnstarted(uint32_t chosen);
@@ -84,11 +85,12 @@ class Block final : public BlockView {
   int64_t unwrittenShared = 0;
   WrittenBytes writtenShared;
   Warpgroups warpgroups;
+  BlockScreen* screen = nullptr;  ///< Null unless the launch is on trial.
 
  private:
   void orderWarps();
   void openIfComplete(unsigned id);
-  void announceOpening(unsigned id, uint32_t released, bool wholeBlock);
+  void announceOpening(const Synchronisation& opening);
 
   std::array<uint8_t, kWarpSize> warpOrder_{};
   bool isPaced_ = false;

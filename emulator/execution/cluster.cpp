@@ -90,6 +90,12 @@ void Cluster::end() {
   for (Block& block : blocks_) block.end();
 }
 
+void Cluster::rest() {
+  for (Block& block : blocks_) {
+    if (block.screen != nullptr) block.screen->rest();
+  }
+}
+
 const Warp& Cluster::firstWarp() const {
   const Block& block = *std::ranges::find_if(blocks_, &Block::liveWarps);
   return block.warps()[firstLane(block.liveWarps())];
@@ -99,7 +105,7 @@ void Cluster::reportStall(FaultKind kind) {
   const Warp& warp = firstWarp();
   const Split& split = warp.splits().front();
   grid_.report(warp, {.kind = kind, .site = &split.site(), .lanes = split.lanes});
-  if (const auto& tell = grid_.device().machine.onLongWait) tell(warp, true);
+  if (const auto& tell = grid_.device().machine.onLongWait; tell && !grid_.hasFailedTrial()) tell(warp, true);
 }
 
 }  // namespace cudaemu::emulator

@@ -20,6 +20,8 @@ class Cluster : public ClusterView {
   /// Never returns `Stuck`: that is a deadlock, which fails the launch.
   Outcome run();
   void end();
+  /// Its worker turns to something else.
+  void rest();
 
   /// Fails the launch, at a place where one of its threads waits.
   void reportStall(FaultKind kind);

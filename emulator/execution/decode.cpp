@@ -22,7 +22,8 @@ void subscribe(Program& program, Site& site, const std::vector<Tool*>& tools) {
     for (unsigned place = 0; place < kPlaces; ++place) {
       if (wanted.accesses[place] == Subscription::Delivery::Logged) site.logged[place] |= watcher;
       if (wanted.accesses[place] == Subscription::Delivery::Immediate) site.immediate[place] |= watcher;
-      site.watchesAccesses |= wanted.accesses[place] != Subscription::Delivery::None;
+      site.sorts[place] |= wanted.sorts[place];
+      site.watchesAccesses |= wanted.accesses[place] != Subscription::Delivery::None || wanted.sorts[place] != 0;
       program.loggers |= site.logged[place];
     }
   }

@@ -36,12 +36,11 @@ constexpr std::chrono::microseconds kRestInStall{200};
 Grid::Grid(Kernel& kernel, LaunchConfig config, const HostStack& from) : Launch(kernel, std::move(config), from) {
   for (Tool* tool : device_.machine.tools) {
     if (auto observer = tool->observe(*this)) {
-      watchers_.push_back(tool);
       if (observer->supervisor() != nullptr) supervisor_ = observer->supervisor();
-      observers_.push_back(std::move(observer));
+      watches_.push_back({tool, std::move(observer)});
     }
   }
-  program_ = programFor(kernel_, watchers_);
+  castObservers();
 }
 
 Grid::~Grid() = default;
@@ -75,8 +74,9 @@ double Grid::shareDone() const {
 }
 
 void Grid::begin() {
+  if (screen_ != nullptr && !screen_->isCurrent()) castObservers();
   constants_ = std::make_unique<GridConstants>(*this);
-  policy_ = std::make_unique<SchedulingPolicy>(*this, capacity());
+  policy_ = std::make_unique<SchedulingPolicy>(*this, capacity(), ordinal_);
   if (policy_->awaitsCompany()) std::this_thread::sleep_for(kWaitForCompany);
   unstarted_ = {0, clusterGrid_.volume()};
   if (const double seconds = device_.machine.timeoutSeconds; seconds > 0)
@@ -92,15 +92,28 @@ void Grid::finish() {
   for (const auto& cluster : clusters_) cluster->end();
   for (const auto& observer : observers_) observer->onEnd();
   for (const auto& observer : dismissed_) observer->onEnd();
+  clearRun();
+  supervisor_ = nullptr;
+  screen_ = nullptr;
+  observers_.clear();
+  watches_.clear();
+}
+
+void Grid::clearRun() {
   clusters_.clear();
   earlierEngines_.clear();
   dismissed_.clear();
   engine_.reset();
-  supervisor_ = nullptr;
-  observers_.clear();
   constants_.reset();
   policy_.reset();
   watch_.reset();
+  idle_.clear();
+  waiting_.clear();
+  scouts_.clear();
+  returned_.clear();
+  busyNanoseconds_ = 0;
+  ended_ = fresh_ = resident_ = resumesDue_ = 0;
+  endedAtLastLook_ = UINT64_MAX;
 }
 
 bool Grid::isOverdue() const { return deadline_ != 0 && steadyNanoseconds() > deadline_; }
@@ -122,6 +135,7 @@ bool Grid::watchForDeadlock(Cluster& cluster) {
   using Verdict = DeadlockWatch::Verdict;
   if (!watch_) watch_ = std::make_unique<DeadlockWatch>();
   const Verdict verdict = watch_->judge(*this, cluster, canStartMore() ? 0 : resident_);
+  if (screen_ != nullptr && (verdict != Verdict::Moving || holdsOthersUp())) return !failTrial();
   if (verdict == Verdict::Deadlocked) cluster.reportStall(FaultKind::Deadlock);
   if (verdict == Verdict::Stalled && device_.machine.onLongWait) device_.machine.onLongWait(cluster.firstWarp(), false);
   return verdict == Verdict::Stalled;
@@ -137,6 +151,7 @@ void Grid::sendScouts() {
     cluster.pace(gate);
     cluster.start(number);
     cluster.run();
+    cluster.rest();
     if (const std::optional<uint64_t> done = gate->open(cluster)) work[number] = *done;
   }
   policy_->endScouting(work);
@@ -263,6 +278,7 @@ void Grid::favourNeighboursOf(uint64_t number) {
 Operation::Progress Grid::work() {
   ++workers_;
   const Progress progress = runTasks();
+  if (screen_ != nullptr && progress == Progress::Exhausted) screen_->onWorkerDone();
   --workers_;
   return progress;
 }
@@ -283,6 +299,7 @@ Outcome Grid::runTask(Task& task, Worker& worker) {
     task.cluster->start(number);
     outcome = task.cluster->run();
   }
+  task.cluster->rest();
   if (start) policy_->charge(cpuNanosecondsOf(thisThread()) - *start);
   worker.lastLength = task.length;
   worker.lastNanoseconds = steadyNanoseconds() - began;
@@ -330,7 +347,7 @@ Operation::Progress Grid::runTasks() {
 }
 
 void Grid::report(const Warp& warp, const Fault& fault) {
-  if (mustStop()) return;  // What follows a fatal fault is its consequence.
+  if (mustStop() || failTrial()) return;  // What follows a fatal fault is its consequence.
   for (const auto& observer : observers_) observer->onFault(warp, fault);
   if (endsLaunch(fault.kind)) device_.setFault(fault.kind);
 }

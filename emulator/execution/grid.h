@@ -6,6 +6,7 @@
 #include <set>
 
 #include "emulator/execution/grid_constants.h"
+#include "emulator/tool/screen.h"
 
 namespace cudaemu::emulator {
 
@@ -33,6 +34,8 @@ class Grid final : public Launch {
   bool isOverdue() const;
   /// Tells the observers, and stops the device if the fault is one that does.
   void report(const Warp& warp, const Fault& fault);
+  /// A trial holds the text back until it has passed.
+  void print(std::string_view text);
   const SchedulingPolicy& policy() const { return *policy_; }
   /// How far the clocks that its threads read are ahead of real time.
   uint64_t skippedNanoseconds() const { return skipped_.load(std::memory_order_relaxed); }
@@ -70,9 +73,16 @@ class Grid final : public Launch {
   bool isBrief() const override;
   unsigned parallelism() const override;
   std::optional<int64_t> expectedNanoseconds() const override;
+  bool runsAlone() const override { return screen_ != nullptr; }
   void begin() override;
   Progress work() override;
+  bool beginsAgain() override;
   void finish() override;
+
+  /// Chooses who watches the next run, and whether it is a trial.
+  void castObservers();
+  bool holdsOthersUp();
+  void clearRun();
 
   uint64_t capacity() const;
   bool canStartMore() const;
@@ -90,7 +100,9 @@ class Grid final : public Launch {
   Outcome runTask(Task& task, Worker& worker);
   bool watchForDeadlock(Cluster& cluster);
 
+  std::vector<Watch> watches_;   ///< Those of the machine's tools. An observer is null while it is among `observers_`.
   std::vector<Tool*> watchers_;  ///< The observers' tools.
+  std::optional<uint64_t> ordinal_;  ///< See `SchedulingPolicy`. It stays the same if the launch runs again.
 
   // These exist only while it runs.
   std::unique_ptr<SchedulingPolicy> policy_;
@@ -119,6 +131,9 @@ class Grid final : public Launch {
   std::optional<uint64_t> next_;
   std::set<uint64_t> startedEarly_;
   std::unique_ptr<DeadlockWatch> watch_;  ///< Made when a cluster first waits.
+  std::string heldText_;
+  uint64_t endedAtLastLook_ = UINT64_MAX;
+  int64_t holdingSince_ = 0;
 };
 
 }  // namespace cudaemu::emulator

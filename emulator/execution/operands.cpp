@@ -7,9 +7,10 @@ namespace cudaemu::emulator {
 void announce(Warp& warp, const Site& site, Synchronisation::Kind kind, Mask lanes, unsigned barrier,
               uint64_t address) {
   if (site.synchronisation == 0) return;
-  warp.block.announce(
-      {.kind = kind, .site = &site, .warp = &warp, .lanes = lanes, .barrier = barrier, .address = address},
-      site.synchronisation);
+  Synchronisation event = warp.eventAt(site, kind, lanes);
+  event.barrier = barrier;
+  event.address = address;
+  warp.block.announce(event, site.synchronisation);
 }
 
 Combination takeCombination(Decoder& d, ptx::Type type) {

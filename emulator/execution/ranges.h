@@ -2,6 +2,7 @@
 
 #include "emulator/execution/block.h"
 #include "emulator/memory/address_space.h"
+#include "emulator/tool/screen.h"
 
 namespace cudaemu::emulator {
 
@@ -54,6 +55,7 @@ template <class Perform>
 void deliver(Warp& warp, const Access& access, Perform perform) {
   const auto place = static_cast<size_t>(access.place);
   const Watchers immediate = access.site->immediate[place];
+  if (access.site->sorts[place] != 0 && !warp.block.screen->take(access)) return warp.abandonTrial();
   if (immediate != 0 && access.site->isStrong()) warp.block.drainLog(false);
   if (access.site->logged[place] != 0) warp.block.log(access);
   warp.block.tell(immediate, [&](BlockObserver& observer) { observer.beforeAccess(warp, access); });

@@ -47,7 +47,7 @@ bool isWantedInOrder(const Launch& launch) {
 
 }  // namespace
 
-SchedulingPolicy::SchedulingPolicy(const Launch& launch, uint64_t capacity)
+SchedulingPolicy::SchedulingPolicy(const Launch& launch, uint64_t capacity, std::optional<uint64_t>& ordinal)
     : launch_(launch),
       history_(launch.kernel().history),
       capacity_(capacity),
@@ -57,7 +57,8 @@ SchedulingPolicy::SchedulingPolicy(const Launch& launch, uint64_t capacity)
   const Reach reach = reachOf(launch.program());
   history_.neverSynchronises = reach == Reach::Nobody;
   if (reach == Reach::Nobody) return;
-  ordinal_ = history_.launches++;
+  if (!ordinal) ordinal = history_.launches++;
+  ordinal_ = *ordinal;
   if (seed_ == 0 && isWantedInOrder(launch)) return;
   isThorough_ = ordinal_ < 4 || std::has_single_bit(ordinal_);
   movesClusters_ = reach == Reach::Blocks && (isThorough_ || !history_.waitsInLine);

@@ -19,7 +19,8 @@ class Pacer;
 /// The grid's lock guards what is not const.
 class SchedulingPolicy {
  public:
-  SchedulingPolicy(const Launch& launch, uint64_t capacity);
+  /// It sets `ordinal`, the launch's place among the kernel's, unless an earlier run of the launch has.
+  SchedulingPolicy(const Launch& launch, uint64_t capacity, std::optional<uint64_t>& ordinal);
 
   /// Whether only one worker should run the launch for now, lest their timing undo the order.
   bool isSerial() const { return isSerial_ || isScouting_; }

@@ -238,10 +238,16 @@ const Op* Warp::exit() {
 
 bool Warp::report(const Fault& fault) {
   block.grid.report(*this, fault);
-  if (!endsLaunch(fault.kind)) return true;
+  if (!endsLaunch(fault.kind) && !launch().hasFailedTrial()) return true;
   splitCount_ = 0;
   alive_ = 0;
   return false;
+}
+
+void Warp::abandonTrial() {
+  launch().failTrial();
+  limit_ = horizon_ = nullptr;
+  pauses_ = true;
 }
 
 const Op* Warp::fail(const Op& op, FaultKind kind, std::string detail) {

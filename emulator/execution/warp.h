@@ -108,6 +108,9 @@ class Warp final : public WarpView {
   const Op* fail(const Op& op, FaultKind kind, std::string detail = {});
   /// Reports any fault. Returns whether the launch goes on.
   bool report(const Fault& fault);
+  /// Fails the launch's trial, and ends the warp's turn after the current instruction.
+  void abandonTrial();
+  Synchronisation eventAt(const Site& site, Synchronisation::Kind kind, Mask chosen) const;
   /// Wakes the splits that wait at a barrier.
   void release(unsigned barrier);
 

@@ -17,11 +17,15 @@ Mask Warp::lanesIn(State state, uint16_t key) const {
   return found;
 }
 
+Synchronisation Warp::eventAt(const Site& site, Synchronisation::Kind kind, Mask chosen) const {
+  const Mask exited = kind == Synchronisation::Kind::Warp ? exchange.members[firstLane(chosen)] & ~alive_ : 0;
+  return {.kind = kind, .site = &site, .path = frame_->path, .warp = index, .lanes = chosen, .exited = exited};
+}
+
 void Warp::announceWarpSync(const Site* site, Mask met) {
   while (met != 0 && site->synchronisation != 0) {
     const Mask group = (exchange.members[firstLane(met)] & met) | laneBit(firstLane(met));
-    block.announce({.kind = Synchronisation::Kind::Warp, .site = site, .warp = this, .lanes = group},
-                   site->synchronisation);
+    block.announce(eventAt(*site, Synchronisation::Kind::Warp, group), site->synchronisation);
     met &= ~group;
   }
 }
@@ -77,12 +81,9 @@ void Warp::completeCollectives(uint16_t key) {
 const Op* Warp::arrive(const Op& op, const BarrierRequest& request) {
   const auto key = static_cast<uint16_t>(request.id);
   if (op.site->synchronisation != 0) {
-    block.announce({.kind = Synchronisation::Kind::BarrierArrive,
-                    .site = op.site,
-                    .warp = this,
-                    .lanes = active,
-                    .barrier = request.id},
-                   op.site->synchronisation);
+    Synchronisation event = eventAt(*op.site, Synchronisation::Kind::BarrierArrive, active);
+    event.barrier = request.id;
+    block.announce(event, op.site->synchronisation);
   }
   if (active == alive_) {
     splits_[splitCount_++] = {frame_, op.next(), active, request.waits ? State::Barrier : State::Ready,

@@ -29,6 +29,11 @@ bool callFunction(const Op& op, Warp& warp, uint32_t index, Mask chosen) {
     warp.fail(op, FaultKind::Unsupported, fmt::format("it calls {}, which no loaded module defines", name));
     return false;
   }
+  // A trial holds back what is printed, but could not undo the others.
+  if (builtin != printFormatted && launch.screen() != nullptr) {
+    warp.abandonTrial();
+    return false;
+  }
   BuiltinCall call(op, warp, chosen);
   builtin(call);
   if (warp.alive() == 0) return false;

@@ -153,6 +153,17 @@ class Driver final : public BlockEngine, Context {
       return 0;
     };
     afterAccess = [](Context* self) { static_cast<Driver*>(self)->concludeAccess(); };
+    if (block_.screen == nullptr) return;
+    notebooks = &block_.screen->notebooks;
+    tellScreen = [](Context* self, auto... arguments) -> uint32_t {
+      return static_cast<Driver*>(self)->block_.screen->take(static_cast<Driver*>(self)->accessAt(arguments...)) ? 1
+                                                                                                                 : 0;
+    };
+    prepareWrite = [](Context* self, auto... arguments) -> uint32_t {
+      return static_cast<Driver*>(self)->block_.screen->prepare(static_cast<Driver*>(self)->accessAt(arguments...)) ? 1
+                                                                                                                    : 0;
+    };
+    emptyNotebooks = [](Context* self) { static_cast<Driver*>(self)->block_.screen->makeRoom(); };
   }
 
   Region regionAt(uint32_t entry) const { return kernel_.routines[routine_].regionOf(plan_->unitOf(entry)); }
@@ -305,7 +316,7 @@ class Driver final : public BlockEngine, Context {
       const Visit visit(activationOf(warp), position, alive, active);
       const bool isSuspended = warp.runUntil(ops.data(), ops.data() + ops.size()) == suspended();
       const bool calls = plan_->code.instructions[position].opcode() == ptx::Opcode::Call;
-      if (calls ? warp.alive() == 0 : isSuspended) return Interpreted::Failed;
+      if ((calls ? warp.alive() == 0 : isSuspended) || launch_.hasFailedTrial()) return Interpreted::Failed;
     }
     Interpreted outcome = warp.isStepped() ? Interpreted::MustLeave : Interpreted::Done;
     if (plan_->treatment(position) == Treatment::Call) outcome = runCallees(warp);
@@ -383,9 +394,7 @@ class Driver final : public BlockEngine, Context {
                   const Allocation* allocation) const {
     const Site& site = plan_->site(position);
     const ptx::Mnemonic& mnemonic = site.mnemonic();
-    AccessKind kind = mnemonic.opcode == ptx::Opcode::St ? AccessKind::Store : AccessKind::Load;
-    if (mnemonic.opcode == ptx::Opcode::Atom) kind = AccessKind::Atomic;
-    if (mnemonic.opcode == ptx::Opcode::Red) kind = AccessKind::Reduction;
+    const AccessKind kind = accessKindOf(mnemonic);
     return {&site,
             pathTo(plan_->instanceAt(position)),
             allocation,

@@ -11,6 +11,7 @@
 
 namespace cudaemu::emulator {
 struct Allocation;
+struct Notebooks;
 struct Tally;
 }  // namespace cudaemu::emulator
 
@@ -76,6 +77,7 @@ struct Context {
   const void* leaves;
   const Allocation* nothing;  ///< An empty one.
   Tally* tallies;
+  Notebooks* notebooks;  ///< Null unless the launch is on trial.
   std::array<uint32_t, 3> blockIndex;
 
   /// Runs one instruction's ops on the operands in the warp's frame. For a call, it runs the callee too.
@@ -89,6 +91,10 @@ struct Context {
   AccessHook beforeAccess;
   /// Follows `beforeAccess`, where a tool asked for immediate delivery.
   void (*afterAccess)(Context*);
+  // See `BlockScreen`. The first two give 0 if the access must not be made.
+  AccessHook tellScreen;
+  AccessHook prepareWrite;
+  void (*emptyNotebooks)(Context*);
 };
 
 /// The code of one unit of a plan. It runs each of `warps` until that stops.

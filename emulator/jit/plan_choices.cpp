@@ -134,6 +134,7 @@ std::vector<double> Plan::frequencies() const {
 bool Plan::suitsThreads() const {
   constexpr double kForIdleLanes = 1.6;
   constexpr size_t kLongest = 4000;
+  constexpr std::array<Watchers, kPlaces> kUnwatched{};
   if (!isKernel || code.instructions.size() > kLongest) return false;
   const std::vector<double> frequency = frequencies();
   Cost total{};
@@ -147,7 +148,8 @@ bool Plan::suitsThreads() const {
                                 (here.isStrong() && !commutes(*this, position));
     if (instruction.opcode() == Opcode::Call && !failsAssertion(program, here)) return false;
     // Tools take a warp's accesses far more cheaply than 32 of one lane each.
-    const bool isWatched = here.watchesAccesses || here.execution != 0 || here.isTallied();
+    const bool isWatched =
+        here.logged != kUnwatched || here.immediate != kUnwatched || here.execution != 0 || here.isTallied();
     const auto isQuad = [&](ptx::RegisterId id) { return widthOf(code.registerTypes[id]) == Width::Quad; };
     if (involvesOthers || isWatched || (instruction.isGuarded() && !instruction.hasEffect(ptx::kJumps)) ||
         std::ranges::any_of(registersOf(instruction), isQuad))

@@ -35,6 +35,15 @@ bool isPlainParameterAccess(const Site& site, uint64_t size) {
          std::ranges::all_of(site.instruction->operands[loads ? 0 : 1].members(), isPlain);
 }
 
+AccessKind accessKindOf(const ptx::Mnemonic& mnemonic) {
+  switch (mnemonic.opcode) {
+    case ptx::Opcode::St: return AccessKind::Store;
+    case ptx::Opcode::Atom: return AccessKind::Atomic;
+    case ptx::Opcode::Red: return AccessKind::Reduction;
+    default: return AccessKind::Load;
+  }
+}
+
 const DecodedRoutine* directCalleeOf(const Program& program, const Site& call) {
   const Operand* callee = calleeOf(*call.instruction);
   if (callee == nullptr || !callee->is(Operand::Kind::Function)) return nullptr;

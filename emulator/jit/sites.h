@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "emulator/program/fault.h"
 #include "emulator/program/program.h"
 
 // Questions about one instruction of a decoded program, and its types.
@@ -21,6 +22,9 @@ bool isUnsupported(const Program& program, const Site& site);
 /// Whether it is an `ld.param` or `st.param` that lies within a variable of `size` bytes, and moves plain registers or
 /// numbers. Compiled code makes every such access to a call's parameter itself.
 bool isPlainParameterAccess(const Site& site, uint64_t size);
+
+/// Of an `ld`, `st`, `atom` or `red`.
+AccessKind accessKindOf(const ptx::Mnemonic& mnemonic);
 
 /// The routine that a `call` names. Null if it goes through a pointer, or to a builtin.
 const DecodedRoutine* directCalleeOf(const Program& program, const Site& call);

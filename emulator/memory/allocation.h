@@ -34,6 +34,9 @@ struct Origin {
 /// The unit in which virtual memory is mapped.
 inline constexpr uint64_t kVirtualPageBytes = 2 << 20;
 
+/// The unit in which a trial saves memory before it writes there.
+inline constexpr uint64_t kSavedUnitBytes = 1024;
+
 struct Allocation;
 
 struct Mapping {
@@ -50,6 +53,8 @@ struct Allocation {
   /// At least the number of bytes that `written` lacks. While it is 0, loads and stores need not look there.
   mutable std::atomic<int64_t> unwritten = 0;
   mutable std::unique_ptr<WrittenBytes> written;  ///< Null unless a tool asks for definedness.
+  /// By unit: the latest trial to have saved it. It reaches as far as `kRowSlack` past each end. Its tool owns it.
+  std::atomic<uint64_t>* savedIn = nullptr;
   uint64_t pitch = 0;  ///< From `cudaMallocPitch`, with the bytes that were asked for in each row. Otherwise 0.
   uint64_t rowBytes = 0;
   uint64_t serial = 0;  ///< Tells apart the allocations that have had this record, or this address.

@@ -31,7 +31,8 @@ struct Site {
   Watchers synchronisation = 0;
   std::array<Watchers, kPlaces> logged{};
   std::array<Watchers, kPlaces> immediate{};
-  bool watchesAccesses = false;  ///< Some tool does, or `tracksDefinedness`.
+  std::array<uint8_t, kPlaces> sorts{};  ///< See `Subscription::sorts`.
+  bool watchesAccesses = false;          ///< Some tool does, or `tracksDefinedness`.
   bool tracksDefinedness = false;
   bool wantsValues = false;
   bool polls = false;  ///< A thread could repeat it while it waits for another.

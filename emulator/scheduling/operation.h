@@ -43,10 +43,14 @@ class Operation {
   virtual unsigned parallelism() const { return 1; }
   /// A guess at how long one worker would take. Short work goes to fewer workers, until it proves to be longer.
   virtual std::optional<int64_t> expectedNanoseconds() const { return std::nullopt; }
-  /// Called once, before any `work`.
+  /// Whether no other device work may run from its `begin` to its end. It must not wait for any.
+  virtual bool runsAlone() const { return false; }
+  /// Called before any `work`.
   virtual void begin() {}
   /// Workers call it concurrently, up to `parallelism`, until each finds it exhausted.
   virtual Progress work() { return Progress::Exhausted; }
+  /// Asked after all `work`: whether it must begin again. Only one that runs alone may.
+  virtual bool beginsAgain() { return false; }
   /// Called once, after all `work`.
   virtual void finish() {}
 

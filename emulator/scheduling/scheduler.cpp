@@ -69,18 +69,25 @@ void Scheduler::submit(const OperationPtr& operation, std::span<const OperationP
   if (operation->kind == Operation::Kind::Marker) return complete(lock, operation);
   // Kernels run side by side only on workers, so that one worker gives one order.
   const bool mayRunHere = operation->kind != Operation::Kind::Launch || (pending_ == 1 && !isOneAtATime_);
-  if (mayRunHere && operation->isBrief()) {
-    lock.unlock();
-    const DefaultFloatMode mode;
-    operation->begin();
-    while (operation->work() == Operation::Progress::Waiting) continue;
-    acquire(lock);
-    return complete(lock, operation);
-  }
+  if (mayRunHere && !alone_ && operation->isBrief()) return runHere(lock, operation);
   enqueue(operation);
   rouse(poolOf(*operation), 1);
 } catch (const std::exception& error) {
   abandon(error);
+}
+
+void Scheduler::runHere(Lock& lock, const OperationPtr& operation) {
+  if (operation->runsAlone()) alone_ = operation;
+  ++runBySubmitters_;
+  lock.unlock();
+  const DefaultFloatMode mode;
+  do {
+    operation->begin();
+    while (operation->work() == Operation::Progress::Waiting) continue;
+  } while (operation->beginsAgain());
+  acquire(lock);
+  complete(lock, operation);
+  if (--runBySubmitters_ == 0 && !device_.ready.empty() && device_.busy == 0) rouse(device_, 1);
 }
 
 void Scheduler::abandon(const std::exception& error) const {
@@ -147,6 +154,11 @@ bool Scheduler::isIdle() {
   return pending_ == 0;
 }
 
+bool Scheduler::hasOtherWork(const Operation& operation) {
+  const Lock lock(mutex_);
+  return device_.ready.size() > (operation.isQueued_ ? 1 : 0);
+}
+
 OperationPtr Scheduler::oldestRunning() {
   const Lock lock(mutex_);
   return device_.ready.empty() ? nullptr : device_.ready.front();
@@ -187,19 +199,34 @@ void Scheduler::rouse(Pool& pool, unsigned wanted) {
   }
 }
 
+/// An operation that is to run alone lets nothing behind it start, so those under way soon end or yield.
+OperationPtr Scheduler::findOpen(Pool& pool) {
+  const auto hasRoom = [&](const OperationPtr& each) {
+    return each->workers_ < each->maxWorkers_ && (!isOneAtATime_ || each->workers_ == pool.busy);
+  };
+  if (alone_ && &pool == &device_) return alone_->isQueued_ && hasRoom(alone_) ? alone_ : nullptr;
+  const auto open = std::ranges::find_if(pool.ready, hasRoom);
+  if (open == pool.ready.end()) return nullptr;
+  if (!(*open)->runsAlone()) return *open;
+  return pool.busy + runBySubmitters_ == 0 ? alone_ = *open : nullptr;
+}
+
+void Scheduler::readmitOthers() {
+  alone_ = nullptr;
+  if (!device_.ready.empty() && !device_.ready.front()->runsAlone()) rouse(device_, workerCount() - 1);
+}
+
 void Scheduler::serve(Pool& pool) try {
   nameThisThread(&pool == &host_ ? kHostFunctionThread : kWorkerThread);
   const DefaultFloatMode mode;
   bool hasWatched = false;
   for (Lock lock(mutex_); !stopping_;) {
-    const auto open = std::ranges::find_if(pool.ready, [&](const OperationPtr& each) {
-      return each->workers_ < each->maxWorkers_ && (!isOneAtATime_ || each->workers_ == pool.busy);
-    });
+    OperationPtr open = findOpen(pool);
     const unsigned calls = std::exchange(pool.callsToPassOn, 0);
-    if (open != pool.ready.end()) {
+    if (open) {
       if (calls != 0) rouse(pool, calls);
       ++pool.busy;
-      takeTurn(lock, OperationPtr(*open));
+      takeTurn(lock, std::exchange(open, nullptr));
       --pool.busy;
       hasWatched = false;
     } else if (!std::exchange(hasWatched, true) && pool.watching < std::max(workerCount() - 1, 1U)) {
@@ -261,10 +288,11 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
   Pool& pool = poolOf(*operation);
   ++operation->workers_;
   if (!std::exchange(operation->begun_, true)) {
-    if (pool.ready.size() > 1) rouse(pool, 1);
+    if (pool.ready.size() > 1 && alone_ != operation) rouse(pool, 1);
     lock.unlock();
     operation->begin();
     acquire(lock);
+    if (alone_ == operation && !operation->runsAlone()) readmitOthers();
     if (const std::optional<int64_t> expected = operation->expectedNanoseconds())
       operation->widensAt_ = steadyNanoseconds() + *expected + kPatrolPeriod.count();
     allotWorkers(*operation);
@@ -300,7 +328,18 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
   }
   // Another worker may have put work back since this one looked.
   if (operation->turnsYielded_ == yieldedBefore) dequeue(*operation);
-  if (operation->workers_ == 0 && !operation->isQueued_) complete(lock, operation);
+  if (operation->workers_ != 0 || operation->isQueued_) return;
+  if (alone_ != operation) return complete(lock, operation);
+  lock.unlock();
+  const bool beginsAgain = operation->beginsAgain();
+  acquire(lock);
+  if (!beginsAgain) return complete(lock, operation);
+  operation->begun_ = false;
+  operation->isQueued_ = true;
+  operation->maxWorkers_ = 1;
+  operation->widensAt_ = 0;
+  pool.ready.push_front(operation);
+  readmitOthers();
 }
 
 void Scheduler::complete(Lock& lock, OperationPtr operation) {
@@ -315,6 +354,7 @@ void Scheduler::complete(Lock& lock, OperationPtr operation) {
     each->completionTime_ = steadyNanoseconds();
     acquire(lock);
     each->complete_.store(true, std::memory_order_release);
+    if (alone_ == each) readmitOthers();
     --standstill_.runnable;
     noteProgress();
     if (--pending_ == 0 || each->isAwaited_) completed_.notify_all();

@@ -33,6 +33,8 @@ class Scheduler {
   bool drain(std::chrono::milliseconds patience);
   void waitUntilIdle();
   bool isIdle();
+  /// Whether any other device operation is ready to run.
+  bool hasOtherWork(const Operation& operation);
   /// The device operation that has been ready for longest, or null.
   OperationPtr oldestRunning();
   unsigned workerCount() const { return workerCount_.load(std::memory_order_relaxed); }
@@ -84,6 +86,9 @@ class Scheduler {
   void enqueue(const OperationPtr& operation);
   void dequeue(Operation& operation);
   void rouse(Pool& pool, unsigned wanted);
+  void runHere(Lock& lock, const OperationPtr& operation);
+  OperationPtr findOpen(Pool& pool);
+  void readmitOthers();
   void serve(Pool& pool);
   [[noreturn]] void abandon(const std::exception& error) const;
   void watch(Lock& lock, Pool& pool);
@@ -100,6 +105,8 @@ class Scheduler {
   Pool device_;
   Pool host_;
   Standstill standstill_;
+  OperationPtr alone_;            ///< While there is one, no other device operation has a turn.
+  unsigned runBySubmitters_ = 0;  ///< Brief operations that are under way.
   uint64_t submitted_ = 0;
   uint64_t pending_ = 0;
   uint64_t yields_ = 0;

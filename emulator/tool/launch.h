@@ -8,6 +8,8 @@
 
 namespace cudaemu::emulator {
 
+class Screen;
+
 /// What a programmatic dependent launch follows, until its threads wait for all of its predecessors. It is for tools:
 /// the launch itself starts only when those have completed. Operations are given by their notes.
 struct EarlyStart {
@@ -48,7 +50,15 @@ class Launch : public Operation {
   std::span<const std::unique_ptr<LaunchObserver>> observers() const { return observers_; }
   /// Null unless a tool supervises it.
   Supervisor* supervisor() const { return supervisor_; }
-  bool mustStop() const { return device_.fault() != FaultKind::None; }
+  /// Null unless it is on trial.
+  Screen* screen() const { return screen_; }
+  bool mustStop() const { return device_.fault() != FaultKind::None || hasFailedTrial(); }
+  bool hasFailedTrial() const { return hasFailedTrial_.load(std::memory_order_relaxed); }
+  /// Stops the launch, to undo it. Gives false, and does nothing, unless it is on trial.
+  bool failTrial() const {
+    if (screen_ != nullptr) hasFailedTrial_ = true;
+    return screen_ != nullptr;
+  }
 
   /// How many workers are in it now.
   virtual unsigned workers() const = 0;
@@ -79,6 +89,8 @@ class Launch : public Operation {
   std::vector<std::unique_ptr<LaunchObserver>> observers_;
   std::shared_ptr<const Program> program_;
   Supervisor* supervisor_ = nullptr;
+  Screen* screen_ = nullptr;
+  mutable std::atomic<bool> hasFailedTrial_ = false;
 };
 
 }  // namespace cudaemu::emulator

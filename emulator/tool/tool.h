@@ -15,6 +15,7 @@ namespace cudaemu::emulator {
 class BlockView;
 class Launch;
 class WarpView;
+struct Trial;
 
 /// What a tool wants from one instruction. What no tool wants costs nothing.
 struct Subscription {
@@ -30,6 +31,8 @@ struct Subscription {
   bool definedness = false;      ///< The engine follows unwritten values through it, for `onUndefinedUse`.
   std::array<Delivery, kPlaces> accesses{};
   bool tally = false;  ///< The engines count its executions, inline, in `Block::tallies`.
+  /// By place, if not 0: the launch's screen gets notes of the accesses. Those of one sort may share a note.
+  std::array<uint8_t, kPlaces> sorts{};
 
   Delivery& operator[](Place place) { return accesses[static_cast<size_t>(place)]; }
 };
@@ -104,13 +107,16 @@ struct Synchronisation {
     GridDependency,  ///< `lanes` executed a `griddepcontrol`; the site says which.
   };
 
-  Kind kind;
+  Kind kind = Kind::BarrierOpen;
   const Site* site = nullptr;
-  const WarpView* warp = nullptr;  ///< Null for `BarrierOpen`.
+  const CallPath* path = nullptr;
+  unsigned warp = 0;  ///< Meaningless when something opens.
   Mask lanes = 0;
+  Mask exited = 0;  ///< Of those that a `bar.warp.sync` names.
   unsigned barrier = 0;
   uint32_t warps = 0;
   bool wholeBlock = false;  ///< Every live thread of the block waited.
+  bool isInStep = false;    ///< And all are known to have waited at one instruction. The warps show no state.
   uint64_t address = 0;     ///< Generic.
 };
 
@@ -184,8 +190,18 @@ class LaunchObserver {
     FirstBlocks,  ///< Blocks start one by one, in order, until it is satisfied.
     Satisfied,    ///< Once no block is resident, the rest may run without it, and at no cost for its subscriptions.
   };
+  /// What it does if the launch is to run on trial; see `screen.h`.
+  enum class Role : uint8_t {
+    Forbids,
+    Joins,    ///< It hears of no fault and no undefined use, as those end the trial.
+    SitsOut,  ///< It hears nothing, unless the launch runs again without a trial.
+  };
 
   virtual ~LaunchObserver() = default;
+  /// It may add others to watch in its place.
+  virtual Role roleIn(Trial& /*trial*/) { return Role::Forbids; }
+  /// The trial that it joined is undone.
+  virtual void onUndo() {}
   virtual Interest interest() const { return Interest::AllBlocks; }
   virtual void onStart() {}
   virtual void onEnd() {}

@@ -1,5 +1,7 @@
 #include "ocelot_like/process/tools.h"
 
+#include <fmt/core.h>
+
 #include "analysis/checks/filter/launch_filter.h"
 #include "analysis/checks/host/host_race_detector.h"
 #include "analysis/checks/init/fresh_pieces.h"
@@ -46,6 +48,12 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   RaceDetector::Options races{configuration.detectRaces && configuration.sharedRaces,
                               configuration.detectRaces && configuration.globalRaces,
                               configuration.ignoreIrrelevantWrites, immediate};
+  if (const char* screen = std::getenv("CUDAEMU_SCREEN")) {  // For contributors; see CONTRIBUTING.md.
+    races.screens = std::string_view(screen) != "off";
+    races.onTrial = [](const std::string& kernel, const char* verdict) {
+      fmt::print(stderr, "{}: {}\n", kernel, verdict);
+    };
+  }
   StreamRaceDetector::Options streams{configuration.detectRaces && configuration.streamRaces, configuration.checkMemory,
                                       filters};
   analysis::HostRaceDetector::Options host{configuration.detectRaces && configuration.hostRaces,

@@ -500,8 +500,9 @@ class ReferenceModel : public emulator::Tool {
     using emulator::WarpView;
     if (event.kind == Kind::Warp) {
       meet(block, {}, [&](const WarpView& warp) {
-        return &warp == event.warp ? event.lanes | (warp.membersOf(emulator::firstLane(event.lanes)) & ~warp.alive())
-                                   : 0;
+        return warp.index == event.warp
+                   ? event.lanes | (warp.membersOf(emulator::firstLane(event.lanes)) & ~warp.alive())
+                   : 0;
       });
     } else if (event.kind == Kind::BarrierOpen) {
       for (const WarpView& warp : block.warps()) {
@@ -521,13 +522,13 @@ class ReferenceModel : public emulator::Tool {
       }
       barrier.completed = barrier.arrived;
     } else if (event.kind == Kind::AsyncWait && queueOf(*event.site) == kMultiplies) {
-      waitForMultiplies(block, event.warp->index, event.barrier);
+      waitForMultiplies(block, event.warp, event.barrier);
     } else if (event.kind == Kind::MbarrierOpen) {
       for (Barrier* barrier : {&mbarriers_[locate(block, event.barrier)], &fromOthers_[locate(block, event.barrier)]})
         barrier->completed = barrier->arrived;
     } else {
       for (const unsigned lane : emulator::LanesOf{event.lanes})
-        synchronise(block, event, threadOf(block, event.warp->index, lane));
+        synchronise(block, event, threadOf(block, event.warp, lane));
     }
   }
 

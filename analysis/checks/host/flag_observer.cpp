@@ -12,6 +12,9 @@ class LaunchFlags : public emulator::LaunchObserver {
 
   std::unique_ptr<emulator::BlockObserver> observeBlocks() override { return std::make_unique<BlockFlags>(*this); }
 
+  /// A trial ends before it makes a strong write to host memory.
+  Role roleIn(emulator::Trial& /*trial*/) override { return Role::SitsOut; }
+
   void onEnd() override {
     const std::scoped_lock lock(order_.mutex);
     OrderedOperation& step = *stepOf(launch_);

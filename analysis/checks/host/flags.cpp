@@ -41,10 +41,11 @@ void addAsHostSees(const Use& use, std::vector<Use>& uses) {
   if (!isStrong(use.patch.touch) || isSystemWide(use.patch.touch) || !image || hasSystemFence(*use.step->kernel))
     return uses.push_back(use);
   Use strong = use;
-  Use weak = use;
+  strong.patch.widen(use.patch.begin, use.patch.end);
+  Use weak = strong;
   weak.patch.touch = isWrite(use.patch.touch) ? Touch::Write : Touch::Read;
-  for (size_t word = 0; word < use.patch.bits.size(); ++word) {
-    const emulator::Site site = siteAt(*use.step->kernel, use.patch.sites[word]);
+  for (uint32_t word = 0; word < use.patch.end - use.patch.begin; ++word) {
+    const emulator::Site site = siteAt(*use.step->kernel, use.patch.siteAt(use.patch.begin + word));
     (meetsHost(*site.instruction) ? weak : strong).patch.bits[word] = 0;
   }
   for (Use* part : {&strong, &weak}) {

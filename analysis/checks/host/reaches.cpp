@@ -69,7 +69,7 @@ std::optional<std::vector<Reach>> Reaches::of(const Operation& operation, const 
 std::vector<Use> usesBeyondStreams(const Operation& operation) {
   std::vector<Use> uses;
   const auto add = [&](Footprint& footprint, const Allocation* memory) {
-    for (Patch& patch : footprint.takePatches()) uses.push_back({stepOf(operation), memory, std::move(patch)});
+    for (Patch& patch : footprint.take().patches) uses.push_back({stepOf(operation), memory, std::move(patch)});
   };
   forEachHostSide(operation, [&](const emulator::Strided& side, const emulator::Box& box, bool writes) {
     if (side.allocation != nullptr) return;

@@ -122,6 +122,7 @@ class InitObserver : public emulator::LaunchObserver {
   void onFault(const WarpView& /*warp*/, const emulator::Fault& fault) override {
     if (emulator::endsLaunch(fault.kind)) wasCutShort_ = true;
   }
+  Role roleIn(emulator::Trial& /*trial*/) override { return Role::Joins; }
   void onEnd() override { findings_.flush(); }
 
  private:

@@ -191,6 +191,7 @@ class FaultObserver : public emulator::LaunchObserver {
                   [&] { return explainer.finding(); });
   }
 
+  Role roleIn(emulator::Trial& /*trial*/) override { return Role::Joins; }
   void onEnd() override { findings_.flush(); }
 
  private:

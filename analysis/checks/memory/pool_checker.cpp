@@ -43,6 +43,8 @@ class PoolObserver : public emulator::LaunchObserver {
       : launch_(launch), pools_(std::move(pools)), findings_(collector, immediate) {}
 
   std::unique_ptr<emulator::BlockObserver> observeBlocks() override { return std::make_unique<Blocks>(*this); }
+  Role roleIn(emulator::Trial& /*trial*/) override { return Role::Joins; }
+  void onUndo() override { findings_.clear(); }
   void onEnd() override { findings_.flush(); }
 
  private:

@@ -184,15 +184,27 @@ void GlobalChecker::lock(AllocationShadow& shadow) {
   for (Cell* cell : locked_) acquire(*cell);
 }
 
-void GlobalChecker::checkTensorMap(const emulator::Synchronisation& event, const Allocation& memory) {
+Access tensorMapReadOf(const emulator::Synchronisation& event, const Allocation& memory) {
   constexpr uint32_t kMapBytes = 128;
   static constexpr emulator::PerLane<uint32_t> kNoOffsets{};
   const bool hasMbarrier = event.site->mnemonic().space() != ptx::Space::Global;
-  checkAndLock(
-      {event.site, event.warp->frame().path, &memory, event.address, kNoOffsets.data(), nullptr, event.lanes, kMapBytes,
-       static_cast<uint16_t>(event.warp->index), emulator::Place::Global, emulator::AccessKind::Load,
-       hasMbarrier ? emulator::Completion::Mbarrier : emulator::Completion::BulkGroup, event.barrier},
-      true);
+  return {event.site,
+          event.path,
+          &memory,
+          event.address,
+          kNoOffsets.data(),
+          nullptr,
+          event.lanes,
+          kMapBytes,
+          static_cast<uint16_t>(event.warp),
+          emulator::Place::Global,
+          emulator::AccessKind::Load,
+          hasMbarrier ? emulator::Completion::Mbarrier : emulator::Completion::BulkGroup,
+          event.barrier};
+}
+
+void GlobalChecker::checkTensorMap(const Access& read) {
+  checkAndLock(read, true);
   unlock();
 }
 

@@ -89,6 +89,9 @@ class GlobalShadow {
   std::unordered_map<const emulator::Allocation*, AllocationShadow*> latest_;
 };
 
+/// The copy that `event` tells of reads its map as a whole.
+emulator::Access tensorMapReadOf(const emulator::Synchronisation& event, const emulator::Allocation& memory);
+
 /// One block's way into the global shadow.
 class GlobalChecker {
  public:
@@ -107,8 +110,7 @@ class GlobalChecker {
   /// For an access about to be made. Its lines stay locked, so that their values and records change together.
   void checkAndLock(const emulator::Access& access, bool isOfTensorMap = false);
   void unlock();
-  /// For the copy that `event` tells of, which reads its map as a whole.
-  void checkTensorMap(const emulator::Synchronisation& event, const emulator::Allocation& memory);
+  void checkTensorMap(const emulator::Access& read);
 
  private:
   AllocationShadow& shadowOf(const emulator::Allocation* allocation);

@@ -2,15 +2,12 @@
 
 #include <utility>
 
-#include "analysis/checks/races/backlog.h"
 #include "analysis/checks/races/global_shadow.h"
-#include "analysis/checks/races/lifetimes.h"
-#include "analysis/checks/races/pointer_origins.h"
 #include "analysis/checks/races/race_log.h"
-#include "analysis/checks/races/shared_shadow.h"
+#include "analysis/checks/races/screen/screens.h"
+#include "analysis/checks/races/shared_checker.h"
 #include "analysis/checks/streams/stream_race_detector.h"
 #include "analysis/shadow/mappings.h"
-#include "analysis/shadow/strong_reads.h"
 #include "emulator/tool/code.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/memory.h"
@@ -23,52 +20,35 @@ using emulator::BlockView;
 using emulator::Place;
 using emulator::Synchronisation;
 
-struct RaceDetector::KernelNotes {
-  KernelNotes(const emulator::Kernel& kernel, const Options& options)
-      : image(kernel.image().weak_from_this()),
-        facts(kernel, hasKnownBlockOrder(kernel)),
-        origins(kernel),
-        logsSharedStores(facts.hasOnlyWeakShared && !facts.usesClusters && !options.immediate) {
-    for (const emulator::Routine& routine : kernel.routines())
-      std::ranges::copy(traitsOf(routine), std::back_inserter(traits));
-  }
-
-  bool isWeakInput(const emulator::Site& site) const {
-    return origins.readsInput(site.id) && !traits[site.id].isStrong;
-  }
-
-  std::weak_ptr<emulator::Image> image;  ///< Once it is gone, another kernel may have the same address.
-  KernelFacts facts;
-  PointerOrigins origins;
-  bool logsSharedStores;
-  std::vector<Traits> traits;  ///< By site.
-};
-
 namespace {
 
 bool isOpen(const emulator::Launch& launch, const KernelFacts& facts) {
   return facts.hasWideOrdering || facts.launchesDependents || launch.config().earlyStart;
 }
 
-struct ClusterState {
-  ClusterState(const emulator::Launch& launch, LaunchFindings& findings) : lifetimes(launch, findings) {}
-
-  ClusterCausality causality;
-  Lifetimes lifetimes;
-  std::optional<SharedShadow> shadow;
-};
+/// Whether weak stores to shared memory can be told late, as loads are.
+bool logsSharedStores(const KernelFacts& facts, const RaceDetector::Options& options) {
+  return facts.hasOnlyWeakShared && !facts.usesClusters && !options.immediate;
+}
 
 class LaunchRaces : public emulator::LaunchObserver {
  public:
-  LaunchRaces(const emulator::Launch& watched, std::shared_ptr<const RaceDetector::KernelNotes> kernelNotes,
-              Collector& collector, const RaceDetector::Options& chosen, CellPool& pool, bool isSplit)
+  LaunchRaces(const emulator::Launch& watched, std::shared_ptr<const KernelNotes> kernelNotes, Collector& collector,
+              const RaceDetector::Options& chosen, CellPool& pool, bool isSplit, Screens* screens)
       : launch(watched),
         notes(std::move(kernelNotes)),
         options(chosen),
         leavesInputs(isSplit),
         log(launch, notes->traits, collector, options.immediate),
         pool_(pool),
+        screens_(screens),
         lifetimeFindings_(collector, options.immediate) {}
+
+  /// An open launch needs a journal, and the swap of a narrow atomic has findings of its own.
+  Role roleIn(emulator::Trial& trial) override {
+    const bool suits = screens_ != nullptr && !isOpen(launch, notes->facts) && !notes->facts.hasNarrowAtomics;
+    return suits && screens_->propose(launch, trial) ? Role::SitsOut : Role::Forbids;
+  }
 
   void onStart() override {
     global.emplace(pool_,
@@ -93,15 +73,13 @@ class LaunchRaces : public emulator::LaunchObserver {
   ClusterState& stateOf(const emulator::ClusterView& cluster) {
     const std::scoped_lock lock(mutex_);
     ClusterState& state = clusters_.try_emplace(&cluster, launch, lifetimeFindings_).first->second;
-    const emulator::SharedLayout& layout = launch.kernel().shared();
-    const bool hasShared = layout.staticBytes() + launch.config().dynamicSharedBytes != 0 || layout.usesReserved();
-    if (options.shared && !state.shadow && hasShared)
-      state.shadow.emplace(launch, notes->logsSharedStores && options.ignoreIrrelevantWrites);
+    if (options.shared && !state.shadow && hasSharedMemory(launch))
+      state.shadow.emplace(launch, logsSharedStores(notes->facts, options) && options.ignoreIrrelevantWrites);
     return state;
   }
 
   const emulator::Launch& launch;
-  const std::shared_ptr<const RaceDetector::KernelNotes> notes;
+  const std::shared_ptr<const KernelNotes> notes;
   const RaceDetector::Options& options;
   const bool leavesInputs;  ///< Another tool subscribes to them, where they matter.
   RaceLog log;
@@ -110,17 +88,18 @@ class LaunchRaces : public emulator::LaunchObserver {
   std::optional<GlobalShadow> global;
 
  private:
-  std::vector<Footprint> takeFootprints() {
-    std::vector<Footprint> footprints;
+  std::vector<Touched> takeFootprints() {
+    std::vector<Touched> footprints;
     for (AllocationShadow& shadow : global->all()) {
       if (shadow.hasCells && shadow.hasSkippedReads)
         log.addIncomplete("it wrote to memory that none of its stores' pointers pointed to");
-      footprints.push_back(std::move(shadow.footprint));
+      footprints.push_back(shadow.footprint.take());
     }
     return footprints;
   }
 
   CellPool& pool_;
+  Screens* screens_;
   LaunchFindings lifetimeFindings_;
   std::mutex mutex_;
   std::map<const emulator::ClusterView*, ClusterState> clusters_;
@@ -136,65 +115,42 @@ class BlockRaces : public emulator::BlockObserver {
         global_(*launch.global, causality_, checker_, launch.log,
                 {launch.options.global, launch.options.streams != nullptr, launch.causality,
                  launch.journal ? &launch.journal->addPage(launch.causality) : nullptr}),
-        barriersEndAll_(!facts_.usesClusters && !facts_.isAsynchronous && launch.launch.config().cluster.volume() == 1),
-        hasPeers_(launch.launch.config().cluster.volume() > 1) {}
+        shared_(launch.launch, facts_, causality_, checker_, launch.log) {}
 
   void onStart(const BlockView& block) override {
     if (cluster_ == nullptr) cluster_ = &launch_.stateOf(block.cluster);
-    if (block.rank == 0) {
-      cluster_->causality.clear();
-      cluster_->lifetimes.start();
-      if (cluster_->shadow) cluster_->shadow->start();
-    }
-    causality_.start(block, cluster_->causality);
+    shared_.start(block, *cluster_);
   }
 
-  void onEnd(const BlockView& block) override {
-    // A block of a launch that has failed did not choose when to end.
-    if (hasPeers_ && block.liveWarps() == 0 && !launch_.launch.mustStop()) cluster_->lifetimes.end(causality_);
-    causality_.end();
-    checker_.flush();
-  }
+  void onEnd(const BlockView& /*block*/) override { shared_.end(); }
 
-  void onAccesses(const BlockView& block, std::span<const Access> log, bool closesInterval) override {
+  void onAccesses(const BlockView& /*block*/, std::span<const Access> log, bool closesInterval) override {
     checkGlobalLoads(log);
     loadsChecked_ = 0;
-    if (!cluster_->shadow) return;
-    const bool mayScreen = barriersEndAll_ && !isIntervalStarted_;
-    const bool defers =
-        mayScreen && !closesInterval && launch_.notes->logsSharedStores && launch_.launch.supervisor() == nullptr;
-    if (defers || !backlog_.accesses().empty()) {
-      for (const Access& access : log) {
-        if (access.place == Place::Shared && isLogged(access)) backlog_.append(access);
-      }
-      if (defers && !backlog_.isFull()) return;
-      log = backlog_.accesses();
+    if (!cluster_->shadow || (closesInterval && shared_.passesAtOnce(log))) return;
+    const bool putsOff = shared_.hasPutOff() || (!closesInterval && logsSharedStores(facts_, launch_.options) &&
+                                                 launch_.launch.supervisor() == nullptr);
+    for (const Access& access : log) {
+      if (access.place == Place::Shared && isLogged(access)) putsOff ? shared_.putOff(access) : shared_.check(access);
     }
-    if (!(mayScreen && closesInterval && cluster_->shadow->screen(log))) checkShared(block, log);
-    backlog_.clear();
-    if (closesInterval && barriersEndAll_ && std::exchange(isIntervalStarted_, false)) cluster_->shadow->forget();
+    if (closesInterval) shared_.closeInterval();
   }
 
   void beforeAccess(const emulator::WarpView& warp, const Access& access) override {
-    if (!backlog_.accesses().empty() && access.site->isStrong()) catchUp(warp.block);
-    if (access.place == Place::Global) {
-      // A load that is not coherent may come before its own thread's store, but not after it.
-      if (facts_.hasNonCoherentLoads) checkGlobalLoads(warp.block.pendingLog());
-      return global_.checkAndLock(access);
-    }
-    if (cluster_->shadow) return checkShared(warp.block, access);
-    causality_.access(access);
+    if (shared_.hasPutOff() && access.site->isStrong()) shared_.catchUp();
+    if (access.place != Place::Global) return shared_.check(access);
+    // A load that is not coherent may come before its own thread's store, but not after it.
+    if (facts_.hasNonCoherentLoads) checkGlobalLoads(warp.block.pendingLog());
+    global_.checkAndLock(access);
   }
 
   void afterAccess(const emulator::WarpView& /*warp*/, const Access& /*access*/) override { global_.unlock(); }
 
-  void onSynchronise(const BlockView& block, const Synchronisation& event) override {
-    catchUp(block);
-    if (event.site != nullptr && cluster_->shadow && usesMbarrier(event)) checkMbarrier(block, event);
-    causality_.synchronise(event);
+  void onSynchronise(const BlockView& /*block*/, const Synchronisation& event) override {
+    shared_.synchronise(event);
     if (event.kind != Synchronisation::Kind::TensorMapRead) return;
     if (const emulator::Allocation* memory = launch_.launch.device().machine.memory.holding(event.address))
-      global_.checkTensorMap(event, *memory);
+      global_.checkTensorMap(tensorMapReadOf(event, *memory));
   }
 
  private:
@@ -216,76 +172,32 @@ class BlockRaces : public emulator::BlockObserver {
     }
   }
 
-  void checkShared(const BlockView& block, const Access& access) {
-    isIntervalStarted_ = true;
-    const Stamp stamp = causality_.access(access);
-    if (hasPeers_) checkOwner(block, access, stamp);
-    cluster_->shadow->check(block, access, checker_.recordOf(access, stamp), checker_);
-  }
-
-  void checkOwner(const BlockView& block, const Access& access, const Stamp& stamp) {
-    const Traits traits = launch_.log.traitsOf(*access.site);
-    const uint64_t address = access.address(emulator::firstLane(access.lanes));
-    if (causality_.ownerOf(address) == stamp.block) {
-      if (traits.purpose == Purpose::Poll) cluster_->lifetimes.poll(stamp.block);
-      return;
-    }
-    const DevicePoint point{access.site, access.path, block.index(),
-                            access.warp * emulator::kWarpSize + emulator::firstLane(access.lanes)};
-    const bool isStrongWrite = access.site->isStrong() && access.kind != emulator::AccessKind::Load;
-    cluster_->lifetimes.reach(causality_, {address, stamp, access.lanes, point, isStrongWrite});
-  }
-
-  static bool usesMbarrier(const Synchronisation& event) {
-    return event.kind >= Synchronisation::Kind::MbarrierInit && event.kind <= Synchronisation::Kind::MbarrierWait &&
-           event.kind != Synchronisation::Kind::MbarrierRelease;  // Its store stands for it.
-  }
-
-  void checkMbarrier(const BlockView& block, const Synchronisation& event) {
-    const unsigned warp = event.warp->index;
-    const DevicePoint point{event.site, event.warp->frame().path, block.index(),
-                            warp * emulator::kWarpSize + emulator::firstLane(event.lanes)};
-    const Lifetimes::Use use{event.barrier, causality_.now(warp), event.lanes, point};
-    if (causality_.ownerOf(event.barrier) != use.stamp.block) cluster_->lifetimes.reach(causality_, use);
-    event.kind == Synchronisation::Kind::MbarrierInit ? cluster_->lifetimes.initialiseMbarrier(causality_, use)
-                                                      : cluster_->lifetimes.useMbarrier(causality_, use);
-  }
-
-  void checkShared(const BlockView& block, std::span<const Access> accesses) {
-    for (const Access& access : accesses) {
-      if (access.place == Place::Shared && isLogged(access)) checkShared(block, access);
-    }
-  }
-
-  /// What was put off must be checked before the order among threads changes.
-  void catchUp(const BlockView& block) {
-    checkShared(block, backlog_.accesses());
-    backlog_.clear();
-  }
-
   LaunchRaces& launch_;
   const KernelFacts& facts_;
   Causality causality_;
   CellChecker checker_;
   GlobalChecker global_;
-  Backlog backlog_;
+  SharedChecker shared_;
   ClusterState* cluster_ = nullptr;
-  const bool barriersEndAll_;  ///< No shared access can race with one on the other side of a barrier.
-  const bool hasPeers_;
-  bool isIntervalStarted_ = false;
   size_t loadsChecked_ = 0;  ///< How much of the block's log has been searched for global loads.
   unsigned watcher_ = 0;
 };
 
 std::unique_ptr<emulator::BlockObserver> LaunchRaces::observeBlocks() { return std::make_unique<BlockRaces>(*this); }
 
-bool synchronises(const ptx::Instruction& instruction) {
-  const ptx::Opcode opcode = instruction.opcode();
-  const ptx::Family family = ptx::factsOf(opcode).family;
-  // What a barrier that waits orders is known when it opens.
-  if (opcode == ptx::Opcode::BarSync || opcode == ptx::Opcode::BarRed) return false;
-  return family == ptx::Family::Synchronise || instruction.mnemonic->semantics.group != ptx::AsyncGroup::None;
-}
+/// It only makes its tool's subscription count. The race detector's observer takes the accesses.
+class InputObserver : public emulator::LaunchObserver {
+ public:
+  explicit InputObserver(Screens* screens) : screens_(screens) {}
+
+  Role roleIn(emulator::Trial& trial) override {
+    if (screens_ != nullptr) screens_->proposeInputs(trial);
+    return Role::SitsOut;
+  }
+
+ private:
+  Screens* screens_;
+};
 
 }  // namespace
 
@@ -294,7 +206,8 @@ class RaceDetector::InputWatcher : public emulator::Tool {
   explicit InputWatcher(RaceDetector& detector) : detector_(detector) {}
 
   std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override {
-    return detector_.leavesInputs_ && !skips(launch) ? std::make_unique<emulator::LaunchObserver>() : nullptr;
+    return detector_.leavesInputs_ && !skips(launch) ? std::make_unique<InputObserver>(detector_.screens_.get())
+                                                     : nullptr;
   }
 
   emulator::Subscription subscribe(const emulator::Kernel& kernel, const emulator::Site& site) override {
@@ -304,20 +217,24 @@ class RaceDetector::InputWatcher : public emulator::Tool {
   }
 
  private:
-  /// Smaller launches would gain little.
+  /// A launch with fewer threads, and smaller inputs, would gain little.
   static constexpr uint64_t kFewestThreads = 1 << 14;
+  static constexpr uint64_t kFewestBytes = 1 << 20;
 
   bool skips(const emulator::Launch& launch) const {
     StreamRaceDetector* streams = detector_.options_.streams;
     const emulator::LaunchConfig& config = launch.config();
     const auto notes = detector_.notesOn(launch.kernel());
-    if (streams != nullptr && (detector_.meetsOtherWork(launch, notes->facts) ||
-                               config.grid.volume() < kFewestThreads / config.block.volume()))
-      return false;
+    if (streams != nullptr && detector_.meetsOtherWork(launch, notes->facts)) return false;
     const PointerOrigins& origins = notes->origins;
     const PointerOrigins::Allocations inputs = origins.inputsOf(launch);
+    if (!inputs) return false;
+    uint64_t bytes = 0;
+    for (const emulator::Allocation* input : *inputs) bytes += input->size;
+    if (streams != nullptr && config.grid.volume() < kFewestThreads / config.block.volume() && bytes < kFewestBytes)
+      return false;
     const PointerOrigins::Allocations outputs = origins.writableBy(launch);
-    if (!inputs || !outputs || std::ranges::find_first_of(*inputs, *outputs) != inputs->end()) return false;
+    if (!outputs || std::ranges::find_first_of(*inputs, *outputs) != inputs->end()) return false;
     const auto isHosts = [](const emulator::Allocation* input) { return isHostVisible(input->kind); };
     if (streams != nullptr && std::ranges::any_of(*inputs, isHosts)) return false;
     if (streams != nullptr) streams->expectUnwatchedReads(*inputs);
@@ -338,20 +255,30 @@ bool RaceDetector::meetsOtherWork(const emulator::Launch& launch, const KernelFa
 }
 
 RaceDetector::RaceDetector(Collector& collector, Options options)
-    : collector_(collector), options_(options), pool_(std::make_unique<CellPool>()) {}
+    : collector_(collector), options_(std::move(options)), pool_(std::make_unique<CellPool>()) {
+  if (options_.screens && !options_.immediate) screens_ = std::make_unique<Screens>(collector, options_, *this);
+}
 
 RaceDetector::~RaceDetector() = default;
 
-std::shared_ptr<const RaceDetector::KernelNotes> RaceDetector::notesOn(const emulator::Kernel& kernel) {
+std::shared_ptr<const KernelNotes> RaceDetector::notesOn(const emulator::Kernel& kernel) {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<const KernelNotes>& notes = notes_[&kernel];
-  if (!notes || notes->image.expired()) notes = std::make_shared<const KernelNotes>(kernel, options_);
+  if (!notes || notes->image.expired()) notes = std::make_shared<const KernelNotes>(kernel);
   return notes;
 }
 
+bool RaceDetector::leavesToInputWatcher(const KernelNotes& notes, const emulator::Site& site) const {
+  return leavesInputs_ && notes.isWeakInput(site);
+}
+
+void RaceDetector::onAllocate(emulator::Allocation& allocation) {
+  if (screens_) screens_->onAllocate(allocation);
+}
+
 std::unique_ptr<emulator::LaunchObserver> RaceDetector::observe(const emulator::Launch& launch) {
-  auto races =
-      std::make_unique<LaunchRaces>(launch, notesOn(launch.kernel()), collector_, options_, *pool_, leavesInputs_);
+  auto races = std::make_unique<LaunchRaces>(launch, notesOn(launch.kernel()), collector_, options_, *pool_,
+                                             leavesInputs_, screens_.get());
   races->causality.meetsOtherWork = meetsOtherWork(launch, races->notes->facts);
   if (options_.streams != nullptr && isOpen(launch, races->notes->facts)) options_.streams->expectOpenLaunch();
   return races;
@@ -359,24 +286,22 @@ std::unique_ptr<emulator::LaunchObserver> RaceDetector::observe(const emulator::
 
 emulator::Subscription RaceDetector::subscribe(const emulator::Kernel& kernel, const emulator::Site& site) {
   using Delivery = emulator::Subscription::Delivery;
-  using ptx::Space;
   const ptx::Instruction& instruction = *site.instruction;
-  emulator::Subscription wanted{.synchronisation = synchronises(instruction)};
+  const Reaching reaching(instruction);
+  emulator::Subscription wanted{.synchronisation = reaching.synchronises};
   if (!instruction.hasEffect(ptx::kReads | ptx::kWrites)) return wanted;
 
   const auto notes = notesOn(kernel);
-  const bool isPlain = ptx::factsOf(instruction.opcode()).family == ptx::Family::Memory;
-  const Space space = isPlain ? site.mnemonic().space() : Space::Generic;
   const bool isWeak = !wanted.synchronisation && !site.isStrong() && !options_.immediate;
   const bool isWeakLoad = isWeak && !instruction.hasEffect(ptx::kWrites);
   const bool orders = notes->facts.releases && site.isStrong();
-  // Only other operations can write constant memory.
-  if ((space == Space::Global || space == Space::Generic || (space == Space::Const && options_.streams != nullptr)) &&
-      (options_.global || options_.streams != nullptr || orders) && !(leavesInputs_ && notes->isWeakInput(site)))
+  if ((reaching.global || (reaching.constant && options_.streams != nullptr)) &&
+      (options_.global || options_.streams != nullptr || orders) && !leavesToInputWatcher(*notes, site))
     wanted[Place::Global] = isWeakLoad ? Delivery::Logged : Delivery::Immediate;
-  if ((space == Space::Shared || space == Space::SharedCluster || space == Space::Generic) &&
-      (options_.shared || orders) && !notes->facts.isHarmlessInShared[site.id])
-    wanted[Place::Shared] = isWeakLoad || (isWeak && notes->logsSharedStores) ? Delivery::Logged : Delivery::Immediate;
+  if (reaching.shared && (options_.shared || orders) && !notes->facts.isHarmlessInShared[site.id]) {
+    const bool isLogged = isWeakLoad || (isWeak && logsSharedStores(notes->facts, options_));
+    wanted[Place::Shared] = isLogged ? Delivery::Logged : Delivery::Immediate;
+  }
   wanted.values = options_.ignoreIrrelevantWrites && instruction.hasEffect(ptx::kWrites) && !site.isStrong() &&
                   wanted.accesses != emulator::Subscription{}.accesses;
   return wanted;

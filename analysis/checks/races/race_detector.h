@@ -8,8 +8,10 @@
 namespace cudaemu::analysis {
 
 class CellPool;
+class Screens;
 class StreamRaceDetector;
 struct KernelFacts;
+struct KernelNotes;
 
 /// Finds data races within a launch, as chapter 8 of the PTX manual defines them: overlapping accesses, one of them a
 /// write, that are neither ordered by causality nor morally strong.
@@ -21,23 +23,27 @@ class RaceDetector : public emulator::Tool {
     bool ignoreIrrelevantWrites = true;     ///< A store passes if it equals the value that it replaces.
     bool immediate = false;                 ///< See LaunchFindings.
     StreamRaceDetector* streams = nullptr;  ///< Is told what each launch touched.
+    bool screens = true;  ///< Launches first run on trial, and are checked exactly only if that fails.
+    std::function<void(const std::string& kernel, const char* verdict)> onTrial{};
   };
-  struct KernelNotes;
 
   RaceDetector(Collector& collector, Options options);
   ~RaceDetector() override;
 
   std::unique_ptr<emulator::LaunchObserver> observe(const emulator::Launch& launch) override;
   emulator::Subscription subscribe(const emulator::Kernel& kernel, const emulator::Site& site) override;
+  void onAllocate(emulator::Allocation& allocation) override;
 
   /// Moves the cost of watching a kernel's inputs to a second tool, which must then be given the same launches. That
   /// one stays out of a large launch that does not write its inputs, until `hasConcurrency` says that other work could.
   std::unique_ptr<emulator::Tool> splitOffInputs(const std::atomic<bool>& hasConcurrency);
 
+  std::shared_ptr<const KernelNotes> notesOn(const emulator::Kernel& kernel);
+  bool leavesToInputWatcher(const KernelNotes& notes, const emulator::Site& site) const;
+
  private:
   class InputWatcher;
 
-  std::shared_ptr<const KernelNotes> notesOn(const emulator::Kernel& kernel);
   /// Whether any other operation could run beside the launch.
   bool meetsOtherWork(const emulator::Launch& launch, const KernelFacts& facts) const;
 
@@ -46,6 +52,7 @@ class RaceDetector : public emulator::Tool {
   bool leavesInputs_ = false;
   const std::atomic<bool>* hasConcurrency_ = nullptr;  ///< Null if it always may.
   std::unique_ptr<CellPool> pool_;
+  std::unique_ptr<Screens> screens_;  ///< Null if it does not screen.
   std::mutex mutex_;
   std::map<const emulator::Kernel*, std::shared_ptr<const KernelNotes>> notes_;
 };

@@ -39,6 +39,8 @@ class RaceLog {
   static Key keyOf(const Race& race);
   void add(const Race& race);
   void count(const Key& key, uint64_t sightings);
+  /// Whether it has neither a race nor a gap. Not for concurrent use.
+  bool isEmpty() const { return findings_.empty() && shadowBytes_ <= kShadowLimit; }
   /// Passes on one finding for each racing write, with all that it races with.
   void flush();
 

@@ -11,7 +11,9 @@ using emulator::AccessKind;
 using emulator::kWarpSize;
 using emulator::LanesOf;
 
+/// The threads of a block, and then atomics of each size, which may all share a granule.
 constexpr uint32_t kMostThreads = 1024;
+constexpr uint32_t kOwners = kMostThreads + 32;
 
 bool isSharedStore(const Access& access) {
   return access.place == emulator::Place::Shared && access.kind != AccessKind::Load;
@@ -95,8 +97,9 @@ void SharedShadow::check(const emulator::BlockView& block, const Access& access,
 /// Whether each lane's granules have no other owner. With `Claims`, they become the lane's.
 template <bool Claims>
 bool SharedShadow::isPrivate(const Access& access, unsigned granuleShift) {
-  const uint32_t warpOwner = firstOwner_ + access.warp * kWarpSize;
-  if (granuleShift == 2 && isDenseWords(access)) {
+  const bool isAtomic = access.kind == AccessKind::Atomic || access.kind == AccessKind::Reduction;
+  const uint32_t warpOwner = firstOwner_ + (isAtomic ? kMostThreads + access.size : access.warp * kWarpSize);
+  if (granuleShift == 2 && !isAtomic && isDenseWords(access)) {
     uint32_t* __restrict owners = &owners_[(originOf(access) + access.offsets[0]) / 4];
     const auto oldest = static_cast<int32_t>(firstOwner_);
     uint32_t clashes = 0;
@@ -112,8 +115,9 @@ bool SharedShadow::isPrivate(const Access& access, unsigned granuleShift) {
   for (size_t origin = originOf(access), end = origin + access.size; origin < end; origin += 1U << granuleShift) {
     for (const unsigned lane : LanesOf{access.lanes}) {
       uint32_t& owner = owners[(origin + access.offsets[lane]) >> granuleShift];
-      clashes |= owner >= oldest ? owner ^ (warpOwner + lane) : 0;
-      if (Claims) owner = warpOwner + lane;
+      const uint32_t own = isAtomic ? warpOwner : warpOwner + lane;
+      clashes |= owner >= oldest ? owner ^ own : 0;
+      if (Claims) owner = own;
     }
   }
   return clashes == 0;
@@ -125,11 +129,11 @@ bool SharedShadow::screen(std::span<const Access> interval) {
   if (storeSizes == 0) return true;
   if (blocks_ != 1) return false;
   const auto granuleShift = static_cast<unsigned>(std::countr_zero(storeSizes | 4));
-  if (owners_.size() < bytesPerBlock_ >> granuleShift || firstOwner_ > INT32_MAX - 2 * kMostThreads) {
+  if (owners_.size() < bytesPerBlock_ >> granuleShift || firstOwner_ > INT32_MAX - 2 * kOwners) {
     owners_.assign(bytesPerBlock_ >> granuleShift, 0);
     firstOwner_ = 0;
   }
-  firstOwner_ += kMostThreads;
+  firstOwner_ += kOwners;
   for (const Access& access : interval) {
     if (isSharedStore(access) && !isPrivate<true>(access, granuleShift)) return false;
   }

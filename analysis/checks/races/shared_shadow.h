@@ -15,8 +15,8 @@ class SharedShadow {
   void forget() { ++epoch_; }
   void check(const emulator::BlockView& block, const emulator::Access& access, const Record& record,
              CellChecker& checker);
-  /// Takes all the accesses between two barriers at once, if no thread touches a byte that another writes. Otherwise
-  /// it returns false, and they must be checked one by one.
+  /// Takes all the accesses between two barriers at once, if no thread touches a byte that another writes, unless both
+  /// are atomics of one size. Otherwise it returns false, and they must be checked one by one.
   bool screen(std::span<const emulator::Access> interval);
 
  private:

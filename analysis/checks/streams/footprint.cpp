@@ -45,7 +45,7 @@ void Patch::addEarlier(const Patch& earlier) {
 
 void Patch::widen(uint32_t first, uint32_t last) {
   bits.resize(end - begin, ~uint64_t{0});
-  sites.resize(end - begin);
+  sites.resize(end - begin, onlySite);
   const uint32_t added = begin - std::min(begin, first);
   bits.insert(bits.begin(), added, 0);
   sites.insert(sites.begin(), added, 0);
@@ -62,7 +62,14 @@ void Patch::trim() {
   while (begin < end && bits[end - 1 - first] == 0) --end;
   if (end - begin == bits.size()) return;
   bits = ByWord<uint64_t>(bits.begin() + (begin - first), bits.begin() + (end - first));
-  sites = ByWord<uint32_t>(sites.begin() + (begin - first), sites.begin() + (end - first));
+  if (!sites.empty()) sites = ByWord<uint32_t>(sites.begin() + (begin - first), sites.begin() + (end - first));
+}
+
+void Touched::add(Patch patch) {
+  auto place = patches.end();
+  while (place != patches.begin() && place[-1].page == patch.page && place[-1].touch >= patch.touch) --place;
+  if (place != patches.end() && place->touch == patch.touch) return place->addEarlier(patch);
+  patches.insert(place, std::move(patch));
 }
 
 Footprint::Footprint(const emulator::Allocation& memory)
@@ -158,7 +165,7 @@ void Footprint::renew() {
   serial_ = allocation->serial;
 }
 
-std::vector<Patch> Footprint::takePatches() {
+Touched Footprint::take() {
   std::vector<std::pair<uint64_t, Entry*>> pages;
   for (Entry* entry = newest_; entry != nullptr; entry = entry->older) {
     const uint64_t slot = slotOf(entry->patch.page, entry->patch.touch);
@@ -174,7 +181,7 @@ std::vector<Patch> Footprint::takePatches() {
     if (newest->patch.begin != newest->patch.end) patches.push_back(std::move(newest->patch));
   }
   clear();
-  return patches;
+  return {allocation, serial(), std::move(patches)};
 }
 
 }  // namespace cudaemu::analysis

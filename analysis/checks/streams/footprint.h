@@ -39,7 +39,7 @@ struct Patch {
     if (word < begin || word >= end) return 0;
     return bits.empty() ? ~uint64_t{0} : bits[word - begin];
   }
-  uint32_t siteAt(uint32_t word) const { return sites.empty() ? 0 : sites[word - begin]; }
+  uint32_t siteAt(uint32_t word) const { return sites.empty() ? onlySite : sites[word - begin]; }
   /// Whether it has any of these bytes, which lie in one word. Workers may be marking it.
   bool touches(uint64_t address, unsigned size) const;
   // These take a patch of the same page.
@@ -60,6 +60,17 @@ struct Patch {
   uint32_t end = kWords;
   ByWord<uint64_t> bits{};   ///< Empty if all are set.
   ByWord<uint32_t> sites{};  ///< For each word, the last site to add to it.
+  uint32_t onlySite = 0;     ///< In place of those, if they are empty.
+};
+
+/// All that an operation has touched of one allocation.
+struct Touched {
+  /// Pages must come in their order.
+  void add(Patch patch);
+
+  const emulator::Allocation* allocation;
+  uint64_t serial;               ///< The allocation's.
+  std::vector<Patch> patches{};  ///< By page, and then by touch.
 };
 
 /// The bytes of one allocation that one operation touches. Workers may mark it concurrently.
@@ -91,8 +102,8 @@ class Footprint {
   bool hasWritten(uint64_t address, unsigned size) const;
   /// Not for concurrent use.
   void markRange(Touch touch, uint64_t address, uint64_t size);
-  /// In the order of their pages. It ends the marking.
-  std::vector<Patch> takePatches();
+  /// It ends the marking.
+  Touched take();
   /// Starts afresh, for another allocation that has the same record and place.
   void renew();
   uint64_t serial() const { return serial_.load(std::memory_order_acquire); }

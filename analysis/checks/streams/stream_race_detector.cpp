@@ -40,18 +40,23 @@ class Footprints {
       const uint64_t address = side.allocation->base + static_cast<uint64_t>(bytes - side.allocation->bytes);
       forEachFirstMapping(*side.allocation, address, size,
                           [&](emulator::Mapping at, uint64_t /*offset*/, uint64_t part) {
-                            const auto [place, isNew] = places_.try_emplace(at.allocation, all.size());
-                            if (isNew) all.emplace_back(*at.allocation);
-                            all[place->second].markRange(touch, at.address, part);
+                            const auto [place, isNew] = places_.try_emplace(at.allocation, all_.size());
+                            if (isNew) all_.emplace_back(*at.allocation);
+                            all_[place->second].markRange(touch, at.address, part);
                           });
     };
     if (side.span(box) == box.volume()) return mark(side.bytes, box.volume());
     for (uint64_t row = 0; row < box.rows(); ++row) mark(side.row(box, row), box.width);
   }
 
-  std::vector<Footprint> all;
+  std::vector<Touched> take() {
+    std::vector<Touched> taken;
+    for (Footprint& footprint : all_) taken.push_back(footprint.take());
+    return taken;
+  }
 
  private:
+  std::vector<Footprint> all_;
   std::map<const emulator::Allocation*, size_t> places_;
 };
 
@@ -109,19 +114,17 @@ class StreamRaceDetector::History {
     }
   }
 
-  void add(const OrderedOperationPtr& step, std::vector<Footprint> footprints, int device = 0,
+  void add(const OrderedOperationPtr& step, std::vector<Touched> footprints, int device = 0,
            const std::shared_ptr<Journal>& journal = nullptr) {
     step->settle();
     hasOtherDevices_ |= device != 0;
     std::vector<Use> uses;
-    for (Footprint& footprint : footprints) {
-      if (footprint.serial() != footprint.allocation->serial) continue;  // It was freed long ago.
-      const uint64_t heapBlock = footprint.allocation->kind == emulator::MemoryKind::Heap ? footprint.serial() : 0;
+    for (auto& [allocation, serial, patches] : footprints) {
+      if (serial != allocation->serial) continue;  // It was freed long ago.
+      const uint64_t heapBlock = allocation->kind == emulator::MemoryKind::Heap ? serial : 0;
       const size_t first = uses.size();
-      std::vector<Patch> patches = footprint.takePatches();
       if (patches.size() > first) uses.reserve(first + patches.size());
-      for (Patch& patch : patches)
-        uses.push_back({step, footprint.allocation, std::move(patch), heapBlock, device, journal});
+      for (Patch& patch : patches) uses.push_back({step, allocation, std::move(patch), heapBlock, device, journal});
       if (uses.size() != first) requireWithinLifetime(uses[first]);
     }
     for (const Use& use : uses) {
@@ -318,12 +321,18 @@ std::shared_ptr<Journal> StreamRaceDetector::startLaunch(const emulator::Launch&
 
 void StreamRaceDetector::addLaunch(const emulator::Launch& launch, const LaunchCausality& causality,
                                    const std::shared_ptr<Journal>& journal,
-                                   const std::function<std::vector<Footprint>()>& takeFootprints) {
+                                   const std::function<std::vector<Touched>()>& takeFootprints) {
   const std::scoped_lock lock(mutex_);
   const OrderedOperationPtr step = stepOf(launch);
   if (causality.isOpen()) causality.close(*step);
   history_->unwatch(step);
   history_->add(step, takeFootprints(), launch.device().ordinal, journal);
+}
+
+void StreamRaceDetector::addLaunch(const emulator::Launch& launch, std::vector<Touched> footprints) {
+  const std::scoped_lock lock(mutex_);
+  history_->unwatch(stepOf(launch));
+  history_->add(stepOf(launch), std::move(footprints), launch.device().ordinal);
 }
 
 void StreamRaceDetector::expectOpenLaunch() {
@@ -362,7 +371,7 @@ void StreamRaceDetector::onComplete(Operation& operation) {
   }
   const std::scoped_lock lock(mutex_);
   if (const auto* wait = dynamic_cast<const emulator::ValueWait*>(&operation)) history_->open(*wait);
-  history_->add(stepOf(operation), std::move(footprints.all));
+  history_->add(stepOf(operation), footprints.take());
   if (const auto* edge = dynamic_cast<const emulator::LifetimeEdge*>(&operation))
     history_->crossEdge(stepOf(operation), edge->allocation);
   history_->complete(stepOf(operation));

@@ -7,8 +7,8 @@
 
 namespace cudaemu::analysis {
 
-class Footprint;
 class Journal;
+struct Touched;
 struct Use;
 
 /// Another check that needs to know what operations touch.
@@ -48,8 +48,9 @@ class StreamRaceDetector : public emulator::Tool {
                                        WriteProbe hasWritten);
   /// Call it before the launch completes.
   void addLaunch(const emulator::Launch& launch, const LaunchCausality& causality,
-                 const std::shared_ptr<Journal>& journal,
-                 const std::function<std::vector<Footprint>()>& takeFootprints);
+                 const std::shared_ptr<Journal>& journal, const std::function<std::vector<Touched>()>& takeFootprints);
+  /// Likewise for a launch that ran alone, and so needed no `startLaunch`.
+  void addLaunch(const emulator::Launch& launch, std::vector<Touched> footprints);
   Signals& signals();
 
   void onSubmit(emulator::Operation& operation,

@@ -54,7 +54,7 @@ class BlockSync : public emulator::BlockObserver {
   }
 
   void onSynchronise(const emulator::BlockView& block, const emulator::Synchronisation& event) override {
-    if (event.kind != emulator::Synchronisation::Kind::BarrierOpen) return;
+    if (event.kind != emulator::Synchronisation::Kind::BarrierOpen || event.isInStep) return;
     std::pair<const WarpView*, const Split*> first{};
     for (const unsigned index : emulator::LanesOf{event.warps}) {
       const WarpView& warp = block.warps()[index];
@@ -100,6 +100,8 @@ class Observer : public emulator::LaunchObserver {
   Observer(Collector& collector, bool immediate) : findings_(collector, immediate) {}
 
   std::unique_ptr<emulator::BlockObserver> observeBlocks() override { return std::make_unique<BlockSync>(findings_); }
+  Role roleIn(emulator::Trial& /*trial*/) override { return Role::Joins; }
+  void onUndo() override { findings_.clear(); }
   void onEnd() override { findings_.flush(); }
 
   void onFault(const WarpView& warp, const emulator::Fault& fault) override {

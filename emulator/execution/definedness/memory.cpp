@@ -7,6 +7,7 @@
 #include "emulator/execution/definedness/undefined_values.h"
 #include "emulator/execution/grid.h"
 #include "emulator/execution/ranges.h"
+#include "emulator/tool/screen.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -160,7 +161,8 @@ void BlockDefinedness::settle() {
 
 void UndefinedValues::start(Block& block) {
   const uint64_t span = block.launch.kernel().shared().dynamicBegin() + block.launch.config().dynamicSharedBytes;
-  if (!block.warps()[0].undefined) {
+  const bool isFirst = !block.warps()[0].undefined;
+  if (isFirst) {
     const auto shared = std::make_shared<BlockDefinedness>();
     uint32_t counted = UINT32_MAX;
     for (const Extent extent :
@@ -174,9 +176,14 @@ void UndefinedValues::start(Block& block) {
   shared.origins.clear();
   shared.votesPassed = {};
   shared.doubts.clear();
-  block.unwrittenShared = shared.sharedBytes;
-  if (shared.sharedBytes != 0) block.writtenShared.clear();
-  if (block.launch.kernel().shared().usesReserved()) block.writtenShared.fill(0, SharedLayout::kGranule, true);
+  if (const Screen* screen = block.launch.screen(); screen != nullptr && screen->findsUnwrittenShared()) {
+    // Only the stores of undefined values remain to be followed.
+    if (std::exchange(block.unwrittenShared, 0) != 0 || isFirst) block.writtenShared.complete();
+  } else {
+    block.unwrittenShared = shared.sharedBytes;
+    if (shared.sharedBytes != 0) block.writtenShared.clear();
+    if (block.launch.kernel().shared().usesReserved()) block.writtenShared.fill(0, SharedLayout::kGranule, true);
+  }
   const bool hasLocals = block.launch.kernel().entry().addressableBytes() != 0;
   for (Warp& warp : block.warps()) {
     if (std::exchange(warp.holdsUndefined, false)) {

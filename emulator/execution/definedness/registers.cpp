@@ -119,6 +119,7 @@ void UndefinedValues::define(Key key, Mask lanes) {
 }
 
 void UndefinedValues::report(const UndefinedUse& use) const {
+  if (warp_.launch().screen() != nullptr) return warp_.abandonTrial();
   for (const auto& observer : warp_.launch().observers()) observer->onUndefinedUse(warp_, use);
 }
 

@@ -107,7 +107,7 @@ void printFormatted(BuiltinCall& call) {
     call.setResult(lane, static_cast<uint64_t>(Formatter(call, lane, *format).appendTo(text)));
     if (call.warp.alive() == 0) return;
   }
-  call.warp.launch().device().print(text);
+  call.warp.block.grid.print(text);
 }
 
 }  // namespace cudaemu::emulator

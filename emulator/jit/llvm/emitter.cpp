@@ -295,6 +295,16 @@ void Emitter::expect(llvm::Value* condition, llvm::BasicBlock* other) {
   b.SetInsertPoint(next);
 }
 
+void Emitter::rarely(llvm::Value* condition, llvm::function_ref<void()> emit) {
+  llvm::BasicBlock* rare = newBlock();
+  expect(b.CreateNot(condition), rare);
+  llvm::BasicBlock* joined = b.GetInsertBlock();
+  b.SetInsertPoint(rare);
+  emit();
+  b.CreateBr(joined);
+  b.SetInsertPoint(joined);
+}
+
 void Emitter::choose(llvm::Value* condition, llvm::function_ref<void()> likely, llvm::function_ref<void()> other) {
   llvm::BasicBlock* yes = newBlock();
   llvm::BasicBlock* no = newBlock();

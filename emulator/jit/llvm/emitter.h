@@ -3,7 +3,9 @@
 #include <llvm/Analysis/InstSimplifyFolder.h>
 #include <llvm/IR/IRBuilder.h>
 
+#include <set>
 #include "emulator/jit/access_form.h"
+
 #include "emulator/jit/interface.h"
 
 namespace cudaemu::emulator::jit {
@@ -94,6 +96,7 @@ class Emitter {
   void hoist(llvm::function_ref<void()> emit);
   /// Goes on in a new block if `condition` holds, as it nearly always should, and otherwise at `other`.
   void expect(llvm::Value* condition, llvm::BasicBlock* other);
+  void rarely(llvm::Value* condition, llvm::function_ref<void()> emit);
   void choose(llvm::Value* condition, llvm::function_ref<void()> likely, llvm::function_ref<void()> other);
   /// A loop over some lanes, in order. With `unrolls`, a whole warp has a quicker loop of its own.
   void forEachLane(llvm::Value* lanes, llvm::function_ref<void(llvm::Value*)> visit, bool unrolls = false);
@@ -185,7 +188,9 @@ class MemoryEmitter {
   void emit(const AccessForm& form, const Value& address);
 
   Emitter& e_;
-  std::map<uint32_t, Located> covered_;  ///< By position.
+  /// By position, each with the companions that come after it.
+  std::map<uint32_t, std::pair<Located, std::vector<uint32_t>>> covered_;
+  std::set<uint32_t> noted_;  ///< The positions for which an earlier note stands.
 };
 
 /// Defines the Region of a unit. Null if lanes could be waiting at too many places.

@@ -4,6 +4,7 @@
 
 #include "emulator/execution/warp.h"
 #include "emulator/jit/llvm/access.h"
+#include "emulator/jit/llvm/notes.h"
 #include "emulator/memory/allocation.h"
 
 namespace cudaemu::emulator::jit {
@@ -17,8 +18,8 @@ using V = llvm::Value*;
 
 class AccessEmitter {
  public:
-  AccessEmitter(Emitter& emitter, const Form& form, Value address)
-      : e_(emitter), b_(emitter.b), form_(form), address_(std::move(address)), site_(emitter.site()) {
+  AccessEmitter(Emitter& emitter, const Form& form, Value address, std::set<uint32_t>& noted)
+      : e_(emitter), b_(emitter.b), form_(form), address_(std::move(address)), site_(emitter.site()), noted_(noted) {
     if (!address_.shape.isRegular()) return;
     // Rows that lie far apart, or that each read one place, are better taken one by one.
     const auto split = [&](unsigned rows) {
@@ -64,7 +65,9 @@ class AccessEmitter {
     e_.choose(b_.CreateOr(isAllWritten(allocation), b_.CreateIsNull(e_.guarded)), [] {}, test);
   }
 
-  void emitRegular(const Located& located, bool isFirst) {
+  /// `later` are the companions that are still to come.
+  void emitRegular(const Located& located, bool isFirst, std::span<const uint32_t> later) {
+    later_ = later;
     Parts rows;
     for (V row : located.rows) rows.push_back(e_.signedAt(row, form_.address->value));
     if (isFirst && form_.place == Place::Global) mover_.prefetch(rows);
@@ -103,6 +106,8 @@ class AccessEmitter {
       if (isTold && form_.action == Form::Action::Store && site_.wantsValues) logValues(sources);
       unlessIdle([&] { callHook(offsetof(Context, beforeAccess), form_.address->value, regionBase, allocation); });
     };
+    if (site_.sorts[place] != 0 && !noted_.contains(e_.position))
+      unlessIdle([&] { tellScreen(regionBase, allocation); });
     if (isTold) {
       announce();
     } else if (form_.action == Form::Action::Store && site_.tracksDefinedness) {
@@ -114,6 +119,16 @@ class AccessEmitter {
       b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy()}, false),
                     e_.contextPointer(offsetof(Context, afterAccess)), {e_.context});
     });
+  }
+
+  void tellScreen(V regionBase, V allocation) {
+    const auto call = [&](size_t hook, int64_t further) {
+      return callHook(hook, form_.address->value + further, regionBase, allocation);
+    };
+    NoteEmitter notes(e_, form_, address_, regionBase, allocation, call);
+    const Repeats repeats = notes.isInline() ? repeatsOf(e_.plan, e_.position, form_, later_) : Repeats{};
+    notes.emit(repeats);
+    noted_.insert(repeats.positions.begin(), repeats.positions.end());
   }
 
   V isAllWritten(V allocation) {
@@ -172,6 +187,8 @@ class AccessEmitter {
   const Form& form_;
   Value address_;
   const Site& site_;
+  std::set<uint32_t>& noted_;
+  std::span<const uint32_t> later_;
   Locator locator_{e_, form_, address_};
   Mover mover_{e_, form_, address_.shape};
 };
@@ -214,7 +231,7 @@ bool MemoryEmitter::emit() {
 }
 
 void MemoryEmitter::emit(const Form& form, const Value& address) {
-  AccessEmitter access(e_, form, address);
+  AccessEmitter access(e_, form, address, noted_);
   if (!access.isRegular()) return access.emitIrregular();
   const bool isFirst = !covered_.contains(e_.position);
   if (isFirst) {
@@ -232,9 +249,11 @@ void MemoryEmitter::emit(const Form& form, const Value& address) {
     }
     const Located located = access.locator().locateRows(first, last + form.size(), writes);
     access.requireWritten(read, located.regionBase, located.allocation);
-    for (const uint32_t position : companions) covered_[position] = located;
+    for (auto each = companions.begin(); each != companions.end(); ++each)
+      covered_[*each] = {located, {each + 1, companions.end()}};
   }
-  access.emitRegular(covered_.extract(e_.position).mapped(), isFirst);
+  const auto [located, later] = std::move(covered_.extract(e_.position).mapped());
+  access.emitRegular(located, isFirst, later);
 }
 
 }  // namespace cudaemu::emulator::jit

@@ -10,6 +10,7 @@
 #include "emulator/jit/access_form.h"
 #include "emulator/jit/llvm/double_run.h"
 #include "emulator/jit/reach.h"
+#include "emulator/tool/tool.h"
 
 namespace cudaemu::emulator::jit {
 namespace {

@@ -1,0 +1,121 @@
+#include "analysis/checks/races/screen/launch_screen.h"
+
+#include "analysis/checks/races/screen/note_taker.h"
+#include "analysis/checks/streams/stream_race_detector.h"
+
+namespace cudaemu::analysis {
+
+LaunchScreen::LaunchScreen(Screens& screens, const emulator::Launch& tried, std::shared_ptr<ScreenedKernel> screened,
+                           Method known, Method chosen)
+    : launch(tried),
+      kernel(*screened),
+      method(chosen),
+      screens_(screens),
+      office_(screens.office),
+      keepsKernel_(std::move(screened)),
+      known_(known) {}
+
+void LaunchScreen::onStart() {
+  // Marks take a quarter of the pages that they lie in. That is too much only for accesses that lie far apart.
+  constexpr uint64_t kFreeBytes = 128 << 20;
+  constexpr uint64_t kBytesPerThread = 32;
+  ++office_.trials;
+  const uint64_t threads =
+      std::min<uint64_t>(launch.config().grid.volume(), UINT32_MAX) * launch.config().block.volume();
+  settings_ = {&launch.device().machine.memory,
+               kernel.sorting.firstAlike(),
+               {},
+               screens_.options.global,
+               method.keepsOwners,
+               (kFreeBytes + kBytesPerThread * threads) / launch.device().machine.scheduler.workerCount()};
+  if (method.keepsOwners) settings_.writable = kernel.notes->origins.writableBy(launch);
+  if (method.shared <= Method::Shared::Conflicts)
+    transcripts = screens_.transcriptsFor(kernel, launch, findsUnwrittenShared());
+}
+
+std::unique_ptr<emulator::BlockObserver> LaunchScreen::observeBlocks() { return std::make_unique<NoteTaker>(*this); }
+
+void LaunchScreen::doubt(Doubt why) {
+  if (Doubt none = Doubt::None; !launch.hasFailedTrial()) doubt_.compare_exchange_strong(none, why);
+  launch.failTrial();
+}
+
+/// A worker comes back to the desk that it had, whose pages are in its cache.
+Desk& LaunchScreen::takeDesk() {
+  // Each waiting block that keeps owners holds one.
+  constexpr size_t kMostDesks = 512;
+  const std::scoped_lock lock(office_.mutex);
+  std::vector<Desk*>& free = office_.free;
+  const std::thread::id worker = std::this_thread::get_id();
+  auto found = std::ranges::find(free, worker, &Desk::latestWorker);
+  if (found == free.end() && office_.desksUsed >= launch.device().machine.scheduler.workerCount()) found = free.begin();
+  if (found != free.end()) {
+    Desk& desk = **found;
+    free.erase(found);
+    desk.latestWorker = worker;
+    return desk;
+  }
+  if (office_.desksUsed == kMostDesks) doubt(Doubt::Unfit);
+  if (office_.desksUsed == office_.desks.size()) office_.desks.push_back(std::make_unique<Desk>(office_.pool));
+  const auto unused = std::span(office_.desks).subspan(office_.desksUsed++);
+  const auto own = std::ranges::find(unused, worker, [](const auto& desk) { return desk->latestWorker; });
+  if (own != unused.end()) std::swap(*own, unused.front());
+  Desk& desk = *unused.front();
+  desk.latestWorker = worker;
+  desk.marker.start(settings_);
+  return desk;
+}
+
+void LaunchScreen::leaveDesk(Desk& desk) {
+  const std::scoped_lock lock(office_.mutex);
+  office_.free.push_back(&desk);
+}
+
+void LaunchScreen::handIn(Desk& desk) {
+  if (PagePool::Pages pages = desk.marker.takePages(); !pages.empty() && !office_.ledger.add(std::move(pages)))
+    doubt(Doubt::Meeting);
+}
+
+/// The workers hand their marks in side by side, which leaves little for the end.
+void LaunchScreen::onWorkerDone() {
+  std::unique_lock lock(office_.mutex);
+  const auto own = std::ranges::find(office_.free, std::this_thread::get_id(), &Desk::latestWorker);
+  if (own == office_.free.end()) return;
+  Desk& desk = **own;
+  office_.free.erase(own);
+  lock.unlock();
+  handIn(desk);
+  leaveDesk(desk);
+}
+
+bool LaunchScreen::passes() {
+  for (const auto& desk : std::span(office_.desks).first(office_.desksUsed)) handIn(*desk);
+  if (!office_.ledger.close() && screens_.options.global) doubt(Doubt::Meeting);
+  if (launch.hasFailedTrial() && doubt_ == Doubt::None) doubt_ = Doubt::Emulator;
+  screens_.conclude(launch, kernel, doubt_);
+  return doubt_ == Doubt::None;
+}
+
+void LaunchScreen::onEnd() {
+  if (StreamRaceDetector* streams = screens_.options.streams) streams->addLaunch(launch, office_.ledger.footprints());
+  leaveOffice();
+}
+
+void LaunchScreen::undo() {
+  for (const auto& desk : std::span(office_.desks).first(office_.desksUsed))
+    desk->undoLog.restore([&](uint64_t address) { return office_.ledger.writtenAt(address); });
+  leaveOffice();
+}
+
+void LaunchScreen::leaveOffice() {
+  constexpr size_t kKeptForUndo = 512 << 20;
+  const size_t workers = launch.device().machine.scheduler.workerCount();
+  office_.ledger.clear();
+  for (const auto& desk : std::span(office_.desks).first(office_.desksUsed))
+    desk->undoLog.clear(kKeptForUndo / workers);
+  office_.desks.resize(std::min(office_.desks.size(), 2 * workers));
+  office_.free.clear();
+  office_.desksUsed = 0;
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "analysis/checks/races/screen/screens.h"
+#include "emulator/tool/launch.h"
+
+namespace cudaemu::analysis {
+
+/// The screen of one trial.
+class LaunchScreen final : public emulator::Screen {
+ public:
+  /// `known` is the kernel's method, which `chosen` adapts to the launch.
+  LaunchScreen(Screens& screens, const emulator::Launch& tried, std::shared_ptr<ScreenedKernel> screened, Method known,
+               Method chosen);
+
+  bool isCurrent() const override { return screens_.isCurrent(kernel, known_); }
+  bool findsUnwrittenShared() const override {
+    return method.shared == Method::Shared::Everything && launch.program().followsLoads;
+  }
+  void onStart() override;
+  std::unique_ptr<emulator::BlockObserver> observeBlocks() override;
+  void onWorkerDone() override;
+  bool passes() override;
+  void onEnd() override;
+  void undo() override;
+
+  // For its blocks. These are thread-safe.
+
+  uint64_t number() const { return 2 * office_.trials; }
+  void doubt(Doubt why);
+  Desk& takeDesk();
+  void leaveDesk(Desk& desk);
+
+  const emulator::Launch& launch;
+  ScreenedKernel& kernel;
+  const Method method;
+  Transcripts* transcripts = nullptr;  ///< Null unless shared memory is noted.
+
+ private:
+  void handIn(Desk& desk);
+  void leaveOffice();
+
+  Screens& screens_;
+  Office& office_;
+  std::shared_ptr<ScreenedKernel> keepsKernel_;
+  const Method known_;
+  Marker::Settings settings_;
+  std::atomic<Doubt> doubt_ = Doubt::None;
+};
+
+}  // namespace cudaemu::analysis

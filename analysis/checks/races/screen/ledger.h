@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+
+#include "analysis/checks/races/screen/marks.h"
+
+namespace cudaemu::analysis {
+
+/// The marks of all of a launch's workers.
+class Ledger {
+ public:
+  explicit Ledger(PagePool& pool) : pool_(pool) {}
+
+  /// Thread-safe. Gives false if the pages clash with those of the same sort that it has.
+  bool add(PagePool::Pages pages);
+  /// It ends the adding. Gives false if marks of different sorts clash.
+  bool close();
+  /// Of the aligned 64 bytes at an address.
+  uint64_t writtenAt(uint64_t address) const;
+  std::vector<Touched> footprints() const;
+  void clear();
+
+ private:
+  struct Entry {
+    MarkedPage::Key key;
+    MarkedPage* page;
+  };
+  /// Workers add at once, and in a scatter they all have the same pages.
+  struct alignas(64) Shard {
+    std::mutex mutex;
+    std::vector<Entry> entries;  ///< In order.
+  };
+  static constexpr size_t kShards = 16;
+
+  static bool merge(Shard& shard, std::span<Entry> entries, PagePool::Pages& spent);
+
+  std::array<Shard, kShards> shards_;
+  PagePool& pool_;
+  std::atomic<size_t> additions_ = 0;
+  std::vector<Entry> entries_;  ///< Once it is closed, all of them, in order.
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "analysis/checks/races/pointer_origins.h"
+#include "analysis/checks/races/screen/owners.h"
+#include "emulator/tool/screen.h"
+
+namespace cudaemu::analysis {
+
+/// Turns notes into marks, in pages that no other worker sees. If no byte is marked twice, nothing races.
+class Marker {
+ public:
+  struct Settings {
+    const emulator::AddressSpace* memory = nullptr;
+    const uint32_t* firstAlike = nullptr;  ///< See `Sorting`.
+    PointerOrigins::Allocations writable;
+    bool findsRaces = true;
+    bool keepsOwners = false;  ///< It is slower, but a thread may then come back to its own bytes.
+    uint64_t freeBytes = 0;    ///< It may take so much memory, and more in proportion to its work.
+  };
+
+  explicit Marker(PagePool& pool);
+
+  void start(const Settings& settings);
+  /// They are all of one block, and with owners of one interval. It changes them.
+  void take(std::span<emulator::Note> notes);
+  void take(std::span<const emulator::WordNote> notes);
+  void closeInterval() { owners_.closeInterval(); }
+  void closeBlock() { owners_.closeBlock(); }
+  /// Leaves it empty.
+  PagePool::Pages takePages();
+
+  bool hasClash() const { return hasClash_; }
+  /// It has met what it cannot judge, or has outgrown its memory.
+  bool isOverwhelmed() const;
+
+ private:
+  template <bool KeepsOwners>
+  class Pen;
+  static constexpr size_t kRecent = 4096;
+
+  void fold(emulator::Note* notes, emulator::Note& note);
+  static size_t slotOf(uint64_t page, uint8_t sort) { return (page + size_t{sort} * 421) % kRecent; }
+  [[gnu::always_inline]] MarkedPage& pageOf(uint64_t address, uint8_t sort) {
+    MarkedPage* page = recent_[slotOf(address / Patch::kBytes, sort)];
+    return page->key == MarkedPage::keyOf(address, sort) ? *page : findPage(address, sort);
+  }
+  /// The wrong page would do no harm.
+  [[gnu::always_inline]] void prefetch(uint64_t address, uint8_t sort) const {
+    recent_[slotOf(address / Patch::kBytes, sort)]->prefetch(Patch::wordOf(address));
+  }
+  [[gnu::cold]] MarkedPage& findPage(uint64_t address, uint8_t sort);
+
+  PagePool& pool_;
+  const Settings* settings_ = nullptr;
+  bool hasClash_ = false;
+  uint64_t work_ = 0;  ///< Roughly, the bytes that its notes have touched.
+  bool hasMetUnfit_ = false;
+  Owners owners_;
+  PagePool::Pages pages_;
+  PagePool::Pages spare_;
+  std::unordered_map<MarkedPage::Key, MarkedPage*> byKey_;
+  MarkedPage nowhere_;
+  std::array<MarkedPage*, kRecent> recent_{};
+  uint32_t notesTaken_ = 0;
+  std::array<uint32_t, 1024> noteByHash_{};  ///< Each counts from the first note that the marker took.
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,94 @@
+#include "analysis/checks/races/screen/marks.h"
+
+namespace cudaemu::analysis {
+
+void MarkedPage::start(Key place, const emulator::Allocation* memory) {
+  key = place;
+  allocation = memory;
+  onlySites_ = kNoSites;
+  for (const Summary& summary : summaries_) std::fill(&words_[summary.begin], words_.data() + summary.end, Marks{});
+}
+
+bool MarkedPage::takeSites(SitePair sites, SitePair halves) {
+  const SitePair unset = ~halvesOf(Marks{static_cast<uint32_t>(~onlySites_), ~onlySites_ >> 32});
+  onlySites_ ^= (onlySites_ ^ sites) & halves & unset;
+  if (((onlySites_ ^ sites) & halves) == 0) return true;
+  if (!sites_) sites_ = std::make_unique<std::array<SitePair, Patch::kWords>>();
+  sites_->fill(std::exchange(onlySites_, kManySites));
+  return false;
+}
+
+bool MarkedPage::clashesWith(const MarkedPage& other) const {
+  Marks clashes{};
+  for (uint32_t word = 0; word < Patch::kWords; ++word) clashes |= words_[word] & rivalsOf(other.words_[word]);
+  return bytesIn(clashes) != 0;
+}
+
+void MarkedPage::absorb(const MarkedPage& other) {
+  const SitePair halves = halvesOf(Marks{other.has(kReads), other.has(kWrites)});
+  for (uint32_t word = 0; word < Patch::kWords; ++word)
+    mark(word, other.words_[word], other.onlySites_ == kManySites ? (*other.sites_)[word] : other.onlySites_, halves);
+  summarise();
+}
+
+void MarkedPage::summarise() {
+  Marks all = ~Marks{};
+  Marks any{};
+  for (const Marks marks : words_) {
+    all &= marks;
+    any |= marks;
+  }
+  for (const unsigned way : {kReads, kWrites}) {
+    Summary& own = summaries_[way] = {0, any[way] == 0 ? uint16_t{0} : uint16_t{Patch::kWords}, all[way] == UINT64_MAX};
+    while (own.begin != own.end && words_[own.begin][way] == 0) ++own.begin;
+    while (own.begin != own.end && words_[own.end - 1][way] == 0) --own.end;
+  }
+}
+
+Patch MarkedPage::toPatch(unsigned way) const {
+  const auto [begin, end, isSolid] = summaries_[way];
+  Patch patch{numberIn(key), sort().touch(way == kWrites), begin, end};
+  patch.bits.resize(isSolid ? 0 : end - begin);
+  for (size_t n = 0; n < patch.bits.size(); ++n) patch.bits[n] = words_[begin + n][way];
+  patch.sites.resize(onlySites_ == kManySites ? end - begin : 0);
+  for (size_t n = 0; n < patch.sites.size(); ++n)
+    patch.sites[n] = static_cast<uint32_t>((*sites_)[begin + n] >> 32 * way);
+  patch.onlySite = static_cast<uint32_t>(onlySites_ >> 32 * way);
+  return patch;
+}
+
+void PagePool::take(Pages& pages) {
+  constexpr size_t kBatch = 8;
+  std::unique_lock lock(mutex_);
+  for (; !spare_.empty() && pages.size() < kBatch; spare_.pop_back()) pages.push_back(spare_.back());
+  if (!pages.empty()) return;
+  if (made_ == slabs_.size() * kPerSlab) {
+    void* slab = std::aligned_alloc(kSlabBytes, kSlabBytes);
+    if (slab == nullptr) throw std::bad_alloc();
+    emulator::allowHugePages(slab, kSlabBytes, !slabs_.empty());
+    slabs_.emplace_back(static_cast<MarkedPage*>(slab));
+  }
+  MarkedPage* place = pageAt(made_++);
+  lock.unlock();
+  pages.push_back(std::construct_at(place));
+}
+
+void PagePool::giveBack(Pages& pages) {
+  const std::scoped_lock lock(mutex_);
+  spare_.insert(spare_.end(), pages.begin(), pages.end());
+  pages.clear();
+}
+
+void PagePool::trim() {
+  constexpr size_t kMostKept = 32 * kPerSlab;
+  if (made_ > kMostKept) keepOnly(kMostKept);
+}
+
+void PagePool::keepOnly(size_t count) {
+  while (made_ > count) std::destroy_at(pageAt(--made_));
+  slabs_.resize(count / kPerSlab);
+  spare_.clear();
+  for (size_t index = count; index-- > 0;) spare_.push_back(pageAt(index));
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <mutex>
+
+#include "analysis/checks/races/screen/sort.h"
+#include "emulator/tool/host.h"
+#include "emulator/tool/memory.h"
+
+namespace cudaemu::analysis {
+
+/// Of one aligned 64 bytes, those that were read and those that were written.
+using Marks [[gnu::vector_size(16)]] = uint64_t;
+inline constexpr unsigned kReads = 0;
+inline constexpr unsigned kWrites = 1;
+
+/// The marks of other threads with which these would race.
+inline Marks rivalsOf(Marks marks) { return Marks{marks[kWrites], marks[kReads] | marks[kWrites]}; }
+inline uint64_t bytesIn(Marks marks) { return marks[kReads] | marks[kWrites]; }
+
+/// A site that reads in its low half, and one that writes in its high half.
+using SitePair = uint64_t;
+/// The halves for which `marks` has bytes.
+inline SitePair halvesOf(Marks marks) {
+  return (marks[kReads] != 0 ? SitePair{UINT32_MAX} : 0) | (marks[kWrites] != 0 ? SitePair{UINT32_MAX} << 32 : 0);
+}
+
+/// The marks of one sort in one page of a footprint.
+class MarkedPage {
+ public:
+  /// The page's number, and then the sort.
+  using Key = uint64_t;
+  static Key keyOf(uint64_t address, uint8_t sort) { return address / Patch::kBytes << 8 | sort; }
+  static uint64_t numberIn(Key key) { return key >> 8; }
+
+  void start(Key place, const emulator::Allocation* memory);
+  Sort sort() const { return Sort::of(static_cast<uint8_t>(key)); }
+  Marks at(uint32_t word) const { return words_[word]; }
+  void prefetch(uint32_t word) const { emulator::prefetch(&words_[word]); }
+
+  /// Gives the marks that were there. `halves` are those of `sites` that mean something.
+  [[gnu::always_inline]] Marks mark(uint32_t word, Marks marks, SitePair sites, SitePair halves) {
+    const Marks before = std::exchange(words_[word], words_[word] | marks);
+    if (((onlySites_ ^ sites) & halves) == 0 || (onlySites_ != kManySites && takeSites(sites, halves))) return before;
+    SitePair& own = (*sites_)[word];
+    own ^= (own ^ sites) & halvesOf(marks & ~before);
+    return before;
+  }
+  bool clashesWith(const MarkedPage& other) const;
+  void absorb(const MarkedPage& other);
+
+  /// The rest is valid after this.
+  void summarise();
+  bool has(unsigned way) const { return summaries_[way].begin != summaries_[way].end; }
+  Patch toPatch(unsigned way) const;
+
+  Key key = 0;
+  const emulator::Allocation* allocation = nullptr;
+  uint64_t exclusive = 0;  ///< All ones if accesses of its sort may not meet.
+  uint32_t rank = 0;       ///< Among its worker's pages, by when it was first touched.
+  bool hasOwners = false;
+  /// By word: a guess at its place among its block's `Owners`.
+  std::unique_ptr<std::array<uint32_t, Patch::kWords>> owned;
+
+ private:
+  static constexpr SitePair kNoSites = UINT64_MAX;
+  static constexpr SitePair kManySites = 0xfffffffe'fffffffe;
+
+  struct Summary {
+    uint16_t begin = 0;  ///< In words.
+    uint16_t end = 0;
+    bool isSolid = false;
+  };
+
+  /// False if the page needs sites for each word from now on.
+  bool takeSites(SitePair sites, SitePair halves);
+
+  SitePair onlySites_ = kNoSites;
+  std::unique_ptr<std::array<SitePair, Patch::kWords>> sites_;  ///< By word: the last to add to it.
+  std::array<Summary, 2> summaries_;
+  alignas(64) std::array<Marks, Patch::kWords> words_;
+};
+
+/// Pages, used again by launch after launch. They lie in huge pages of the host, since a scatter would otherwise spend
+/// its time on missing the TLB. Thread-safe.
+class PagePool {
+ public:
+  using Pages = std::vector<MarkedPage*>;
+
+  PagePool() = default;
+  PagePool(const PagePool&) = delete;
+  PagePool& operator=(const PagePool&) = delete;
+  ~PagePool() { keepOnly(0); }
+
+  /// Adds a few to `pages`.
+  void take(Pages& pages);
+  void giveBack(Pages& pages);
+  /// Gives most of the room back to the host. No page may be in use.
+  void trim();
+
+ private:
+  static constexpr size_t kSlabBytes = 2 << 20;
+  static constexpr size_t kPerSlab = kSlabBytes / sizeof(MarkedPage);
+  struct Free {
+    void operator()(MarkedPage* slab) const { std::free(slab); }
+  };
+
+  MarkedPage* pageAt(size_t index) const { return slabs_[index / kPerSlab].get() + index % kPerSlab; }
+  void keepOnly(size_t count);
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<MarkedPage, Free>> slabs_;
+  size_t made_ = 0;
+  Pages spare_;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,158 @@
+#include "analysis/checks/races/screen/note_taker.h"
+
+#include "analysis/checks/races/global_shadow.h"
+
+namespace cudaemu::analysis {
+
+using emulator::Access;
+using emulator::Note;
+
+namespace {
+
+/// Equal accesses give equal bytes, whatever their idle lanes hold.
+void append(emulator::Notebook<Note>& notebook, const Access& access, uint8_t sort) {
+  const uint32_t* offsets = access.offsets;
+  const unsigned first = emulator::firstLane(access.lanes);
+  const Mask others = access.lanes & (access.lanes - 1);
+  const unsigned second = others == 0 ? first + 1 : emulator::firstLane(others);
+  int64_t stride = others == 0 ? 0 : int64_t{offsets[second]} - offsets[first];
+  if (second != first + 1) stride /= second - first;
+  const auto step = static_cast<uint32_t>(stride);
+  const unsigned last = lastLane(access.lanes);
+  const bool isSpaced = std::abs(stride) < 1 << 26 && offsets[last] == offsets[first] + stride * (last - first) &&
+                        (access.lanes & ~lanesAt(offsets, offsets[first] - first * step, step)) == 0;
+  Note& note = *notebook.next++;
+  note = Note{isSpaced ? access.address(first) - static_cast<uint64_t>(stride * first) : access.base,
+              access.lanes,
+              isSpaced ? static_cast<int32_t>(stride) : Note::kListed,
+              access.site->id,
+              access.size,
+              access.mbarrier,
+              0,
+              sort,
+              access.kind,
+              access.completion,
+              static_cast<uint8_t>(access.warp)};
+  if (isSpaced) return;
+  auto* listed = reinterpret_cast<uint32_t*>(std::exchange(notebook.next, notebook.next + Note::kListNotes));
+  std::copy_n(offsets, emulator::kWarpSize, listed);
+  for (const unsigned lane : emulator::LanesOf{~access.lanes}) listed[lane] = 0;
+}
+
+}  // namespace
+
+NoteTaker::NoteTaker(LaunchScreen& launch) : launch_(launch) {
+  notebooks = {{global_.data(), &global_[kGlobalNotes]},
+               {shared_.data(), &shared_[kSharedNotes]},
+               {words_.data(), &words_[kWordNotes]},
+               {},
+               launch.number()};
+  closeWords();
+}
+
+Desk& NoteTaker::desk() { return desk_ != nullptr ? *desk_ : *(desk_ = &launch_.takeDesk()); }
+
+void NoteTaker::onStart(const emulator::BlockView& block) {
+  block_ = &block;
+  known_ = launch_.transcripts == nullptr ? nullptr : &launch_.transcripts->beginning();
+  isReplaying_ = false;
+}
+
+void NoteTaker::onEnd(const emulator::BlockView& /*block*/) {
+  markGlobal();
+  if (desk_ != nullptr) desk_->marker.closeBlock();
+  if (known_ != nullptr) endChapter(true);
+  block_ = nullptr;
+}
+
+void NoteTaker::rest() {
+  if (block_ != nullptr) markGlobal();
+  const bool needsOwners = block_ != nullptr && launch_.method.keepsOwners;
+  if (desk_ != nullptr && !needsOwners) launch_.leaveDesk(*std::exchange(desk_, nullptr));
+}
+
+void NoteTaker::onSynchronise(const emulator::BlockView& block, const emulator::Synchronisation& event) {
+  using enum emulator::Synchronisation::Kind;
+  if (event.kind == TensorMapRead) {
+    if (const emulator::Allocation* memory = block.launch.device().machine.memory.holding(event.address))
+      append(notebooks.global, tensorMapReadOf(event, *memory), Sort{Sort::Kind::Apart}.byte());
+  }
+  if (event.kind == BarrierOpen && event.wholeBlock && launch_.method.keepsOwners) {
+    markGlobal();
+    if (desk_ != nullptr) desk_->marker.closeInterval();
+  }
+  if (known_ != nullptr) *notebooks.shared.next++ = noteOf(event);
+  makeRoom();
+}
+
+bool NoteTaker::prepare(const Access& write) {
+  const emulator::Allocation& memory = *write.allocation;
+  // The host could act on a strong write at once, and a second mapping would save the same bytes again.
+  if (memory.kind == emulator::MemoryKind::Registered || !memory.firstMappings.empty() ||
+      (isHostVisible(memory.kind) && write.site->isStrong())) {
+    launch_.doubt(Doubt::Unfit);
+    return false;
+  }
+  desk().undoLog.save(write, notebooks.trial);
+  return true;
+}
+
+bool NoteTaker::take(const Access& access) {
+  if (access.lanes == 0 || access.size == 0) return true;
+  const bool isGlobal = access.place == emulator::Place::Global;
+  if (isGlobal && access.kind != emulator::AccessKind::Load && !prepare(access)) return false;
+  append(isGlobal ? notebooks.global : notebooks.shared, access, access.site->sorts[static_cast<size_t>(access.place)]);
+  makeRoom();
+  return true;
+}
+
+void NoteTaker::makeRoom() {
+  if (notebooks.global.next >= notebooks.global.limit || notebooks.words.next >= notebooks.words.limit) markGlobal();
+  if (notebooks.shared.next >= notebooks.shared.limit) endChapter(false);
+}
+
+void NoteTaker::closeWords() { notebooks.openWords.fill(&noWord_); }
+
+void NoteTaker::markGlobal() {
+  const std::span notes(global_.data(), std::exchange(notebooks.global.next, global_.data()));
+  const std::span words(words_.data(), std::exchange(notebooks.words.next, words_.data()));
+  if (notes.empty() && words.empty()) return;
+  Marker& marker = desk().marker;
+  if (!notes.empty()) marker.take(notes);
+  if (!words.empty()) {
+    marker.take(words);
+    closeWords();
+  }
+  if (marker.isOverwhelmed()) launch_.doubt(Doubt::Unfit);
+  if (marker.hasClash()) launch_.doubt(Doubt::MeetingInWorker);
+}
+
+void NoteTaker::endChapter(bool isLast) {
+  const std::span notes(shared_.data(), std::exchange(notebooks.shared.next, shared_.data()));
+  if (known_ == nullptr || launch_.launch.mustStop()) return;
+  if (!isReplaying_) {
+    if (const Transcripts::Chapter* next = Transcripts::find(*known_, notes, isLast)) return void(known_ = next);
+    startReplay();
+  }
+  replay_->play(notes);
+  if (isLast) replay_->end();
+  if (replay_->hasFinding()) return launch_.doubt(Doubt::SharedRace);
+  if (replay_->hasReadUnwritten()) return launch_.doubt(Doubt::UnwrittenShared);
+  room_ -= std::min(room_, notes.size_bytes());
+  room_ == 0 ? fresh_.clear() : void(fresh_.emplace_back(notes.begin(), notes.end()));
+  if (isLast && room_ != 0) launch_.transcripts->add(*known_, std::exchange(fresh_, {}));
+}
+
+void NoteTaker::startReplay() {
+  if (!replay_)
+    replay_ = std::make_unique<Replay>(launch_.launch, *launch_.kernel.notes, launch_.findsUnwrittenShared());
+  replay_->start(*block_);
+  isReplaying_ = true;
+  room_ = launch_.transcripts->hasRoomAfter(*known_) ? Transcripts::kMostBytes / 2 : 0;
+  std::vector<const Transcripts::Chapter*> chapters;
+  for (const Transcripts::Chapter* chapter = known_; chapter->before != nullptr; chapter = chapter->before)
+    chapters.push_back(chapter);
+  for (const Transcripts::Chapter* chapter : chapters | std::views::reverse) replay_->play(chapter->notes);
+}
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "analysis/checks/races/screen/launch_screen.h"
+#include "analysis/checks/races/screen/replay.h"
+
+namespace cudaemu::analysis {
+
+/// Takes a block's notes: those of global memory to a desk's marker, and those of shared memory to the transcripts.
+class NoteTaker final : public emulator::BlockScreen {
+ public:
+  explicit NoteTaker(LaunchScreen& launch);
+
+  void onStart(const emulator::BlockView& block) override;
+  void onEnd(const emulator::BlockView& block) override;
+  void onSynchronise(const emulator::BlockView& block, const emulator::Synchronisation& event) override;
+
+  bool prepare(const emulator::Access& write) override;
+  bool take(const emulator::Access& access) override;
+  void makeRoom() override;
+  void rest() override;
+
+ private:
+  // Each is small enough to stay in the cache.
+  static constexpr size_t kGlobalNotes = 640;
+  static constexpr size_t kSharedNotes = 384;
+  static constexpr size_t kWordNotes = 256;
+  static constexpr size_t kSlack = 8;
+
+  Desk& desk();
+  void markGlobal();
+  void closeWords();
+  void endChapter(bool isLast);
+  void startReplay();
+
+  LaunchScreen& launch_;
+  Desk* desk_ = nullptr;
+  const emulator::BlockView* block_ = nullptr;  ///< Null between blocks.
+
+  const Transcripts::Chapter* known_ = nullptr;  ///< How far the block has gone like a clean one.
+  std::unique_ptr<Replay> replay_;
+  bool isReplaying_ = false;
+  std::vector<Transcripts::Notes> fresh_;  ///< The chapters since, while they may be kept.
+  size_t room_ = 0;                        ///< For more of them.
+
+  emulator::WordNote noWord_{};
+  std::array<emulator::Note, kGlobalNotes + kSlack> global_;
+  std::array<emulator::Note, kSharedNotes + kSlack> shared_;
+  std::array<emulator::WordNote, kWordNotes + kSlack> words_;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,94 @@
+#pragma once
+
+#include "analysis/checks/races/screen/marks.h"
+
+namespace cudaemu::analysis {
+
+/// Which of a block's threads touches each byte of an access.
+class Owner {
+ public:
+  static Owner one(unsigned thread) { return {0 - (uint64_t{thread} << kAddressBits), kAddressBits}; }
+  /// Several threads touch each byte.
+  static Owner crowd() { return one(UINT16_MAX); }
+  /// The elements of consecutive threads lie `stride` apart, which is a power of two.
+  static Owner row(uint64_t address, unsigned thread, uint32_t stride) {
+    return {address - uint64_t{thread} * stride, static_cast<unsigned>(std::countr_zero(stride))};
+  }
+
+  uint64_t threadAt(uint64_t address) const { return (address - origin_) >> shift_; }
+  bool operator==(const Owner&) const = default;
+
+ private:
+  static constexpr unsigned kAddressBits = 48;
+
+  Owner(uint64_t origin, unsigned shift) : origin_(origin), shift_(shift) {}
+
+  uint64_t origin_;
+  unsigned shift_;
+};
+
+/// Who has touched what in the running block, so that a thread may come back to its own bytes, and after a barrier to
+/// any of its block's. While it is in use, no other block may mark the same pages.
+class Owners {
+ public:
+  /// Call it before the bytes are marked. Gives false if another thread may race with this one.
+  [[gnu::always_inline]] bool claim(MarkedPage& page, uint64_t address, Marks marks, Owner owner) {
+    Word& word = wordAt(page, address);
+    if (std::exchange(word.interval, interval_) != interval_) word.first = kNone;
+    if (word.first == kNone) {
+      addClaim(word, marks, owner);
+    } else if (Claim& first = claims_[word.first]; first.next == kNone && first.owner == owner) {
+      first.marks |= marks;
+    } else if (!joinClaims(word, address, marks, owner)) {
+      return false;
+    }
+    return bytesIn(word.others & rivalsOf(marks)) == 0;
+  }
+  void closeInterval() {
+    ++interval_;
+    claims_.clear();
+  }
+  void closeBlock() {
+    words_.clear();
+    claims_.clear();
+  }
+  size_t bytesInUse() const { return words_.size() * sizeof(Word) + claims_.size() * sizeof(Claim); }
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  /// What some threads have done to a word since the last barrier.
+  struct Claim {
+    Claim(Marks own, Owner who, uint32_t following) : marks(own), owner(who), next(following) {}
+
+    Marks marks;
+    Owner owner;
+    uint32_t next;
+  };
+  struct Word {
+    Word(Marks before, const uint32_t* guess, uint32_t now) : others(before), place(guess), interval(now) {}
+
+    Marks others;  ///< Those of earlier blocks.
+    const uint32_t* place;
+    uint32_t interval;
+    uint32_t first = kNone;
+  };
+
+  [[gnu::always_inline]] Word& wordAt(MarkedPage& page, uint64_t address) {
+    uint32_t& guess = (*page.owned)[Patch::wordOf(address)];
+    if (guess < words_.size() && words_[guess].place == &guess) return words_[guess];
+    guess = static_cast<uint32_t>(words_.size());
+    return words_.emplace_back(page.at(Patch::wordOf(address)), &guess, interval_);
+  }
+  [[gnu::always_inline]] void addClaim(Word& word, Marks marks, Owner owner) {
+    claims_.emplace_back(marks, owner, word.first);
+    word.first = static_cast<uint32_t>(claims_.size() - 1);
+  }
+  bool joinClaims(Word& word, uint64_t address, Marks marks, Owner owner);
+
+  std::vector<Word> words_;
+  std::vector<Claim> claims_;
+  uint32_t interval_ = 0;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "analysis/checks/races/kernel_notes.h"
+#include "analysis/checks/races/screen/sort.h"
+
+namespace cudaemu::analysis {
+
+/// What the screen works out from a kernel's text.
+class Sorting {
+ public:
+  Sorting(const emulator::Kernel& kernel, const KernelNotes& notes);
+
+  Sort sortOf(uint32_t site, bool partsConstants) const {
+    return partsConstants || sorts_[site].kind != Sort::Kind::Constant ? sorts_[site] : Sort{Sort::Kind::Weak};
+  }
+  /// By site: the first that a report could not tell from it, as in an unrolled loop. A page then needs only one site.
+  const uint32_t* firstAlike() const { return firstAlike_.data(); }
+  bool storesConstants() const { return !constants_.empty(); }
+  /// Whether a shared access that cannot race gets its address from data. Transcripts would then seldom repeat.
+  bool hasHarmlessLookUps() const { return hasHarmlessLookUps_; }
+
+ private:
+  Sort classify(const ptx::Instruction& instruction, Traits traits, std::optional<int64_t> stored);
+
+  std::vector<Sort> sorts_;                              ///< By site.
+  std::vector<std::pair<int64_t, unsigned>> constants_;  ///< With their sizes.
+  std::vector<uint32_t> firstAlike_;
+  bool hasHarmlessLookUps_ = false;
+};
+
+}  // namespace cudaemu::analysis

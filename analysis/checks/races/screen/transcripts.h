@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "emulator/tool/screen.h"
+
+namespace cudaemu::analysis {
+
+/// The transcripts of blocks whose use of shared memory was clean. A block's transcript is all its notes of shared
+/// accesses and of synchronisation, on which alone that verdict depends. Most kernels' blocks have only a few between
+/// them. They are kept as a tree of chapters, so that a block need hold only its latest. Thread-safe.
+class Transcripts {
+ public:
+  using Notes = std::vector<emulator::Note>;
+
+  struct Chapter {
+    Notes notes;
+    bool isLast = false;
+    const Chapter* before = nullptr;
+    const Chapter* sibling = nullptr;
+    mutable std::atomic<const Chapter*> firstAfter = nullptr;
+  };
+  static constexpr size_t kMostBytes = 32 << 20;
+
+  const Chapter& beginning() const { return beginning_; }
+  /// Null if no clean block went on so.
+  static const Chapter* find(const Chapter& before, std::span<const emulator::Note> notes, bool isLast);
+  /// The rest of a clean block. It is not kept if there are many already.
+  void add(const Chapter& before, std::vector<Notes> chapters);
+  bool hasRoomAfter(const Chapter& before) const;
+  size_t bytes() const { return bytes_; }
+
+ private:
+  Chapter beginning_;
+  std::mutex mutex_;
+  std::deque<Chapter> chapters_;
+  std::atomic<size_t> bytes_ = 0;
+};
+
+}  // namespace cudaemu::analysis

@@ -1,0 +1,100 @@
+#include "analysis/checks/races/screen/undo_log.h"
+
+#include <cstring>
+#include <thread>
+
+#include "emulator/tool/host.h"
+
+namespace cudaemu::analysis {
+
+using emulator::Allocation;
+
+void SavedUnits::add(Allocation& allocation) {
+  constexpr uint64_t kMargin = emulator::kRowSlack / emulator::kSavedUnitBytes + 1;
+  auto& stamps = stamps_[&allocation];
+  stamps.reset(static_cast<std::atomic<uint64_t>*>(
+      std::calloc(allocation.size / emulator::kSavedUnitBytes + 1 + 2 * kMargin, sizeof(uint64_t))));
+  if (!stamps) throw std::bad_alloc();
+  allocation.savedIn = stamps.get() + kMargin;
+}
+
+void UndoLog::save(const emulator::Access& write, uint64_t trial) {
+  const Allocation& allocation = *write.allocation;
+  const uint64_t origin = write.base - allocation.base;
+  const auto saveRange = [&](uint64_t offset, uint64_t size) {
+    for (uint64_t unit = offset / kUnit; unit * kUnit < offset + size; ++unit) {
+      if (allocation.savedIn[unit].load(std::memory_order_acquire) != trial) [[unlikely]]
+        saveUnit(allocation, unit, trial);
+    }
+  };
+  if (emulator::isDense(write.offsets, write.lanes, write.size))
+    return saveRange(origin + write.offsets[0], uint64_t{write.size} * emulator::kWarpSize);
+  const uint32_t* offsets = write.offsets;
+  const uint64_t size = write.size;
+  const std::atomic<uint64_t>* stamps = allocation.savedIn;
+  for (const unsigned lane : emulator::LanesOf{write.lanes}) {
+    const uint64_t offset = origin + offsets[lane];
+    if (stamps[offset / kUnit].load(std::memory_order_acquire) != trial || offset % kUnit + size > kUnit) [[unlikely]]
+      saveRange(offset, size);
+  }
+}
+
+/// An odd stamp says that another worker is saving the unit.
+[[gnu::noinline]] void UndoLog::saveUnit(const Allocation& allocation, uint64_t unit, uint64_t trial) {
+  std::atomic<uint64_t>* stamp = allocation.savedIn + unit;
+  if (uint64_t seen = stamp->load(std::memory_order_relaxed);
+      seen < trial - 1 && stamp->compare_exchange_strong(seen, trial - 1)) {
+    copy(allocation, unit * kUnit);
+    stamp->store(trial, std::memory_order_release);
+    if (stamp[-1].load(std::memory_order_relaxed) != trial) return;
+    for (uint64_t at = kUnit; at < 2 * kUnit; at += 64) emulator::prefetch(allocation.bytes + unit * kUnit + at);
+  }
+  for (unsigned spins = 0; stamp->load(std::memory_order_acquire) != trial; ++spins)
+    spins < 1000 ? emulator::relaxCore() : std::this_thread::yield();
+}
+
+void UndoLog::copy(const Allocation& allocation, uint64_t offset) {
+  const uint64_t size = std::min(kUnit, allocation.size - offset);
+  Saved& saved = saved_.emplace_back(Saved{&allocation, offset, nullptr, kAllWritten});
+  if (allocation.unwritten.load(std::memory_order_relaxed) != 0) {
+    // What is written in host memory is only a guess.
+    if (!isHostVisible(allocation.kind) && allocation.written->find(offset, offset + size, true) == offset + size)
+      return;
+    saved.bits = static_cast<uint32_t>(bits_.size());
+    Bits& bits = bits_.emplace_back();
+    for (uint64_t at = 0; at < size; at += 64) bits[at / 64] = allocation.written->wordFrom(offset + at);
+  }
+  constexpr size_t kPerChunk = std::tuple_size_v<Chunk>;
+  if (copies_ == chunks_.size() * kPerChunk) chunks_.push_back(std::make_unique_for_overwrite<Chunk>());
+  Copy& copy = (*chunks_[copies_ / kPerChunk])[copies_ % kPerChunk];
+  saved.copy = &copy;
+  // The first chunk stays in the cache from one small launch to the next. The others would only crowd it.
+  ++copies_ > kPerChunk&& size == kUnit ? emulator::copyPastCache(&copy, allocation.bytes + offset, kUnit)
+                                        : void(std::memcpy(&copy, allocation.bytes + offset, size));
+}
+
+void UndoLog::restore(const std::function<uint64_t(uint64_t)>& writtenAt) const {
+  for (const auto& [allocation, begin, copy, bits] : saved_) {
+    for (uint64_t at = 0; at < kUnit && begin + at < allocation->accessible; at += 64) {
+      const auto count = static_cast<unsigned>(std::min<uint64_t>(64, allocation->size - begin - at));
+      const uint64_t bytes = writtenAt(allocation->base + begin + at) & UINT64_MAX >> (64 - count);
+      for (uint64_t rest = bytes; rest != 0; rest &= rest - 1) {
+        const uint64_t byte = at + static_cast<unsigned>(std::countr_zero(rest));
+        allocation->bytes[begin + byte] = copy == nullptr ? std::byte{0} : copy->bytes[byte];
+      }
+      if (bytes == 0 || !allocation->written) continue;
+      const uint64_t before = copy == nullptr ? 0 : bits == kAllWritten ? UINT64_MAX : bits_[bits][at / 64];
+      const uint64_t now = allocation->written->read(begin + at, count);
+      allocation->unwritten -= allocation->written->write(begin + at, count, (now & ~bytes) | (before & bytes));
+    }
+  }
+}
+
+void UndoLog::clear(size_t keptBytes) {
+  saved_.clear();
+  bits_.clear();
+  copies_ = 0;
+  chunks_.resize(std::min(chunks_.size(), keptBytes / sizeof(Chunk)));
+}
+
+}  // namespace cudaemu::analysis

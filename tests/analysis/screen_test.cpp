@@ -1,0 +1,275 @@
+// The screen must change nothing but time: it passes no launch that the reference model calls racy, and findings,
+// footprints and memory are those of the exact check alone.
+
+#include <fmt/format.h>
+
+#include <random>
+
+#include "analysis/checks/init/init_checker.h"
+#include "analysis/checks/memory/memory_checker.h"
+#include "analysis/checks/races/race_detector.h"
+#include "analysis/checks/streams/stream_race_detector.h"
+#include "analysis/checks/streams/uses.h"
+#include "emulator/jit/jit.h"
+#include "emulator/scheduling/transfers.h"
+#include "tests/analysis/reference_model.h"
+#include "tests/support/catch.h"
+#include "tests/support/test_device.h"
+
+namespace cudaemu::tests {
+namespace {
+
+constexpr unsigned kBlocks = 5;
+constexpr unsigned kThreads = 96;
+constexpr uint64_t kBytes = 80 << 10;
+constexpr const char* kDeclarations = ".shared .align 16 .b8 data[8192];";
+
+/// Each place in memory has a *home* pattern that gives its threads bytes of their own. Most accesses keep to it.
+class Generator {
+ public:
+  Generator(unsigned seed, bool isSolitary)
+      : random_(seed), isSolitary_(isSolitary), bits_(oneOf({8U, 16U, 32U, 32U, 32U, 64U})) {}
+
+  std::string kernel() {
+    const std::array homes{ownIndex(), ownIndex(), ownIndex()};
+    const bool clearsShared = !isSolitary_ && below(4) != 0;
+    text_ =
+        "mov.u32 %r9, %ctaid.x; mad.lo.u32 %r1, %r9, 96, %r0; mov.u32 %r4, 0; mov.u64 %rd4, 0; mov.u64 %rd5, data;\n";
+    for (unsigned n = 0; clearsShared && n < 5; ++n)
+      text_ += fmt::format("mad.wide.u32 %rd3, %r0, 16, %rd5; st.shared.v4.u32 [%rd3+{}], {{0, 0, 0, 0}};\n", n * 1536);
+    if (clearsShared) text_ += "bar.sync 0;\n";
+    for (unsigned steps = 1 + below(4); steps != 0; --steps) {
+      const unsigned place = below(isSolitary_ ? 2 : 3);
+      step(place, below(5) == 0 ? otherIndex() : homes[place]);
+      if (!isSolitary_) text_ += oneOf({"bar.sync 0;", "bar.sync 0;", "bar.warp.sync -1;", "", ""});
+    }
+    return text_;
+  }
+
+ private:
+  unsigned below(unsigned count) { return static_cast<unsigned>(random_() % count); }
+  template <class T>
+  T oneOf(std::initializer_list<T> choices) {
+    return choices.begin()[below(static_cast<unsigned>(choices.size()))];
+  }
+
+  // These set %r2 from a thread's index {0}, the number of threads {1}, and the turn %r8 of a loop.
+  std::string ownIndex() {
+    return oneOf({"mov.u32 %r2, {0};", "add.u32 %r2, {0}, 5;", "xor.b32 %r2, {0}, 1;", "sub.u32 %r2, 500, {0};",
+                  "mad.lo.u32 %r2, {0}, 7, %r8;", "mad.lo.u32 %r2, %r8, {1}, {0};", "xor.b32 %r2, {0}, 16;",
+                  "mul.lo.u32 %r2, {0}, 37; rem.u32 %r2, %r2, {1};",
+                  "mul.lo.u32 %r2, {0}, 41; rem.u32 %r2, %r2, {1}; mad.lo.u32 %r2, %r2, 4, %r8;"});
+  }
+  std::string otherIndex() {
+    if (below(2) == 0) return ownIndex();
+    return oneOf({"mov.u32 %r2, 5;", "shr.u32 %r2, {0}, 1;", "mov.u32 %r2, %r0;", "add.u32 %r2, {0}, %r8;",
+                  "mov.u32 %r2, %r9;", "setp.eq.u32 %p4, {0}, 479; selp.u32 %r2, 0, {0}, %p4;"});
+  }
+
+  void step(unsigned place, const std::string& index) {
+    const bool isShared = place == 2;
+    const unsigned bits = below(12) == 0 ? oneOf({8U, 32U, 64U}) : bits_;
+    const unsigned label = ++labels_;
+    const char* chosen = oneOf({"setp.lt.u32 %p1, %r0, 96;", "setp.lt.u32 %p1, %r0, 96;", "setp.lt.u32 %p1, %r0, 40;",
+                                "and.b32 %r3, %r0, 3; setp.eq.u32 %p1, %r3, 0;", "setp.ne.u32 %p1, %r9, 2;"});
+    text_ += fmt::format("{} @!%p1 bra done{}; mov.u32 %r8, 0; turn{}: ", chosen, label, label);
+    text_ += fmt::format(fmt::runtime(index), isShared ? "%r0" : "%r1", isShared ? kThreads : kThreads * kBlocks);
+    // Some of the elements lie on each side of a page's end.
+    text_ += fmt::format(" mad.wide.u32 %rd3, %r2, {}, {}; add.u64 %rd3, %rd3, {}; ", bits / 8,
+                         std::array{"%rd0", "%rd1", "%rd5"}[place], isShared ? 0 : 32512);
+    text_ += access(isShared ? "shared" : "global", bits);
+    text_ += fmt::format(" add.u32 %r8, %r8, 1; setp.lt.u32 %p2, %r8, {}; @%p2 bra turn{}; done{}:\n",
+                         oneOf({1U, 1U, 3U}), label, label);
+  }
+
+  std::string access(std::string_view space, unsigned bits) {
+    const char* value = bits == 64 ? "%rd4" : "%r4";
+    const std::string load = fmt::format("ld.{}.u{} {}, [%rd3];", space, bits, value);
+    const std::string store = fmt::format(
+        "add.u32 %r4, %r4, %r1; mad.wide.u32 %rd4, %r4, 3, %rd4; st.{}.u{} [%rd3], {};", space, bits, value);
+    const bool isGlobal = space == "global";
+    switch (below(bits < 32 ? 8 : 12)) {
+      case 0:
+      case 1: return load;
+      case 2:
+      case 3: return store;
+      case 4:
+      case 5: return load + store;
+      case 6: return fmt::format("st.{}.u{} [%rd3], {};", space, bits, 1 + below(4) / 3);
+      case 7:
+        return isGlobal ? fmt::format("ld.global.nc.u{} {}, [%rd3];", bits, value)
+                        : load + fmt::format("ld.shared.u{} {}, [%rd3+{}];", bits, value, bits / 8);
+      case 8:
+        if (isGlobal || isSolitary_) return store + load;
+        return fmt::format("cp.async.ca.shared.global [%rd3], [%rd1], {}; {}", bits / 8,
+                           below(4) == 0 ? "" : "cp.async.wait_all;");
+      default:
+        return fmt::format("red.relaxed.{}.{}.add.u{} [%rd3], 3;", oneOf({"gpu", "gpu", "gpu", "sys", "cta"}), space,
+                           bits);
+    }
+  }
+
+  std::mt19937 random_;
+  const bool isSolitary_;  ///< Its threads never meet, so the JIT may run them one at a time.
+  const unsigned bits_;
+  unsigned labels_ = 0;
+  std::string text_;
+};
+
+struct Setting {
+  bool screens = true;
+  bool compiles = false;
+  unsigned workers = 1;
+  bool allowsEqualStores = false;
+};
+
+/// A device with the checks on. A kernel's first argument is filled, and its second all but a little.
+struct Run : analysis::UseObserver {
+  Run(const std::string& body, Setting setting)
+      : races(collector,
+              {.ignoreIrrelevantWrites = setting.allowsEqualStores,
+               .streams = &streams,
+               .screens = setting.screens,
+               .onTrial = [this](const std::string&, const char* verdict) { verdicts.emplace_back(verdict); }}),
+        device({.tools = {&memory, &order, &streams, &races, &init}, .workers = setting.workers}) {
+#ifdef CUDAEMU_JIT_MODULE
+    if (setting.compiles) engine = emulator::jit::makeEngine({CUDAEMU_JIT_MODULE, true});
+    device.machine.engine = engine.get();
+#endif
+    const std::array arrays{device.allocate(kBytes), device.allocate(kBytes)};
+    for (const uint64_t address : arrays) {
+      emulator::Allocation& array = *device.memory.holding(address);
+      for (uint64_t n = 0; n < kBytes; ++n) array.bytes[n] = std::byte(n * 7 % 251);
+      array.unwritten -= array.written->fill(0, address == arrays[0] ? kBytes : kBytes / 2, true);
+    }
+    fault = device.run(kernelWith(body, kDeclarations),
+                       {.grid = {kBlocks}, .block = {kThreads}, .arguments = {arrays[0], arrays[1]}});
+    for (const uint64_t address : arrays) {
+      const emulator::Allocation& array = *device.memory.holding(address);
+      contents.push_back(device.download<uint64_t>(address));
+      for (uint64_t n = 0; n < kBytes; n += 64) contents.back().push_back(array.written->wordFrom(n));
+      contents.back().push_back(static_cast<uint64_t>(array.unwritten.load()));
+    }
+  }
+
+  void onUses(const analysis::OrderedOperationPtr& /*step*/, std::span<const analysis::Use> uses) override {
+    for (const analysis::Use& use : uses) {
+      for (uint32_t word = use.patch.begin; word < use.patch.end; ++word) {
+        if (const uint64_t bits = use.patch.bitsAt(word))
+          footprint[{use.patch.page * analysis::Patch::kWords + word, use.patch.touch}] = bits;
+      }
+    }
+  }
+
+  bool hasPassed() const { return !verdicts.empty() && verdicts.back() == "passed"; }
+  std::set<std::string> kinds() const {
+    std::set<std::string> found;
+    for (const analysis::Finding& finding : collector.report().findings) found.insert(finding.kind);
+    return found;
+  }
+
+  std::vector<std::string> verdicts;
+  std::map<std::pair<uint64_t, analysis::Touch>, uint64_t> footprint;
+  std::vector<std::vector<uint64_t>> contents;  ///< Of each array: its values, and which of its bytes are written.
+  emulator::FaultKind fault;
+  analysis::Collector collector;
+  analysis::MemoryChecker memory{collector, {}};
+  analysis::OperationOrder order;
+  analysis::StreamRaceDetector streams{collector, order, {.observer = this}};
+  analysis::RaceDetector races;
+  analysis::InitChecker init{collector, {}};
+  std::unique_ptr<emulator::Engine> engine;
+  TestDevice device;
+};
+
+std::set<std::string> racesByModel(const std::string& body) {
+  ReferenceModel reference;
+  TestDevice device({.tools = {&reference}});
+  device.run(kernelWith(body, kDeclarations),
+             {.grid = {kBlocks}, .block = {kThreads}, .arguments = {device.allocate(kBytes), device.allocate(kBytes)}});
+  return reference.races();
+}
+
+void compareOn(unsigned seeds, Setting setting) {
+  unsigned passes = 0;
+  unsigned clean = 0;
+  for (unsigned seed = 0; seed < seeds; ++seed) {
+    const std::string body = Generator(seed, seed % 3 == 0).kernel();
+    INFO("seed " << seed << '\n' << body);
+    const Run screened(body, setting);
+    const Run exact(body, {.screens = false, .allowsEqualStores = setting.allowsEqualStores});
+    REQUIRE(!screened.verdicts.empty());
+    if (screened.hasPassed() && !setting.allowsEqualStores) CHECK(screened.kinds() == racesByModel(body));
+    CHECK(screened.kinds() == exact.kinds());
+    CHECK(screened.footprint == exact.footprint);
+    const bool isRepeatable = setting.workers == 1 && !setting.compiles;
+    if (isRepeatable) CHECK(screened.collector.report().findings == exact.collector.report().findings);
+    if (isRepeatable || exact.kinds().empty()) CHECK(screened.contents == exact.contents);
+    clean += exact.kinds().empty() ? 1 : 0;
+    passes += screened.hasPassed() && exact.kinds().empty() ? 1 : 0;
+  }
+  // Agreement means little unless both verdicts are common, and the screen passes most of what is clean.
+  CHECK(clean > seeds / 4);
+  CHECK(clean < seeds * 7 / 8);
+  CHECK(passes > clean * 3 / 4);
+}
+
+TEST_CASE("the screen agrees with the model and the exact check") { compareOn(500, {}); }
+
+TEST_CASE("the screen agrees with them among several workers") { compareOn(300, {.workers = 3}); }
+
+TEST_CASE("the screen agrees with the exact check on equal stores") { compareOn(300, {.allowsEqualStores = true}); }
+
+#ifdef CUDAEMU_JIT_MODULE
+TEST_CASE("compiled code's notes agree with them too") { compareOn(150, {.compiles = true, .workers = 2}); }
+#endif
+
+using Verdicts = std::vector<std::string>;
+constexpr const char* kOwnWord =
+    "mov.u32 %r9, %ctaid.x; mad.lo.u32 %r1, %r9, 96, %r0; mad.wide.u32 %rd3, %r1, 4, %rd0;";
+constexpr const char* kBump = "ld.global.u32 %r4, [%rd3]; add.u32 %r4, %r4, 1; st.global.u32 [%rd3], %r4;";
+
+TEST_CASE("a doubt that a slower method could settle leads to that one") {
+  const auto verdictsOn = [](const std::string& body) {
+    const Run run(kOwnWord + body, {.allowsEqualStores = true});
+    CHECK(run.kinds().empty());
+    return run.verdicts;
+  };
+  const char* inGlobal = "accesses meet in global memory";
+  CHECK(verdictsOn(kBump) == Verdicts{"passed"});
+  CHECK(verdictsOn(fmt::format("{0} bar.sync 0; xor.b64 %rd3, %rd3, 4; {0}", kBump)) == Verdicts{inGlobal, "passed"});
+  CHECK(verdictsOn("st.global.u32 [%rd1], 1;") == Verdicts{inGlobal, inGlobal, "passed"});
+  CHECK(verdictsOn("ld.shared.u32 %r4, [data];") == Verdicts{"it loads unwritten shared memory", "passed"});
+  CHECK(verdictsOn("st.shared.u32 [data], 1;") == Verdicts{"accesses meet in shared memory", "passed"});
+}
+
+TEST_CASE("a block that differs from the others late in its transcript is checked") {
+  const auto kindsWith = [](const char* odd) {
+    return Run(fmt::format(R"({} mov.u32 %r2, data; mad.lo.u32 %r2, %r0, 4, %r2; mov.u32 %r8, 0;
+        again: st.shared.u32 [%r2], %r1; bar.sync 0; add.u32 %r8, %r8, 1; setp.lt.u32 %p1, %r8, 400; @%p1 bra again;
+        setp.eq.u32 %p2, %r1, 400; {} st.shared.u32 [%r2], %r4;)",
+                           kOwnWord, odd),
+               {})
+        .kinds();
+  };
+  CHECK(kindsWith("").empty());
+  CHECK(kindsWith("@%p2 ld.shared.u32 %r4, [data];") == std::set<std::string>{"shared-race"});
+  CHECK(kindsWith("@%p2 ld.shared.u32 %r4, [data+4000]; @%p2 red.global.add.u32 [%rd3], %r4;") ==
+        std::set<std::string>{"uninitialized-read"});
+}
+
+TEST_CASE("a launch that faults late leaves what it would have left with no trial") {
+  const char* ending =
+      GENERATE("@%p1 trap;", "@%p1 st.global.u32 [%rd0+-4], 1;", "@%p1 st.global.u32 [%rd3+60000], %r1;");
+  const std::string body =
+      fmt::format("{} {} st.global.u8 [%rd1+50000], 1; setp.eq.u32 %p1, %r1, 400; {}", kOwnWord, kBump, ending);
+  const Run screened(body, {});
+  const Run exact(body, {.screens = false});
+  CHECK(!screened.hasPassed());
+  CHECK(screened.fault == exact.fault);
+  CHECK(screened.contents == exact.contents);
+  CHECK(screened.collector.report().findings == exact.collector.report().findings);
+}
+
+}  // namespace
+}  // namespace cudaemu::tests
