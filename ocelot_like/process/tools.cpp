@@ -50,9 +50,11 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
                               configuration.ignoreIrrelevantWrites, immediate};
   if (const char* screen = std::getenv("CUDAEMU_SCREEN")) {  // For contributors; see CONTRIBUTING.md.
     races.screens = std::string_view(screen) != "off";
-    races.onTrial = [](const std::string& kernel, const char* verdict) {
-      fmt::print(stderr, "{}: {}\n", kernel, verdict);
-    };
+    if (std::string_view(screen) == "log") {
+      races.onTrial = [](const std::string& kernel, const char* verdict) {
+        fmt::print(stderr, "{}: {}\n", kernel, verdict);
+      };
+    }
   }
   StreamRaceDetector::Options streams{configuration.detectRaces && configuration.streamRaces, configuration.checkMemory,
                                       filters};

@@ -22,7 +22,7 @@ namespace {
 constexpr unsigned kBlocks = 5;
 constexpr unsigned kThreads = 96;
 constexpr uint64_t kBytes = 80 << 10;
-constexpr const char* kDeclarations = ".shared .align 16 .b8 data[8192];";
+constexpr const char* kDeclarations = ".shared .align 16 .b8 data[8192]; .extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 list);";
 
 /// Each place in memory has a *home* pattern that gives its threads bytes of their own. Most accesses keep to it.
 class Generator {
@@ -136,27 +136,30 @@ struct Run : analysis::UseObserver {
     if (setting.compiles) engine = emulator::jit::makeEngine({CUDAEMU_JIT_MODULE, true});
     device.machine.engine = engine.get();
 #endif
-    const std::array arrays{device.allocate(kBytes), device.allocate(kBytes)};
+    arrays = {device.allocate(kBytes), device.allocate(kBytes)};
     for (const uint64_t address : arrays) {
       emulator::Allocation& array = *device.memory.holding(address);
       for (uint64_t n = 0; n < kBytes; ++n) array.bytes[n] = std::byte(n * 7 % 251);
+      if (address == arrays[1]) std::fill_n(array.bytes + (44 << 10), 4096, std::byte{0});  // Blank, as well as stale.
       array.unwritten -= array.written->fill(0, address == arrays[0] ? kBytes : kBytes / 2, true);
     }
     fault = device.run(kernelWith(body, kDeclarations),
                        {.grid = {kBlocks}, .block = {kThreads}, .arguments = {arrays[0], arrays[1]}});
     for (const uint64_t address : arrays) {
       const emulator::Allocation& array = *device.memory.holding(address);
-      contents.push_back(device.download<uint64_t>(address));
-      for (uint64_t n = 0; n < kBytes; n += 64) contents.back().push_back(array.written->wordFrom(n));
-      contents.back().push_back(static_cast<uint64_t>(array.unwritten.load()));
+      std::ranges::copy(device.download<uint64_t>(address), std::back_inserter(contents));
+      for (uint64_t n = 0; n < kBytes; n += 64) contents.push_back(array.written->wordFrom(n));
+      contents.push_back(static_cast<uint64_t>(array.unwritten.load()));
     }
   }
 
   void onUses(const analysis::OrderedOperationPtr& /*step*/, std::span<const analysis::Use> uses) override {
     for (const analysis::Use& use : uses) {
       for (uint32_t word = use.patch.begin; word < use.patch.end; ++word) {
-        if (const uint64_t bits = use.patch.bitsAt(word))
-          footprint[{use.patch.page * analysis::Patch::kWords + word, use.patch.touch}] = bits;
+        const uint64_t address = use.patch.page * analysis::Patch::kBytes + uint64_t{word} * 64;
+        const bool isInFirst = address - arrays[0] < kBytes;
+        const uint64_t place = isInFirst ? address - arrays[0] : kBytes + address - arrays[1];
+        if (const uint64_t bits = use.patch.bitsAt(word)) footprint[{place, use.patch.touch}] = bits;
       }
     }
   }
@@ -168,9 +171,10 @@ struct Run : analysis::UseObserver {
     return found;
   }
 
+  std::array<uint64_t, 2> arrays{};
   std::vector<std::string> verdicts;
   std::map<std::pair<uint64_t, analysis::Touch>, uint64_t> footprint;
-  std::vector<std::vector<uint64_t>> contents;  ///< Of each array: its values, and which of its bytes are written.
+  std::vector<uint64_t> contents;  ///< Of each array: its values, and which of its bytes are written.
   emulator::FaultKind fault;
   analysis::Collector collector;
   analysis::MemoryChecker memory{collector, {}};
@@ -181,6 +185,13 @@ struct Run : analysis::UseObserver {
   std::unique_ptr<emulator::Engine> engine;
   TestDevice device;
 };
+
+/// Catch would take minutes to print the whole of both.
+void checkSameContents(const Run& screened, const Run& exact) {
+  const auto [ours, theirs] = std::ranges::mismatch(screened.contents, exact.contents);
+  if (ours != screened.contents.end())
+    FAIL_CHECK("word " << ours - screened.contents.begin() << " is " << *ours << ", not " << *theirs);
+}
 
 std::set<std::string> racesByModel(const std::string& body) {
   ReferenceModel reference;
@@ -204,7 +215,7 @@ void compareOn(unsigned seeds, Setting setting) {
     CHECK(screened.footprint == exact.footprint);
     const bool isRepeatable = setting.workers == 1 && !setting.compiles;
     if (isRepeatable) CHECK(screened.collector.report().findings == exact.collector.report().findings);
-    if (isRepeatable || exact.kinds().empty()) CHECK(screened.contents == exact.contents);
+    if (isRepeatable || exact.kinds().empty()) checkSameContents(screened, exact);
     clean += exact.kinds().empty() ? 1 : 0;
     passes += screened.hasPassed() && exact.kinds().empty() ? 1 : 0;
   }
@@ -258,6 +269,17 @@ TEST_CASE("a block that differs from the others late in its transcript is checke
         std::set<std::string>{"uninitialized-read"});
 }
 
+TEST_CASE("what a transcript cannot hold is still checked") {
+  CHECK(Run(R"(barrier.cluster.arrive; barrier.cluster.wait; mov.u32 %r2, data; mad.lo.u32 %r2, %r0, 4, %r2;
+      st.shared.u32 [%r2], %r0; xor.b32 %r2, %r2, 128; st.shared.u32 [%r2], %r0;)",
+            {})
+            .kinds() == std::set<std::string>{"shared-race"});
+  CHECK(Run(R"(mov.u64 %rd3, data; cvta.shared.u64 %rd3, %rd3; { .param .b64 a; .param .b64 b; .param .b32 r;
+      st.param.b64 [a], %rd3; st.param.b64 [b], 0; call (r), vprintf, (a, b); })",
+            {})
+            .kinds() == std::set<std::string>{"uninitialized-read"});
+}
+
 TEST_CASE("a launch that faults late leaves what it would have left with no trial") {
   const char* ending =
       GENERATE("@%p1 trap;", "@%p1 st.global.u32 [%rd0+-4], 1;", "@%p1 st.global.u32 [%rd3+60000], %r1;");
@@ -267,7 +289,7 @@ TEST_CASE("a launch that faults late leaves what it would have left with no tria
   const Run exact(body, {.screens = false});
   CHECK(!screened.hasPassed());
   CHECK(screened.fault == exact.fault);
-  CHECK(screened.contents == exact.contents);
+  checkSameContents(screened, exact);
   CHECK(screened.collector.report().findings == exact.collector.report().findings);
 }
 

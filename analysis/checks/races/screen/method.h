@@ -37,7 +37,8 @@ struct Method {
 struct ScreenedKernel {
   ScreenedKernel(const emulator::Kernel& kernel, std::shared_ptr<const KernelNotes> known)
       : notes(std::move(known)), sorting(kernel, *notes) {
-    if (sorting.hasHarmlessLookUps()) method.shared = Method::Shared::Conflicts;
+    if (sorting.hasHarmlessLookUps() || sorting.mayCallBuiltin()) method.shared = Method::Shared::Conflicts;
+    if (sorting.hasClusterBarrier()) method.shared = Method::Shared::Exact;
   }
 
   /// Takes up a slower method, or else lets the next launches go untried.

@@ -63,6 +63,12 @@ std::vector<bool> findLoaded(const ptx::Function& code) {
   return isLoaded;
 }
 
+bool callsRoutine(const emulator::Kernel& kernel, const Instruction& call) {
+  const Operand* callee = emulator::calleeOf(call);
+  return callee != nullptr && callee->is(Operand::Kind::Function) &&
+         kernel.routineOf(kernel.image().definitionOf(callee->index)) != ptx::kNone;
+}
+
 }  // namespace
 
 Sorting::Sorting(const emulator::Kernel& kernel, const KernelNotes& notes) {
@@ -73,6 +79,8 @@ Sorting::Sorting(const emulator::Kernel& kernel, const KernelNotes& notes) {
       const auto site = static_cast<uint32_t>(sorts_.size());
       const Traits traits = notes.traits[site];
       sorts_.push_back(classify(instruction, traits, constants.storedBy(instruction)));
+      mayCallBuiltin_ |= instruction.opcode() == ptx::Opcode::Call && !callsRoutine(kernel, instruction);
+      hasClusterBarrier_ |= instruction.opcode() == ptx::Opcode::BarrierClusterArrive;
       const std::tuple looks(instruction.location, instruction.mnemonic.get(), traits.purpose);
       // An instruction with line 0 is shown at the line before it.
       const bool hasLine = instruction.location == ptx::kNone || routine.code.locations[instruction.location].line != 0;

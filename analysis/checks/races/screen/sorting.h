@@ -18,6 +18,10 @@ class Sorting {
   bool storesConstants() const { return !constants_.empty(); }
   /// Whether a shared access that cannot race gets its address from data. Transcripts would then seldom repeat.
   bool hasHarmlessLookUps() const { return hasHarmlessLookUps_; }
+  /// A builtin, such as `vprintf`, reads memory with no note.
+  bool mayCallBuiltin() const { return mayCallBuiltin_; }
+  /// What that orders depends on which threads have exited, and a transcript does not say.
+  bool hasClusterBarrier() const { return hasClusterBarrier_; }
 
  private:
   Sort classify(const ptx::Instruction& instruction, Traits traits, std::optional<int64_t> stored);
@@ -26,6 +30,8 @@ class Sorting {
   std::vector<std::pair<int64_t, unsigned>> constants_;  ///< With their sizes.
   std::vector<uint32_t> firstAlike_;
   bool hasHarmlessLookUps_ = false;
+  bool mayCallBuiltin_ = false;
+  bool hasClusterBarrier_ = false;
 };
 
 }  // namespace cudaemu::analysis

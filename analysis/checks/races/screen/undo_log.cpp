@@ -9,6 +9,18 @@ namespace cudaemu::analysis {
 
 using emulator::Allocation;
 
+namespace {
+
+/// Unwritten bytes may be stale. These are about to be written, and a read first would cost a second page fault.
+bool isBlank(std::span<std::byte> bytes) {
+  static constexpr std::array<std::byte, emulator::kSavedUnitBytes> kZeros{};
+  std::byte zero{};
+  return std::atomic_ref(bytes[0]).compare_exchange_strong(zero, zero) &&
+         std::memcmp(bytes.data(), kZeros.data(), bytes.size()) == 0;
+}
+
+}  // namespace
+
 void SavedUnits::add(Allocation& allocation) {
   constexpr uint64_t kMargin = emulator::kRowSlack / emulator::kSavedUnitBytes + 1;
   auto& stamps = stamps_[&allocation];
@@ -58,7 +70,8 @@ void UndoLog::copy(const Allocation& allocation, uint64_t offset) {
   Saved& saved = saved_.emplace_back(Saved{&allocation, offset, nullptr, kAllWritten});
   if (allocation.unwritten.load(std::memory_order_relaxed) != 0) {
     // What is written in host memory is only a guess.
-    if (!isHostVisible(allocation.kind) && allocation.written->find(offset, offset + size, true) == offset + size)
+    if (!isHostVisible(allocation.kind) && allocation.written->find(offset, offset + size, true) == offset + size &&
+        isBlank({allocation.bytes + offset, size}))
       return;
     saved.bits = static_cast<uint32_t>(bits_.size());
     Bits& bits = bits_.emplace_back();
@@ -69,8 +82,8 @@ void UndoLog::copy(const Allocation& allocation, uint64_t offset) {
   Copy& copy = (*chunks_[copies_ / kPerChunk])[copies_ % kPerChunk];
   saved.copy = &copy;
   // The first chunk stays in the cache from one small launch to the next. The others would only crowd it.
-  ++copies_ > kPerChunk&& size == kUnit ? emulator::copyPastCache(&copy, allocation.bytes + offset, kUnit)
-                                        : void(std::memcpy(&copy, allocation.bytes + offset, size));
+  if (copies_++ >= kPerChunk && size == kUnit) return emulator::copyPastCache(&copy, allocation.bytes + offset, kUnit);
+  std::memcpy(&copy, allocation.bytes + offset, size);
 }
 
 void UndoLog::restore(const std::function<uint64_t(uint64_t)>& writtenAt) const {
