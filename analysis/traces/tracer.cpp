@@ -23,7 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 using emulator::Launch;
 
-/// As `cudaFuncGetAttributes` says.
+/// For a kernel that `TracerOptions::resources` lacks.
 constexpr unsigned kAssumedRegisters = 32;
 constexpr unsigned kMostRegisters = 255;
 constexpr unsigned kRegistersPerMultiprocessor = 65536;

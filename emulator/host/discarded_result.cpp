@@ -36,6 +36,12 @@ constexpr RegisterUse kRegisterUses[] = {
     {false, "\x83\xc1", Role::None, Role::Reads, 1},
     {false, "\x81", Role::None, Role::Reads, 4},
     {false, "\xd1\xff", Role::None, Role::Reads},
+    {false, "\x6b", Role::Overwrites, Role::Reads, 1},  // imul
+    {false, "\x69", Role::Overwrites, Role::Reads, 4},
+    {true, "\xaf", Role::Reads, Role::Reads},
+    {true, "\x40\x41\x42\x43\x44\x45\x46\x47\x48\x49\x4a\x4b\x4c\x4d\x4e\x4f", Role::Reads, Role::Reads},     // cmov
+    {true, "\x90\x91\x92\x93\x94\x95\x96\x97\x98\x99\x9a\x9b\x9c\x9d\x9e\x9f", Role::None, Role::ReadsByte},  // setcc
+    {true, "\x70", Role::None, Role::None, 1},                                                                // pshufd
     {true, "\xb6\xbe", Role::Overwrites, Role::ReadsByte},
     {true, "\xb7\xbf", Role::Overwrites, Role::Reads},
     {true, "\x2a\x6e\x7e", Role::None, Role::Reads},

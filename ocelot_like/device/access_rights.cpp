@@ -11,7 +11,28 @@
 #include "ocelot_like/device/virtual_memory.h"
 
 namespace cudaemu::device {
+
+/// The allocations of other devices that one may not use. Launches share it for as long as its grounds hold.
+struct ForeignMemory {
+  explicit ForeignMemory(const Context& context);
+
+  bool holdsFor(const Context& context) const;
+
+  std::set<int> peers;
+  std::map<Pool*, bool> openPools;            ///< Their allocations keep them alive.
+  std::vector<AccessRights::Denial> denials;  ///< In the order of their addresses.
+};
+
 namespace {
+
+bool isOpenTo(Pool& pool, const Context& context) {
+  return pool.access[{cudaMemLocationTypeDevice, context.device.ordinal}] != cudaMemAccessFlagsProtNone;
+}
+
+const AccessRights::Denial* denialAmong(std::span<const AccessRights::Denial> denials, uint64_t address, bool writes) {
+  const auto found = std::ranges::upper_bound(denials, address, {}, &AccessRights::Denial::end);
+  return found != denials.end() && found->begin <= address && (writes || !found->allowsReads) ? &*found : nullptr;
+}
 
 class RightsObserver final : public emulator::LaunchObserver {
  public:
@@ -80,27 +101,39 @@ class RightsChecker final : public emulator::Tool {
 
 }  // namespace
 
-AccessRights::AccessRights(const Context& context) {
-  if (deviceCount() > 1) addAllocations(context);
-  addMappings(context.device.ordinal);
-  std::ranges::sort(denials_, {}, &Denial::begin);
-}
-
-void AccessRights::addAllocations(const Context& context) {
+ForeignMemory::ForeignMemory(const Context& context) : peers(context.settings.peers) {
   const int ordinal = context.device.ordinal;
   for (const auto& [base, ownership] : state().accounts.ownerships) {
     const emulator::Allocation& memory = *ownership.allocation;
     if (memory.kind != emulator::MemoryKind::Device || memory.device == ordinal || ownership.graphMemory != nullptr)
       continue;
-    if (ownership.pool && ownership.pool->access[{cudaMemLocationTypeDevice, ordinal}] == cudaMemAccessFlagsProtNone) {
-      denials_.push_back({base, base + memory.size, false, "the memory is from another device's pool",
-                          "call cudaMemPoolSetAccess for the pool; peer access does not cover it"});
-    } else if (!ownership.pool && !context.settings.peers.contains(memory.device)) {
-      denials_.push_back({base, base + memory.size, false, "the memory is another device's",
-                          "call cudaSetDevice for the memory's device first, or cudaDeviceEnablePeerAccess"});
+    if (ownership.pool) openPools[ownership.pool.get()] = isOpenTo(*ownership.pool, context);
+    if (ownership.pool && !openPools[ownership.pool.get()]) {
+      denials.push_back({base, base + memory.size, false, "the memory is from another device's pool",
+                         "call cudaMemPoolSetAccess for the pool; peer access does not cover it"});
+    } else if (!ownership.pool && !peers.contains(memory.device)) {
+      denials.push_back({base, base + memory.size, false, "the memory is another device's",
+                         "call cudaSetDevice for the memory's device first, or cudaDeviceEnablePeerAccess"});
     }
   }
 }
+
+bool ForeignMemory::holdsFor(const Context& context) const {
+  const auto isUnchanged = [&](const auto& entry) { return isOpenTo(*entry.first, context) == entry.second; };
+  return peers == context.settings.peers && std::ranges::all_of(openPools, isUnchanged);
+}
+
+AccessRights::AccessRights(const Context& context) {
+  if (deviceCount() > 1) {
+    std::shared_ptr<const ForeignMemory>& kept = state().accounts.foreignMemory[context.device.ordinal];
+    if (!kept || !kept->holdsFor(context)) kept = std::make_shared<const ForeignMemory>(context);
+    foreign_ = kept;
+  }
+  addMappings(context.device.ordinal);
+  std::ranges::sort(mappings_, {}, &Denial::begin);
+}
+
+bool AccessRights::deniesNothing() const { return mappings_.empty() && (!foreign_ || foreign_->denials.empty()); }
 
 void AccessRights::addMappings(int ordinal) {
   for (const auto& [base, reservation] : state().reservations) {
@@ -110,16 +143,16 @@ void AccessRights::addMappings(int ordinal) {
       const auto own = page.access.find(ordinal);
       const bool mayRead = own != page.access.end();
       if (page.access.empty() || (mayRead && own->second == CU_MEM_ACCESS_FLAGS_PROT_READWRITE)) continue;
-      denials_.push_back({address - kVirtualPageBytes, address, mayRead,
-                          mayRead ? "that may only read the mapping" : "that has no access to the mapping",
-                          "give the device the access that it needs with cuMemSetAccess"});
+      mappings_.push_back({address - kVirtualPageBytes, address, mayRead,
+                           mayRead ? "that may only read the mapping" : "that has no access to the mapping",
+                           "give the device the access that it needs with cuMemSetAccess"});
     }
   }
 }
 
 const AccessRights::Denial* AccessRights::denialOf(uint64_t address, bool writes) const {
-  const auto found = std::ranges::upper_bound(denials_, address, {}, &Denial::end);
-  return found != denials_.end() && found->begin <= address && (writes || !found->allowsReads) ? &*found : nullptr;
+  const Denial* denial = foreign_ ? denialAmong(foreign_->denials, address, writes) : nullptr;
+  return denial != nullptr ? denial : denialAmong(mappings_, address, writes);
 }
 
 std::unique_ptr<emulator::Tool> makeAccessRightsChecker() { return std::make_unique<RightsChecker>(); }

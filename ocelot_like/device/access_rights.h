@@ -11,6 +11,8 @@ class Tool;
 
 namespace cudaemu::device {
 
+struct ForeignMemory;
+
 /// Memory that exists, but that a context's kernels may not use: another device's, or a mapping that is read-only.
 class AccessRights {
  public:
@@ -25,15 +27,15 @@ class AccessRights {
   /// As they are now.
   explicit AccessRights(const Context& context);
 
-  bool deniesNothing() const { return denials_.empty(); }
+  bool deniesNothing() const;
   /// Null if the access is allowed.
   const Denial* denialOf(uint64_t address, bool writes) const;
 
  private:
-  void addAllocations(const Context& context);
   void addMappings(int ordinal);
 
-  std::vector<Denial> denials_;  ///< In the order of their addresses.
+  std::shared_ptr<const ForeignMemory> foreign_;  ///< Null if there is one device.
+  std::vector<Denial> mappings_;                  ///< In the order of their addresses.
 };
 
 /// Ends a launch that oversteps its rights. It watches only the launches that are denied something, so the engines'

@@ -22,6 +22,8 @@ constexpr size_t kLargestAssembledText = 4 << 20;
 constexpr int kFixedRegisters = 4;
 /// Enough for the sequences into which ptxas turns a division or a root.
 constexpr int kMostTemporaries = 32;
+/// The code for another architecture has been seen to use 16 more than Hopper's.
+constexpr int kMostSurplus = 24;
 
 /// The number that follows the word, after any blanks or `=`.
 std::optional<int> numberAfter(std::string_view word, std::string_view text) {
@@ -106,8 +108,9 @@ RegisterCount Assembly::quickCount(const emulator::Kernel& kernel) const {
   const int cap = capOf(kernel, cap_);
   if (code_ && code_->registers.contains(kernel.name())) {
     const int count = code_->registers.at(kernel.name());
-    if (code_->runsOn(gpu().architecture())) return {count, count, true};
-    return {std::min(count, cap), std::min(count + kMostTemporaries, cap), false};
+    if (code_->runsOn(gpu().architecture())) return {count, count, count, true};
+    return {std::min(std::max(count - kMostSurplus, 1), cap), std::min(count, cap),
+            std::min(count + kMostTemporaries, cap), false};
   }
   int carried = 0;
   int declared = 0;
@@ -116,8 +119,8 @@ RegisterCount Assembly::quickCount(const emulator::Kernel& kernel) const {
     for (const ptx::Type type : routine.code.registerTypes) declared += wordsOf(type);
   }
   constexpr int kUsualLeast = 16;
-  return {std::min(std::max(carried + kFixedRegisters, kUsualLeast), cap), std::min(declared + kMostTemporaries, cap),
-          false};
+  const int least = std::min(std::max(carried + kFixedRegisters, kUsualLeast), cap);
+  return {least, least, std::min(declared + kMostTemporaries, cap), false};
 }
 
 std::optional<RegisterCount> Assembly::exactCount(const emulator::Kernel& kernel) const {
@@ -125,7 +128,7 @@ std::optional<RegisterCount> Assembly::exactCount(const emulator::Kernel& kernel
   std::vector<std::string> options{"-v", "-e", kernel.name()};
   if (cap_ < kMostRegisters) options.push_back(fmt::format("-maxrregcount={}", cap_));
   const std::optional<int> count = numberAfter(": Used", askPtxas(text_, std::move(options)).value_or(""));
-  return count ? std::optional(RegisterCount{*count, *count, true}) : std::nullopt;
+  return count ? std::optional(RegisterCount{*count, *count, *count, true}) : std::nullopt;
 }
 
 }  // namespace cudaemu::device

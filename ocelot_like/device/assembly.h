@@ -16,6 +16,7 @@ inline constexpr int kMostRegisters = 255;
 
 /// For each thread of a kernel.
 struct RegisterCount {
+  int least;  ///< Only this may refuse a launch.
   int likely;
   int most;
   bool isExact;

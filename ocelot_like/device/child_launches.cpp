@@ -9,6 +9,7 @@
 #include "ocelot_like/device/deferred_work.h"
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/kernels.h"
+#include "ocelot_like/device/occupancy.h"
 #include "ocelot_like/device/state.h"
 
 namespace cudaemu::device {
@@ -97,6 +98,20 @@ bool isValid(const PreparedLaunch& child) {
          child.kernel->entry().frameBytes <= emulator::Kernel::kMaxFrameBytes;
 }
 
+bool hasEnoughRegisters(const PreparedLaunch& child) {
+  const auto found = state().grids.registers.find(&child.kernel->image());
+  if (found == state().grids.registers.end()) return true;
+  auto& [assembly, counts, askedOfPtxas] = found->second;
+  const auto [entry, isNew] = counts.try_emplace(child.kernel);
+  RegisterCount& count = entry->second;
+  if (isNew) count = assembly->quickCount(*child.kernel);
+  const uint64_t threads = child.config.block.volume();
+  if (threads <= threadsWithRegisters(count.most)) return true;
+  if (!count.isExact && askedOfPtxas.insert(child.kernel).second)
+    count = assembly->exactCount(*child.kernel).value_or(count);
+  return threads <= threadsWithRegisters(count.least);
+}
+
 /// Gives null if it fails, and the compiled code then skips the launch.
 uint64_t getParameterBuffer(const DeviceCall& call) {
   const auto refuse = [&](cudaError_t error) {
@@ -111,6 +126,7 @@ uint64_t getParameterBuffer(const DeviceCall& call) {
   const PreparedLaunch child{
       kernel, {call.argument<Dim3>(1), call.argument<Dim3>(2), cluster, cluster != Dim3{}, call.argument<uint32_t>(3)}};
   if (!isValid(child)) return refuse(cudaErrorInvalidConfiguration);
+  if (!hasEnoughRegisters(child)) return refuse(cudaErrorLaunchOutOfResources);
   const Allocation* buffer = machine().memory.allocate({.kind = emulator::MemoryKind::Variable,
                                                         .size = std::max(kernel->parameterBytes(), 1U),
                                                         .device = call.launch().device().ordinal,
@@ -231,6 +247,11 @@ OperationPtr submitRequests(const OperationPtr& grid, Context& context, uint64_t
 }
 
 }  // namespace
+
+void expectChildLaunches(const emulator::Image& image, std::shared_ptr<const Assembly> assembly) {
+  const std::scoped_lock lock(state().grids.mutex);
+  state().grids.registers.insert_or_assign(&image, ChildRegisters{std::move(assembly)});
+}
 
 void addDeviceRuntime(emulator::Machine& machine) {
   const auto add = [&](std::string_view name, emulator::Builtin builtin) {

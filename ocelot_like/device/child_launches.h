@@ -1,13 +1,19 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
 #include "emulator/execution/grid.h"
 #include "emulator/program/device.h"
+#include "ocelot_like/device/assembly.h"
 #include "ocelot_like/device/work.h"
 
 // Dynamic parallelism. What a kernel asks of the device runtime is noted while it runs, and submitted when it has
 // ended, which CUDA allows: no child need start before its parent's end. So every operation has its true predecessors.
+
+namespace cudaemu::emulator {
+class Image;
+}  // namespace cudaemu::emulator
 
 namespace cudaemu::device {
 
@@ -32,12 +38,22 @@ struct GridRequests {
   uint64_t lastHandle = 16;
 };
 
+/// The registers of an image's kernels, for workers, which cannot ask the context.
+struct ChildRegisters {
+  std::shared_ptr<const Assembly> assembly;
+  std::map<const emulator::Kernel*, RegisterCount> counts{};
+  std::set<const emulator::Kernel*> askedOfPtxas{};
+};
+
 struct RunningGrids {
   std::mutex mutex;
   std::map<const emulator::Operation*, GridRequests> running;
+  std::map<const emulator::Image*, ChildRegisters> registers;
 };
 
 void addDeviceRuntime(emulator::Machine& machine);
+/// A kernel of this image may launch others.
+void expectChildLaunches(const emulator::Image& image, std::shared_ptr<const Assembly> assembly);
 
 /// Gives the operation that follows `launch`, which is submitted, and all its descendants.
 emulator::OperationPtr submitDescendants(const emulator::OperationPtr& launch, const Placement& placement);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <thread>
 
 #include "emulator/host/host_stack.h"
 #include "ocelot_like/device/failure.h"
@@ -24,9 +23,11 @@ class IgnoredErrors {
     bool setsLastError;
     emulator::HostStack site;
     uint64_t count;
+    bool showsInHandle;  ///< It leaves a graph's handle null, which the program may test in place of the status.
   };
 
-  std::map<std::pair<std::thread::id, decltype(emulator::HostStack::returnAddresses)>, Refusal> refusals_;
+  /// By the serial of the thread, and the stack.
+  std::map<std::pair<uint64_t, decltype(emulator::HostStack::returnAddresses)>, Refusal> refusals_;
 };
 
 }  // namespace cudaemu::device

@@ -47,7 +47,7 @@ emulator::Kernel& findKernel(emulator::Image& image, const std::string& name) {
 }
 
 void requireResidency(LoadedKernel& kernel, const LaunchShape& shape) {
-  const int each = kernel.withExactRegisters().occupancy(convert(shape.block).volume(), shape.sharedBytes);
+  const int each = kernel.occupancy(shape, kernel.withExactRegisters().registers.least);
   const auto cluster = static_cast<unsigned>(convert(kernel.clusterOf(shape)).volume());
   const int room = cluster <= 1 ? each * gpu().attribute(cudaDevAttrMultiProcessorCount)
                                 : clustersPerDevice(each, cluster) * static_cast<int>(cluster);
@@ -175,6 +175,7 @@ LoadedKernel::LoadedKernel(Context& owner, Function& function)
       code(findKernel(*image, function.name)),
       assembly_(function.module.assembly()) {
   noteImports();
+  if (launchesChildren) expectChildLaunches(*image, assembly_);
   attributes.sharedSizeBytes = code.shared().staticBytes();
   for (const ptx::Variable& variable : image->module().variables)
     attributes.constSizeBytes += variable.space == ptx::Space::Const ? variable.size() : 0;
@@ -268,12 +269,22 @@ std::pair<size_t, size_t> LoadedKernel::parameter(size_t index) const {
 size_t LoadedKernel::parameterCount() const { return code.parameters().size(); }
 
 int LoadedKernel::occupancy(uint64_t threads, size_t dynamicSharedBytes) const {
+  return occupancy(threads, dynamicSharedBytes, registers.likely, attributes.preferredShmemCarveout);
+}
+
+int LoadedKernel::occupancy(const LaunchShape& shape, int registersEach) const {
+  const auto given = shape.attributes.find(cudaLaunchAttributePreferredSharedMemoryCarveout);
+  const int own = given == shape.attributes.end() ? -1 : static_cast<int>(given->second.sharedMemCarveout);
+  return occupancy(convert(shape.block).volume(), shape.sharedBytes, registersEach,
+                   own < 0 ? attributes.preferredShmemCarveout : own);
+}
+
+int LoadedKernel::occupancy(uint64_t threads, size_t dynamicSharedBytes, int registersEach, int carveout) const {
   if (std::cmp_greater(dynamicSharedBytes, attributes.maxDynamicSharedSizeBytes)) return 0;
   const int preferred =
       carveoutFor(cachePreference != cudaFuncCachePreferNone ? cachePreference : context.settings.cachePreference);
   return blocksPerMultiprocessor(
-      {threads, registers.likely, attributes.sharedSizeBytes + dynamicSharedBytes,
-       attributes.preferredShmemCarveout < 0 ? preferred : attributes.preferredShmemCarveout});
+      {threads, registersEach, attributes.sharedSizeBytes + dynamicSharedBytes, carveout < 0 ? preferred : carveout});
 }
 
 dim3 LoadedKernel::clusterOf(const LaunchShape& shape) const {
@@ -312,7 +323,7 @@ void requireEnoughRegisters(const KernelWork& work) {
   LoadedKernel& kernel = *work.kernel;
   const uint64_t threads = convert(work.shape.block).volume();
   if (threads <= kernel.threadsThatSurelyFit ||
-      std::cmp_less_equal(threads, kernel.withExactRegisters().attributes.maxThreadsPerBlock))
+      threads <= threadsWithRegisters(kernel.withExactRegisters().registers.least))
     return;
   const std::string why = fmt::format("a thread needs {}{} registers, so a block may have {} threads, not {}",
                                       kernel.registers.isExact ? "" : "an estimated ", kernel.registers.likely,
@@ -379,8 +390,7 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
                                 .hasExplicitCluster = cluster.volume() != 0,
                                 .dynamicSharedBytes = static_cast<uint32_t>(work.shape.sharedBytes),
                                 .parameters = work.parameters};
-  config.residentBlocks =
-      static_cast<unsigned>(std::max(kernel.occupancy(config.block.volume(), work.shape.sharedBytes), 1));
+  config.residentBlocks = static_cast<unsigned>(std::max(kernel.occupancy(work.shape, kernel.registers.likely), 1));
   emulator::Allocation* workspace = nullptr;
   if (isCooperative(work.shape)) {
     workspace = machine().memory.allocate({.kind = emulator::MemoryKind::Variable,

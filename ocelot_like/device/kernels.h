@@ -33,6 +33,8 @@ struct LoadedKernel {
   size_t parameterCount() const;
   /// How many blocks a multiprocessor holds at once.
   int occupancy(uint64_t threads, size_t dynamicSharedBytes) const;
+  /// Likewise for a launch, which may have a carveout of its own.
+  int occupancy(const LaunchShape& shape, int registersEach) const;
   /// What a launch of this shape would have; (0,0,0) for no cluster.
   dim3 clusterOf(const LaunchShape& shape) const;
   unsigned largestCluster() const;
@@ -51,6 +53,7 @@ struct LoadedKernel {
   bool launchesChildren = false;
 
  private:
+  int occupancy(uint64_t threads, size_t dynamicSharedBytes, int registersEach, int carveout) const;
   void noteImports();
   void setRegisters(RegisterCount count);
 

@@ -14,8 +14,8 @@ struct AttributeRule {
   cudaLaunchAttributeID id;
   unsigned holders;
   /// The bounds of a value that is one number.
-  unsigned least = 0;
-  unsigned most = UINT32_MAX;
+  int least = INT32_MIN;
+  int most = INT32_MAX;
 };
 
 constexpr unsigned kOfAll = kOfLaunch | kOfStream | kOfNode;
@@ -35,7 +35,7 @@ constexpr AttributeRule kAttributeRules[] = {
     {cudaLaunchAttributePreferredClusterDimension, kOfLaunch},
     {cudaLaunchAttributeLaunchCompletionEvent, kOfLaunch},
     {cudaLaunchAttributeDeviceUpdatableKernelNode, kOfLaunch | kOfNode},
-    {cudaLaunchAttributePreferredSharedMemoryCarveout, kOfLaunch | kOfNode, 0, 100},
+    {cudaLaunchAttributePreferredSharedMemoryCarveout, kOfLaunch | kOfNode, -1, 100},
     {cudaLaunchAttributeNvlinkUtilCentricScheduling, kOfAll, 0, 1},
 };
 
@@ -52,7 +52,7 @@ void requireAttribute(AttributeHolder holder, cudaLaunchAttributeID id) { ruleFo
 
 void requireAttribute(AttributeHolder holder, cudaLaunchAttributeID id, const cudaLaunchAttributeValue& value) {
   const AttributeRule& rule = ruleFor(holder, id);
-  unsigned number = 0;
+  int number = 0;
   std::memcpy(&number, &value, sizeof number);
   bool isValid = number >= rule.least && number <= rule.most;
   if (id == cudaLaunchAttributeAccessPolicyWindow) {

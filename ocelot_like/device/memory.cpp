@@ -56,12 +56,17 @@ class QueuedRelease : public emulator::Release {
 /// Whether it outlives its context, as stream-ordered memory does.
 bool belongsToDevice(const Ownership& ownership) { return ownership.pool || ownership.outstanding; }
 
+void outdateForeignMemory(const Allocation& changed) {
+  std::erase_if(accounts().foreignMemory, [&](const auto& entry) { return entry.first != changed.device; });
+}
+
 Ownership& hold(MemoryKind kind, uint64_t size, unsigned flags, Context& context, int ordinal) {
   require(kind != MemoryKind::Device || size <= freeDeviceBytes(ordinal), cudaErrorMemoryAllocation);
   Allocation* allocation =
       machine().memory.allocate({.kind = kind, .size = size, .device = ordinal, .flags = flags, .origin = {caller()}});
   if (allocation == nullptr && size <= gpu().memoryBytes()) throw std::bad_alloc();  // A GPU would have had room.
   require(allocation != nullptr, cudaErrorMemoryAllocation);
+  outdateForeignMemory(*allocation);
   return accounts().ownerships[allocation->base] = {allocation, &context};
 }
 
@@ -72,6 +77,7 @@ Allocation& drop(const Ownership& ownership) {
   if (ownership.graphMemory != nullptr && !ownership.outstanding)
     accounts().reusable[allocation.device] -= allocation.size;
   accounts().advice.erase(allocation.base);
+  outdateForeignMemory(allocation);
   const auto entry = accounts().ownerships.extract(allocation.base);
   return allocation;
 }

@@ -70,6 +70,8 @@ struct Ownership {
   std::shared_ptr<GraphMemory> outstanding{};
 };
 
+struct ForeignMemory;
+
 struct Accounts {
   using Place = std::tuple<bool, int, cudaMemAllocationType>;
 
@@ -82,6 +84,8 @@ struct Accounts {
   std::map<int, uint64_t> physicalBytes;  ///< From cuMemCreate.
   /// By device: what a queued free will give back, and what graphs hold between launches. Workers lower it.
   std::map<int, std::atomic<uint64_t>> reusable;
+  /// By the device that is denied it. An entry goes when another device gains or loses an allocation.
+  std::map<int, std::shared_ptr<const ForeignMemory>> foreignMemory;
 };
 
 /// Gives null for a size of 0.

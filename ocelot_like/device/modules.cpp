@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <sstream>
 
 #include "analysis/common/names.h"
 #include "analysis/findings/collector.h"
@@ -136,7 +137,12 @@ JitLog::JitLog(std::span<const cudaJitOption> options, std::span<void*> values) 
 
 void JitLog::fail(cudaError_t error, std::string_view message, Run run) const {
   const std::string said = fmt::format("cannot load a module: {}", message);
-  run == Run::Incomplete ? collector().addIncomplete(said) : run::say("note: " + said);
+  if (run == Run::Incomplete) {
+    collector().addIncomplete(said);
+  } else {
+    std::istringstream lines("note: " + said);
+    for (std::string line; std::getline(lines, line);) run::say(line);
+  }
   if (run == Run::Foreign) state().foreignImages.noteRefusal(said);
   if (!errors_.empty()) {
     const size_t size = message.copy(errors_.data(), errors_.size() - 1);

@@ -2,21 +2,27 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
+#include <csignal>
 #include <filesystem>
 #include <sstream>
 
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/device/state.h"
+#include "ocelot_like/run/environment.h"
 
 namespace cudaemu::device {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::chrono::seconds kLongestRun{10};
 
 std::string variableOr(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
@@ -26,7 +32,10 @@ std::string variableOr(const char* name, const char* otherwise) {
 /// Empty if there is none.
 fs::path findPtxas() {
   if (const char* named = std::getenv("CUDAEMU_PTXAS")) return named;
-  std::istringstream folders(variableOr("PATH", "") + ':' + variableOr("CUDA_HOME", "/usr/local/cuda") + "/bin");
+  std::error_code ignored;
+  const std::string besideNvcc = fs::canonical(variableOr(run::kNvccVariable, ""), ignored).parent_path();
+  std::istringstream folders(
+      fmt::format("{}:{}:{}/bin:/usr/local/cuda/bin", besideNvcc, variableOr("PATH", ""), variableOr("CUDA_HOME", "")));
   for (std::string folder; std::getline(folders, folder, ':');) {
     if (folder.starts_with('/') && access((folder + "/ptxas").c_str(), X_OK) == 0) return folder + "/ptxas";
   }
@@ -50,6 +59,35 @@ class ScratchFolder {
   fs::path path;
 };
 
+/// The program's own, as ptxas may be a script that needs it, but for what would make ptxas a part of the run.
+std::vector<char*> environmentForPtxas() {
+  std::vector<char*> entries{const_cast<char*>("CUDAEMU_LEAVE_ALONE=1")};
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) entries.push_back(*entry);
+  }
+  entries.push_back(nullptr);
+  return entries;
+}
+
+/// Ends the child if it takes too long. Nothing if the program takes its status first.
+std::optional<int> statusOf(pid_t child) {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestRun;
+  int status = 0;
+  pid_t ended = 0;
+  while ((ended = waitpid(child, &status, WNOHANG)) == 0) {
+    if (std::chrono::steady_clock::now() > deadline) kill(child, SIGKILL);
+    poll(nullptr, 0, 1);
+  }
+  return ended == child ? std::optional(status) : std::nullopt;
+}
+
+/// Whether ptxas failed for what is in the module, and not for its options or its own state.
+bool blamesModule(std::string_view log) {
+  const auto says = [&](const char* words) { return log.find(words) != std::string_view::npos; };
+  return says("; error") || says("; fatal") || says("32-Bit ABI");
+}
+
+/// Throws unless it gives a verdict.
 std::string runPtxas(std::vector<std::string> command, std::string_view text) {
   const ScratchFolder folder;
   config::writeFile(folder.path / "module.ptx", text);
@@ -57,7 +95,7 @@ std::string runPtxas(std::vector<std::string> command, std::string_view text) {
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  std::array<char*, 2> environment{const_cast<char*>("CUDAEMU_LEAVE_ALONE=1")};
+  const std::vector<char*> environment = environmentForPtxas();
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addchdir_np(&actions, folder.path.c_str());
@@ -66,11 +104,13 @@ std::string runPtxas(std::vector<std::string> command, std::string_view text) {
   pid_t child = 0;
   const int error = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environment.data());
   posix_spawn_file_actions_destroy(&actions);
-  int status = 0;  // It stays so if the program takes the child's status first.
-  while (error == 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (error != 0 || WIFSIGNALED(status)) throw config::Error("ptxas did not run to its end");
-  return config::readFile(folder.path / "log");
+  if (error != 0) throw config::Error("ptxas did not start");
+  const std::optional<int> status = statusOf(child);
+  if (status && WIFSIGNALED(*status)) throw config::Error("ptxas did not run to its end");
+  std::string log = config::readFile(folder.path / "log");
+  const bool hasSucceeded = status ? *status == 0 : fs::exists(folder.path / "module.cubin");
+  if (!hasSucceeded && !blamesModule(log)) throw config::Error("ptxas gave no verdict");
+  return log;
 }
 
 fs::path cacheFileFor(const std::vector<std::string>& command, std::string_view text) {

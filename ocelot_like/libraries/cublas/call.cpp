@@ -192,9 +192,9 @@ void Call::queue(std::function<void(Problem&)> solve) {
   if (waits) target->requireNoCapture();
   const auto call = std::make_shared<const Call>(std::move(*this));
   const emulator::OperationPtr queued = target->enqueue(
-      LibraryWork{[call, count, solve = std::move(solve), &device = target->context.device](const auto& site) {
+      LibraryWork{[call, count, solve = std::move(solve), &context = target->context](const auto& site) {
         countLaunch();
-        return computationOf(call, count, solve, device, site);
+        return computationOf(call, count, solve, context, site);
       }});
   if (!waits) return;
   waitFor(queued);

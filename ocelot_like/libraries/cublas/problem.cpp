@@ -10,6 +10,7 @@
 #include "analysis/findings/collector.h"
 #include "emulator/memory/address_space.h"
 #include "emulator/scheduling/computation.h"
+#include "ocelot_like/device/access_rights.h"
 #include "ocelot_like/device/host_findings.h"
 #include "ocelot_like/device/state.h"
 
@@ -35,8 +36,8 @@ void convert(const Argument& shape, Element toType, void* to, Element fromType, 
 /// Brings the arrays of one problem to where BLAS can work on them, and notes what is touched.
 class Staging {
  public:
-  Staging(const Call& call, int index, std::vector<Computation::Operand>& touched)
-      : problem{call}, index_(index), touched_(touched), places_(call.arguments.size()) {
+  Staging(const Call& call, int index, const AccessRights& rights, std::vector<Computation::Operand>& touched)
+      : problem{call}, index_(index), rights_(rights), touched_(touched), places_(call.arguments.size()) {
     problem.addresses.resize(call.arguments.size());
     for (const bool hasFactor : {false, true}) {
       for (size_t n = 0; n < call.arguments.size(); ++n) {
@@ -116,6 +117,10 @@ class Staging {
       const emulator::Strided entry = find(argument, static_cast<uint64_t>(argument.value + index_ * 8), {8}, 0);
       touched_.push_back({entry, {8}, false, argument.name});
       address = *reinterpret_cast<uint64_t*>(entry.bytes);
+      if (const auto* denial = rights_.denialOf(address, false)) {
+        throw HostBug{.what = fmt::format("cannot reach its argument {}[{}]: {}", argument.name, index_, denial->why),
+                      .hint = denial->hint};
+      }
     }
     const auto [box, pitch] = extentOf(argument);
     const emulator::Strided side = find(argument, address, box, pitch);
@@ -133,6 +138,7 @@ class Staging {
   }
 
   int64_t index_;
+  const AccessRights& rights_;
   std::vector<Computation::Operand>& touched_;
   std::vector<std::byte*> places_;
 };
@@ -173,11 +179,11 @@ std::pair<emulator::Box, uint64_t> extentOf(const Argument& argument) {
 }
 
 emulator::OperationPtr computationOf(std::shared_ptr<const Call> call, int count, std::function<void(Problem&)> solve,
-                                     const emulator::Device& device, const emulator::HostStack& site) {
-  return std::make_shared<Computation>(site, device, [=](Computation& self) {
+                                     const Context& context, const emulator::HostStack& site) {
+  return std::make_shared<Computation>(site, context.device, [=, rights = AccessRights(context)](Computation& self) {
     try {
       for (int index = 0; index < count && self.device.fault() == emulator::FaultKind::None; ++index) {
-        Staging staging(*call, index, self.operands);
+        Staging staging(*call, index, rights, self.operands);
         solve(staging.problem);
         staging.storeResults();
         staging.noteMoves(self.moves);

@@ -9,6 +9,6 @@ namespace cudaemu::cublas {
 std::pair<emulator::Box, uint64_t> extentOf(const Argument& argument);
 
 emulator::OperationPtr computationOf(std::shared_ptr<const Call> call, int count, std::function<void(Problem&)> solve,
-                                     const emulator::Device& device, const emulator::HostStack& site);
+                                     const device::Context& context, const emulator::HostStack& site);
 
 }  // namespace cudaemu::cublas

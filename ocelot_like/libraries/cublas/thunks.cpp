@@ -2,6 +2,7 @@
 
 #include "ocelot_like/api/common/thunk.h"
 #include "ocelot_like/libraries/cublas/families.h"
+#include "ocelot_like/libraries/cublas/support.h"
 
 namespace cudaemu::cublas {
 namespace {
@@ -94,4 +95,3 @@ using namespace cudaemu::cublas;
 #define ROUTINE(name, ...) TYPED(name, decltype(name), __VA_ARGS__)
 #define BOTH(name, ...) TYPED(name, Narrowed<decltype(name##_64)>::type, __VA_ARGS__) ROUTINE(name##_64, __VA_ARGS__)
 #include "ocelot_like/libraries/cublas/entry_points.def"
-#include "ocelot_like/libraries/cublas/support.h"

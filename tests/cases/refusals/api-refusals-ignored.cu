@@ -1,6 +1,6 @@
 // Calls of each API are refused, and nobody looks. The host code is optimised.
 // expect: api-misuse
-// findings: 7
+// findings: 10
 // flags: -O2 -lcuda -lcublas -lcurand
 // says: cudaGraphLaunch fails with cudaErrorInvalidValue, and the program never checks\n  The call did nothing: memory that an earlier
 #include <cublas_v2.h>
@@ -33,9 +33,14 @@ int main() {
   const cudaLaunchConfig_t config{0, 1};
   cudaLaunchKernelEx(&config, nothing);  // FAULT
   cudaMemset3D({data, 16, 16, 2}, 0, {16, 4, 2});  // FAULT
+  cudaSetDevice(3);  // FAULT
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  cudaFreeAsync(data, stream);  // FAULT
+  cudaStreamEndCapture(stream, &graph);
   cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
   cudaStreamSynchronize(stream);  // FAULT
   nothing<<<1, 1, 0, stream>>>();
   cudaStreamEndCapture(stream, &graph);
+  cudaGraphLaunch(nullptr, stream);  // FAULT
   puts("done");
 }

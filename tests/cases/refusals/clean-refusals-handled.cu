@@ -25,5 +25,20 @@ int main() {
   cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal);
   cudaDeviceSynchronize();
   refused += cudaStreamEndCapture(cudaStreamPerThread, &graph) != cudaSuccess;
+
+  cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal);
+  cudaDeviceSynchronize();
+  cudaStreamEndCapture(cudaStreamPerThread, &graph);
+  refused += graph == nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaGraphInstantiate(&executable, graph);
+  refused += executable == nullptr;
+
+  cudaStream_t blocking;
+  cudaStreamCreate(&blocking);
+  cudaStreamBeginCapture(blocking, cudaStreamCaptureModeGlobal);
+  cudaStreamCaptureStatus status;
+  cudaStreamIsCapturing(0, &status);
+  cudaStreamEndCapture(blocking, &graph);
   printf("%d\n", refused);
 }
