@@ -22,7 +22,9 @@ namespace {
 constexpr unsigned kBlocks = 5;
 constexpr unsigned kThreads = 96;
 constexpr uint64_t kBytes = 80 << 10;
-constexpr const char* kDeclarations = ".shared .align 16 .b8 data[8192]; .extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 list);";
+constexpr const char* kDeclarations =
+    ".shared .align 16 .b8 data[8192]; .extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 "
+    "list);";
 
 /// Each place in memory has a *home* pattern that gives its threads bytes of their own. Most accesses keep to it.
 class Generator {
