@@ -152,6 +152,13 @@ class Driver final : public BlockEngine, Context {
       static_cast<Driver*>(self)->announce(static_cast<Driver*>(self)->accessAt(position, arguments...), position);
       return 0;
     };
+    isWrittenForThread = [](Context*, const Allocation* memory, uint64_t address, uint32_t size) -> uint32_t {
+      return (~memory->written->wordFrom(address - memory->base) & lowBitsOf(size)) == 0 ? 1 : 0;
+    };
+    markForThread = [](Context* self, const Allocation* memory, uint64_t address, uint32_t size) -> uint32_t {
+      static_cast<Driver*>(self)->mark(*memory, address - memory->base, size);
+      return 0;
+    };
     afterAccess = [](Context* self) { static_cast<Driver*>(self)->concludeAccess(); };
     if (block_.screen == nullptr) return;
     notebooks = &block_.screen->notebooks;
@@ -423,6 +430,12 @@ class Driver final : public BlockEngine, Context {
       trackDefinedness(warp, access);
   }
 
+  void mark(const Allocation& memory, uint64_t offset, uint32_t size) {
+    const int64_t gained = memory.written->write(offset, size, UINT64_MAX);
+    if (gained != 0) marked_.credit(memory, gained);
+    if (memory.kind == MemoryKind::Heap) marked_.settle();  // Its record may soon be another's.
+  }
+
   void concludeAccess() {
     block_.tell(underWay_.site->immediate[static_cast<size_t>(underWay_.place)],
                 [&](BlockObserver& observer) { observer.afterAccess(block_.warps()[underWay_.warp], underWay_); });
@@ -451,6 +464,7 @@ class Driver final : public BlockEngine, Context {
   std::array<std::vector<Split>, kWarpSize> splitsLeft_;  ///< By warp: those of callees that have left compiled code.
   Allocation nothing_;
   Access underWay_{};
+  BlockDefinedness marked_;  ///< For its credits.
   Coverage coverage_;
   std::map<std::pair<const Plan*, Stop>, uint64_t> handovers_;
   uint32_t firstEntry_ = 0;

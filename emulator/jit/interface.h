@@ -89,6 +89,10 @@ struct Context {
   AccessHook isWritten;
   /// Tells the tools of it, and marks the bytes that it stores.
   AccessHook beforeAccess;
+  /// Quicker forms of those two, for one thread's access to global memory that no tool watches.
+  using ThreadHook = uint32_t (*)(Context*, const Allocation* allocation, uint64_t address, uint32_t size);
+  ThreadHook isWrittenForThread;
+  ThreadHook markForThread;
   /// Follows `beforeAccess`, where a tool asked for immediate delivery.
   void (*afterAccess)(Context*);
   // See `BlockScreen`. The first two give 0 if the access must not be made.

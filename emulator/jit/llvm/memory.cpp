@@ -56,9 +56,10 @@ class AccessEmitter {
       b_.CreateStore(index, left);
       V further =
           b_.CreateSExt(e_.load(b_.getInt32Ty(), e_.at(e_.table(table), b_.CreateShl(index, 2))), b_.getInt64Ty());
-      e_.expect(
-          b_.CreateIsNotNull(callHook(offsetof(Context, isWritten), displacements[0], regionBase, allocation, further)),
-          leave);
+      V isWritten = isThreadsOwn()
+                        ? callThreadHook(offsetof(Context, isWrittenForThread), displacements[0], allocation, further)
+                        : callHook(offsetof(Context, isWritten), displacements[0], regionBase, allocation, further);
+      e_.expect(b_.CreateIsNotNull(isWritten), leave);
       b_.CreateCondBr(b_.CreateIsNull(index), after, body);
       b_.SetInsertPoint(after);
     };
@@ -111,7 +112,11 @@ class AccessEmitter {
     if (isTold) {
       announce();
     } else if (form_.action == Form::Action::Store && site_.tracksDefinedness) {
-      e_.choose(isAllWritten(allocation), [] {}, announce);
+      const auto mark = [&] {
+        if (!isThreadsOwn()) return announce();
+        callThreadHook(offsetof(Context, markForThread), form_.address->value, allocation, b_.getInt64(0));
+      };
+      e_.choose(isAllWritten(allocation), [] {}, mark);
     }
     move(sources);
     if (site_.immediate[place] == 0) return;
@@ -135,6 +140,15 @@ class AccessEmitter {
     V count = allocation == nullptr ? e_.contextPointer(offsetof(Context, unwrittenShared))
                                     : e_.at(allocation, offsetof(Allocation, unwritten));
     return b_.CreateIsNull(e_.load(b_.getInt64Ty(), count));
+  }
+
+  bool isThreadsOwn() const { return e_.plan.isByThread && form_.place == Place::Global; }
+
+  V callThreadHook(size_t hook, int64_t displacement, V allocation, V further) {
+    llvm::Type* word = b_.getInt32Ty();
+    V address = b_.CreateAdd(b_.CreateAdd(e_.lane(address_, 0), locator_.offset(displacement)), further);
+    return b_.CreateCall(llvm::FunctionType::get(word, {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), word}, false),
+                         e_.contextPointer(hook), {e_.context, allocation, address, b_.getInt32(form_.size())});
   }
 
   V callHook(size_t hook, int64_t displacement, V regionBase, V allocation, V further = nullptr) {
