@@ -26,13 +26,17 @@ struct CompiledRoutine {
 /// The code that there is so far for one program and one shape of block.
 struct CompiledKernel {
   CompiledKernel(std::shared_ptr<const Program> decoded, Dim3 shape)
-      : program(std::move(decoded)), block(shape), routines(program->routines.size()) {}
+      : program(std::move(decoded)), block(shape), routines(program->routines.size() + 1) {}
+
+  /// Among `routines`: a second form of the kernel's own, which follows taint. Only a launch on trial can use it.
+  uint32_t tainting() const { return static_cast<uint32_t>(program->routines.size()); }
 
   const std::shared_ptr<const Program> program;
   const Dim3 block;
   std::atomic<int64_t> nanosecondsRun = 0;
   std::atomic<bool> isRequested = false;
-  std::vector<CompiledRoutine> routines;  ///< In the program's order, so the kernel's own comes first.
+  std::atomic<bool> hasUsedTaint = false;  ///< Then that form would only fail trials.
+  std::vector<CompiledRoutine> routines;   ///< In the program's order, so the kernel's own comes first.
 };
 
 }  // namespace cudaemu::emulator::jit

@@ -32,6 +32,7 @@ class Driver final : public BlockEngine, Context {
 
   bool takesStart() override {
     barriersPassed_ = owingYield_ = 0;
+    if (block_.screen != nullptr) considerTaint();
     // A cluster's barrier counts the live lanes of blocks that have not run yet, so their warps must be started.
     isFresh_ = regionAt(0) != nullptr && launch_.config().cluster.volume() == 1;
     unstarted_ = isFresh_ ? block_.liveWarps() : 0;
@@ -112,6 +113,24 @@ class Driver final : public BlockEngine, Context {
     anchors = anchored_[routine].data();
   }
 
+  /// Between blocks: takes up the kernel's form that follows taint, if that is wanted and ready.
+  void considerTaint() {
+    const CompiledRoutine& tainting = kernel_.routines[kernel_.tainting()];
+    if (std::exchange(hasMetUnwritten_, false)) tiering_.miss(kernel_.tainting(), ptx::kNone);
+    if (routine_ == 0 && tainting.isPlanned.load(std::memory_order_acquire) && !kernel_.hasUsedTaint)
+      switchTo(kernel_.tainting(), nullptr);
+    for (unsigned n = 0; plan_->followsTaint && n < block_.warps().size(); ++n) std::ranges::fill(taintOf(n), 0);
+  }
+
+  std::span<Mask> taintOf(unsigned warp) {
+    return {reinterpret_cast<Mask*>(states + warp * stride_ + plan_->taintOffset()), plan_->taintCount()};
+  }
+
+  uint32_t noteWritten(bool isSo) {
+    hasMetUnwritten_ |= !isSo;
+    return isSo ? 1 : 0;
+  }
+
   /// For the plan's inlined calls.
   void makeRoom(Warp& warp, Frame& frame) {
     frame.registers.grow(plan_->flat.registerBytes);
@@ -133,7 +152,7 @@ class Driver final : public BlockEngine, Context {
     anchored_.resize(kernel_.routines.size());
     switchTo(0, nullptr);
     const Routine& own = launch_.kernel().entry();
-    usesLocalMemory_ = kernel_.routines.size() > 1 || own.addressableBytes() != 0 || plan_->movesLocalMemory;
+    usesLocalMemory_ = kernel_.program->routines.size() > 1 || own.addressableBytes() != 0 || plan_->movesLocalMemory;
     shared = block_.shared();
     sharedExtents = block_.sharedExtents.data();
     unwrittenShared = &block_.unwrittenShared;
@@ -146,14 +165,23 @@ class Driver final : public BlockEngine, Context {
     interpret = [](Context* self, auto... arguments) { return static_cast<Driver*>(self)->interpretOne(arguments...); };
     isWritten = [](Context* self, auto... arguments) -> uint32_t {
       const Access access = static_cast<Driver*>(self)->accessAt(arguments...);
-      return static_cast<Driver*>(self)->block_.warps()[access.warp].undefined->isWritten(access) ? 1 : 0;
+      auto& driver = *static_cast<Driver*>(self);
+      return driver.noteWritten(driver.block_.warps()[access.warp].undefined->isWritten(access));
+    };
+    findUnwritten = [](Context* self, auto... arguments) -> uint32_t {
+      auto& driver = *static_cast<Driver*>(self);
+      const Access access = driver.accessAt(arguments...);
+      driver.block_.warps()[access.warp].undefined->findUnwritten(
+          access, std::span(self->unwrittenLanes).first(access.site->mnemonic().vectorSize));
+      return 0;
     };
     beforeAccess = [](Context* self, uint32_t position, auto... arguments) -> uint32_t {
       static_cast<Driver*>(self)->announce(static_cast<Driver*>(self)->accessAt(position, arguments...), position);
       return 0;
     };
-    isWrittenForThread = [](Context*, const Allocation* memory, uint64_t address, uint32_t size) -> uint32_t {
-      return (~memory->written->wordFrom(address - memory->base) & lowBitsOf(size)) == 0 ? 1 : 0;
+    isWrittenForThread = [](Context* self, const Allocation* memory, uint64_t address, uint32_t size) {
+      return static_cast<Driver*>(self)->noteWritten(
+          (~memory->written->wordFrom(address - memory->base) & lowBitsOf(size)) == 0);
     };
     markForThread = [](Context* self, const Allocation* memory, uint64_t address, uint32_t size) -> uint32_t {
       static_cast<Driver*>(self)->mark(*memory, address - memory->base, size);
@@ -313,6 +341,11 @@ class Driver final : public BlockEngine, Context {
     splits.clear();
     if (yields) warp.yieldSoon();
     block_.cluster.noteExit();
+    // The interpreter would take those values to be defined.
+    if (std::ranges::any_of(taintOf(index), [](Mask lanes) { return lanes != 0; })) {
+      if (!launch_.mustStop()) kernel_.hasUsedTaint = true;
+      launch_.failTrial();
+    }
   }
 
   Interpreted interpretOne(uint32_t position, uint32_t index, Mask active, Mask alive) {
@@ -474,6 +507,7 @@ class Driver final : public BlockEngine, Context {
   uint32_t calls_ = 0;
   bool usesLocalMemory_ = false;
   bool isFresh_ = false;
+  bool hasMetUnwritten_ = false;
 };
 
 }  // namespace

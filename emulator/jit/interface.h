@@ -62,6 +62,7 @@ enum class Interpreted : uint32_t { Done, MustLeave, Failed };
 struct Context {
   PerLane<uint32_t> offsets;                ///< For the hooks of accesses.
   std::array<PerLane<uint32_t>, 4> values;  ///< Likewise.
+  std::array<Mask, 8> unwrittenLanes;       ///< By element, from `findUnwritten`.
   std::byte* states;
   std::array<std::byte*, kWarpSize> frames;       ///< By warp: the interpreter's registers.
   std::array<std::byte*, kWarpSize> locals;       ///< By warp.
@@ -93,6 +94,7 @@ struct Context {
   using ThreadHook = uint32_t (*)(Context*, const Allocation* allocation, uint64_t address, uint32_t size);
   ThreadHook isWrittenForThread;
   ThreadHook markForThread;
+  AccessHook findUnwritten;
   /// Follows `beforeAccess`, where a tool asked for immediate delivery.
   void (*afterAccess)(Context*);
   // See `BlockScreen`. The first two give 0 if the access must not be made.

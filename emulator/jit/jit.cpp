@@ -31,6 +31,8 @@ constexpr int64_t kLongestGap = 1'000'000;
 /// A called function, a section or a loop's own entry is compiled once warps have come to it this often. They come to a
 /// loop's head after each 64 iterations.
 constexpr uint32_t kHotMisses = 256;
+/// The form that follows taint is compiled once so many blocks have loaded unwritten bytes.
+constexpr uint32_t kHotSteppedBlocks = 8;
 
 class Jit final : public Engine {
  public:
@@ -110,7 +112,11 @@ class Jit final : public Engine {
     CompiledRoutine& routine = job.kernel->routines[job.routine];
     std::vector<uint32_t> units{job.unit};
     if (job.unit == ptx::kNone) {
-      routine.plan = Plan::choose(program, program.routines[job.routine], job.kernel->block);
+      const bool followsTaint = job.routine == job.kernel->tainting();
+      std::unique_ptr<Plan> plan =
+          Plan::choose(program, program.routines[followsTaint ? 0 : job.routine], job.kernel->block);
+      plan->followsTaint = followsTaint;
+      routine.plan = std::move(plan);
       routine.units = std::vector<CompiledRoutine::Unit>(routine.plan->unitCount());
       units = {0};
       for (uint32_t entry = 1; !routine.plan->isCut() && !routine.plan->isLoopEntry(entry); ++entry)
@@ -202,7 +208,8 @@ class JitLaunch final : public LaunchEngine, Tiering {
     CompiledRoutine& compiled = kernel_->routines[routine];
     const bool isLoop = unit != ptx::kNone && !compiled.plan->isCut();
     const uint32_t misses = ++(unit == ptx::kNone ? compiled.misses : compiled.units[unit].misses);
-    if (misses == (jit_.isEager() && !isLoop ? 1 : kHotMisses)) jit_.request(launch_, kernel_, routine, unit);
+    const uint32_t hot = routine == kernel_->tainting() && unit == ptx::kNone ? kHotSteppedBlocks : kHotMisses;
+    if (misses == (jit_.isEager() && !isLoop ? 1 : hot)) jit_.request(launch_, kernel_, routine, unit);
   }
 
   Jit& jit_;

@@ -57,7 +57,7 @@ Plan::Plan(const Program& decoded, const DecodedRoutine& root, Dim3 blockShape, 
 }
 
 /// An odd number of cache lines, so that the warps' states do not fight over the same sets.
-size_t Plan::stateBytes() const { return (sizeof(WarpState) + flat.registerBytes) | 64; }
+size_t Plan::taintOffset() const { return (sizeof(WarpState) + flat.registerBytes) | 64; }
 
 /// A callee's register that is read before any write looks live outside its call, where its slot is another's.
 void Plan::keepHeld(std::vector<ptx::RegisterId>& registers, uint32_t position) const {

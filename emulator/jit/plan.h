@@ -64,7 +64,10 @@ class Plan {
   Slot slot(ptx::RegisterId id) const { return flat.slots[id]; }
   /// From one warp's state to the next. A called function runs for one warp at a time.
   size_t stateStride() const { return isKernel ? stateBytes() : 0; }
-  size_t stateBytes() const;
+  size_t stateBytes() const { return taintOffset() + roundUp(taintCount() * sizeof(Mask), 64); }
+  /// Of the masks of taint in a state, which come last.
+  size_t taintOffset() const;
+  size_t taintCount() const { return followsTaint ? code.registerTypes.size() : 0; }
 
   const Shape& shapeOf(ptx::RegisterId id) const { return shapes_[id]; }
   Shape shapeOf(const ptx::Operand& operand, ptx::Type type) const;
@@ -122,6 +125,7 @@ class Plan {
   const ptx::Liveness liveness;
   const bool isByThread;
   const bool isKernel;
+  bool followsTaint = false;      ///< It goes on after a load of unwritten bytes. See `llvm/taint.h`.
   bool movesLocalMemory = false;  ///< It makes calls, or lengthens its frame.
   bool flushesDenormals = false;  ///< The CPU's mode while regions run. Floats of the other mode are interpreted.
   std::vector<uint32_t> entries;  ///< Positions: the start, then those after barriers, then loop heads.

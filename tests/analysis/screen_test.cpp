@@ -135,7 +135,9 @@ struct Run : analysis::UseObserver {
                .onTrial = [this](const std::string&, const char* verdict) { verdicts.emplace_back(verdict); }}),
         device({.tools = {&memory, &order, &streams, &races, &init}, .workers = setting.workers}) {
 #ifdef CUDAEMU_JIT_MODULE
-    if (setting.compiles) engine = emulator::jit::makeEngine({CUDAEMU_JIT_MODULE, true});
+    emulator::jit::Options options{CUDAEMU_JIT_MODULE, true};
+    options.onCoverage = [this](const emulator::jit::Coverage& launch) { warpsEndedCompiled = launch.warpsFinished; };
+    if (setting.compiles) engine = emulator::jit::makeEngine(options);
     device.machine.engine = engine.get();
 #endif
     arrays = {device.allocate(kBytes), device.allocate(kBytes)};
@@ -175,6 +177,7 @@ struct Run : analysis::UseObserver {
 
   std::array<uint64_t, 2> arrays{};
   std::vector<std::string> verdicts;
+  uint64_t warpsEndedCompiled = 0;
   std::map<std::pair<uint64_t, analysis::Touch>, uint64_t> footprint;
   std::vector<uint64_t> contents;  ///< Of each array: its values, and which of its bytes are written.
   emulator::FaultKind fault;
@@ -235,6 +238,39 @@ TEST_CASE("the screen agrees with the exact check on equal stores") { compareOn(
 
 #ifdef CUDAEMU_JIT_MODULE
 TEST_CASE("compiled code's notes agree with them too") { compareOn(150, {.compiles = true, .workers = 2}); }
+
+TEST_CASE("compiled code carries unwritten values, and misses no use of one") {
+  // %r4 is unwritten in odd threads, and %r5 in all. Only the last block has a thread with %p1.
+  const std::string start = R"(mov.u32 %r9, %ctaid.x; mad.lo.u32 %r1, %r9, 96, %r0; mad.wide.u32 %rd3, %r1, 4, %rd0;
+      setp.eq.u32 %p1, %r1, 401; and.b32 %r3, %r0, 1; mov.u32 %r2, data; mad.lo.u32 %r2, %r0, 4, %r2;
+      setp.eq.u32 %p2, %r3, 0; @%p2 st.shared.u32 [%r2], %r1; ld.shared.u32 %r4, [%r2];
+      ld.global.u32 %r5, [%rd1+50000]; ld.global.v2.u32 {%r6, %r7}, [%rd1+40952]; add.u32 %r4, %r4, %r7; bar.sync 0;)";
+  const auto [ending, isUsed] = GENERATE(table<const char*, bool>({
+      {"@%p2 st.global.u32 [%rd3], %r4;", false},
+      {"selp.u32 %r4, %r4, 7, %p2; st.global.u32 [%rd3], %r4;", false},
+      {"@!%p2 mov.u32 %r4, 7; st.global.u32 [%rd3], %r4;", false},
+      {"@%p1 st.global.u32 [%rd3], %r4;", true},
+      {"selp.u32 %r4, %r4, 7, %p1; st.global.u32 [%rd3], %r4;", true},
+      {"selp.u32 %r4, 7, %r4, !%p1; st.global.u32 [%rd3], %r4;", true},
+      {"@!%p1 mov.u32 %r4, 7; st.global.u32 [%rd3], %r4;", true},
+      {"@!%p1 bra end; setp.lt.u32 %p3, %r5, 9; @%p3 st.global.u32 [%rd3], 1; end:", true},
+      {"and.b32 %r5, %r5, 4; cvt.u64.u32 %rd4, %r5; add.u64 %rd4, %rd4, %rd1; @%p1 ld.global.u32 %r6, [%rd4];", true},
+      {"@%p1 red.global.add.u32 [%rd3], %r5;", true},
+      {"setp.ne.u32 %p3, %r9, 4; @%p3 bra end; shfl.sync.bfly.b32 %r4, %r4, 1, 31, -1; "
+       "@%p2 st.global.u32 [%rd3], %r4; end:",
+       true},
+      {"cvt.rn.f64.u32 %rd4, %r4; mul.f64 %rd4, %rd4, %rd4; cvt.rzi.u32.f64 %r4, %rd4; @%p1 st.global.u32 [%rd3], %r4;",
+       true},
+  }));
+  INFO(ending);
+  const Run screened(start + ending, {.compiles = true});
+  const Run exact(start + ending, {.screens = false});
+  CHECK(screened.kinds() == (isUsed ? std::set<std::string>{"uninitialized-read"} : std::set<std::string>{}));
+  CHECK(screened.kinds() == exact.kinds());
+  checkSameContents(screened, exact);
+  CHECK(screened.hasPassed() == !isUsed);
+  if (!isUsed) CHECK(screened.warpsEndedCompiled >= (kBlocks - 1) * kThreads / 32);
+}
 #endif
 
 using Verdicts = std::vector<std::string>;

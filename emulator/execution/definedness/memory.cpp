@@ -102,6 +102,14 @@ class UndefinedValues::Memory {
     for (const unsigned lane : LanesOf{access_.lanes}) found &= bits->wordFrom(start_ + access_.offsets[lane]);
     return found == wanted;
   }
+  /// Those for which an aligned element is not wholly written. Not for local memory.
+  Mask lanesLacking(uint64_t at, uint64_t size) const {
+    const uint64_t wanted = lowBitsOf(size);
+    Mask lanes = 0;
+    for (const unsigned lane : LanesOf{access_.lanes})
+      lanes |= (~bits->wordFrom(start_ + access_.offsets[lane] + at) & wanted) != 0 ? laneBit(lane) : 0;
+    return lanes;
+  }
   void mark(unsigned lane, uint64_t unwrittenBytes) {
     if (access_.place == Place::Local) {
       for (uint32_t at = 0; at < access_.size; at += 4)
@@ -366,6 +374,14 @@ void UndefinedValues::access(const Access& access) {
 bool UndefinedValues::isWritten(const Access& access) {
   const Memory memory(*this, access);
   return memory.bits == nullptr || memory.isAllWritten(memory.isSolid());
+}
+
+void UndefinedValues::findUnwritten(const Access& load, std::span<Mask> byElement) {
+  const Memory memory(*this, load);
+  std::ranges::fill(byElement, 0);
+  if (memory.bits == nullptr) return;
+  const uint64_t size = load.size / byElement.size();
+  for (size_t n = 0; n < byElement.size(); ++n) byElement[n] = memory.lanesLacking(n * size, size);
 }
 
 void trackDefinedness(Warp& warp, const Access& access) { warp.undefined->access(access); }

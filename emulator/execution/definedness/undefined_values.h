@@ -76,6 +76,8 @@ class UndefinedValues {
   void access(const Access& access);
   /// Whether every byte of an access to global or shared memory is written. It may say no wrongly.
   bool isWritten(const Access& access);
+  /// For each element of such a load: the lanes for which some of its bytes are unwritten.
+  void findUnwritten(const Access& load, std::span<Mask> byElement);
 
   // The results of collectives, for the active lanes.
 

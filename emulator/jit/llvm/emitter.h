@@ -4,8 +4,8 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include <set>
-#include "emulator/jit/access_form.h"
 
+#include "emulator/jit/access_form.h"
 #include "emulator/jit/interface.h"
 
 namespace cudaemu::emulator::jit {

@@ -5,6 +5,7 @@
 #include "emulator/execution/warp.h"
 #include "emulator/jit/llvm/access.h"
 #include "emulator/jit/llvm/notes.h"
+#include "emulator/jit/llvm/taint.h"
 #include "emulator/memory/allocation.h"
 
 namespace cudaemu::emulator::jit {
@@ -15,6 +16,10 @@ using Kind = ptx::Operand::Kind;
 using ptx::Opcode;
 using ptx::Type;
 using V = llvm::Value*;
+
+bool mustBeWritten(const Plan& plan, const Form& form) {
+  return form.action == Form::Action::Update || (form.action == Form::Action::Load && !plan.followsTaint);
+}
 
 class AccessEmitter {
  public:
@@ -78,7 +83,7 @@ class AccessEmitter {
 
   void emitIrregular() {
     const Locator::Bounds bounds = locator_.locateLanes();
-    if (form_.action != Form::Action::Store) requireWritten(form_.address->value, bounds.base, bounds.allocation);
+    if (mustBeWritten(e_.plan, form_)) requireWritten(form_.address->value, bounds.base, bounds.allocation);
     Parts offsets = locator_.addressVectors(form_.address->value);
     for (V& part : offsets) part = b_.CreateSub(part, b_.CreateVectorSplat(e_.width, bounds.base));
     perform(bounds.base, bounds.allocation,
@@ -118,6 +123,8 @@ class AccessEmitter {
       };
       e_.choose(isAllWritten(allocation), [] {}, mark);
     }
+    if (form_.action == Form::Action::Load && e_.plan.followsTaint && site_.tracksDefinedness)
+      e_.choose(isAllWritten(allocation), [] {}, [&] { unlessIdle([&] { taintResults(regionBase, allocation); }); });
     move(sources);
     if (site_.immediate[place] == 0) return;
     unlessIdle([&] {
@@ -134,6 +141,14 @@ class AccessEmitter {
     const Repeats repeats = notes.isInline() ? repeatsOf(e_.plan, e_.position, form_, later_) : Repeats{};
     notes.emit(repeats);
     noted_.insert(repeats.positions.begin(), repeats.positions.end());
+  }
+
+  void taintResults(V regionBase, V allocation) {
+    callHook(offsetof(Context, findUnwritten), form_.address->value, regionBase, allocation);
+    for (size_t n = 0; n < form_.data.size(); ++n) {
+      addTaint(e_, form_.data[n],
+               e_.load(b_.getInt32Ty(), e_.at(e_.context, offsetof(Context, unwrittenLanes) + n * sizeof(Mask))));
+    }
   }
 
   V isAllWritten(V allocation) {
@@ -259,7 +274,7 @@ void MemoryEmitter::emit(const Form& form, const Value& address) {
       first = std::min(first, other.address->value);
       last = std::max(last, other.address->value);
       writes |= other.action != Form::Action::Load;
-      if (other.action != Form::Action::Store) read.push_back(other.address->value);
+      if (mustBeWritten(e_.plan, other)) read.push_back(other.address->value);
     }
     const Located located = access.locator().locateRows(first, last + form.size(), writes);
     access.requireWritten(read, located.regionBase, located.allocation);

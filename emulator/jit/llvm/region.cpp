@@ -9,6 +9,7 @@
 #include "emulator/execution/spin_loop.h"
 #include "emulator/jit/access_form.h"
 #include "emulator/jit/llvm/double_run.h"
+#include "emulator/jit/llvm/taint.h"
 #include "emulator/jit/reach.h"
 #include "emulator/tool/tool.h"
 
@@ -217,6 +218,7 @@ class RegionEmitter {
             {.kind = ptx::Operand::Kind::Register, .negated = instruction.guardNegated, .index = instruction.guard},
             ptx::Type::Pred);
       e_.guarded = guard ? b_.CreateAnd(e_.active, e_.maskOf(*guard)) : e_.active;
+      if (plan_.followsTaint) followTaint(e_);
       if (treatment == Treatment::Jump || treatment == Treatment::Exit) return emitJump(guard);
       doubles.before();
       emitPlain(memory);
