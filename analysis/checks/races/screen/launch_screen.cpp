@@ -17,17 +17,20 @@ LaunchScreen::LaunchScreen(Screens& screens, const emulator::Launch& tried, std:
 
 void LaunchScreen::onStart() {
   // Marks take a quarter of the pages that they lie in. That is too much only for accesses that lie far apart.
-  constexpr uint64_t kFreeBytes = 128 << 20;
+  constexpr uint64_t kBytesPerWorker = 512 << 10;
   constexpr uint64_t kBytesPerThread = 32;
+  constexpr uint64_t kFirstThreads = 64 << 10;
+  constexpr uint64_t kBytesPerFirstThread = 2 << 10;
   ++office_.trials;
   const uint64_t threads =
       std::min<uint64_t>(launch.config().grid.volume(), UINT32_MAX) * launch.config().block.volume();
+  const uint64_t bytes = kBytesPerFirstThread * std::min(threads, kFirstThreads) + kBytesPerThread * threads;
   settings_ = {&launch.device().machine.memory,
                kernel.sorting.firstAlike(),
                {},
                screens_.options.global,
                method.keepsOwners,
-               (kFreeBytes + kBytesPerThread * threads) / launch.device().machine.scheduler.workerCount()};
+               kBytesPerWorker + bytes / launch.device().machine.scheduler.workerCount()};
   if (method.keepsOwners) settings_.writable = kernel.notes->origins.writableBy(launch);
   if (method.shared <= Method::Shared::Conflicts)
     transcripts = screens_.transcriptsFor(kernel, launch, findsUnwrittenShared());
@@ -105,6 +108,7 @@ void LaunchScreen::undo() {
   for (const auto& desk : std::span(office_.desks).first(office_.desksUsed))
     desk->undoLog.restore([&](uint64_t address) { return office_.ledger.writtenAt(address); });
   leaveOffice();
+  if (doubt_ == Doubt::Unfit) office_.pool.keepOnly(0);  // The exact check may need the room.
 }
 
 void LaunchScreen::leaveOffice() {

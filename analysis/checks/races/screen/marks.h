@@ -94,8 +94,9 @@ class PagePool {
   /// Adds a few to `pages`.
   void take(Pages& pages);
   void giveBack(Pages& pages);
-  /// Gives most of the room back to the host. No page may be in use.
+  // These give most of the room back to the host. No page may be in use.
   void trim();
+  void keepOnly(size_t count);
 
  private:
   static constexpr size_t kSlabBytes = 2 << 20;
@@ -105,7 +106,6 @@ class PagePool {
   };
 
   MarkedPage* pageAt(size_t index) const { return slabs_[index / kPerSlab].get() + index % kPerSlab; }
-  void keepOnly(size_t count);
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<MarkedPage, Free>> slabs_;

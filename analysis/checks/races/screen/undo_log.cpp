@@ -1,6 +1,7 @@
 #include "analysis/checks/races/screen/undo_log.h"
 
 #include <cstring>
+#include <set>
 #include <thread>
 
 #include "emulator/tool/host.h"
@@ -101,6 +102,11 @@ void UndoLog::restore(const std::function<uint64_t(uint64_t)>& writtenAt) const 
       allocation->unwritten -= allocation->written->write(begin + at, count, (now & ~bytes) | (before & bytes));
     }
   }
+  // No stamp matters after its trial, and sparse writes have touched a page of them each.
+  std::set<const Allocation*> allocations;
+  for (const Saved& saved : saved_) allocations.insert(saved.allocation);
+  for (const Allocation* memory : allocations)
+    emulator::discardPages(memory->savedIn, memory->size / kUnit * sizeof(uint64_t));
 }
 
 void UndoLog::clear(size_t keptBytes) {

@@ -43,7 +43,7 @@ class UndoLog {
   struct Saved {
     const emulator::Allocation* allocation;
     uint64_t offset;
-    const Copy* copy;  ///< Null if none of it was written. It then goes back to zeros, as it was when allocated.
+    const Copy* copy;  ///< Null if it was all zeros, and none of it was written.
     uint32_t bits;     ///< Its place in `bits_`, unless all of it was written.
   };
   static constexpr uint32_t kAllWritten = UINT32_MAX;
