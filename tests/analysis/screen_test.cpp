@@ -123,6 +123,7 @@ struct Setting {
   bool compiles = false;
   unsigned workers = 1;
   bool allowsEqualStores = false;
+  unsigned blocks = kBlocks;
 };
 
 /// A device with the checks on. A kernel's first argument is filled, and its second all but a little.
@@ -148,7 +149,7 @@ struct Run : analysis::UseObserver {
       array.unwritten -= array.written->fill(0, address == arrays[0] ? kBytes : kBytes / 2, true);
     }
     fault = device.run(kernelWith(body, kDeclarations),
-                       {.grid = {kBlocks}, .block = {kThreads}, .arguments = {arrays[0], arrays[1]}});
+                       {.grid = {setting.blocks}, .block = {kThreads}, .arguments = {arrays[0], arrays[1]}});
     for (const uint64_t address : arrays) {
       const emulator::Allocation& array = *device.memory.holding(address);
       std::ranges::copy(device.download<uint64_t>(address), std::back_inserter(contents));
@@ -305,6 +306,13 @@ TEST_CASE("a block that differs from the others late in its transcript is checke
   CHECK(kindsWith("@%p2 ld.shared.u32 %r4, [data];") == std::set<std::string>{"shared-race"});
   CHECK(kindsWith("@%p2 ld.shared.u32 %r4, [data+4000]; @%p2 red.global.add.u32 [%rd3], %r4;") ==
         std::set<std::string>{"uninitialized-read"});
+}
+
+TEST_CASE("a kernel whose blocks all differ gives up transcripts") {
+  const Run run(R"(mov.u32 %r9, %ctaid.x; mov.u32 %r2, data; mad.lo.u32 %r2, %r9, 4, %r2; mad.lo.u32 %r2, %r0, 4, %r2;
+      st.shared.u32 [%r2], %r0;)",
+                {.blocks = 200});
+  CHECK(run.verdicts == Verdicts{"its blocks use shared memory in too many ways", "passed"});
 }
 
 TEST_CASE("what a transcript cannot hold is still checked") {

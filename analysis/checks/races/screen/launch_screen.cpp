@@ -43,6 +43,13 @@ void LaunchScreen::doubt(Doubt why) {
   launch.failTrial();
 }
 
+/// It is worth beginning again only early in the launch.
+void LaunchScreen::noteLostTranscripts(uint64_t blocks) {
+  losesTranscripts_ = true;
+  if (3 * blocks * launch.device().machine.scheduler.workerCount() <= launch.config().grid.volume())
+    doubt(Doubt::NoRepeats);
+}
+
 /// A worker comes back to the desk that it had, whose pages are in its cache.
 Desk& LaunchScreen::takeDesk() {
   // Each waiting block that keeps owners holds one.
@@ -95,7 +102,8 @@ bool LaunchScreen::passes() {
   for (const auto& desk : std::span(office_.desks).first(office_.desksUsed)) handIn(*desk);
   if (!office_.ledger.close() && screens_.options.global) doubt(Doubt::Meeting);
   if (launch.hasFailedTrial() && doubt_ == Doubt::None) doubt_ = Doubt::Emulator;
-  screens_.conclude(launch, kernel, doubt_);
+  screens_.conclude(launch, kernel, doubt_,
+                    doubt_ == Doubt::None && losesTranscripts_ ? Doubt::NoRepeats : doubt_.load());
   return doubt_ == Doubt::None;
 }
 

@@ -27,6 +27,8 @@ class LaunchScreen final : public emulator::Screen {
 
   uint64_t number() const { return 2 * office_.trials; }
   void doubt(Doubt why);
+  /// Of the blocks that one observer has seen, many had new transcripts with no room to keep them.
+  void noteLostTranscripts(uint64_t blocks);
   Desk& takeDesk();
   void leaveDesk(Desk& desk);
 
@@ -45,6 +47,7 @@ class LaunchScreen final : public emulator::Screen {
   const Method known_;
   Marker::Settings settings_;
   std::atomic<Doubt> doubt_ = Doubt::None;
+  std::atomic<bool> losesTranscripts_ = false;
 };
 
 }  // namespace cudaemu::analysis

@@ -9,6 +9,7 @@ const char* describe(Doubt doubt) {
     case Doubt::Meeting: return "accesses meet in global memory";
     case Doubt::SharedRace: return "accesses meet in shared memory";
     case Doubt::UnwrittenShared: return "it loads unwritten shared memory";
+    case Doubt::NoRepeats: return "its blocks use shared memory in too many ways";
     case Doubt::Unfit: return "its memory or its accesses do not suit the screen";
     case Doubt::Emulator: break;
   }
@@ -23,7 +24,7 @@ void ScreenedKernel::learn(Doubt doubt, bool allowsEqualStores) {
     method.partsConstants = true;
   } else if (doubt == Doubt::UnwrittenShared) {
     method.shared = Method::Shared::Conflicts;
-  } else if (doubt == Doubt::SharedRace) {
+  } else if (doubt == Doubt::SharedRace || doubt == Doubt::NoRepeats) {
     method.shared = Method::Shared::Exact;
   } else {
     // Other data may pass, so it tries again, but ever more seldom.

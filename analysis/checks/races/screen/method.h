@@ -12,6 +12,7 @@ enum class Doubt : uint8_t {
   Meeting,          ///< Or by two workers, or as two sorts.
   SharedRace,
   UnwrittenShared,
+  NoRepeats,  ///< Most blocks have transcripts of their own, and replaying one costs more than the exact check.
   Unfit,
   Emulator,  ///< A fault, an undefined value, a wait, or a call that cannot be undone.
 };

@@ -62,6 +62,8 @@ void NoteTaker::onEnd(const emulator::BlockView& /*block*/) {
   markGlobal();
   if (desk_ != nullptr) desk_->marker.closeBlock();
   if (known_ != nullptr) endChapter(true);
+  ++blocksEnded_;
+  if (isReplaying_ && room_ == 0 && 4 * ++transcriptsLost_ > blocksEnded_) launch_.noteLostTranscripts(blocksEnded_);
   block_ = nullptr;
 }
 

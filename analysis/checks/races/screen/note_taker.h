@@ -38,6 +38,8 @@ class NoteTaker final : public emulator::BlockScreen {
 
   const Transcripts::Chapter* known_ = nullptr;  ///< How far the block has gone like a clean one.
   std::unique_ptr<Replay> replay_;
+  uint64_t blocksEnded_ = 0;
+  uint64_t transcriptsLost_ = 0;
   bool isReplaying_ = false;
   std::vector<Transcripts::Notes> fresh_;  ///< The chapters since, while they may be kept.
   size_t room_ = 0;                        ///< For more of them.

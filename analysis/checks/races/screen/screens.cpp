@@ -94,10 +94,10 @@ Transcripts* Screens::transcriptsFor(ScreenedKernel& kernel, const emulator::Lau
   return &kernel.transcripts[{launch.warpsPerBlock(), showsUnwritten}];
 }
 
-void Screens::conclude(const emulator::Launch& launch, ScreenedKernel& kernel, Doubt doubt) {
+void Screens::conclude(const emulator::Launch& launch, ScreenedKernel& kernel, Doubt doubt, Doubt lesson) {
   if (options.onTrial) options.onTrial(launch.kernel().name(), describe(doubt));
   const std::scoped_lock lock(mutex_);
-  if (doubt != Doubt::None) kernel.learn(doubt, options.ignoreIrrelevantWrites);
+  if (lesson != Doubt::None) kernel.learn(lesson, options.ignoreIrrelevantWrites);
   transcriptBytes_ -= std::exchange(kernel.countedBytes, 0);
   for (const auto& [shape, transcripts] : kernel.transcripts) kernel.countedBytes += transcripts.bytes();
   if ((transcriptBytes_ += kernel.countedBytes) <= 2 * Transcripts::kMostBytes) return;

@@ -49,7 +49,8 @@ class Screens {
 
   bool isCurrent(const ScreenedKernel& kernel, Method method);
   Transcripts* transcriptsFor(ScreenedKernel& kernel, const emulator::Launch& launch, bool showsUnwritten);
-  void conclude(const emulator::Launch& launch, ScreenedKernel& kernel, Doubt doubt);
+  /// The `lesson` is the doubt, or else a reason to change the method though the launch has passed.
+  void conclude(const emulator::Launch& launch, ScreenedKernel& kernel, Doubt doubt, Doubt lesson);
 
   const RaceDetector::Options& options;
   Office office;
