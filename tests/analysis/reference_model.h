@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/checks/races/used_loads.h"
 #include "analysis/shadow/strong_reads.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/views.h"
@@ -327,6 +328,12 @@ class ReferenceModel : public emulator::Tool {
     return traits[static_cast<size_t>(site.instruction - code.instructions.data())];
   }
 
+  /// The others drop what they load, which `used_loads_test.cpp` puts to the proof.
+  emulator::Mask usedLanesOf(const emulator::Access& made) {
+    const ptx::Function& code = made.site->routine->code;
+    return made.lanes & usedLoads_.try_emplace(&code, code).first->second.lanesOf(made.site->id, made.warp);
+  }
+
   /// A number for a `.shared::cluster` address that no other memory of the launch has.
   uint64_t locate(const emulator::BlockView& block, uint32_t address) const {
     const uint32_t owner = address >> emulator::kClusterRankShift;
@@ -345,7 +352,7 @@ class ReferenceModel : public emulator::Tool {
     const size_t queue = queueOf(*made.site);
     const analysis::Traits traits = traitsOf(*made.site);
     const std::string& spelling = made.site->mnemonic().spelling;
-    for (const unsigned lane : emulator::LanesOf{made.lanes}) {
+    for (const unsigned lane : emulator::LanesOf{usedLanesOf(made)}) {
       Thread& thread = threadOf(warp.block, warp.index, lane);
       const uint64_t address =
           isShared ? locate(warp.block, static_cast<uint32_t>(made.address(lane))) : made.address(lane);
@@ -556,6 +563,7 @@ class ReferenceModel : public emulator::Tool {
   std::vector<const emulator::Launch*> launches_;
   std::optional<EventSet> atTrigger_;
   std::map<const ptx::Function*, std::vector<analysis::Traits>> traits_;
+  std::map<const ptx::Function*, analysis::UsedLoads> usedLoads_;
   std::unordered_map<uint64_t, Thread> threads_;
   std::unordered_map<uint64_t, History> histories_;
   std::map<std::pair<uint64_t, unsigned>, EventSet> arrivals_;  ///< By block and barrier.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/checks/races/pointer_origins.h"
+#include "analysis/checks/races/used_loads.h"
 #include "analysis/known/known_findings.h"
 #include "analysis/shadow/strong_reads.h"
 
@@ -9,7 +10,10 @@ namespace cudaemu::analysis {
 /// What the race check works out from a kernel's text.
 struct KernelNotes {
   explicit KernelNotes(const emulator::Kernel& kernel)
-      : image(kernel.image().weak_from_this()), facts(kernel, hasKnownBlockOrder(kernel)), origins(kernel) {
+      : image(kernel.image().weak_from_this()),
+        facts(kernel, hasKnownBlockOrder(kernel)),
+        origins(kernel),
+        usedLoads(kernel.entry().code) {
     for (const emulator::Routine& routine : kernel.routines())
       std::ranges::copy(traitsOf(routine), std::back_inserter(traits));
   }
@@ -21,6 +25,7 @@ struct KernelNotes {
   std::weak_ptr<emulator::Image> image;  ///< Once it is gone, another kernel may have the same address.
   KernelFacts facts;
   PointerOrigins origins;
+  UsedLoads usedLoads;
   std::vector<Traits> traits;  ///< By site.
 };
 

@@ -141,7 +141,7 @@ class BlockRaces : public emulator::BlockObserver {
     if (access.place != Place::Global) return shared_.check(access);
     // A load that is not coherent may come before its own thread's store, but not after it.
     if (facts_.hasNonCoherentLoads) checkGlobalLoads(warp.block.pendingLog());
-    global_.checkAndLock(access);
+    if (const Access used = usedPartOf(access); used.lanes != 0) global_.checkAndLock(used);
   }
 
   void afterAccess(const emulator::WarpView& /*warp*/, const Access& /*access*/) override { global_.unlock(); }
@@ -166,9 +166,19 @@ class BlockRaces : public emulator::BlockObserver {
 
   bool isInput(const Access& access) const { return launch_.leavesInputs && launch_.notes->isWeakInput(*access.site); }
 
+  Access usedPartOf(Access access) const {
+    access.lanes &= launch_.notes->usedLoads.lanesOf(access.site->id, access.warp);
+    return access;
+  }
+
   void checkGlobalLoads(std::span<const Access> log) {
     for (const Access& access : log.subspan(std::exchange(loadsChecked_, log.size()))) {
-      if (access.place == Place::Global && (isLogged(access) || isInput(access))) global_.checkLogged(access);
+      if (access.place != Place::Global || !(isLogged(access) || isInput(access))) continue;
+      if (!launch_.notes->usedLoads.leavesOutAny()) {
+        global_.checkLogged(access);
+      } else if (const Access used = usedPartOf(access); used.lanes != 0) {
+        global_.checkLogged(used);
+      }
     }
   }
 

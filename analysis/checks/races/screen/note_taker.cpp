@@ -120,6 +120,10 @@ void NoteTaker::markGlobal() {
   const std::span words(words_.data(), std::exchange(notebooks.words.next, words_.data()));
   if (notes.empty() && words.empty()) return;
   Marker& marker = desk().marker;
+  if (const UsedLoads& used = launch_.kernel.notes->usedLoads; used.leavesOutAny()) {
+    for (emulator::Note* note = notes.data(); note != notes.data() + notes.size(); note += note->next() - note)
+      note->lanes &= used.lanesOf(note->site, note->warp);
+  }
   if (!notes.empty()) marker.take(notes);
   if (!words.empty()) {
     marker.take(words);
