@@ -5,6 +5,8 @@
 #include <boost/core/demangle.hpp>
 #include <charconv>
 
+#include "analysis/common/python_files.h"
+
 namespace cudaemu::analysis {
 namespace {
 
@@ -85,7 +87,8 @@ bool isSystemFile(std::string_view path) {
       "/bin/../include/", "/bin/..//include/", "/targets/x86_64-linux/include/", "/usr/include/",   "/include/c++/",
       "/include/crt/",    "/include/cccl/",    "/include/cooperative_groups",    "/usr/local/cuda", "/nvidia/cu13/",
       "cudafe1.stub.c"};
-  return std::ranges::any_of(kMarks, [&](std::string_view mark) { return path.find(mark) != std::string_view::npos; });
+  return isPythonLibrary(path) ||
+         std::ranges::any_of(kMarks, [&](std::string_view mark) { return path.find(mark) != std::string_view::npos; });
 }
 
 }  // namespace cudaemu::analysis

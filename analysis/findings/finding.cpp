@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <boost/crc.hpp>
 
+#include "analysis/common/python_files.h"
+
 namespace cudaemu::analysis {
 
 std::string Finding::identity() const {
@@ -19,7 +21,7 @@ std::string Finding::identity() const {
     std::string place = site.stack.empty() || site.stack[0].file.empty() ? site.instruction : "";
     for (const StackFrame& frame : site.stack) {
       place += fmt::format("{}:{};", frame.file.empty() ? frame.function : frame.file, frame.line);
-      if (isOfStreams && !frame.file.empty()) break;
+      if (isOfStreams && !frame.file.empty() && !isPythonLibrary(frame.file)) break;
     }
     places.insert(std::move(place));
   }

@@ -10,6 +10,7 @@
 
 #include "analysis/common/names.h"
 #include "analysis/source/host_module.h"
+#include "analysis/source/python_stack.h"
 #include "analysis/source/sites.h"
 
 namespace cudaemu::analysis {
@@ -105,6 +106,20 @@ Symboliser& symboliser() {
   return only;
 }
 
+/// Between Python and CUDA lie the interpreter and the bindings. Only code whose source is here can be the user's.
+Stack joinedWithPython(Stack native, const Stack& python) {
+  const auto isInterpreter = [](const StackFrame& frame) {
+    return frame.function.starts_with("_Py") || frame.function.starts_with("PyObject_") ||
+           frame.function.starts_with("cfunction_");
+  };
+  native.erase(std::ranges::find_if(native, isInterpreter), native.end());
+  std::erase_if(native, [](const StackFrame& frame) {
+    return frame.file.empty() ? frame.function == "?" : access(frame.file.c_str(), F_OK) != 0;
+  });
+  native.insert(native.end(), python.begin(), python.end());
+  return native;
+}
+
 }  // namespace
 
 void inspectHostModule(Dwarf_Addr address, const std::function<void(Dwfl_Module&)>& inspect) {
@@ -114,6 +129,8 @@ void inspectHostModule(Dwarf_Addr address, const std::function<void(Dwfl_Module&
 Stack hostStack(const emulator::HostStack& stack) {
   Stack frames;
   for (void* returnAddress : stack.frames()) {
+    if (const Stack python = pythonFramesOf(returnAddress); !python.empty())
+      return joinedWithPython(std::move(frames), python);
     for (StackFrame& frame : symboliser().framesAt(reinterpret_cast<Dwarf_Addr>(returnAddress) - 1))
       frames.push_back(std::move(frame));
     if (!frames.empty() && frames.back().function == "main") break;

@@ -142,7 +142,10 @@ bool discardsResult(const HostStack& stack) {
   constexpr size_t kMostSteps = 500;
   using Path = std::vector<Code>;  // Where each frame goes on, the innermost last.
   std::vector<Path> open(1);
-  for (size_t n = stack.depth; n-- != 0;) open[0].push_back(static_cast<Code>(stack.returnAddresses[n]));
+  for (size_t n = stack.depth; n-- != 0;) {
+    const bool isOfPython = reinterpret_cast<intptr_t>(stack.returnAddresses[n]) < 0;
+    if (!isOfPython) open[0].push_back(static_cast<Code>(stack.returnAddresses[n]));
+  }
   for (std::set<Path> seen; !open.empty();) {
     Path path = std::move(open.back());
     open.pop_back();

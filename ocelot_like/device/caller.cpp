@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/source/python_stack.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/thread_state.h"
@@ -73,6 +74,7 @@ emulator::HostStack caller() {
     _Unwind_Backtrace(CachedStack::extend, &*cached);
   }
   cached->addProgramsFrames(stack);
+  analysis::addPythonFrames(stack);
   return stack;
 }
 

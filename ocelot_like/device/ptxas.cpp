@@ -15,6 +15,7 @@
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/device/state.h"
+#include "ocelot_like/run/cache_folder.h"
 #include "ocelot_like/run/environment.h"
 
 namespace cudaemu::device {
@@ -116,9 +117,8 @@ std::string runPtxas(std::vector<std::string> command, std::string_view text) {
 fs::path cacheFileFor(const std::vector<std::string>& command, std::string_view text) {
   std::string question = std::to_string(fs::last_write_time(command[0]).time_since_epoch().count());
   for (const std::string& word : command) question += ' ' + word;
-  const fs::path cache = variableOr("XDG_CACHE_HOME", (variableOr("HOME", "/nonexistent") + "/.cache").c_str());
   const std::hash<std::string_view> hash;
-  return cache / "cudaemu/ptxas" / fmt::format("{:016x}-{:016x}-{}", hash(question), hash(text), text.size());
+  return run::cacheFolder() / "ptxas" / fmt::format("{:016x}-{:016x}-{}", hash(question), hash(text), text.size());
 }
 
 }  // namespace

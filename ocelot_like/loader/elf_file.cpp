@@ -9,6 +9,7 @@
 #include <array>
 #include <cstring>
 
+#include "ocelot_like/loader/cubin_lines.h"
 #include "ptx/ir/error.h"
 
 namespace cudaemu::loader {
@@ -154,8 +155,10 @@ bool isClosedLibrary(std::string_view name) {
 
 std::vector<std::string> ptxInCubin(std::span<const char> cubin) {
   std::vector<std::string> texts;
-  for (const std::span<const char> section : ElfFile(cubin).sections(".nv_debug_ptx_txt"))
+  const ElfFile file(cubin);
+  for (const std::span<const char> section : file.sections(".nv_debug_ptx_txt"))
     std::ranges::replace(texts.emplace_back(section.begin(), section.end()), '\0', '\n');
+  if (texts.size() == 1) texts[0] = withSourceLines(texts[0], file);
   return texts;
 }
 
@@ -173,6 +176,7 @@ std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsign
 std::vector<std::string> ptxInFile(std::string file) {
   std::vector<std::string> texts;
   if (file.starts_with(ELFMAG)) {
+    texts = ptxInCubin(file);
     addSections(texts, ElfFile(std::span<const char>(file)));
   } else if (file.starts_with("\x50\xed\x55\xba")) {
     addFatbins(texts, std::as_bytes(std::span(file)));

@@ -80,14 +80,14 @@ class ElfFile {
 /// Whether a file's name is that of a library of NVIDIA's that cannot run here, and that we do not replace.
 bool isClosedLibrary(std::string_view name);
 
-/// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file. It has lost its source lines.
+/// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file. Only a lone one has source lines.
 std::vector<std::string> ptxInCubin(std::span<const char> cubin);
 
 /// The PTX that a device would choose from a fatbin, or if it has none, what a cubin there keeps, unless that is for
 /// an older family. The device may be unable to load it. Throws ptx::Error.
 std::vector<std::string> ptxIn(std::span<const ptx::FatbinEntry> entries, unsigned architecture);
 
-/// The PTX in the contents of a program, a fatbin or a text file. Throws ptx::Error.
+/// The PTX in the contents of a program, a fatbin, a cubin or a text file. Throws ptx::Error.
 std::vector<std::string> ptxInFile(std::string file);
 
 /// The reason and the remedy, or nothing if a device of that architecture can load such PTX.
