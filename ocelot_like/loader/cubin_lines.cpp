@@ -3,10 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <sstream>
-
-#include "ocelot_like/loader/line_table.h"
 
 namespace cudaemu::loader {
 namespace {
@@ -43,13 +40,17 @@ class AssemblyDrift {
   uint32_t drift_ = 0;
 };
 
+bool beginsInstruction(std::string_view line) {
+  return line.starts_with("call") || (line.ends_with(';') && !line.starts_with('.'));
+}
+
 /// `inlined_at` means the latest `.loc` of that position, so the callers' come first.
 std::string directivesFor(const LineTable& table, const LineTable::Row& row, uint32_t drift, unsigned depth = 0) {
-  const std::string own = fmt::format(".loc {} {} 0", row.file, row.line > drift ? row.line - drift : row.line);
+  const std::string own = fmt::format(".loc {} {} 0", row.file + 1, row.line > drift ? row.line - drift : row.line);
   if (row.caller == 0 || row.caller > table.rows.size() || depth == kDeepestInlining) return own + ' ';
   const LineTable::Row& caller = table.rows[row.caller - 1];
   return fmt::format("{}{}, function_name {}+{}, inlined_at {} {} 0 ", directivesFor(table, caller, 0, depth + 1), own,
-                     kNamesLabel, row.functionName, caller.file, caller.line);
+                     kNamesLabel, row.functionName, caller.file + 1, caller.line);
 }
 
 std::string declarationsFor(const LineTable& table, std::span<const char> names) {
@@ -60,36 +61,40 @@ std::string declarationsFor(const LineTable& table, std::span<const char> names)
   return text + "0 }\n";
 }
 
-std::span<const char> onlySection(const ElfFile& file, std::string_view name) {
-  const std::vector<std::span<const char>> all = file.sections(name);
-  return all.size() == 1 ? all[0] : std::span<const char>();
-}
-
 }  // namespace
 
-std::string withSourceLines(std::string_view text, const ElfFile& cubin) {
-  const LineTable toSource(onlySection(cubin, ".debug_line"));
-  std::map<uint32_t, const LineTable::Row*> sourceOf;
-  for (const LineTable::Row& row : LineTable(onlySection(cubin, ".nv_debug_line_sass")).rows) {
-    if (const LineTable::Row* source = toSource.find(row.sequence, row.address)) sourceOf.try_emplace(row.line, source);
+CubinLines::CubinLines(const ElfFile& cubin) : toSource_(cubin, ".debug_line"), names_(cubin.section(".debug_str")) {
+  const LineTable toPtx(cubin, ".nv_debug_line_sass");
+  std::vector<const char*> texts;  // Its files are sections. That of a cubin which is not linked has no name.
+  for (const std::string& name : toPtx.files) texts.push_back(cubin.section(name).data());
+  const char* lone = cubin.section(".nv_debug_ptx_txt").data();
+  for (const LineTable::Row& row : toPtx.rows) {
+    if (const LineTable::Row* source = toSource_.find(row.place))
+      sources_[row.file < texts.size() ? texts[row.file] : lone].try_emplace(row.line, source);
   }
-  if (sourceOf.empty()) return std::string(text);
+}
 
-  const bool drifts = !toSource.files.empty() && toSource.files[0].ends_with(".py");
+std::string CubinLines::textOf(std::span<const char> section) const {
+  std::string text(section.begin(), section.end());
+  std::ranges::replace(text, '\0', '\n');
+  const auto found = sources_.find(section.data());
+  if (found == sources_.end()) return text;
+
+  const bool drifts = !toSource_.files.empty() && toSource_.files[0].ends_with(".py");
   AssemblyDrift assembly;
   std::string result;
-  std::istringstream lines{std::string(text)};
+  std::istringstream lines(std::move(text));
   uint32_t number = 0;
   bool isBetweenStatements = false;
   for (std::string line; std::getline(lines, line); result += line + '\n') {
     const uint32_t drift = drifts ? assembly.next(line) : 0;
+    const auto source = found->second.find(++number);
     // Machine code also belongs to a function's heading, and to any line of a call.
-    if (const auto source = sourceOf.find(++number);
-        source != sourceOf.end() && isBetweenStatements && line.ends_with(';') && !line.starts_with('.'))
-      result += directivesFor(toSource, *source->second, drift);
+    if (source != found->second.end() && isBetweenStatements && beginsInstruction(line))
+      result += directivesFor(toSource_, *source->second, drift);
     if (!line.empty()) isBetweenStatements = std::string_view(";:{}").find(line.back()) != std::string_view::npos;
   }
-  return result + declarationsFor(toSource, onlySection(cubin, ".debug_str"));
+  return result + declarationsFor(toSource_, names_);
 }
 
 }  // namespace cudaemu::loader

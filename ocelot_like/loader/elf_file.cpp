@@ -89,6 +89,13 @@ std::vector<std::span<const char>> ElfFile::sections(std::string_view prefix) co
   return found;
 }
 
+std::span<const char> ElfFile::section(std::string_view name) const {
+  for (const Elf64_Shdr each : sections_) {
+    if (text(sectionNames_, each.sh_name) == name) return slice(each.sh_offset, each.sh_size);
+  }
+  return {};
+}
+
 std::string_view ElfFile::symbolName(uint32_t index) const {
   for (const Elf64_Shdr section : sections_) {
     if (section.sh_type != SHT_SYMTAB) continue;
@@ -156,9 +163,8 @@ bool isClosedLibrary(std::string_view name) {
 std::vector<std::string> ptxInCubin(std::span<const char> cubin) {
   std::vector<std::string> texts;
   const ElfFile file(cubin);
-  for (const std::span<const char> section : file.sections(".nv_debug_ptx_txt"))
-    std::ranges::replace(texts.emplace_back(section.begin(), section.end()), '\0', '\n');
-  if (texts.size() == 1) texts[0] = withSourceLines(texts[0], file);
+  const CubinLines lines(file);
+  for (const std::span<const char> section : file.sections(".nv_debug_ptx_txt")) texts.push_back(lines.textOf(section));
   return texts;
 }
 

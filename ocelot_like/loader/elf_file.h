@@ -26,6 +26,7 @@ class ElfFile {
   bool isValid() const { return !sections_.empty(); }
   /// The contents of each section whose name starts so.
   std::vector<std::span<const char>> sections(std::string_view prefix) const;
+  std::span<const char> section(std::string_view name) const;
   /// Empty if the symbol table has no such entry.
   std::string_view symbolName(uint32_t index) const;
   /// The names of the shared libraries that it is linked with.
@@ -80,7 +81,7 @@ class ElfFile {
 /// Whether a file's name is that of a library of NVIDIA's that cannot run here, and that we do not replace.
 bool isClosedLibrary(std::string_view name);
 
-/// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file. Only a lone one has source lines.
+/// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file.
 std::vector<std::string> ptxInCubin(std::span<const char> cubin);
 
 /// The PTX that a device would choose from a fatbin, or if it has none, what a cubin there keeps, unless that is for

@@ -1,32 +1,39 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
-#include <string>
-#include <vector>
+#include <map>
+
+#include "ocelot_like/loader/elf_file.h"
 
 namespace cudaemu::loader {
 
-/// A DWARF 2 line table, as ptxas writes it. libdw would read only the one that is named `.debug_line`, and would mix
-/// the functions up, since each starts at address 0.
-struct LineTable {
+/// The DWARF 2 line tables in one section of a cubin, joined. libdw would read only those in `.debug_line`, and would
+/// mix the functions up, since each starts at address 0.
+class LineTable {
+ public:
+  using Place = std::pair<uint32_t, uint64_t>;  ///< A function's symbol, and an address in it.
+
   struct Row {
-    uint32_t sequence = 0;  ///< There is one for each function, in the same order in each table of a cubin.
-    uint64_t address = 0;
-    uint32_t file = 1;
+    Place place{};
+    size_t file = 0;  ///< Indexes `files`, unless the table is damaged.
     uint32_t line = 1;
-    uint32_t caller = 0;        ///< For inlined code, an earlier row, counting from 1.
-    uint32_t functionName = 0;  ///< For inlined code, an offset in `.debug_str`.
+    size_t caller = 0;          ///< For inlined code, a row, counting from 1.
+    uint64_t functionName = 0;  ///< For inlined code, an offset in `.debug_str`.
   };
 
-  /// Reads the first table of a section, up to any damage.
-  explicit LineTable(std::span<const char> section);
+  /// It reads up to any damage.
+  LineTable(const ElfFile& cubin, const std::string& section);
 
   /// Null if the function has no row yet at that address.
-  const Row* find(uint32_t sequence, uint64_t address) const;
+  const Row* find(Place place) const;
 
-  std::vector<std::string> files;  ///< Rows count them from 1.
+  std::vector<std::string> files;
   std::vector<Row> rows;
+
+ private:
+  void readUnit(std::string_view unit);
+
+  std::map<const char*, uint32_t> symbols_;  ///< By the bytes that they relocate.
+  std::map<Place, size_t> lastRowAt_;
 };
 
 }  // namespace cudaemu::loader
