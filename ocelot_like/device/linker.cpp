@@ -45,6 +45,10 @@ void collectPtx(std::string_view input, std::vector<std::string>& texts) {
 Linker::Linker(const JitLog& log) : log_(log) {}
 Linker::~Linker() = default;
 
+bool Linker::isEmpty() const { return parts_.empty(); }
+
+void Linker::clear() { parts_.clear(); }
+
 bool Linker::holdsPtx(std::string_view input) {
   std::vector<std::string> texts;
   collectPtx(input, texts);

@@ -14,6 +14,8 @@ class Linker : public Object {
   static bool holdsPtx(std::string_view input);
   /// Takes PTX, a cubin, a fatbin, a host object or an archive of those. Fails as `Module` does.
   void add(std::string_view input);
+  bool isEmpty() const;
+  void clear();
   const std::string& complete();
   void capRegisters(int most) { log_.registerCap = most; }
 

@@ -14,6 +14,7 @@
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/device/capture.h"
 #include "ocelot_like/device/gpu.h"
+#include "ocelot_like/device/grid_barrier.h"
 #include "ocelot_like/device/occupancy.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/toolkit.h"
@@ -95,6 +96,10 @@ Texts textsIn(const void* image, const JitLog& log, bool& fusesMultiplyAdd) {
     giveUp("cannot load a module that holds only GPU machine code; compile it to PTX, or with -lineinfo",
            cudaErrorNoKernelImageForDevice);
   }
+  const auto usesGridBarrier = [](const std::string& text) {
+    return memmem(text.data(), text.size(), kGridHandleFunction.data(), kGridHandleFunction.size()) != nullptr;
+  };
+  if (std::ranges::any_of(texts.all, usesGridBarrier)) texts.all.emplace_back(kGridBarrierPtx);
   return texts;
 }
 

@@ -11,6 +11,7 @@
 #include "ocelot_like/device/linker.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/loader/interpose.h"
+#include "ocelot_like/loader/machine_code.h"
 
 namespace cudaemu::nvjitlink {
 namespace {
@@ -32,6 +33,8 @@ constinit struct {
 } theirs{};
 
 struct Link : Object {
+  std::vector<std::string> options;                                ///< Without our `-ptx`.
+  std::vector<std::pair<nvJitLinkInputType, std::string>> inputs;  ///< Only under `-lto`.
   std::array<char, 1024> errors{};
   Linker linker{JitLog(errors)};
   bool optimises = false;  ///< `-lto`
@@ -51,16 +54,17 @@ nvJitLinkResult create(nvJitLinkHandle* handle, uint32_t count, const char** opt
     return std::ranges::any_of(all, [&](const char* option) { return option != nullptr && option == wanted; });
   };
   if (all.empty() || has("-ptx")) return theirs.create(handle, count, options);
-  if (has("-lto")) all.push_back("-ptx");
   if (!has("-g") && !has("-lineinfo")) all.push_back("-lineinfo");
+  if (has("-lto")) all.push_back("-ptx");
   const nvJitLinkResult result = theirs.create(handle, static_cast<uint32_t>(all.size()), all.data());
   if (result != NVJITLINK_SUCCESS) return result;
   const std::scoped_lock lock(state().mutex);
   const auto link = std::make_shared<Link>();
   link->optimises = has("-lto");
   for (const char* option : all) {
-    if (int most = 0; option != nullptr && std::sscanf(option, "-maxrregcount=%d", &most) == 1 && most > 0)
-      link->linker.capRegisters(most);
+    if (option == nullptr || option == std::string_view("-ptx")) continue;
+    link->options.emplace_back(option);
+    if (int most = 0; std::sscanf(option, "-maxrregcount=%d", &most) == 1 && most > 0) link->linker.capRegisters(most);
   }
   link->publishAs(*handle);
   return result;
@@ -79,6 +83,8 @@ nvJitLinkResult addData(nvJitLinkHandle handle, nvJitLinkInputType type, const v
   Link* link = linkOf(handle);
   if (link == nullptr || data == nullptr) return theirs.addData(handle, type, data, size, name);
   const std::string_view image(static_cast<const char*>(data), size);
+  if (link->optimises)
+    link->inputs.emplace_back(loader::MachineCode::behind(image) ? NVJITLINK_INPUT_PTX : type, image);
   bool isTheirs = type == NVJITLINK_INPUT_LTOIR;
   const cudaError_t error = api::callFromLibrary("nvJitLinkAddData", [&] {
     isTheirs = isTheirs || (link->optimises && !Linker::holdsPtx(image));
@@ -97,18 +103,47 @@ nvJitLinkResult addFile(nvJitLinkHandle handle, nvJitLinkInputType type, const c
   return addData(handle, type, image.data(), image.size(), path);
 }
 
+std::string fetch(nvJitLinkHandle handle, nvJitLinkResult (*sizeOf)(nvJitLinkHandle, size_t*), auto* copy) {
+  size_t size = 0;
+  std::string bytes(sizeOf(handle, &size) == NVJITLINK_SUCCESS ? size : 0, 0);
+  if (!bytes.empty()) copy(handle, bytes.data());
+  return bytes;
+}
+
+/// Asked for PTX, nvJitLink takes nothing but LTO IR, and drops the functions that only the other inputs call. So for a
+/// mixture it makes a real cubin, which keeps the PTX of every part.
+nvJitLinkResult linkMixture(Link& link, std::string& cubin) {
+  std::vector<const char*> options;
+  for (const std::string& option : link.options) options.push_back(option.c_str());
+  nvJitLinkHandle handle = nullptr;
+  nvJitLinkResult result = theirs.create(&handle, static_cast<uint32_t>(options.size()), options.data());
+  if (result != NVJITLINK_SUCCESS) return result;
+  for (const auto& [type, image] : link.inputs) {
+    if (result == NVJITLINK_SUCCESS) result = theirs.addData(handle, type, image.data(), image.size(), "input");
+  }
+  if (result == NVJITLINK_SUCCESS) result = theirs.complete(handle);
+  if (result == NVJITLINK_SUCCESS) {
+    cubin = fetch(handle, theirs.cubinSize, theirs.cubin);
+  } else {
+    fetch(handle, theirs.errorsSize, theirs.errors).copy(link.errors.data(), link.errors.size() - 1);
+  }
+  theirs.destroy(&handle);
+  return result;
+}
+
 nvJitLinkResult complete(nvJitLinkHandle handle) {
   Link* link = linkOf(handle);
   if (link == nullptr) return theirs.complete(handle);
-  size_t size = 0;
+  std::string optimised;
   if (link->hasLtoInput) {
-    if (const nvJitLinkResult result = theirs.complete(handle); result != NVJITLINK_SUCCESS) return result;
-    theirs.ptxSize(handle, &size);
+    const bool isMixture = !link->linker.isEmpty();
+    const nvJitLinkResult result = isMixture ? linkMixture(*link, optimised) : theirs.complete(handle);
+    if (result != NVJITLINK_SUCCESS) return result;
+    if (!isMixture) optimised = fetch(handle, theirs.ptxSize, theirs.ptx);
+    link->linker.clear();
   }
-  std::string optimised(size, 0);
-  if (size != 0) theirs.ptx(handle, optimised.data());
   const cudaError_t error = api::callFromLibrary("nvJitLinkComplete", [&] {
-    if (size != 0) link->linker.add(optimised);
+    if (!optimised.empty()) link->linker.add(optimised);
     link->result = link->linker.complete();
   });
   return error == cudaSuccess ? NVJITLINK_SUCCESS : NVJITLINK_ERROR_INTERNAL;

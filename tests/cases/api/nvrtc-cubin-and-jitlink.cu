@@ -41,11 +41,12 @@ static int run(const std::string &image) {
   return value;
 }
 
-static std::string link(nvJitLinkInputType type, std::vector<std::string> inputs) {
+static std::string link(nvJitLinkInputType type, std::vector<std::string> inputs, std::string cubin = "") {
   const char *options[] = {"-arch=sm_90", "-lto"};
   nvJitLinkHandle handle;
   size_t size;
   OK(nvJitLinkCreate(&handle, type == NVJITLINK_INPUT_LTOIR ? 2 : 1, options));
+  if (!cubin.empty()) OK(nvJitLinkAddData(handle, NVJITLINK_INPUT_CUBIN, cubin.data(), cubin.size(), "cubin"));
   for (auto &input : inputs) OK(nvJitLinkAddData(handle, type, input.data(), input.size(), "input"));
   const bool failed = nvJitLinkComplete(handle) != NVJITLINK_SUCCESS;
   OK(failed ? nvJitLinkGetErrorLogSize(handle, &size) : nvJitLinkGetLinkedCubinSize(handle, &size));
@@ -77,5 +78,7 @@ int main() {
   }
   printf("linked cubins: %d\n", run(link(NVJITLINK_INPUT_CUBIN, cubins)));
   printf("linked LTO IR: %d\n", run(link(NVJITLINK_INPUT_LTOIR, intermediates)));
+  printf("a cubin calls LTO IR: %d\n", run(link(NVJITLINK_INPUT_LTOIR, {intermediates[1]}, cubins[0])));
+  printf("LTO IR calls a cubin: %d\n", run(link(NVJITLINK_INPUT_LTOIR, {intermediates[0]}, cubins[1])));
   printf("the log names what is missing: %d\n", link(NVJITLINK_INPUT_CUBIN, {cubins[0]}).find("twice") != std::string::npos);
 }
