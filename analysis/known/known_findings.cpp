@@ -155,6 +155,10 @@ const std::vector<KnownFinding>& table() {
        .race = isCupyPartitionWarp,
        .reason = "In cupy.partition and argpartition, the lanes of a warp sort their share with no __syncwarp(). CuPy "
                  "relies on their running in step, and its caller can change nothing."},
+      {.kind = "global-race",
+       .kernels = {"cupyx_scipy_ndimage_label_connect", "cupyx_scipy_ndimage_label_count"},
+       .reason = "cupyx.scipy.ndimage.label joins sets with plain loads beside its stores. Whichever parent a thread "
+                 "reads, it leads to the same root."},
   };
   return rows;
 }
