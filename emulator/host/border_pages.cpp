@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "emulator/host/fault_signals.h"
+#include "emulator/host/linux_numbers.h"
 #include "emulator/host/other_threads.h"
 #include "emulator/host/page_guard.h"
 #include "emulator/host/signals_blocked.h"

@@ -9,6 +9,8 @@
 #include <map>
 #include <mutex>
 
+#include "emulator/host/linux_numbers.h"
+
 namespace cudaemu::emulator {
 namespace {
 

@@ -1,6 +1,7 @@
 #include "emulator/host/threads.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,11 +13,11 @@
 namespace cudaemu::emulator {
 
 ThreadId thisThread() {
-  thread_local const ThreadId self = gettid();
+  thread_local const ThreadId self = static_cast<ThreadId>(syscall(SYS_gettid));
   return self;
 }
 
-bool isThreadAlive(ThreadId thread) { return tgkill(getpid(), thread, 0) == 0; }
+bool isThreadAlive(ThreadId thread) { return syscall(SYS_tgkill, getpid(), thread, 0) == 0; }
 
 void nameThisThread(const char* name) { pthread_setname_np(pthread_self(), name); }
 

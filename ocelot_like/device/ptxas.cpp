@@ -92,15 +92,15 @@ bool blamesModule(std::string_view log) {
 std::string runPtxas(std::vector<std::string> command, std::string_view text) {
   const ScratchFolder folder;
   config::writeFile(folder.path / "module.ptx", text);
-  command.insert(command.end(), {"module.ptx", "-o", "module.cubin"});
+  command.insert(command.end(), {folder.path / "module.ptx", "-o", folder.path / "module.cubin"});
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   const std::vector<char*> environment = environmentForPtxas();
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder.path.c_str());
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "log", O_WRONLY | O_CREAT, 0600);
+  const fs::path logFile = folder.path / "log";
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, logFile.c_str(), O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;
   const int error = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environment.data());
@@ -108,7 +108,7 @@ std::string runPtxas(std::vector<std::string> command, std::string_view text) {
   if (error != 0) throw config::Error("ptxas did not start");
   const std::optional<int> status = statusOf(child);
   if (status && WIFSIGNALED(*status)) throw config::Error("ptxas did not run to its end");
-  std::string log = config::readFile(folder.path / "log");
+  std::string log = config::readFile(logFile);
   const bool hasSucceeded = status ? *status == 0 : fs::exists(folder.path / "module.cubin");
   if (!hasSucceeded && !blamesModule(log)) throw config::Error("ptxas gave no verdict");
   return log;

@@ -146,9 +146,11 @@ bool followExec() {
   const link_map* libc = _r_debug.r_map;
   while (libc != nullptr && std::string_view(basename(libc->l_name)) != LIBC_SO) libc = libc->l_next;
   if (libc == nullptr) return false;
+  int found = 0;  // Before glibc 2.34 there is no `execveat`.
   int diverted = 0;
   loader::ElfFile(libc->l_name).forEachFunction(SHT_DYNSYM, [&](std::string_view name, const Elf64_Sym& symbol) {
     const auto take = [&](auto* ours) {
+      ++found;
       diverted += loader::divert(reinterpret_cast<void*>(libc->l_addr + symbol.st_value), reinterpret_cast<void*>(ours))
                       ? 1
                       : 0;
@@ -157,7 +159,7 @@ bool followExec() {
     if (name == "fexecve") take(executeOpenFile);
     if (name == "execveat") take(executeAt);
   });
-  return diverted == 3;
+  return found >= 2 && diverted == found;
 }
 
 }  // namespace cudaemu::preload

@@ -16,6 +16,7 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_init();
 namespace {
 
 using cudaemu::emulator::HostRange;
+using cudaemu::preload::isLookingUp;
 using cudaemu::preload::next;
 using cudaemu::process::forgetHeapBlock;
 using cudaemu::process::HeapLease;
@@ -54,6 +55,8 @@ extern "C" {
 [[gnu::visibility("default")]] void* malloc(size_t size) noexcept { return noted(next<malloc>("malloc")(size), size); }
 
 [[gnu::visibility("default")]] void* calloc(size_t count, size_t size) noexcept {
+  // Before glibc 2.34, a thread's first `dlsym` calls this for a place to keep its errors, and can do without.
+  if (isLookingUp) return nullptr;
   return noted(next<calloc>("calloc")(count, size), count * size);
 }
 

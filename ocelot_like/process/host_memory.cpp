@@ -11,6 +11,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "emulator/host/linux_numbers.h"
 #include "emulator/host/page_guard.h"
 
 namespace cudaemu::process {

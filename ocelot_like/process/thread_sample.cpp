@@ -47,7 +47,7 @@ void describeSelf(int /*signal*/, siginfo_t* /*info*/, void* interrupted) {
   const auto& context = *static_cast<const ucontext_t*>(interrupted);
   // Within a handler of faults, the registers are not the program's.
   if (sigismember(&context.uc_sigmask, SIGSEGV) == 1 || sigismember(&context.uc_sigmask, SIGTRAP) == 1) return;
-  emulator::ThreadId self = gettid();
+  auto self = static_cast<emulator::ThreadId>(syscall(SYS_gettid));
   if (!asked.compare_exchange_strong(self, 0)) return;
   const int error = errno;
   std::copy_n(context.uc_mcontext.gregs, answer.registers.size(), answer.registers.begin());
@@ -71,7 +71,7 @@ std::optional<Snapshot> interrupt(emulator::ThreadId thread) {
   if (!ownsSignal()) return std::nullopt;
   isAnswered = false;
   asked = thread;
-  tgkill(getpid(), thread, SIGURG);
+  syscall(SYS_tgkill, getpid(), thread, SIGURG);
   for (int looks = 0; !isAnswered; ++looks) {
     if (looks == kMostLooks && asked.exchange(0) != 0) return std::nullopt;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
