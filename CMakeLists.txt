@@ -3,6 +3,7 @@ project(cudaemu VERSION 0.1.0 DESCRIPTION "Runs and checks CUDA programs on a CP
 
 option(CUDAEMU_BUILD_TESTS "Build the tests and the samples" ${PROJECT_IS_TOP_LEVEL})
 option(CUDAEMU_INSTALL "Add the rules that install cudaemu" ${PROJECT_IS_TOP_LEVEL})
+option(CUDAEMU_SELF_CONTAINED "Link the C++ library and the dependencies statically, where they allow it" OFF)
 option(CUDAEMU_WERROR "Treat warnings as errors" OFF)
 set(CUDAEMU_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 set(CUDAEMU_SIMD_BUILDS "avx2;avx512" CACHE STRING "Interpreter builds to make beside the portable one")

@@ -26,7 +26,11 @@ install(FILES cmake/cudaemuConfig.cmake cmake/CheckedTest.cmake ${PROJECT_BINARY
 configure_file(cmake/cudaemu.pc.in cudaemu.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/cudaemu.pc DESTINATION lib/pkgconfig)
 
-if(PROJECT_IS_TOP_LEVEL)
+if(SKBUILD) # The prefix is the Python package.
+  install(FILES python/cudaemu/__init__.py python/cudaemu/__main__.py DESTINATION .)
+  install(FILES ocelot_like/testing/pytest_cudaemu.py DESTINATION ${SKBUILD_PLATLIB_DIR})
+  install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu/stand-ins.txt DESTINATION lib/cudaemu)
+elseif(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB TGZ)
   set(CPACK_PACKAGE_CONTACT "The cudaemu authors")
   set(CPACK_PACKAGE_DESCRIPTION

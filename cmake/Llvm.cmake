@@ -17,7 +17,7 @@ if(CUDAEMU_JIT AND CUDAEMU_LLVM_CONFIG)
 endif()
 if(llvm_libraries)
   # Of what llvm-config would add, the parts that we use need only the compression libraries.
-  list(APPEND llvm_libraries z PkgConfig::zstd ${CMAKE_DL_LIBS})
+  list(APPEND llvm_libraries PkgConfig::zlib PkgConfig::zstd ${CMAKE_DL_LIBS})
   message(STATUS "The JIT uses LLVM ${llvm_version}")
 else()
   message(STATUS "The JIT is left out; it needs LLVM 19 or later with static libraries")

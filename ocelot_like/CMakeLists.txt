@@ -1,8 +1,8 @@
 # The folders up to device/ are a static library, which the launcher and the tests use too. api/, libraries/ and
 # preload/ define what libcudaemu.so exports.
 cudaemu_add_layer(ocelot_like EXCEPT api libraries preload injection launcher)
-# The launcher needs the first without the rest of the device model, and a test replaces the second.
-set_source_files_properties(device/gpu.cpp process/tools.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The launcher needs the first two without the rest of their folders, and a test replaces the third.
+set_source_files_properties(device/gpu.cpp process/blas.cpp process/tools.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cudaemu_ocelot_like PUBLIC cudaemu_analysis)
 target_include_directories(cudaemu_ocelot_like SYSTEM PUBLIC ${CUDAEMU_TOOLKIT_INCLUDE})
 
@@ -38,9 +38,15 @@ endif()
 # `cudaemu run` puts this folder on the library path of programs, in place of NVIDIA's libraries.
 set(standIns ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 file(MAKE_DIRECTORY ${standIns})
-foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so ${replaced})
-  file(CREATE_LINK ../libcudaemu.so ${standIns}/${name} SYMBOLIC)
-endforeach()
+set(names libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so ${replaced})
+if(SKBUILD) # A wheel can hold no links.
+  list(JOIN names "\n" names)
+  file(WRITE ${standIns}/stand-ins.txt "${names}\n")
+else()
+  foreach(name IN LISTS names)
+    file(CREATE_LINK ../libcudaemu.so ${standIns}/${name} SYMBOLIC)
+  endforeach()
+endif()
 
 add_library(cudaemu_nvtx MODULE injection/nvtx.cpp)
 target_link_libraries(cudaemu_nvtx PRIVATE ${CMAKE_DL_LIBS})
@@ -51,7 +57,7 @@ configure_file(testing/pytest_cudaemu.py ${standIns}/python/pytest_cudaemu.py CO
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} launcher/*.cpp)
 add_executable(cudaemu_launcher ${sources})
 cudaemu_compile_by_folder(cudaemu_launcher)
-target_link_libraries(cudaemu_launcher PRIVATE cudaemu_ocelot_like Boost::program_options)
+target_link_libraries(cudaemu_launcher PRIVATE cudaemu_ocelot_like)
 target_compile_definitions(cudaemu_launcher PRIVATE CUDAEMU_VERSION="${PROJECT_VERSION}" CUDAEMU_NVCC="${CUDAEMU_NVCC}")
 target_link_options(cudaemu_launcher PRIVATE LINKER:--as-needed)
 set_target_properties(cudaemu_launcher PROPERTIES OUTPUT_NAME cudaemu)

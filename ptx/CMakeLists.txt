@@ -1,2 +1,2 @@
 cudaemu_add_layer(ptx)
-target_link_libraries(cudaemu_ptx PUBLIC fmt::fmt PRIVATE PkgConfig::zstd PkgConfig::lz4)
+target_link_libraries(cudaemu_ptx PUBLIC ${fmt} PRIVATE PkgConfig::zstd PkgConfig::lz4)

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <boost/program_options/parsers.hpp>
+#include <boost/tokenizer.hpp>
 #include <csignal>
 #include <cstring>
 #include <utility>
@@ -30,9 +30,11 @@ void redirect(int descriptor, const std::string& path, int mode) {
 
 /// Applies the `<` and `>` among the arguments of `run`, and gives the others.
 Arguments takeRedirections(const std::string& text) {
+  using Separator = boost::escaped_list_separator<char>;
   Arguments words;
   try {
-    words = boost::program_options::split_unix(text);
+    for (const std::string& word : boost::tokenizer<Separator>(text, Separator("\\", " \t", "'\"")))
+      if (!word.empty()) words.push_back(word);
   } catch (const std::exception& error) {
     throw Error(fmt::format("cannot read the arguments: {}", error.what()));
   }

@@ -1,6 +1,5 @@
 // `cudaemu doctor`: checks the installation, or says whether a program can run and what would mend it.
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/system.h"
 #include "ocelot_like/loader/elf_file.h"
+#include "ocelot_like/process/blas.h"
 #include "ptx/ir/error.h"
 #include "ptx/parser/parser.h"
 
@@ -85,7 +85,7 @@ void checkInstallation(Checklist& list) {
                   "there is no nvcc; put the CUDA toolkit on the path to build programs");
   Checklist::want(exists(libraryFolder() / "cudaemu/jit.so"), "the JIT is there",
                   "this build has no JIT, so kernels are interpreted; it needs LLVM 19 or later");
-  Checklist::want(dlopen("libopenblas.so.0", RTLD_LAZY) != nullptr, "OpenBLAS is there for cuBLAS",
+  Checklist::want(process::findBlasRoutine("sgemm_") != nullptr, "OpenBLAS is there for cuBLAS",
                   "cuBLAS calls will fail; install OpenBLAS");
 }
 

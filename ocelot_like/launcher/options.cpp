@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/program_options.hpp>
 #include <filesystem>
 #include <set>
+#include <span>
 #include <sstream>
 #include <utility>
 
@@ -17,8 +17,6 @@
 
 namespace cudaemu::launcher {
 namespace {
-
-namespace options = boost::program_options;
 
 /// An option that stands for one configuration key. One with no value sets the key to true.
 struct Option {
@@ -56,18 +54,6 @@ constexpr Option kOptions[] = {
     {"set", "KEY=VALUE", nullptr, "any configuration key"},
 };
 // clang-format on
-
-options::options_description description() {
-  options::options_description all("Options", 110, 60);
-  for (const Option& option : kOptions) {
-    if (option.value == nullptr) {
-      all.add_options()(option.name, option.help);
-    } else {
-      all.add_options()(option.name, options::value<std::string>()->value_name(option.value), option.help);
-    }
-  }
-  return all;
-}
 
 void applyChecks(config::Configuration& configuration, const std::string& list) {
   const std::set<std::string> defaults{"memory",      "init",      "shared-race", "global-race",
@@ -138,21 +124,21 @@ config::Loaded loadConfiguration(const std::string& path) {
   return loaded;
 }
 
-/// Takes `--name value`, or else the command, which comes out as one nameless option. Left to itself, Boost would
-/// refuse a value that is an option's name, as in `--trace-dir trace`.
-std::vector<options::option> takeWords(Arguments& rest, Operands operands) {
-  const auto takesValue = [&](const Option& each) {
-    return each.value != nullptr && rest[0] == std::string("--") + each.name;
+/// Takes `--name`, `--name=value` or `--name value` from the front.
+std::pair<std::string, std::string> takeOption(std::span<const std::string>& rest) {
+  const std::string word = std::exchange(rest, rest.subspan(1))[0];
+  const std::string name = word.substr(0, word.find('='));
+  const auto refusal = [&](std::string_view why) {
+    return config::Error(fmt::format("'{}' {}; see cudaemu --help", name, why));
   };
-  if (rest.size() > 1 && !rest[1].starts_with("--") && std::ranges::any_of(kOptions, takesValue)) {
-    const options::option pair(rest[0].substr(2), {rest[1]});
-    rest.erase(rest.begin(), rest.begin() + 2);
-    return {pair};
-  }
-  if (operands == Operands::Files || (rest[0] != "--" && rest[0].starts_with('-'))) return {};
-  options::option command("", {rest.begin() + (rest[0] == "--" ? 1 : 0), rest.end()});
-  command.original_tokens = std::exchange(rest, {});
-  return {command};
+  const auto* option =
+      std::ranges::find(kOptions, name, [](const Option& each) { return std::string("--") + each.name; });
+  if (option == std::end(kOptions)) throw refusal("is not an option");
+  if (option->value == nullptr && name != word) throw refusal("takes no value");
+  if (option->value == nullptr) return {option->name, ""};
+  if (word.size() > name.size() + 1) return {option->name, word.substr(name.size() + 1)};
+  if (name != word || rest.empty() || rest[0].starts_with("--")) throw refusal("needs a value");
+  return {option->name, std::exchange(rest, rest.subspan(1))[0]};
 }
 
 }  // namespace
@@ -167,25 +153,14 @@ Arguments Invocation::valuesOf(std::string_view option) const {
 
 Invocation parseOptions(const Arguments& arguments, Operands operands) {
   Invocation invocation;
-  std::vector<options::option> given;
-  try {
-    const auto style = options::command_line_style::default_style & ~options::command_line_style::allow_guessing;
-    given = options::command_line_parser(arguments)
-                .options(description())
-                .style(style)
-                .extra_style_parser([&](Arguments& rest) { return takeWords(rest, operands); })
-                .run()
-                .options;
-  } catch (const options::error& error) {
-    throw config::Error(fmt::format("{}; see cudaemu --help", error.what()));
-  }
-  for (const options::option& option : given) {
-    if (!option.string_key.empty()) {
-      invocation.given.emplace_back(option.string_key, option.value.empty() ? "" : option.value[0]);
-    } else if (operands == Operands::Files || &option == &given.back()) {
-      invocation.command.insert(invocation.command.end(), option.value.begin(), option.value.end());
+  for (std::span rest(arguments); !rest.empty();) {
+    if (rest[0] != "--" && rest[0].starts_with('-') && rest[0] != "-") {
+      invocation.given.push_back(takeOption(rest));
+    } else if (rest[0] != "--" && operands == Operands::Files) {
+      invocation.command.push_back(std::exchange(rest, rest.subspan(1))[0]);
     } else {
-      throw config::Error("an option is malformed; see cudaemu --help");
+      invocation.command.insert(invocation.command.end(), rest.begin() + (rest[0] == "--" ? 1 : 0), rest.end());
+      break;
     }
   }
   if (operands != Operands::Files && !invocation.valuesOf("write-suppressions").empty())
@@ -226,7 +201,14 @@ Arguments reportsAskedFor(const Arguments& arguments, Operands operands) {
   return names;
 }
 
-std::string describeOptions() { return (std::ostringstream() << description()).str(); }
+std::string describeOptions() {
+  std::string text = "Options:\n";
+  for (const Option& option : kOptions) {
+    const std::string usage = fmt::format("--{} {}", option.name, option.value == nullptr ? "" : option.value);
+    text += fmt::format("  {:36} {}\n", usage, option.help);
+  }
+  return text;
+}
 
 int showConfiguration(const Arguments& arguments) {
   const auto [loaded, command, given] = parseOptions(arguments);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <span>
 #include <utility>
 
@@ -66,6 +67,16 @@ fs::path loadableLibraryFolder(const RunFolder& folder) {
         "the paths of both cudaemu and its run folder hold a space or colon, which the loader cannot take");
   fs::create_directory_symlink(real, folder.path() + "/lib");
   return folder.path() + "/lib";
+}
+
+/// A wheel can hold no links, so it lists the names, and each run makes its own.
+std::optional<fs::path> makeStandIns(const fs::path& libraries, const RunFolder& folder) {
+  std::ifstream names(libraries / "cudaemu/stand-ins.txt");
+  if (!names) return std::nullopt;
+  const fs::path links = folder.path() + "/stand-ins";
+  fs::create_directory(links);
+  for (std::string name; names >> name;) fs::create_symlink(libraries / "libcudaemu.so", links / name);
+  return links;
 }
 
 Arguments withPytestPlugin(Arguments command) {
@@ -158,6 +169,9 @@ Trial runTrial(const config::Configuration& configuration, const Arguments& comm
   environment.set(run::kRunFolderVariable, folder.path());
   if (!folder.isNested()) environment.set(run::kProcessTableVariable, folder.processTablePath());
   environment.set(run::kLibrariesVariable, libraries);
+  if (const auto links = makeStandIns(libraries, folder)) environment.set(run::kStandInsVariable, *links);
+  // What a program compiles as it runs must keep its PTX too.
+  environment.set(run::kNvccWrapperVariable, launcherPath());
   // CuPy's own build of CUB has PTX only for sm_120. Without it, CuPy compiles its reductions for the device.
   if (std::getenv("CUPY_ACCELERATORS") == nullptr) environment.set("CUPY_ACCELERATORS", "");
   for (const run::Variable& path : run::searchPaths(libraries)) environment.prepend(path.name, path.value);
@@ -225,7 +239,6 @@ int run(const Arguments& arguments) {
 int build(const Arguments& arguments) {
   auto [loaded, command, given] = parseOptions(arguments);
   loaded.configuration.quiet = true;
-  setenv(run::kNvccWrapperVariable, launcherPath().c_str(), 1);
   const char* path = std::getenv("PATH");
   setenv("PATH", fmt::format("{}:{}", path == nullptr ? "" : path, fs::path(findNvcc()).parent_path().string()).c_str(),
          1);

@@ -18,7 +18,7 @@
 namespace cudaemu::preload {
 namespace {
 
-/// Under `cudaemu build`, a process that turns out to be nvcc, by whatever path it was run, becomes `cudaemu nvcc`.
+/// Under a launcher, a process that turns out to be nvcc, by whatever path it was run, becomes `cudaemu nvcc`.
 void handOverNvcc(std::span<char*> arguments) {
   char* launcher = std::getenv(run::kNvccWrapperVariable);
   std::string program(PATH_MAX, 0);

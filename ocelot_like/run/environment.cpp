@@ -5,8 +5,9 @@
 namespace cudaemu::run {
 
 std::vector<Variable> searchPaths(const std::string& libraries) {
+  const char* standIns = std::getenv(kStandInsVariable);
   return {{"LD_PRELOAD", libraries + "/libcudaemu.so", true},
-          {"LD_LIBRARY_PATH", libraries + "/cudaemu", true},
+          {"LD_LIBRARY_PATH", standIns != nullptr ? standIns : libraries + "/cudaemu", true},
           {"PYTHONPATH", libraries + "/cudaemu/python", true},
           {"ASAN_OPTIONS", "verify_asan_link_order=0", true}};
 }
@@ -17,7 +18,7 @@ const std::vector<Variable>& runVariables() {
     if (libraries == nullptr) return std::vector<Variable>{};
     std::vector<Variable> all = searchPaths(libraries);
     for (const char* name : {kSettingsVariable, kRunFolderVariable, kProcessTableVariable, kLibrariesVariable,
-                             kNvccWrapperVariable, kDebugChannelVariable, kTestVariable}) {
+                             kStandInsVariable, kNvccWrapperVariable, kDebugChannelVariable, kTestVariable}) {
       if (const char* value = std::getenv(name)) all.push_back({name, value});
     }
     return all;

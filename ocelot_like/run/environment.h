@@ -15,7 +15,9 @@ inline constexpr const char* kRunFolderVariable = "CUDAEMU_RUN_FOLDER";
 inline constexpr const char* kProcessTableVariable = "CUDAEMU_PROCESS_TABLE";
 /// Names the folder of libcudaemu.so.
 inline constexpr const char* kLibrariesVariable = "CUDAEMU_LIBRARIES";
-/// Under `cudaemu build`, names the launcher, to which the library hands any nvcc that starts. Empty within that nvcc.
+/// Names the folder of the links that stand in for NVIDIA's libraries, if the installation could not hold them.
+inline constexpr const char* kStandInsVariable = "CUDAEMU_STAND_INS";
+/// Names the launcher, to which the library hands any nvcc that starts. Empty within that nvcc.
 inline constexpr const char* kNvccWrapperVariable = "CUDAEMU_NVCC_WRAPPER";
 /// Names the nvcc that `cudaemu nvcc` runs, in place of the one on the path.
 inline constexpr const char* kNvccVariable = "CUDAEMU_NVCC";

@@ -2,7 +2,6 @@
 
 #include "ocelot_like/libraries/cublas/problem.h"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include "ocelot_like/device/access_rights.h"
 #include "ocelot_like/device/host_findings.h"
 #include "ocelot_like/device/state.h"
+#include "ocelot_like/process/blas.h"
 
 namespace cudaemu::cublas {
 namespace {
@@ -155,9 +155,7 @@ Problem::Matrix Problem::scratch(int64_t rows, int64_t columns) {
   return {call.element, buffers.emplace_back(static_cast<size_t>(rows * columns) * call.element.bytes()).data(), rows};
 }
 
-Fortran::Fortran(const std::string& symbol) {
-  static void* const library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
-  address = library == nullptr ? nullptr : dlsym(library, symbol.c_str());
+Fortran::Fortran(const std::string& symbol) : address(process::findBlasRoutine(symbol)) {
   if (address == nullptr)
     giveUp(fmt::format("{} needs {} from libopenblas.so.0; install OpenBLAS", thisThread().call.name, symbol));
 }
