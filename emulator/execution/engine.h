@@ -35,6 +35,8 @@ class Engine {
   virtual ~Engine() = default;
   /// Null leaves the launch to the interpreter.
   virtual std::unique_ptr<LaunchEngine> prepare(Launch& launch) = 0;
+  /// Whether launches should leave a core to a thread of its own, for now.
+  virtual bool needsCore() const = 0;
 };
 
 }  // namespace cudaemu::emulator

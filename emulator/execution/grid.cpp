@@ -59,7 +59,9 @@ bool Grid::isBrief() const {
 
 unsigned Grid::parallelism() const {
   if (policy_->isSerial() || isContended_ || (supervisor_ != nullptr && supervisor_->isSerial())) return 1;
-  return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), device_.machine.scheduler.workerCount()));
+  unsigned workers = device_.machine.scheduler.workerCount();
+  if (workers > 1 && device_.machine.engine != nullptr && device_.machine.engine->needsCore()) --workers;
+  return static_cast<unsigned>(std::min<uint64_t>(clusterGrid_.volume(), workers));
 }
 
 double Grid::warpCount() const { return static_cast<double>(config_.grid.volume()) * warpsPerBlock(); }

@@ -190,13 +190,15 @@ class Driver final : public BlockEngine, Context {
     afterAccess = [](Context* self) { static_cast<Driver*>(self)->concludeAccess(); };
     if (block_.screen == nullptr) return;
     notebooks = &block_.screen->notebooks;
-    tellScreen = [](Context* self, auto... arguments) -> uint32_t {
-      return static_cast<Driver*>(self)->block_.screen->take(static_cast<Driver*>(self)->accessAt(arguments...)) ? 1
-                                                                                                                 : 0;
+    prepareWrite = [](Context* self, const Note* note, const Allocation* memory) -> uint32_t {
+      return static_cast<Driver*>(self)->block_.screen->prepare(*note, *memory) ? 1 : 0;
     };
-    prepareWrite = [](Context* self, auto... arguments) -> uint32_t {
-      return static_cast<Driver*>(self)->block_.screen->prepare(static_cast<Driver*>(self)->accessAt(arguments...)) ? 1
-                                                                                                                    : 0;
+    takeListed = [](Context* self, const Note* /*note*/, const Allocation* memory) -> uint32_t {
+      return static_cast<Driver*>(self)->block_.screen->takeListed(*memory) ? 1 : 0;
+    };
+    takeShared = [](Context* self, auto... arguments) -> uint32_t {
+      static_cast<Driver*>(self)->block_.screen->take(static_cast<Driver*>(self)->accessAt(arguments...));
+      return 0;
     };
     emptyNotebooks = [](Context* self) { static_cast<Driver*>(self)->block_.screen->makeRoom(); };
   }

@@ -11,6 +11,7 @@
 
 namespace cudaemu::emulator {
 struct Allocation;
+struct Note;
 struct Notebooks;
 struct Tally;
 }  // namespace cudaemu::emulator
@@ -97,9 +98,11 @@ struct Context {
   AccessHook findUnwritten;
   /// Follows `beforeAccess`, where a tool asked for immediate delivery.
   void (*afterAccess)(Context*);
-  // See `BlockScreen`. The first two give 0 if the access must not be made.
-  AccessHook tellScreen;
-  AccessHook prepareWrite;
+  // See `BlockScreen`. Those for notes give 0 if the access must not be made.
+  using NoteHook = uint32_t (*)(Context*, const Note* note, const Allocation* allocation);
+  NoteHook prepareWrite;
+  NoteHook takeListed;
+  AccessHook takeShared;
   void (*emptyNotebooks)(Context*);
 };
 

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
-#include <future>
 #include <thread>
 
 #include "emulator/execution/grid.h"
@@ -46,15 +45,13 @@ class Jit final : public Engine {
   }
 
   std::unique_ptr<LaunchEngine> prepare(Launch& launch) override;
+  bool needsCore() const override { return options_.sharesCores && unfinished_.load(std::memory_order_relaxed) != 0; }
 
   /// Compiles one unit of a routine. With `ptx::kNone`, plans the routine and compiles the units that it is sure to
-  /// need. The future is ready when that has ended.
-  std::future<void> request(const Launch& launch, std::shared_ptr<CompiledKernel> kernel, uint32_t routine,
-                            uint32_t unit) {
+  /// need.
+  void request(const Launch& launch, std::shared_ptr<CompiledKernel> kernel, uint32_t routine, uint32_t unit) {
     Job job{launch.kernel().image().shared_from_this(), std::move(kernel), routine, unit};
-    std::future<void> end = job.lifetime.get_future();
     attempt([&] { options_.isEager ? compile(job) : enqueue(std::move(job)); });
-    return end;
   }
   bool isEager() const { return options_.isEager; }
   /// `reason` says why none of the launch ran compiled, if that is so.
@@ -71,7 +68,6 @@ class Jit final : public Engine {
     std::shared_ptr<CompiledKernel> kernel;
     uint32_t routine = 0;
     uint32_t unit = ptx::kNone;
-    std::promise<void> lifetime{};
   };
 
   /// The host may refuse a thread or memory. The interpreter needs neither.
@@ -89,6 +85,7 @@ class Jit final : public Engine {
     jobs_.push_back(std::move(job));
     wake_.notify_one();
     if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
+    ++unfinished_;
   }
 
   void serve() {
@@ -101,6 +98,7 @@ class Jit final : public Engine {
       lock.unlock();
       if (!job.kernel) return;
       attempt([&] { compile(job); });
+      --unfinished_;
     }
   }
 
@@ -139,6 +137,7 @@ class Jit final : public Engine {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<Job> jobs_;
+  std::atomic<size_t> unfinished_ = 0;
   std::thread thread_;
   std::map<std::tuple<const Program*, uint32_t, uint32_t, uint32_t>, std::shared_ptr<CompiledKernel>> kernels_;
   size_t sweepAt_ = 64;
@@ -197,11 +196,8 @@ class JitLaunch final : public LaunchEngine, Tiering {
         elapsed < kShortestSample ? 0 : static_cast<double>(elapsed) * left / std::max(started, 1.0));
     const bool isLong = rest > std::chrono::nanoseconds(cost);
     const bool isHot = kernel_->nanosecondsRun - elapsed > cost / 4 || elapsed > cost;
-    if (!(jit_.isEager() || isLong || isHot) || kernel_->isRequested.exchange(true)) return;
-    const std::future<void> end = jit_.request(launch_, kernel_, 0, ptx::kNone);
-    // This worker lends its core to the compiler, while the others go on.
-    if (isLong && launch_.workers() > 1)
-      end.wait_for(std::min<decltype(rest)>(rest, std::chrono::nanoseconds(4 * cost)));
+    if ((jit_.isEager() || isLong || isHot) && !kernel_->isRequested.exchange(true))
+      jit_.request(launch_, kernel_, 0, ptx::kNone);
   }
 
   void miss(uint32_t routine, uint32_t unit) override {

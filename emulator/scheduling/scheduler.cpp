@@ -299,7 +299,7 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     rouse(pool, operation->maxWorkers_ - 1);
   }
   const uint64_t yieldedBefore = operation->turnsYielded_;
-  const unsigned workersBefore = workerCount();
+  const auto limitsBefore = std::pair(workerCount(), operation->parallelism());
   lock.unlock();
   const Operation::Progress progress = operation->work();
   acquire(lock);
@@ -322,7 +322,7 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     const unsigned before = operation->maxWorkers_;
     allotWorkers(*operation);
     // Otherwise it came back for more workers or fewer, and is not waiting.
-    if (workerCount() == workersBefore && operation->maxWorkers_ == before) ++yields_;
+    if (std::pair(workerCount(), operation->parallelism()) == limitsBefore && operation->maxWorkers_ == before) ++yields_;
     if (!wasQueued || operation->maxWorkers_ > before) rouse(pool, operation->maxWorkers_ - 1);
     return;
   }

@@ -14,6 +14,8 @@ struct alignas(32) Note {
   /// As a stride: the lanes' offsets fill the next `kListNotes` notes.
   static constexpr int32_t kListed = INT32_MIN;
   static constexpr size_t kListNotes = 4;
+  /// As `repeats` in global memory: it is a load, and `step` is the site of a store to the same bytes.
+  static constexpr uint8_t kUpdates = 1;
 
   uint64_t address;  ///< Generic. That of lane 0, whether or not it takes part.
   Mask lanes;
@@ -27,6 +29,13 @@ struct alignas(32) Note {
   Completion completion : 4;
   uint8_t warp;
 
+  // Of global memory.
+  bool reads() const { return kind == AccessKind::Load; }
+  bool writes() const { return !reads() || repeats == kUpdates; }
+
+  uint64_t addressOf(unsigned lane) const {
+    return address + (stride == kListed ? offsets()[lane] : static_cast<uint64_t>(int64_t{stride} * lane));
+  }
   const uint32_t* offsets() const { return reinterpret_cast<const uint32_t*>(this + 1); }
   const Note* next() const { return this + 1 + (stride == kListed ? kListNotes : 0); }
 };
@@ -70,9 +79,11 @@ class BlockScreen : public BlockObserver {
  public:
   /// Before a write to global memory: saves what is there. If it could not be undone, this fails the trial and gives
   /// false, and the write must not be made.
-  virtual bool prepare(const Access& write) = 0;
+  virtual bool prepare(const Note& write, const Allocation& memory) = 0;
   /// Before any access: prepares for it likewise, and notes it.
   virtual bool take(const Access& access) = 0;
+  /// Likewise for a listed note that has been put at the global notebook's `next`.
+  virtual bool takeListed(const Allocation& memory) = 0;
   /// Empties the notebooks that have reached their limits.
   virtual void makeRoom() = 0;
   /// Its worker turns to something else.

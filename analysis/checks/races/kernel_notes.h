@@ -27,6 +27,7 @@ struct KernelNotes {
   PointerOrigins origins;
   UsedLoads usedLoads;
   std::vector<Traits> traits;  ///< By site.
+  mutable std::atomic<uint64_t> threads = 0;  ///< Roughly, how many have been launched.
 };
 
 /// Where an instruction's accesses can fall, and whether it orders threads.

@@ -227,7 +227,7 @@ class RaceDetector::InputWatcher : public emulator::Tool {
   }
 
  private:
-  /// A launch with fewer threads, and smaller inputs, would gain little.
+  /// A kernel that has had fewer threads in all, and has smaller inputs, would gain little.
   static constexpr uint64_t kFewestThreads = 1 << 14;
   static constexpr uint64_t kFewestBytes = 1 << 20;
 
@@ -241,8 +241,8 @@ class RaceDetector::InputWatcher : public emulator::Tool {
     if (!inputs) return false;
     uint64_t bytes = 0;
     for (const emulator::Allocation* input : *inputs) bytes += input->size;
-    if (streams != nullptr && config.grid.volume() < kFewestThreads / config.block.volume() && bytes < kFewestBytes)
-      return false;
+    const uint64_t threads = notes->threads += std::min(config.grid.volume(), kFewestThreads) * config.block.volume();
+    if (streams != nullptr && threads < kFewestThreads && bytes < kFewestBytes) return false;
     const PointerOrigins::Allocations outputs = origins.writableBy(launch);
     if (!outputs || std::ranges::find_first_of(*inputs, *outputs) != inputs->end()) return false;
     const auto isHosts = [](const emulator::Allocation* input) { return isHostVisible(input->kind); };

@@ -40,11 +40,13 @@ class Locator {
 
   /// For a regular address: the bytes from `first` to `end` past each active lane's base.
   Located locateRows(int64_t first, int64_t end, bool writes);
-  /// For any address, in global or shared memory.
-  Bounds locateLanes();
+  /// Likewise for any address, in global or shared memory.
+  Located locateLanes(int64_t first, int64_t end, bool writes);
 
   llvm::Value* offset(int64_t value);
   Parts addressVectors(int64_t displacement);
+  /// How far those lie from `base`, in 32 bits.
+  Parts offsetsFrom(llvm::Value* base, int64_t displacement);
 
  private:
   std::pair<Located, llvm::Value*> locateActiveLanes(int64_t first, int64_t end, bool writes);
@@ -52,8 +54,8 @@ class Locator {
   llvm::Value* firstActive(const Parts& addresses);
   llvm::Value* isInside(llvm::Value* address, const Bounds& bounds, int64_t length);
   llvm::Value* allInside(const Parts& addresses, const Bounds& bounds, int64_t length);
-  void requireInside(const Indexed& addresses, const Bounds& bounds);
-  llvm::Value* everyLaneInside(const Parts& addresses, const Bounds& bounds);
+  void requireInside(const Indexed& addresses, const Bounds& bounds, int64_t length);
+  llvm::Value* everyLaneInside(const Parts& addresses, const Bounds& bounds, int64_t length);
   Bounds sharedBounds(llvm::Value* granule);
   Bounds sharedBounds(llvm::Value* begin, llvm::Value* size);
   llvm::Value* usable(llvm::Value* size);
@@ -76,6 +78,7 @@ class Mover {
 
   /// `rows` hold the address of each row's first lane.
   void moveRows(const Parts& rows, const std::vector<Value>& sources);
+  /// `offsets` are as `locateLanes` gave them.
   void moveLanes(llvm::Value* origin, const Parts& offsets, const std::vector<Value>& sources);
   void prefetch(const Parts& rows);
 

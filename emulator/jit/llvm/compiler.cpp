@@ -9,6 +9,7 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/BLAKE3.h>
 #include <llvm/Support/CachePruning.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/TargetSelect.h>
@@ -107,6 +108,7 @@ class Compiler {
   Error start() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    if (getenv("XO")) llvm::cl::ParseCommandLineOptions(1, std::array{"cudaemu"}.data(), "", nullptr, "XO"); //TMP
     auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
     if (!host) return host.takeError();
     host->setCodeModel(llvm::CodeModel::Small).setRelocationModel(llvm::Reloc::PIC_);

@@ -18,7 +18,8 @@ Emitter::Emitter(const Plan& kernel, llvm::Function& function, unsigned lanesPer
       context(function.getArg(0)),
       isWritten(kernel.code.registerTypes.size()),
       isRead(isWritten.size()),
-      function_(function) {
+      function_(function),
+      ages_(isWritten.size()) {
   b.SetInsertPoint(newBlock());
 }
 
@@ -114,6 +115,7 @@ void Emitter::startBlock() {
 void Emitter::assign(RegisterId id, const Parts& parts) {
   if (plan.livesInFrame(id)) return storeVectors(parts, inFrame(id));
   written_[id] = parts;
+  ages_[id] = ++writes_;
   for (size_t n = 0; plan.crossesBlocks(id) && n < parts.size(); ++n) b.CreateStore(parts[n], variablesOf(id)[n]);
 }
 
@@ -145,7 +147,9 @@ Value Emitter::readRegister(RegisterId id, bool anyNan) {
 }
 
 void Emitter::pin(RegisterId id) {
-  if (plan.crossesBlocks(id) && !plan.slot(id).isConstant()) written_[id] = readRegister(id, true).parts;
+  if (!plan.crossesBlocks(id) || plan.slot(id).isConstant()) return;
+  written_[id] = readRegister(id, true).parts;
+  ages_[id] = ++writes_;
 }
 
 std::optional<Value> Emitter::readSpecial(const ptx::Operand& operand, const Shape& shape) {
@@ -437,36 +441,79 @@ void Emitter::loadState(const std::vector<RegisterId>& live) {
   }
 }
 
-void Emitter::storeState(const std::vector<RegisterId>& live) {
-  for (const RegisterId id : live) {
-    if (isWritten[id] && plan.isByThread) toFrame(id);
-    if (!isWritten[id] || plan.isByThread || plan.shapeOf(id).isConstant()) continue;
-    const Value value = readRegister(id, false);
-    llvm::Value* slot = at(state, sizeof(WarpState) + plan.slot(id).offset());
-    if (plan.code.registerTypes[id] == Type::Pred) {
-      store(maskOf(value), slot);
-    } else if (value.shape.isRegular()) {
-      for (unsigned row = 0; row < value.parts.size(); ++row) store(value.parts[row], at(slot, 8 * row));
-    } else {
-      storeVectors(value.parts, slot);
-    }
+void Emitter::storeRegister(RegisterId id) {
+  if (plan.isByThread) return toFrame(id);
+  const Value value = readRegister(id, false);
+  llvm::Value* slot = at(state, sizeof(WarpState) + plan.slot(id).offset());
+  if (plan.code.registerTypes[id] == Type::Pred) {
+    store(maskOf(value), slot);
+  } else if (value.shape.isRegular()) {
+    for (unsigned row = 0; row < value.parts.size(); ++row) store(value.parts[row], at(slot, 8 * row));
+  } else {
+    storeVectors(value.parts, slot);
   }
+}
+
+void Emitter::storeLanes() {
   store(active, at(state, offsetof(WarpState, lanes)));
   if (plan.isByThread) store(later, at(state, offsetof(WarpState, later)));
 }
 
+void Emitter::storeState(const std::vector<RegisterId>& live) {
+  for (const RegisterId id : live) {
+    if (mustStore(id)) storeRegister(id);
+  }
+  storeLanes();
+}
+
+/// A chain of blocks, each of which stores one register, from the latest written to the earliest. Chains share their
+/// ends. Otherwise these stores would be most of the code, and would take most of the time to compile.
+llvm::BasicBlock* Emitter::storing(std::vector<RegisterId> live) {
+  if (lastLink_ == nullptr) {
+    why_ = variable(b.getInt32Ty());
+    b.SetInsertPoint(lastLink_ = newBlock());
+    stop(b.CreateLoad(b.getInt32Ty(), why_));
+  }
+  std::erase_if(live, [&](RegisterId id) { return !mustStore(id); });
+  std::ranges::stable_sort(live, {}, [&](RegisterId id) { return ages_[id]; });
+  llvm::BasicBlock* chain = lastLink_;
+  for (const RegisterId id : live) {
+    const auto known = written_.find(id);
+    llvm::BasicBlock*& link = links_[{chain, id, ages_[id], known == written_.end() ? Parts{} : known->second}];
+    if (link == nullptr) {
+      b.SetInsertPoint(link = newBlock());
+      storeRegister(id);
+      b.CreateBr(chain);
+    }
+    chain = link;
+  }
+  return chain;
+}
+
 llvm::BasicBlock* Emitter::leaving(bool after, Stop flags) {
   const llvm::IRBuilderBase::InsertPointGuard restore(b);
-  llvm::BasicBlock* block = newBlock();
-  b.SetInsertPoint(block);
   const bool restarts = !after && position < restartsBefore && instruction().hasEffect(ptx::kReads | ptx::kWrites);
   const uint32_t number = restarts ? 0 : 2 * position + (after ? 1 : 0);
   const Handover& point = plan.handover(number);
-  storeState(point.live);
+  llvm::BasicBlock* chain = storing(point.live);
+  const Stop why = kLeft | flags | number;
+  llvm::BasicBlock*& exit = exits_[{chain, why, active}];
+  if (exit != nullptr) return exit;
+  b.SetInsertPoint(exit = newBlock());
+  storeLanes();
   for (size_t n = 0; n < point.waiting.size(); ++n)
     store(b.CreateLoad(b.getInt32Ty(), waitingAt(point.waiting[n])), at(state, offsetof(WarpState, waiting) + 4 * n));
-  stop(b.getInt32(kLeft | flags | number));
-  return block;
+  b.CreateStore(b.getInt32(why), why_);
+  b.CreateBr(chain);
+  return exit;
+}
+
+llvm::BasicBlock* Emitter::failing() {
+  if (failing_ != nullptr) return failing_;
+  const llvm::IRBuilderBase::InsertPointGuard restore(b);
+  b.SetInsertPoint(failing_ = newBlock());
+  stop(b.getInt32(kFailed));
+  return failing_;
 }
 
 void Emitter::toFrame(RegisterId id) {
@@ -521,13 +568,7 @@ void Emitter::interpret() {
                                       {context, b.getInt32(position), warp, active, alive()});
   const bool touchesMemory = instruction().hasEffect(ptx::kReads | ptx::kWrites | ptx::kSuspends) ||
                              ptx::factsOf(instruction().opcode()).family > ptx::Family::Move;
-  if (touchesMemory) {
-    llvm::BasicBlock* failed = newBlock();
-    expect(b.CreateICmpNE(outcome, b.getInt32(static_cast<uint32_t>(Interpreted::Failed))), failed);
-    const llvm::IRBuilderBase::InsertPointGuard restore(b);
-    b.SetInsertPoint(failed);
-    stop(b.getInt32(kFailed));
-  }
+  if (touchesMemory) expect(b.CreateICmpNE(outcome, b.getInt32(static_cast<uint32_t>(Interpreted::Failed))), failing());
   for (const RegisterId id : results) {
     if (isHeld(id)) write(ptx::Operand::ofRegister(id), fromFrame(id));
   }

@@ -108,6 +108,8 @@ class Emitter {
   llvm::BasicBlock* refusal() { return interpreting_ != nullptr ? interpreting_ : leaving(); }
   /// A block that hands the warp to the interpreter just before the current instruction, or just after.
   llvm::BasicBlock* leaving(bool after = false, Stop flags = 0);
+  /// A block for a warp that has ended the launch.
+  llvm::BasicBlock* failing();
   /// Ends the current block, and the warp's turn.
   void stop(llvm::Value* why);
   /// The lanes that are active or waiting.
@@ -154,6 +156,10 @@ class Emitter {
   }
   Value fromFrame(ptx::RegisterId id);
   void toFrame(ptx::RegisterId id);
+  bool mustStore(ptx::RegisterId id) const { return isWritten[id] && (plan.isByThread || !plan.shapeOf(id).isConstant()); }
+  void storeRegister(ptx::RegisterId id);
+  void storeLanes();
+  llvm::BasicBlock* storing(std::vector<ptx::RegisterId> live);
 
   llvm::Function& function_;
   llvm::BasicBlock* interpreting_ = nullptr;
@@ -161,6 +167,14 @@ class Emitter {
   std::map<ptx::BlockId, llvm::AllocaInst*> waiting_;
   std::map<unsigned, llvm::AllocaInst*> scratch_;
   std::map<llvm::Value*, llvm::Value*> loose_;  ///< What each result of `canonical` was made from.
+  std::vector<uint32_t> ages_;                  ///< By register: how many writes had been emitted at its latest.
+  uint32_t writes_ = 0;
+  // The ways out.
+  llvm::AllocaInst* why_ = nullptr;
+  llvm::BasicBlock* lastLink_ = nullptr;
+  llvm::BasicBlock* failing_ = nullptr;
+  std::map<std::tuple<llvm::BasicBlock*, ptx::RegisterId, uint32_t, Parts>, llvm::BasicBlock*> links_;
+  std::map<std::tuple<llvm::BasicBlock*, Stop, llvm::Value*>, llvm::BasicBlock*> exits_;
   // These hold only within one PTX block.
   std::map<ptx::RegisterId, Parts> written_;
   std::map<llvm::Value*, Parts> truths_;
@@ -176,6 +190,7 @@ struct Located {
   Parts rows;               ///< The host address of each row's first lane.
   llvm::Value* allocation;  ///< Null for shared memory.
   llvm::Value* regionBase;
+  Parts offsets{};  ///< Of an irregular address: each lane's, from the one row.
 };
 
 /// Remembers which accesses of a block an earlier test has covered.

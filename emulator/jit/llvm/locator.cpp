@@ -83,23 +83,23 @@ std::pair<Located, V> Locator::locateActiveLanes(int64_t first, int64_t end, boo
   return {located, valid};
 }
 
-Locator::Bounds Locator::locateLanes() {
-  const bool writes = form_.action != Action::Load;
-  const Parts addresses = addressVectors(form_.address->value);
+Located Locator::locateLanes(int64_t first, int64_t end, bool writes) {
+  Parts addresses = addressVectors(first);
   const Bounds bounds = form_.anchor ? anchored(writes) : lookUp(firstActive(addresses), writes);
-  const auto testActiveLanes = [&] { e_.expect(allInside(addresses, bounds, form_.size()), e_.refusal()); };
+  const auto testActiveLanes = [&] { e_.expect(allInside(addresses, bounds, end - first), e_.refusal()); };
   if (const auto indexed = Indexed::of(b_, addresses, Indexed::kDepth)) {
-    requireInside(*indexed, bounds);
+    requireInside(*indexed, bounds, end - first);
   } else if (form_.addressType == ptx::Type::B64) {
-    e_.choose(everyLaneInside(addresses, bounds), [] {}, testActiveLanes);
+    e_.choose(everyLaneInside(addresses, bounds, end - first), [] {}, testActiveLanes);
   } else {
     testActiveLanes();
   }
-  return bounds;
+  for (V& part : addresses) part = b_.CreateSub(part, b_.CreateVectorSplat(e_.width, bounds.base));
+  return {{e_.signedAt(bounds.bytes, -first)}, bounds.allocation, bounds.base, addresses};
 }
 
 /// Scalar code finds the indices that are valid, among those that a gather can take.
-void Locator::requireInside(const Indexed& addresses, const Bounds& bounds) {
+void Locator::requireInside(const Indexed& addresses, const Bounds& bounds, int64_t length) {
   const auto reach = static_cast<int64_t>(INT32_MAX / (addresses.scale / addresses.unit()));
   V scale = b_.getInt64(addresses.scale);
   V start = b_.CreateSub(addresses.base, bounds.base);
@@ -114,7 +114,7 @@ void Locator::requireInside(const Indexed& addresses, const Bounds& bounds) {
     return b_.CreateTrunc(b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, index, offset(reach)), b_.getInt32Ty());
   };
   V first = b_.CreateVectorSplat(e_.width, indexAt(offset(0)));
-  V count = b_.CreateSub(b_.CreateVectorSplat(e_.width, indexAt(limitFor(bounds, form_.size()))), first);
+  V count = b_.CreateSub(b_.CreateVectorSplat(e_.width, indexAt(limitFor(bounds, length))), first);
   const bool keepsAlignment = addresses.scale % form_.size() == 0;
   if (keepsAlignment) isNear = b_.CreateAnd(isNear, b_.CreateIsNull(b_.CreateAnd(addresses.base, form_.size() - 1)));
   const auto testActiveLanes = [&] {
@@ -137,9 +137,9 @@ void Locator::requireInside(const Indexed& addresses, const Bounds& bounds) {
 }
 
 /// Idle lanes too, which takes far fewer steps. An offset is valid if neither it nor what remains after it is negative.
-V Locator::everyLaneInside(const Parts& addresses, const Bounds& bounds) {
+V Locator::everyLaneInside(const Parts& addresses, const Bounds& bounds, int64_t length) {
   V base = b_.CreateVectorSplat(e_.width, bounds.base);
-  V last = b_.CreateVectorSplat(e_.width, b_.CreateSub(bounds.size, offset(form_.size())));
+  V last = b_.CreateVectorSplat(e_.width, b_.CreateSub(bounds.size, offset(length)));
   V offsets = b_.CreateAnd(base, form_.size() - 1);
   V rests = llvm::Constant::getNullValue(base->getType());
   for (V part : addresses) {
@@ -165,6 +165,19 @@ V Locator::limitFor(const Bounds& bounds, int64_t length) {
 Parts Locator::addressVectors(int64_t displacement) {
   Parts parts = e_.vectorsOf(address_);
   for (V& part : parts) part = b_.CreateAdd(part, b_.CreateVectorSplat(e_.width, offset(displacement)));
+  return parts;
+}
+
+Parts Locator::offsetsFrom(V base, int64_t displacement) {
+  Parts parts = e_.vectorsOf(address_);
+  V start = b_.CreateSub(offset(displacement), base);
+  if (const auto indexed = Indexed::of(b_, parts, Indexed::kDepth)) {
+    start = b_.CreateAdd(start, indexed->base);
+    parts = indexed->indices;
+    for (V& part : parts) part = b_.CreateMul(part, integer(part, indexed->scale));
+  }
+  llvm::Type* word = b_.getInt32Ty();
+  for (V& part : parts) part = b_.CreateAdd(e_.cast(part, word), b_.CreateVectorSplat(e_.width, e_.cast(start, word)));
   return parts;
 }
 

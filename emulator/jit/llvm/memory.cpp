@@ -72,22 +72,14 @@ class AccessEmitter {
   }
 
   /// `later` are the companions that are still to come.
-  void emitRegular(const Located& located, bool isFirst, std::span<const uint32_t> later) {
+  void emit(const Located& located, bool isFirst, std::span<const uint32_t> later) {
     later_ = later;
     Parts rows;
     for (V row : located.rows) rows.push_back(e_.signedAt(row, form_.address->value));
-    if (isFirst && form_.place == Place::Global) mover_.prefetch(rows);
-    perform(located.regionBase, located.allocation,
-            [&](const std::vector<Value>& sources) { mover_.moveRows(rows, sources); });
-  }
-
-  void emitIrregular() {
-    const Locator::Bounds bounds = locator_.locateLanes();
-    if (mustBeWritten(e_.plan, form_)) requireWritten(form_.address->value, bounds.base, bounds.allocation);
-    Parts offsets = locator_.addressVectors(form_.address->value);
-    for (V& part : offsets) part = b_.CreateSub(part, b_.CreateVectorSplat(e_.width, bounds.base));
-    perform(bounds.base, bounds.allocation,
-            [&](const std::vector<Value>& sources) { mover_.moveLanes(bounds.bytes, offsets, sources); });
+    if (isFirst && isRegular() && form_.place == Place::Global) mover_.prefetch(rows);
+    perform(located.regionBase, located.allocation, [&](const std::vector<Value>& sources) {
+      isRegular() ? mover_.moveRows(rows, sources) : mover_.moveLanes(rows[0], located.offsets, sources);
+    });
   }
 
  private:
@@ -134,13 +126,12 @@ class AccessEmitter {
   }
 
   void tellScreen(V regionBase, V allocation) {
-    const auto call = [&](size_t hook, int64_t further) {
-      return callHook(hook, form_.address->value + further, regionBase, allocation);
-    };
-    NoteEmitter notes(e_, form_, address_, regionBase, allocation, call);
-    const Repeats repeats = notes.isInline() ? repeatsOf(e_.plan, e_.position, form_, later_) : Repeats{};
-    notes.emit(repeats);
-    noted_.insert(repeats.positions.begin(), repeats.positions.end());
+    NoteEmitter notes(e_, form_, address_, regionBase, allocation);
+    if (form_.place == Place::Shared && !notes.isSpaced())
+      return void(callHook(offsetof(Context, takeShared), form_.address->value, regionBase, allocation));
+    std::vector<uint32_t> others;
+    std::ranges::copy_if(later_, std::back_inserter(others), [&](uint32_t other) { return !noted_.contains(other); });
+    for (const uint32_t position : notes.emit(others)) noted_.insert(position);
   }
 
   void taintResults(V regionBase, V allocation) {
@@ -177,9 +168,7 @@ class AccessEmitter {
       offsets = e_.table(pattern);
       base = b_.CreateAdd(address_.parts[0], locator_.offset(displacement + least));
     } else {
-      Parts parts = locator_.addressVectors(displacement);
-      for (V& part : parts) part = e_.cast(b_.CreateSub(part, b_.CreateVectorSplat(e_.width, base)), b_.getInt32Ty());
-      e_.storeVectors(parts, offsets);
+      e_.storeVectors(locator_.offsetsFrom(base, displacement), offsets);
     }
     if (form_.addressType == Type::B32)
       base = b_.CreateAdd(b_.CreateSExt(base, b_.getInt64Ty()), b_.getInt64(kSharedWindow));
@@ -261,7 +250,6 @@ bool MemoryEmitter::emit() {
 
 void MemoryEmitter::emit(const Form& form, const Value& address) {
   AccessEmitter access(e_, form, address, noted_);
-  if (!access.isRegular()) return access.emitIrregular();
   const bool isFirst = !covered_.contains(e_.position);
   if (isFirst) {
     const std::vector<uint32_t> companions = companionsOf(e_.plan, e_.position, form);
@@ -276,13 +264,14 @@ void MemoryEmitter::emit(const Form& form, const Value& address) {
       writes |= other.action != Form::Action::Load;
       if (mustBeWritten(e_.plan, other)) read.push_back(other.address->value);
     }
-    const Located located = access.locator().locateRows(first, last + form.size(), writes);
+    const Located located = access.isRegular() ? access.locator().locateRows(first, last + form.size(), writes)
+                                               : access.locator().locateLanes(first, last + form.size(), writes);
     access.requireWritten(read, located.regionBase, located.allocation);
     for (auto each = companions.begin(); each != companions.end(); ++each)
       covered_[*each] = {located, {each + 1, companions.end()}};
   }
   const auto [located, later] = std::move(covered_.extract(e_.position).mapped());
-  access.emitRegular(located, isFirst, later);
+  access.emit(located, isFirst, later);
 }
 
 }  // namespace cudaemu::emulator::jit

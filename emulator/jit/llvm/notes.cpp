@@ -1,47 +1,19 @@
 #include "emulator/jit/llvm/notes.h"
 
-#include <ranges>
-
+#include "emulator/jit/llvm/access.h"
 #include "emulator/jit/sites.h"
-#include "emulator/tool/screen.h"
 
 namespace cudaemu::emulator::jit {
 
 using V = llvm::Value*;
 
-Repeats repeatsOf(const Plan& plan, uint32_t position, const AccessForm& form, std::span<const uint32_t> later) {
-  const bool isShared = form.place == Place::Shared;
-  const Site& site = plan.site(position);
-  if (site.isStrong() || (isShared ? form.action != AccessForm::Action::Load : !plan.isByThread)) return {};
-  // Only in shared memory does the order of notes matter.
-  const auto mayBePassed = [&](const ptx::Instruction& instruction) {
-    return !isShared || instruction.opcode() == ptx::Opcode::Ld ||
-           ptx::factsOf(instruction.opcode()).family <= ptx::Family::Move;
-  };
-  Repeats repeats{{}, static_cast<int32_t>(form.size())};
-  for (const uint32_t other : later) {
-    const AccessForm next = *formAt(plan, other);
-    if (next.action != form.action) continue;
-    const int64_t distance = next.address->value - form.address->value;
-    if (isShared && repeats.positions.empty()) repeats.step = static_cast<int32_t>(distance);
-    if (distance != repeats.step * (std::ssize(repeats.positions) + 1) || (!isShared && distance + form.size() > 32) ||
-        plan.site(other).isStrong() || plan.site(other).sorts != site.sorts ||
-        !std::all_of(&plan.code.instructions[position], &plan.code.instructions[other], mayBePassed))
-      break;
-    repeats.positions.push_back(other);
-  }
-  return repeats;
-}
-
-NoteEmitter::NoteEmitter(Emitter& emitter, const AccessForm& form, const Value& address, V base, V allocation,
-                         CallHook callHook)
+NoteEmitter::NoteEmitter(Emitter& emitter, const AccessForm& form, const Value& address, V base, V allocation)
     : e_(emitter),
       b_(emitter.b),
       form_(form),
       address_(address),
       base_(base),
       allocation_(allocation),
-      callHook_(callHook),
       sort_(emitter.site().sorts[static_cast<size_t>(form.place)]) {
   const Shape& shape = address.shape;
   for (unsigned count = shape.rows; shape.isRegular() && pieces_ == 0 && count <= Shape::kMaxRows; count *= 2) {
@@ -57,28 +29,55 @@ int64_t NoteEmitter::strideFrom(unsigned lane) const {
   return address_.shape.step(lane + 1) - address_.shape.step(lane);
 }
 
-V NoteEmitter::addressOf(unsigned lane) {
+V NoteEmitter::addressOf(unsigned lane, int64_t displacement) {
   V address = e_.lane(address_, lane);
-  address = b_.CreateAdd(address, llvm::ConstantInt::getSigned(address->getType(), form_.address->value));
+  address = b_.CreateAdd(address, llvm::ConstantInt::getSigned(address->getType(), displacement));
   if (form_.addressType != ptx::Type::B32) return address;
   return b_.CreateAdd(b_.CreateSExt(address, b_.getInt64Ty()), b_.getInt64(kSharedWindow));
 }
 
-void NoteEmitter::emit(const Repeats& repeats) {
-  if (!isInline()) return requireHook(offsetof(Context, tellScreen));
-  if (e_.plan.isByThread && form_.place == Place::Global) return noteThread(repeats);
-  if (writesGlobal()) save();
-  appendNotes(repeats);
+/// Lanes whose bundles overlap would have to be marked one by one.
+int64_t NoteEmitter::widestBundle() const {
+  int64_t widest = INT64_MAX;
+  for (unsigned piece = 0; piece < pieces_; ++piece) {
+    if (const int64_t stride = strideFrom(piece * kWarpSize / pieces_)) widest = std::min(widest, std::abs(stride));
+  }
+  return widest;
 }
 
-void NoteEmitter::requireHook(size_t hook, int64_t further) {
-  V goesOn = b_.CreateIsNotNull(callHook_(hook, further));
-  if (!writesGlobal()) return;
-  llvm::BasicBlock* failed = e_.newBlock();
-  e_.expect(goesOn, failed);
-  const llvm::IRBuilderBase::InsertPointGuard restore(b_);
-  b_.SetInsertPoint(failed);
-  e_.stop(b_.getInt32(kFailed));
+Note NoteEmitter::plainNote() const {
+  const AccessKind kind = accessKindOf(e_.site().mnemonic());
+  return Note{0, 0, 0, e_.site().id, form_.size(), 0, 0, sort_, kind, Completion::None, 0};
+}
+
+std::vector<uint32_t> NoteEmitter::emit(std::span<const uint32_t> later) {
+  if (form_.place == Place::Global) {
+    const Bundle bundle(e_.plan, e_.position, later, widestBundle());
+    e_.plan.isByThread ? noteThread(bundle) : noteRuns(bundle);
+    return bundle.others;
+  }
+  const Repeats repeats(e_.plan, e_.position, later);
+  Note note = plainNote();
+  note.step = static_cast<uint32_t>(repeats.step);
+  note.repeats = static_cast<uint8_t>(repeats.others.size());
+  appendSpaced(note, form_.address->value);
+  return repeats.others;
+}
+
+void NoteEmitter::write(V place, Note note, V address, V lanes) {
+  static_assert(offsetof(Note, lanes) == 8 && offsetof(Note, warp) == 31);
+  const auto words = std::bit_cast<std::array<uint64_t, 4>>(note);
+  const std::array<V, 4> parts{address, b_.CreateOr(b_.CreateZExt(lanes, b_.getInt64Ty()), words[1]),
+                               b_.getInt64(words[2]),
+                               b_.CreateOr(b_.CreateShl(b_.CreateZExt(e_.warp, b_.getInt64Ty()), 56), words[3])};
+  for (size_t n = 0; n < parts.size(); ++n) e_.store(parts[n], e_.at(place, 8 * n));
+}
+
+void NoteEmitter::call(size_t hook, V note) {
+  llvm::Type* pointer = b_.getPtrTy();
+  V goesOn = b_.CreateCall(llvm::FunctionType::get(b_.getInt32Ty(), {pointer, pointer, pointer}, false),
+                           e_.contextPointer(hook), {e_.context, note, allocation_});
+  e_.expect(b_.CreateIsNotNull(goesOn), e_.failing());
 }
 
 void NoteEmitter::makeRoom(V next, size_t notebook, llvm::function_ref<void()> afterwards) {
@@ -90,62 +89,73 @@ void NoteEmitter::makeRoom(V next, size_t notebook, llvm::function_ref<void()> a
   });
 }
 
-V NoteEmitter::isSaved(V address) {
-  V stamps = e_.loadFixed(b_.getPtrTy(), e_.at(allocation_, offsetof(Allocation, savedIn)));
-  V unit = b_.CreateAShr(b_.CreateSub(address, base_), std::countr_zero(kSavedUnitBytes));
-  return b_.CreateICmpEQ(e_.load(b_.getInt64Ty(), b_.CreateGEP(b_.getInt64Ty(), stamps, unit)),
-                         e_.loadFixed(b_.getInt64Ty(), field(offsetof(Notebooks, trial))));
-}
-
-void NoteEmitter::save(int64_t further) {
+/// Whether a write to the bytes from `first` to `last` past an address needs no more preparing.
+V NoteEmitter::areSaved(V address, int64_t first, int64_t last) {
   constexpr int64_t kUnit = kSavedUnitBytes;
-  const Shape& shape = address_.shape;
-  V isReady = b_.getTrue();
+  if (last - first > 4 * kUnit) return b_.getFalse();
+  V isSo = b_.getTrue();
   if (e_.site().isStrong()) {
     V kind = e_.loadFixed(b_.getInt8Ty(), e_.at(allocation_, offsetof(Allocation, kind)));
-    isReady = b_.CreateICmpULT(kind, b_.getInt8(static_cast<uint8_t>(MemoryKind::Pinned)));
+    isSo = b_.CreateICmpULT(kind, b_.getInt8(static_cast<uint8_t>(MemoryKind::Pinned)));
   }
-  for (unsigned row = 0; row < shape.rows; ++row) {
-    const auto [least, most] = shape.stepRange(row);
-    if (most - least > 4 * kUnit) return requireHook(offsetof(Context, prepareWrite));
-    // A row with no active lane may point anywhere.
-    V isIdle = shape.rows == 1 ? b_.getFalse() : b_.CreateIsNull(b_.CreateAnd(e_.guarded, shape.rowMask(row)));
-    V first = addressOf(row * shape.rowLanes());
-    for (int64_t at = least; at < most + kUnit; at += kUnit) {
-      V address = b_.CreateAdd(first, b_.getInt64(static_cast<uint64_t>(std::min(at, most) + further)));
-      isReady = b_.CreateAnd(isReady, b_.CreateOr(isIdle, isSaved(b_.CreateSelect(isIdle, base_, address))));
-    }
+  V stamps = e_.loadFixed(b_.getPtrTy(), e_.at(allocation_, offsetof(Allocation, savedIn)));
+  V trial = e_.loadFixed(b_.getInt64Ty(), field(offsetof(Notebooks, trial)));
+  for (int64_t at = first; at < last + kUnit; at += kUnit) {
+    V offset = b_.CreateAdd(b_.CreateSub(address, base_), b_.getInt64(static_cast<uint64_t>(std::min(at, last))));
+    V stamp = b_.CreateGEP(b_.getInt64Ty(), stamps, b_.CreateAShr(offset, std::countr_zero(kSavedUnitBytes)));
+    isSo = b_.CreateAnd(isSo, b_.CreateICmpEQ(e_.load(b_.getInt64Ty(), stamp), trial));
   }
-  e_.rarely(b_.CreateNot(isReady), [&] { requireHook(offsetof(Context, prepareWrite), further); });
+  return isSo;
 }
 
-void NoteEmitter::appendNotes(const Repeats& repeats) {
-  const size_t notebook = form_.place == Place::Global ? offsetof(Notebooks, global) : offsetof(Notebooks, shared);
+/// Each run of bytes that are used in one way gets a note.
+void NoteEmitter::noteRuns(const Bundle& bundle) {
+  const auto waysAt = [&](unsigned byte) {
+    return std::pair((bundle.bytes[Bundle::kReads] >> byte & 1) != 0, (bundle.bytes[Bundle::kWrites] >> byte & 1) != 0);
+  };
+  for (unsigned begin = 0, end = 0; begin < bundle.span(); begin = end) {
+    while (end < bundle.span() && waysAt(end) == waysAt(begin)) ++end;
+    const auto [reads, writes] = waysAt(begin);
+    if (!reads && !writes) continue;
+    Note note = plainNote();
+    note.size = end - begin;
+    note.site = bundle.sites[reads ? Bundle::kReads : Bundle::kWrites];
+    note.kind = reads ? AccessKind::Load : AccessKind::Store;
+    note.repeats = reads && writes ? Note::kUpdates : 0;
+    note.step = bundle.sites[Bundle::kWrites];
+    isSpaced() ? appendSpaced(note, bundle.displacement + begin) : appendListed(note, bundle.displacement + begin);
+  }
+}
+
+void NoteEmitter::appendSpaced(Note note, int64_t displacement) {
+  const bool isGlobal = form_.place == Place::Global;
+  const size_t notebook = isGlobal ? offsetof(Notebooks, global) : offsetof(Notebooks, shared);
+  const unsigned count = kWarpSize / pieces_;
   V next = e_.load(b_.getPtrTy(), field(notebook));
-  for (unsigned first = 0; first < kWarpSize; first += kWarpSize / pieces_) {
+  for (unsigned first = 0; first < kWarpSize; first += count, next = e_.at(next, sizeof(Note))) {
     const int64_t stride = strideFrom(first);
-    const Note fixed{0,
-                     0,
-                     static_cast<int32_t>(stride),
-                     e_.site().id,
-                     form_.size(),
-                     repeats.positions.empty() ? 0 : static_cast<uint32_t>(repeats.step),
-                     static_cast<uint8_t>(repeats.positions.size()),
-                     sort_,
-                     accessKindOf(e_.site().mnemonic()),
-                     Completion::None,
-                     0};
-    static_assert(offsetof(Note, lanes) == 8 && offsetof(Note, warp) == 31);
-    const auto words = std::bit_cast<std::array<uint64_t, 4>>(fixed);
-    V lanes = b_.CreateAnd(e_.guarded, lowLanes(kWarpSize / pieces_) << first);
-    const std::array<V, 4> parts{b_.CreateSub(addressOf(first), b_.getInt64(static_cast<uint64_t>(stride * first))),
-                                 b_.CreateOr(b_.CreateZExt(lanes, b_.getInt64Ty()), words[1]), b_.getInt64(words[2]),
-                                 b_.CreateOr(b_.CreateShl(b_.CreateZExt(e_.warp, b_.getInt64Ty()), 56), words[3])};
-    for (size_t n = 0; n < parts.size(); ++n) e_.store(parts[n], e_.at(next, 8 * n));
-    next = e_.at(next, sizeof(Note));
+    note.stride = static_cast<int32_t>(stride);
+    V lanes = b_.CreateAnd(e_.guarded, lowLanes(count) << first);
+    V address = addressOf(first, displacement);
+    write(next, note, b_.CreateSub(address, b_.getInt64(static_cast<uint64_t>(stride * first))), lanes);
+    if (!isGlobal || !note.writes()) continue;
+    // A piece with no active lane may point anywhere.
+    V isIdle = pieces_ == 1 ? b_.getFalse() : b_.CreateIsNull(lanes);
+    const auto [least, most] = std::minmax<int64_t>({0, stride * (count - 1)});
+    V isReady = areSaved(b_.CreateSelect(isIdle, b_.CreateSub(base_, b_.getInt64(static_cast<uint64_t>(least))), address),
+                         least, most + note.size - form_.size());
+    e_.rarely(b_.CreateNot(b_.CreateOr(isIdle, isReady)), [&] { call(offsetof(Context, prepareWrite), next); });
   }
   e_.store(next, field(notebook));
   makeRoom(next, notebook, [] {});
+}
+
+void NoteEmitter::appendListed(Note note, int64_t displacement) {
+  V next = e_.load(b_.getPtrTy(), field(offsetof(Notebooks, global)));
+  note.stride = Note::kListed;
+  write(next, note, base_, e_.guarded);
+  e_.storeVectors(Locator(e_, form_, address_).offsetsFrom(base_, displacement), e_.at(next, sizeof(Note)));
+  call(offsetof(Context, takeListed), next);
 }
 
 V NoteEmitter::keyOf(V address) {
@@ -188,34 +198,40 @@ V NoteEmitter::openWord(V address) {
   return b_.CreateLoad(b_.getPtrTy(), note);
 }
 
-/// The element that is `further` from the first lies in this word.
-void NoteEmitter::addToWord(V address, V bytes, uint32_t site, int64_t further) {
-  const size_t way = writesGlobal() ? 1 : 0;
-  const auto set = [&](V note, V value) {
-    if (writesGlobal()) save(further);
-    e_.store(value, e_.at(note, offsetof(WordNote, bytes) + 8 * way));
-    e_.store(b_.getInt32(site), e_.at(note, offsetof(WordNote, sites) + 4 * way));
-  };
-  if (e_.site().isStrong()) return set(newWord(keyOf(address)), bytes);  // A thread seldom comes back with an atomic.
-  V note = openWord(address);
-  V before = e_.load(b_.getInt64Ty(), e_.at(note, offsetof(WordNote, bytes) + 8 * way));
-  V after = b_.CreateOr(before, bytes);
-  e_.choose(b_.CreateICmpNE(before, after), [&] { set(note, after); }, [] {});
+/// `shifted` moves the bundle's bytes to their places in the word that holds `address`. That lies in one saved unit.
+void NoteEmitter::addToWord(V address, const Bundle& bundle, llvm::function_ref<V(V)> shifted) {
+  const bool isStrong = e_.site().isStrong();  // A thread seldom comes back with an atomic.
+  V note = isStrong ? newWord(keyOf(address)) : openWord(address);
+  for (const size_t way : {Bundle::kReads, Bundle::kWrites}) {
+    if (bundle.bytes[way] == 0) continue;
+    V place = e_.at(note, offsetof(WordNote, bytes) + 8 * way);
+    V before = isStrong ? static_cast<V>(b_.getInt64(0)) : e_.load(b_.getInt64Ty(), place);
+    V after = b_.CreateOr(before, shifted(b_.getInt64(bundle.bytes[way])));
+    const auto save = [&] {
+      Note one = plainNote();
+      one.size = 1;
+      write(e_.scratch(0), one, address, b_.getInt32(1));
+      call(offsetof(Context, prepareWrite), e_.scratch(0));
+    };
+    const auto set = [&] {
+      if (way == Bundle::kWrites) e_.rarely(b_.CreateNot(areSaved(address, 0, 0)), save);
+      e_.store(after, place);
+      e_.store(b_.getInt32(bundle.sites[way]), e_.at(note, offsetof(WordNote, sites) + 4 * way));
+    };
+    isStrong ? set() : e_.choose(b_.CreateICmpNE(before, after), set, [] {});
+  }
 }
 
-void NoteEmitter::noteThread(const Repeats& repeats) {
-  const auto last = static_cast<int64_t>(repeats.positions.size() * form_.size());
-  const uint32_t site = repeats.positions.empty() ? e_.site().id : e_.plan.site(repeats.positions.back()).id;
-  V bytes = b_.getInt64((uint64_t{1} << (last + form_.size())) - 1);
-  V address = addressOf(0);
+void NoteEmitter::noteThread(const Bundle& bundle) {
+  V address = addressOf(0, bundle.displacement);
   V within = b_.CreateAnd(address, 63);
-  addToWord(address, b_.CreateShl(bytes, within), site, 0);
-  if (last == 0) return;
+  addToWord(address, bundle, [&](V bytes) { return b_.CreateShl(bytes, within); });
+  if (bundle.span() == form_.size()) return;
   const auto addRest = [&] {
-    addToWord(b_.CreateAdd(address, b_.getInt64(64)), b_.CreateLShr(bytes, b_.CreateSub(b_.getInt64(64), within)), site,
-              last);
+    V taken = b_.CreateSub(b_.getInt64(64), within);
+    addToWord(b_.CreateAdd(address, taken), bundle, [&](V bytes) { return b_.CreateLShr(bytes, taken); });
   };
-  e_.choose(b_.CreateICmpULT(within, b_.getInt64(static_cast<uint64_t>(64 - last))), [] {}, addRest);
+  e_.choose(b_.CreateICmpULE(within, b_.getInt64(64 - bundle.span())), [] {}, addRest);
 }
 
 }  // namespace cudaemu::emulator::jit

@@ -7,9 +7,6 @@ namespace {
 
 using emulator::Note;
 
-/// As a note's `repeats` in global memory: it is a load, and `step` is the site of a store to the same bytes.
-constexpr uint8_t kUpdates = 1;
-
 bool touchSameBytes(const Note& a, const Note& b) {
   return a.address == b.address && a.lanes == b.lanes && a.stride == b.stride && a.size == b.size && a.warp == b.warp &&
          a.sort == b.sort &&
@@ -79,21 +76,19 @@ class Marker::Pen {
   }
 
   [[gnu::always_inline]] void mark(const Note& note) {
-    const bool reads = note.kind == emulator::AccessKind::Load;
-    const bool writes = !reads || note.repeats == kUpdates;
+    const bool reads = note.reads();
+    const bool writes = note.writes();
     ways_ = Marks{reads ? UINT64_MAX : 0, writes ? UINT64_MAX : 0};
     rivalWays_ = Marks{writes ? UINT64_MAX : 0, UINT64_MAX};
-    sites_ = SitePair{firstAlike_[note.repeats == kUpdates ? note.step : note.site]} << 32 | firstAlike_[note.site];
+    sites_ = SitePair{firstAlike_[reads && writes ? note.step : note.site]} << 32 | firstAlike_[note.site];
     halves_ = (reads ? SitePair{UINT32_MAX} : 0) | (writes ? SitePair{UINT32_MAX} << 32 : 0);
     sort_ = note.sort;
     const uint32_t size = note.size;
     const auto stride = static_cast<uint32_t>(note.stride);
-    const bool isElement = size <= 16 && (size & (size - 1)) == 0;
-    if (isElement && stride == size) return markRuns<true>(note);
-    if (isElement && stride > size && stride < 64 && ((stride | note.address) & (size - 1)) == 0 &&
-        (!KeepsOwners || (stride & (stride - 1)) == 0))
-      return markRuns<false>(note);
-    if (stride != 0 || writes) return markLanes(note, isElement);
+    const bool readsOverlap = !KeepsOwners && !writes && stride < size;
+    if (stride == size || readsOverlap) return markRuns<true>(note);
+    if (stride > size && stride < 64) return markRuns<false>(note);
+    if (stride != 0 || writes) return markLanes(note);
     const bool isAlone = (note.lanes & (note.lanes - 1)) == 0;
     markRange<true>(note.address, note.address + size, 1, 1,
                     isAlone ? Owner::one(threadOf(note, emulator::firstLane(note.lanes))) : Owner::crowd());
@@ -115,15 +110,16 @@ class Marker::Pen {
     markWord(page, address, ways_ & bytes, rivalWays_ & bytes, owner);
   }
 
-  /// Marks elements from `begin` to `end`. Unless they are dense, none lies across two words.
+  /// Marks elements from `begin` to `end`.
   template <bool IsDense>
   [[gnu::always_inline]] void markRange(uint64_t begin, uint64_t end, uint32_t size, uint32_t stride, Owner owner) {
     uint64_t pattern = UINT64_MAX;
-    uint32_t phase = begin % 64;  // Where a word's first element begins.
+    uint64_t element = 0;
+    const uint32_t phase = begin % 64;
     uint32_t slip = 0;
-    uint32_t next = 0;
+    uint32_t next = 0;  // Where the next word's first element begins.
     if constexpr (!IsDense) {
-      pattern = (uint64_t{1} << size) - 1;
+      pattern = element = (uint64_t{1} << size) - 1;
       for (uint32_t length = stride; length < 64; length *= 2) pattern |= pattern << length;
       slip = stride - 64 % stride;
       next = (phase + slip) % stride;
@@ -135,7 +131,10 @@ class Marker::Pen {
       begin = begin / 64 * 64 + 64;
       if (begin % Patch::kBytes == 0) page = &marker_.pageOf(begin, sort_);
       bytes = pattern << next;
-      if constexpr (!IsDense) next += next + slip >= stride ? slip - stride : slip;
+      if constexpr (!IsDense) {
+        bytes |= element >> (stride - next);
+        next += next + slip >= stride ? slip - stride : slip;
+      }
     }
     markBytes(*page, begin, bytes & UINT64_MAX >> (0 - end) % 64, owner);
   }
@@ -144,7 +143,7 @@ class Marker::Pen {
   template <bool IsDense>
   [[gnu::always_inline]] void markRuns(const Note& note) {
     const auto stride = static_cast<uint32_t>(note.stride);
-    const Owner owner = Owner::row(note.address, threadOf(note, 0), stride);
+    const Owner owner = Owner::row(note.address, threadOf(note, 0), stride, note.size);
     for (uint64_t rest = note.lanes; rest != 0;) {
       const auto first = static_cast<unsigned>(std::countr_zero(rest));
       const auto end = static_cast<unsigned>(std::countr_zero(rest + (rest & (0 - rest))));
@@ -154,14 +153,14 @@ class Marker::Pen {
     }
   }
 
-  [[gnu::always_inline]] void markLanes(const Note& note, bool isElement) {
+  [[gnu::always_inline]] void markLanes(const Note& note) {
+    const bool isElement = note.size <= 32 && (note.size & (note.size - 1)) == 0;
     const uint64_t base = note.address;
     const uint32_t* offsets = note.offsets();
-    const int64_t stride = note.stride;
     const auto isAligned = [&] {
       return ((base | std::reduce(offsets, offsets + emulator::kWarpSize, 0U, std::bit_or())) & (note.size - 1)) == 0;
     };
-    if (isElement && stride == Note::kListed && isAligned()) {
+    if (isElement && note.stride == Note::kListed && isAligned()) {
       const uint64_t element = (uint64_t{1} << note.size) - 1;
       for (const unsigned lane : emulator::LanesOf{note.lanes}) {
         const uint64_t address = base + offsets[lane];
@@ -170,7 +169,7 @@ class Marker::Pen {
       return;
     }
     for (const unsigned lane : emulator::LanesOf{note.lanes}) {
-      const uint64_t address = base + (stride == Note::kListed ? offsets[lane] : static_cast<uint64_t>(stride * lane));
+      const uint64_t address = note.addressOf(lane);
       markRange<true>(address, address + note.size, 1, 1, Owner::one(threadOf(note, lane)));
     }
   }
@@ -188,23 +187,27 @@ class Marker::Pen {
 /// Joins a note to an earlier one of the same bytes by the same lanes, as for the load and the store of `a[i] += x`.
 /// Between barriers the order of accesses does not bear on whether they race.
 [[gnu::always_inline]] inline void Marker::fold(Note* notes, Note& note) {
-  const uint64_t first =
-      note.address + (note.stride == Note::kListed ? note.offsets()[emulator::firstLane(note.lanes)] : 0);
+  const uint64_t first = note.addressOf(emulator::firstLane(note.lanes));
   uint32_t& latest = noteByHash_[(first + note.warp) * 0x9e3779b97f4a7c15 >> 54];
   Note* earlier = latest >= notesTaken_ ? notes + (latest - notesTaken_) : nullptr;
   if (earlier == nullptr || !touchSameBytes(*earlier, note) || Sort::of(note.sort).kind != Sort::Kind::Weak) {
     latest = notesTaken_ + static_cast<uint32_t>(&note - notes);
-    if (note.stride != Note::kListed) return prefetch(first, note.sort);
-    for (const uint32_t offset : std::span(note.offsets(), emulator::kWarpSize))
-      prefetch(note.address + offset, note.sort);
     return;
   }
   note.lanes = 0;
-  const bool isLoad = note.kind == emulator::AccessKind::Load;
-  if (earlier->repeats == kUpdates || isLoad == (earlier->kind == emulator::AccessKind::Load)) return;
-  earlier->step = isLoad ? std::exchange(earlier->site, note.site) : note.site;
+  const bool adds = (note.reads() && !earlier->reads()) || (note.writes() && !earlier->writes());
+  if (!adds) return;
+  const uint32_t writer = !note.writes() ? earlier->site : note.reads() ? note.step : note.site;
+  if (note.reads()) earlier->site = note.site;
+  earlier->step = writer;
   earlier->kind = emulator::AccessKind::Load;
-  earlier->repeats = kUpdates;
+  earlier->repeats = Note::kUpdates;
+}
+
+[[gnu::always_inline]] inline void Marker::prefetch(const Note& note) const {
+  if (note.lanes == 0) return;
+  if (note.stride != Note::kListed) return prefetch(note.addressOf(emulator::firstLane(note.lanes)), note.sort);
+  for (const uint32_t offset : std::span(note.offsets(), emulator::kWarpSize)) prefetch(note.address + offset, note.sort);
 }
 
 void Marker::take(std::span<Note> notes) {
@@ -220,7 +223,12 @@ void Marker::take(std::span<Note> notes) {
   forEach([&](Note& note) __attribute__((always_inline)) { fold(notes.data(), note); });
   notesTaken_ += static_cast<uint32_t>(notes.size());
   const auto markAll = [&](auto pen) {
-    forEach([&](const Note& note) __attribute__((always_inline)) { pen.mark(note); });
+    constexpr ptrdiff_t kLead = 10;  // With more, a scatter's marks would push the pages' heads out of the cache.
+    const Note* ahead = notes.data();
+    forEach([&](const Note& note) __attribute__((always_inline)) {
+      for (; ahead - &note < kLead && ahead != std::to_address(notes.end()); ahead = ahead->next()) prefetch(*ahead);
+      pen.mark(note);
+    });
     return pen.hasClash();
   };
   hasClash_ |= settings_->keepsOwners ? markAll(Pen<true>(*this)) : markAll(Pen<false>(*this));

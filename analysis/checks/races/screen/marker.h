@@ -50,6 +50,7 @@ class Marker {
   [[gnu::always_inline]] void prefetch(uint64_t address, uint8_t sort) const {
     recent_[slotOf(address / Patch::kBytes, sort)]->prefetch(Patch::wordOf(address));
   }
+  void prefetch(const emulator::Note& note) const;
   [[gnu::cold]] MarkedPage& findPage(uint64_t address, uint8_t sort);
 
   PagePool& pool_;

@@ -9,35 +9,36 @@ using emulator::Note;
 
 namespace {
 
-/// Equal accesses give equal bytes, whatever their idle lanes hold.
-void append(emulator::Notebook<Note>& notebook, const Access& access, uint8_t sort) {
-  const uint32_t* offsets = access.offsets;
-  const unsigned first = emulator::firstLane(access.lanes);
-  const Mask others = access.lanes & (access.lanes - 1);
+/// Completes a listed note, or spaces it if it can. Equal accesses give equal bytes, whatever their idle lanes hold.
+const Note& complete(Note& note, const uint32_t* offsets) {
+  const unsigned first = emulator::firstLane(note.lanes);
+  const Mask others = note.lanes & (note.lanes - 1);
   const unsigned second = others == 0 ? first + 1 : emulator::firstLane(others);
   int64_t stride = others == 0 ? 0 : int64_t{offsets[second]} - offsets[first];
   if (second != first + 1) stride /= second - first;
   const auto step = static_cast<uint32_t>(stride);
-  const unsigned last = lastLane(access.lanes);
-  const bool isSpaced = std::abs(stride) < 1 << 26 && offsets[last] == offsets[first] + stride * (last - first) &&
-                        (access.lanes & ~lanesAt(offsets, offsets[first] - first * step, step)) == 0;
-  Note& note = *notebook.next++;
-  note = Note{isSpaced ? access.address(first) - static_cast<uint64_t>(stride * first) : access.base,
-              access.lanes,
-              isSpaced ? static_cast<int32_t>(stride) : Note::kListed,
-              access.site->id,
-              access.size,
-              access.mbarrier,
-              0,
-              sort,
-              access.kind,
-              access.completion,
-              static_cast<uint8_t>(access.warp)};
-  if (isSpaced) return;
-  auto* listed = reinterpret_cast<uint32_t*>(std::exchange(notebook.next, notebook.next + Note::kListNotes));
-  std::copy_n(offsets, emulator::kWarpSize, listed);
-  for (const unsigned lane : emulator::LanesOf{~access.lanes}) listed[lane] = 0;
+  const unsigned last = lastLane(note.lanes);
+  if (std::abs(stride) < 1 << 26 && offsets[last] == offsets[first] + stride * (last - first) &&
+      (note.lanes & ~lanesAt(offsets, offsets[first] - first * step, step)) == 0) {
+    note.address += offsets[first] - static_cast<uint64_t>(stride * first);
+    note.stride = static_cast<int32_t>(stride);
+    return note;
+  }
+  auto* listed = reinterpret_cast<uint32_t*>(&note + 1);
+  if (offsets != listed) std::copy_n(offsets, emulator::kWarpSize, listed);
+  for (const unsigned lane : emulator::LanesOf{~note.lanes}) listed[lane] = 0;
+  return note;
 }
+
+/// Puts a note where the notebook's next belongs.
+const Note& draft(const emulator::Notebook<Note>& notebook, const Access& access, uint8_t sort) {
+  *notebook.next = Note{access.base,     access.lanes, Note::kListed, access.site->id, access.size,
+                        access.mbarrier, 0,            sort,          access.kind,     access.completion,
+                        static_cast<uint8_t>(access.warp)};
+  return complete(*notebook.next, access.offsets);
+}
+
+void advance(emulator::Notebook<Note>& notebook, const Note& note) { notebook.next += note.next() - &note; }
 
 }  // namespace
 
@@ -77,7 +78,7 @@ void NoteTaker::onSynchronise(const emulator::BlockView& block, const emulator::
   using enum emulator::Synchronisation::Kind;
   if (event.kind == TensorMapRead) {
     if (const emulator::Allocation* memory = block.launch.device().machine.memory.holding(event.address))
-      append(notebooks.global, tensorMapReadOf(event, *memory), Sort{Sort::Kind::Apart}.byte());
+      keep(draft(notebooks.global, tensorMapReadOf(event, *memory), Sort{Sort::Kind::Apart}.byte()), *memory);
   }
   if (event.kind == BarrierOpen && event.wholeBlock && launch_.method.keepsOwners) {
     markGlobal();
@@ -87,25 +88,35 @@ void NoteTaker::onSynchronise(const emulator::BlockView& block, const emulator::
   makeRoom();
 }
 
-bool NoteTaker::prepare(const Access& write) {
-  const emulator::Allocation& memory = *write.allocation;
+bool NoteTaker::prepare(const Note& write, const emulator::Allocation& memory) {
   // The host could act on a strong write at once, and a second mapping would save the same bytes again.
   if (memory.kind == emulator::MemoryKind::Registered || !memory.firstMappings.empty() ||
-      (isHostVisible(memory.kind) && write.site->isStrong())) {
+      (isHostVisible(memory.kind) && launch_.launch.program().sites[write.site].isStrong())) {
     launch_.doubt(Doubt::Unfit);
     return false;
   }
-  desk().undoLog.save(write, notebooks.trial);
+  desk().undoLog.save(write, memory, notebooks.trial);
+  return true;
+}
+
+bool NoteTaker::keep(const Note& note, const emulator::Allocation& memory) {
+  if (note.writes() && !prepare(note, memory)) return false;
+  advance(notebooks.global, note);
+  makeRoom();
   return true;
 }
 
 bool NoteTaker::take(const Access& access) {
   if (access.lanes == 0 || access.size == 0) return true;
-  const bool isGlobal = access.place == emulator::Place::Global;
-  if (isGlobal && access.kind != emulator::AccessKind::Load && !prepare(access)) return false;
-  append(isGlobal ? notebooks.global : notebooks.shared, access, access.site->sorts[static_cast<size_t>(access.place)]);
+  const uint8_t sort = access.site->sorts[static_cast<size_t>(access.place)];
+  if (access.place == emulator::Place::Global) return keep(draft(notebooks.global, access, sort), *access.allocation);
+  advance(notebooks.shared, draft(notebooks.shared, access, sort));
   makeRoom();
   return true;
+}
+
+bool NoteTaker::takeListed(const emulator::Allocation& memory) {
+  return keep(complete(*notebooks.global.next, notebooks.global.next->offsets()), memory);
 }
 
 void NoteTaker::makeRoom() {

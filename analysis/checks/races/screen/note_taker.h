@@ -14,8 +14,9 @@ class NoteTaker final : public emulator::BlockScreen {
   void onEnd(const emulator::BlockView& block) override;
   void onSynchronise(const emulator::BlockView& block, const emulator::Synchronisation& event) override;
 
-  bool prepare(const emulator::Access& write) override;
+  bool prepare(const emulator::Note& write, const emulator::Allocation& memory) override;
   bool take(const emulator::Access& access) override;
+  bool takeListed(const emulator::Allocation& memory) override;
   void makeRoom() override;
   void rest() override;
 
@@ -27,6 +28,7 @@ class NoteTaker final : public emulator::BlockScreen {
   static constexpr size_t kSlack = 8;
 
   Desk& desk();
+  bool keep(const emulator::Note& note, const emulator::Allocation& memory);
   void markGlobal();
   void closeWords();
   void endChapter(bool isLast);

@@ -10,7 +10,7 @@ bool Owners::joinClaims(Word& word, uint64_t address, Marks marks, Owner owner) 
   for (uint32_t index = word.first; index != kNone; index = claims_[index].next) {
     Claim& claim = claims_[index];
     if (claim.owner == Owner::crowd()) crowd = &claim;
-    if (claim.owner == owner) {
+    if (claim.owner.absorb(owner)) {
       own = &claim;
       continue;
     }

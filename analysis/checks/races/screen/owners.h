@@ -7,24 +7,31 @@ namespace cudaemu::analysis {
 /// Which of a block's threads touches each byte of an access.
 class Owner {
  public:
-  static Owner one(unsigned thread) { return {0 - (uint64_t{thread} << kAddressBits), kAddressBits}; }
+  static Owner one(unsigned thread) { return {thread, 0, 0}; }
   /// Several threads touch each byte.
   static Owner crowd() { return one(UINT16_MAX); }
-  /// The elements of consecutive threads lie `stride` apart, which is a power of two.
-  static Owner row(uint64_t address, unsigned thread, uint32_t stride) {
-    return {address - uint64_t{thread} * stride, static_cast<unsigned>(std::countr_zero(stride))};
+  /// The elements of consecutive threads lie `stride` apart, and do not overlap.
+  static Owner row(uint64_t address, unsigned thread, uint32_t stride, uint32_t size) {
+    return {address - uint64_t{thread} * stride, stride, size};
   }
 
-  uint64_t threadAt(uint64_t address) const { return (address - origin_) >> shift_; }
+  uint64_t threadAt(uint64_t address) const { return stride_ == 0 ? origin_ : (address - origin_) / stride_; }
+  /// Comes to stand for the other too, if the two touch fields of the same records.
+  bool absorb(Owner other) {
+    const uint64_t first = std::min(origin_, other.origin_);
+    const uint64_t span = std::max(origin_ + size_, other.origin_ + other.size_) - first;
+    if (stride_ != other.stride_ || span > stride_) return false;
+    *this = {first, stride_, static_cast<uint32_t>(span)};
+    return true;
+  }
   bool operator==(const Owner&) const = default;
 
  private:
-  static constexpr unsigned kAddressBits = 48;
+  Owner(uint64_t origin, uint32_t stride, uint32_t size) : origin_(origin), stride_(stride), size_(size) {}
 
-  Owner(uint64_t origin, unsigned shift) : origin_(origin), shift_(shift) {}
-
-  uint64_t origin_;
-  unsigned shift_;
+  uint64_t origin_;  ///< Of thread 0's element. With no stride, the one thread.
+  uint32_t stride_;
+  uint32_t size_;
 };
 
 /// Who has touched what in the running block, so that a thread may come back to its own bytes, and after a barrier to
@@ -37,7 +44,7 @@ class Owners {
     if (std::exchange(word.interval, interval_) != interval_) word.first = kNone;
     if (word.first == kNone) {
       addClaim(word, marks, owner);
-    } else if (Claim& first = claims_[word.first]; first.next == kNone && first.owner == owner) {
+    } else if (Claim& first = claims_[word.first]; first.next == kNone && first.owner.absorb(owner)) {
       first.marks |= marks;
     } else if (!joinClaims(word, address, marks, owner)) {
       return false;

@@ -4,6 +4,7 @@
 #include <set>
 #include <thread>
 
+#include "analysis/shadow/lines.h"
 #include "emulator/tool/host.h"
 
 namespace cudaemu::analysis {
@@ -31,25 +32,28 @@ void SavedUnits::add(Allocation& allocation) {
   allocation.savedIn = stamps.get() + kMargin;
 }
 
-void UndoLog::save(const emulator::Access& write, uint64_t trial) {
-  const Allocation& allocation = *write.allocation;
-  const uint64_t origin = write.base - allocation.base;
-  const auto saveRange = [&](uint64_t offset, uint64_t size) {
-    for (uint64_t unit = offset / kUnit; unit * kUnit < offset + size; ++unit) {
-      if (allocation.savedIn[unit].load(std::memory_order_acquire) != trial) [[unlikely]]
+/// A scatter soon comes to every unit, and from then on its lanes need no test.
+bool UndoLog::isWhollySaved(const Allocation& allocation, uint64_t trial) {
+  Prefix& prefix = prefixes_[allocation.serial % prefixes_.size()];
+  if (prefix.allocation != &allocation) prefix = {&allocation};
+  while (prefix.units * kUnit < allocation.size &&
+         allocation.savedIn[prefix.units].load(std::memory_order_acquire) == trial)
+    ++prefix.units;
+  return prefix.units * kUnit >= allocation.size;
+}
+
+void UndoLog::save(const emulator::Note& write, const Allocation& allocation, uint64_t trial) {
+  const std::atomic<uint64_t>* stamps = allocation.savedIn;
+  const auto saveRange = [&, base = allocation.base, size = write.size](uint64_t first, uint64_t last) {
+    for (uint64_t unit = (first - base) / kUnit; unit * kUnit < last - base + size; ++unit) {
+      if (stamps[unit].load(std::memory_order_acquire) != trial) [[unlikely]]
         saveUnit(allocation, unit, trial);
     }
   };
-  if (emulator::isDense(write.offsets, write.lanes, write.size))
-    return saveRange(origin + write.offsets[0], uint64_t{write.size} * emulator::kWarpSize);
-  const uint32_t* offsets = write.offsets;
-  const uint64_t size = write.size;
-  const std::atomic<uint64_t>* stamps = allocation.savedIn;
-  for (const unsigned lane : emulator::LanesOf{write.lanes}) {
-    const uint64_t offset = origin + offsets[lane];
-    if (stamps[offset / kUnit].load(std::memory_order_acquire) != trial || offset % kUnit + size > kUnit) [[unlikely]]
-      saveRange(offset, size);
-  }
+  if (write.stride >= 0 && static_cast<uint64_t>(write.stride) <= kUnit / 4)
+    return saveRange(write.addressOf(emulator::firstLane(write.lanes)), write.addressOf(lastLane(write.lanes)));
+  if (write.stride == emulator::Note::kListed && isWhollySaved(allocation, trial)) return;
+  for (const unsigned lane : emulator::LanesOf{write.lanes}) saveRange(write.addressOf(lane), write.addressOf(lane));
 }
 
 /// An odd stamp says that another worker is saving the unit.
@@ -113,6 +117,7 @@ void UndoLog::clear(size_t keptBytes) {
   saved_.clear();
   bits_.clear();
   copies_ = 0;
+  prefixes_ = {};
   chunks_.resize(std::min(chunks_.size(), keptBytes / sizeof(Chunk)));
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "emulator/tool/memory.h"
-#include "emulator/tool/tool.h"
+#include "emulator/tool/screen.h"
 
 namespace cudaemu::analysis {
 
@@ -25,7 +25,7 @@ class SavedUnits {
 class UndoLog {
  public:
   /// Trials have even numbers that rise.
-  void save(const emulator::Access& write, uint64_t trial);
+  void save(const emulator::Note& write, const emulator::Allocation& allocation, uint64_t trial);
   /// The host may have written beside the launch, so this puts back only the bytes of each aligned 64 that
   /// `writtenAt(address)` gives.
   void restore(const std::function<uint64_t(uint64_t)>& writtenAt) const;
@@ -48,6 +48,13 @@ class UndoLog {
   };
   static constexpr uint32_t kAllWritten = UINT32_MAX;
 
+  /// How many of an allocation's first units have been seen to be saved.
+  struct Prefix {
+    const emulator::Allocation* allocation = nullptr;
+    uint64_t units = 0;
+  };
+
+  bool isWhollySaved(const emulator::Allocation& allocation, uint64_t trial);
   void saveUnit(const emulator::Allocation& allocation, uint64_t unit, uint64_t trial);
   void copy(const emulator::Allocation& allocation, uint64_t offset);
 
@@ -55,6 +62,7 @@ class UndoLog {
   std::vector<Bits> bits_;
   std::vector<std::unique_ptr<Chunk>> chunks_;
   size_t copies_ = 0;
+  std::array<Prefix, 8> prefixes_;
 };
 
 }  // namespace cudaemu::analysis
