@@ -81,13 +81,17 @@ void Grid::begin() {
   policy_ = std::make_unique<SchedulingPolicy>(*this, capacity(), ordinal_);
   if (policy_->awaitsCompany()) std::this_thread::sleep_for(kWaitForCompany);
   unstarted_ = {0, clusterGrid_.volume()};
+  began_ = steadyNanoseconds();
   if (const double seconds = device_.machine.timeoutSeconds; seconds > 0)
-    deadline_ = steadyNanoseconds() + static_cast<int64_t>(std::min(seconds, 1e9) * 1e9);
+    deadline_ = began_ + static_cast<int64_t>(std::min(seconds, 1e9) * 1e9);
   if (device_.machine.engine != nullptr && !policy_->explores()) engine_ = device_.machine.engine->prepare(*this);
   for (const auto& observer : observers_) observer->onStart();
 }
 
 void Grid::finish() {
+  // Workers that slow each other down would otherwise make a short launch look long enough to share.
+  if (const int64_t elapsed = steadyNanoseconds() - began_; elapsed < kLeastSharedNanoseconds)
+    busyNanoseconds_ = std::min(busyNanoseconds_, elapsed);
   // Too few workers cost more than too many, so a long launch is remembered for a while.
   std::atomic<double>& pace = kernel_.history.nanosecondsPerWarp;
   pace.store(std::max(static_cast<double>(busyNanoseconds_) / warpCount(), pace / 2), std::memory_order_relaxed);

@@ -111,6 +111,7 @@ class Grid final : public Launch {
   std::unique_ptr<GridConstants> constants_;
   std::vector<std::unique_ptr<Cluster>> clusters_;  ///< They report to their engines as they end.
   std::vector<std::unique_ptr<LaunchObserver>> dismissed_;
+  int64_t began_ = 0;
   int64_t deadline_ = 0;
   std::atomic<uint64_t> skipped_ = 0;
   std::atomic<uint64_t> lockouts_ = 0;

@@ -6,8 +6,8 @@
 
 namespace cudaemu::emulator::jit {
 
-/// Accesses to neighbouring bytes of global memory, such as the fields of a structure. Between barriers their order does
-/// not bear on whether they race, so all are noted before the first.
+/// Accesses to neighbouring bytes of global memory, such as the fields of a structure. Between barriers their order
+/// does not bear on whether they race, so all are noted before the first.
 struct Bundle {
   static constexpr unsigned kReads = 0;
   static constexpr unsigned kWrites = 1;

@@ -7,6 +7,9 @@
 
 namespace cudaemu::emulator {
 
+/// Shorter work gains less from a second worker than it costs to move its data between their caches.
+inline constexpr int64_t kLeastSharedNanoseconds = 120'000;
+
 /// Sleeping and waking take longer than a small launch, so a thread that expects news soon first looks for it a while.
 template <class Condition>
 bool comesSoon(Condition condition, int64_t nanoseconds = 20'000) {

@@ -24,9 +24,8 @@ constexpr unsigned kMostWokenAtOnce = 2;
 /// length t takes n of them t / n + n c, which is least at the square root of t / c. The second is usually awake, and
 /// cheaper.
 unsigned workersWorthHaving(int64_t nanoseconds) {
-  constexpr int64_t kLeastForTwo = 40'000;
   constexpr double kToJoin = 60'000;
-  if (nanoseconds < kLeastForTwo) return 1;
+  if (nanoseconds < kLeastSharedNanoseconds) return 1;
   return std::max(2U, static_cast<unsigned>(std::sqrt(static_cast<double>(nanoseconds) / kToJoin)));
 }
 
@@ -322,7 +321,8 @@ void Scheduler::takeTurn(Lock& lock, const OperationPtr& operation) {
     const unsigned before = operation->maxWorkers_;
     allotWorkers(*operation);
     // Otherwise it came back for more workers or fewer, and is not waiting.
-    if (std::pair(workerCount(), operation->parallelism()) == limitsBefore && operation->maxWorkers_ == before) ++yields_;
+    if (std::pair(workerCount(), operation->parallelism()) == limitsBefore && operation->maxWorkers_ == before)
+      ++yields_;
     if (!wasQueued || operation->maxWorkers_ > before) rouse(pool, operation->maxWorkers_ - 1);
     return;
   }

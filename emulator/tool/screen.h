@@ -14,8 +14,9 @@ struct alignas(32) Note {
   /// As a stride: the lanes' offsets fill the next `kListNotes` notes.
   static constexpr int32_t kListed = INT32_MIN;
   static constexpr size_t kListNotes = 4;
-  /// As `repeats` in global memory: it is a load, and `step` is the site of a store to the same bytes.
-  static constexpr uint8_t kUpdates = 1;
+  // In global memory, these are the bits of `repeats`.
+  static constexpr uint8_t kUpdates = 1;  ///< It is a load, and `step` is the site of a store to the same bytes.
+  static constexpr uint8_t kBundles = 2;  ///< It stands for other sites too.
 
   uint64_t address;  ///< Generic. That of lane 0, whether or not it takes part.
   Mask lanes;
@@ -31,7 +32,7 @@ struct alignas(32) Note {
 
   // Of global memory.
   bool reads() const { return kind == AccessKind::Load; }
-  bool writes() const { return !reads() || repeats == kUpdates; }
+  bool writes() const { return !reads() || (repeats & kUpdates) != 0; }
 
   uint64_t addressOf(unsigned lane) const {
     return address + (stride == kListed ? offsets()[lane] : static_cast<uint64_t>(int64_t{stride} * lane));

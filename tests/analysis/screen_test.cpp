@@ -59,6 +59,7 @@ class Generator {
   std::string ownIndex() {
     return oneOf({"mov.u32 %r2, {0};", "add.u32 %r2, {0}, 5;", "xor.b32 %r2, {0}, 1;", "sub.u32 %r2, 500, {0};",
                   "mad.lo.u32 %r2, {0}, 7, %r8;", "mad.lo.u32 %r2, %r8, {1}, {0};", "xor.b32 %r2, {0}, 16;",
+                  "mul.lo.u32 %r2, {0}, 7;", "mul.lo.u32 %r2, {0}, 43; rem.u32 %r2, %r2, {1}; mul.lo.u32 %r2, %r2, 7;",
                   "mul.lo.u32 %r2, {0}, 37; rem.u32 %r2, %r2, {1};",
                   "mul.lo.u32 %r2, {0}, 41; rem.u32 %r2, %r2, {1}; mad.lo.u32 %r2, %r2, 4, %r8;"});
   }
@@ -90,6 +91,7 @@ class Generator {
     const std::string store = fmt::format(
         "add.u32 %r4, %r4, %r1; mad.wide.u32 %rd4, %r4, 3, %rd4; st.{}.u{} [%rd3], {};", space, bits, value);
     const bool isGlobal = space == "global";
+    if (isGlobal && below(4) == 0) return fields(bits);
     switch (below(bits < 32 ? 8 : 12)) {
       case 0:
       case 1: return load;
@@ -109,6 +111,18 @@ class Generator {
         return fmt::format("red.relaxed.{}.{}.add.u{} [%rd3], 3;", oneOf({"gpu", "gpu", "gpu", "sys", "cta"}), space,
                            bits);
     }
+  }
+
+  /// Some fields of a structure, which compiled code notes together. They fit the patterns whose steps are 4 or 7.
+  std::string fields(unsigned bits) {
+    const char* value = bits == 64 ? "%rd4" : "%r4";
+    std::string text = "add.u32 %r4, %r4, %r1; mad.wide.u32 %rd4, %r4, 3, %rd4;";
+    const unsigned count = oneOf({1U, 2U, 4U, 7U, 8U});
+    for (unsigned n = 2 + below(4); n != 0; --n) {
+      text += fmt::format(fmt::runtime(oneOf({"ld.global.u{0} {1}, [%rd3+{2}];", "st.global.u{0} [%rd3+{2}], {1};"})),
+                          bits, value, below(count) * bits / 8);
+    }
+    return text;
   }
 
   std::mt19937 random_;

@@ -108,7 +108,9 @@ class Compiler {
   Error start() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    if (getenv("XO")) llvm::cl::ParseCommandLineOptions(1, std::array{"cudaemu"}.data(), "", nullptr, "XO"); //TMP
+    // It takes an eighth of the time, and a CPU that runs out of order gains nothing from it.
+    if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup("post-RA-scheduler"))
+      option->addOccurrence(0, option->ArgStr, "false");
     auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
     if (!host) return host.takeError();
     host->setCodeModel(llvm::CodeModel::Small).setRelocationModel(llvm::Reloc::PIC_);

@@ -156,7 +156,9 @@ class Emitter {
   }
   Value fromFrame(ptx::RegisterId id);
   void toFrame(ptx::RegisterId id);
-  bool mustStore(ptx::RegisterId id) const { return isWritten[id] && (plan.isByThread || !plan.shapeOf(id).isConstant()); }
+  bool mustStore(ptx::RegisterId id) const {
+    return isWritten[id] && (plan.isByThread || !plan.shapeOf(id).isConstant());
+  }
   void storeRegister(ptx::RegisterId id);
   void storeLanes();
   llvm::BasicBlock* storing(std::vector<ptx::RegisterId> live);

@@ -121,7 +121,7 @@ void NoteEmitter::noteRuns(const Bundle& bundle) {
     note.size = end - begin;
     note.site = bundle.sites[reads ? Bundle::kReads : Bundle::kWrites];
     note.kind = reads ? AccessKind::Load : AccessKind::Store;
-    note.repeats = reads && writes ? Note::kUpdates : 0;
+    note.repeats = (reads && writes ? Note::kUpdates : 0) | (bundle.others.empty() ? 0 : Note::kBundles);
     note.step = bundle.sites[Bundle::kWrites];
     isSpaced() ? appendSpaced(note, bundle.displacement + begin) : appendListed(note, bundle.displacement + begin);
   }
@@ -142,8 +142,9 @@ void NoteEmitter::appendSpaced(Note note, int64_t displacement) {
     // A piece with no active lane may point anywhere.
     V isIdle = pieces_ == 1 ? b_.getFalse() : b_.CreateIsNull(lanes);
     const auto [least, most] = std::minmax<int64_t>({0, stride * (count - 1)});
-    V isReady = areSaved(b_.CreateSelect(isIdle, b_.CreateSub(base_, b_.getInt64(static_cast<uint64_t>(least))), address),
-                         least, most + note.size - form_.size());
+    V isReady =
+        areSaved(b_.CreateSelect(isIdle, b_.CreateSub(base_, b_.getInt64(static_cast<uint64_t>(least))), address),
+                 least, most + note.size - form_.size());
     e_.rarely(b_.CreateNot(b_.CreateOr(isIdle, isReady)), [&] { call(offsetof(Context, prepareWrite), next); });
   }
   e_.store(next, field(notebook));

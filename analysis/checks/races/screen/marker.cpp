@@ -54,11 +54,19 @@ MarkedPage& Marker::findPage(uint64_t address, uint8_t sort) {
   page.rank = static_cast<uint32_t>(pages_.size());
   hasMetUnfit_ |=
       page.allocation == nullptr || !page.allocation->firstMappings.empty() || page.sort().kind == Sort::Kind::Unfit;
-  page.exclusive = settings_->findsRaces && !page.sort().mayMeet(page.sort()) ? UINT64_MAX : 0;
+  page.exclusive = isExclusive(page.sort()) ? UINT64_MAX : 0;
   page.hasOwners = settings_->keepsOwners && page.sort().kind == Sort::Kind::Weak &&
                    (!settings_->writable || std::ranges::count(*settings_->writable, page.allocation) != 0);
   if (page.hasOwners && !page.owned) page.owned = std::make_unique<std::array<uint32_t, Patch::kWords>>();
   return page;
+}
+
+[[gnu::always_inline]] inline Marker::Stroke Marker::strokeOf(const Note& note) const {
+  const uint64_t reads = note.reads() ? UINT64_MAX : 0;
+  const uint64_t writes = note.writes() ? UINT64_MAX : 0;
+  const uint32_t* alike = settings_->firstAlike;
+  return {Marks{reads, writes}, SitePair{alike[(reads & writes) != 0 ? note.step : note.site]} << 32 | alike[note.site],
+          writes << 32 | reads >> 32};
 }
 
 /// Marks the bytes of notes. It is a local variable, so that its fields can stay in registers.
@@ -75,13 +83,23 @@ class Marker::Pen {
              Owner::one(note.thread()));
   }
 
+  /// Gives whether it met a rival.
+  [[gnu::noinline]] static bool draw(Marker& marker, const Note& note) {
+    Pen pen(marker);
+    pen.mark(note);
+    return pen.hasClash();
+  }
+
+  bool hasClash() const { return bytesIn(clashes_) != 0; }
+
+ private:
   [[gnu::always_inline]] void mark(const Note& note) {
-    const bool reads = note.reads();
     const bool writes = note.writes();
-    ways_ = Marks{reads ? UINT64_MAX : 0, writes ? UINT64_MAX : 0};
-    rivalWays_ = Marks{writes ? UINT64_MAX : 0, UINT64_MAX};
-    sites_ = SitePair{firstAlike_[reads && writes ? note.step : note.site]} << 32 | firstAlike_[note.site];
-    halves_ = (reads ? SitePair{UINT32_MAX} : 0) | (writes ? SitePair{UINT32_MAX} << 32 : 0);
+    const Stroke stroke = marker_.strokeOf(note);
+    ways_ = stroke.ways;
+    rivalWays_ = rivalsOf(ways_);
+    sites_ = stroke.sites;
+    halves_ = stroke.halves;
     sort_ = note.sort;
     const uint32_t size = note.size;
     const auto stride = static_cast<uint32_t>(note.stride);
@@ -94,9 +112,6 @@ class Marker::Pen {
                     isAlone ? Owner::one(threadOf(note, emulator::firstLane(note.lanes))) : Owner::crowd());
   }
 
-  bool hasClash() const { return bytesIn(clashes_) != 0; }
-
- private:
   static unsigned threadOf(const Note& note, unsigned lane) { return note.warp * emulator::kWarpSize + lane; }
 
   [[gnu::always_inline]] void markWord(MarkedPage& page, uint64_t address, Marks marks, Marks rivals, Owner owner) {
@@ -154,20 +169,6 @@ class Marker::Pen {
   }
 
   [[gnu::always_inline]] void markLanes(const Note& note) {
-    const bool isElement = note.size <= 32 && (note.size & (note.size - 1)) == 0;
-    const uint64_t base = note.address;
-    const uint32_t* offsets = note.offsets();
-    const auto isAligned = [&] {
-      return ((base | std::reduce(offsets, offsets + emulator::kWarpSize, 0U, std::bit_or())) & (note.size - 1)) == 0;
-    };
-    if (isElement && note.stride == Note::kListed && isAligned()) {
-      const uint64_t element = (uint64_t{1} << note.size) - 1;
-      for (const unsigned lane : emulator::LanesOf{note.lanes}) {
-        const uint64_t address = base + offsets[lane];
-        markBytes(marker_.pageOf(address, sort_), address, element << address % 64, Owner::one(threadOf(note, lane)));
-      }
-      return;
-    }
     for (const unsigned lane : emulator::LanesOf{note.lanes}) {
       const uint64_t address = note.addressOf(lane);
       markRange<true>(address, address + note.size, 1, 1, Owner::one(threadOf(note, lane)));
@@ -186,12 +187,13 @@ class Marker::Pen {
 
 /// Joins a note to an earlier one of the same bytes by the same lanes, as for the load and the store of `a[i] += x`.
 /// Between barriers the order of accesses does not bear on whether they race.
-[[gnu::always_inline]] inline void Marker::fold(Note* notes, Note& note) {
+[[gnu::always_inline]] inline void Marker::fold(Note* notes, Note& note, unsigned hashBits) {
   const uint64_t first = note.addressOf(emulator::firstLane(note.lanes));
-  uint32_t& latest = noteByHash_[(first + note.warp) * 0x9e3779b97f4a7c15 >> 54];
+  uint32_t& latest = noteByHash_[(first + note.warp) * 0x9e3779b97f4a7c15 >> (64 - hashBits)];
   Note* earlier = latest >= notesTaken_ ? notes + (latest - notesTaken_) : nullptr;
   if (earlier == nullptr || !touchSameBytes(*earlier, note) || Sort::of(note.sort).kind != Sort::Kind::Weak) {
     latest = notesTaken_ + static_cast<uint32_t>(&note - notes);
+    if (note.stride != Note::kListed) prefetch(first, note.sort);
     return;
   }
   note.lanes = 0;
@@ -204,10 +206,63 @@ class Marker::Pen {
   earlier->repeats = Note::kUpdates;
 }
 
-[[gnu::always_inline]] inline void Marker::prefetch(const Note& note) const {
-  if (note.lanes == 0) return;
-  if (note.stride != Note::kListed) return prefetch(note.addressOf(emulator::firstLane(note.lanes)), note.sort);
-  for (const uint32_t offset : std::span(note.offsets(), emulator::kWarpSize)) prefetch(note.address + offset, note.sort);
+/// Nearly all the notes of a simple kernel are of whole words, and nearly all those of a scatter are of single
+/// elements. These two take such notes if no other sites have marked their pages. `Pen` is their plain twin.
+[[gnu::always_inline]] inline bool Marker::markWholeWords(const Note& note, Stroke stroke) {
+  const uint64_t bytes = uint64_t{note.size} * emulator::kWarpSize;
+  if (note.lanes != emulator::kAllLanes || (note.address | bytes) % 64 != 0 ||
+      note.address % Patch::kBytes + bytes > Patch::kBytes)
+    return false;
+  MarkedPage& page = pageOf(note.address, note.sort);
+  if (!page.hasOnly(stroke.sites, stroke.halves) || page.hasOwners) return false;
+  Marks before{};
+  for (Marks& word : page.words().subspan(Patch::wordOf(note.address), bytes / 64))
+    before |= std::exchange(word, word | stroke.ways);
+  hasClash_ |= (bytesIn(before & rivalsOf(stroke.ways)) & page.exclusive) != 0;
+  return true;
+}
+
+/// Gives the lanes that it has left.
+template <bool Reads, bool Writes>
+[[gnu::noinline]] Mask Marker::markElements(const Note& note, Stroke stroke) {
+  const uint32_t* offsets = note.offsets();
+  const uint64_t base = note.address;
+  const uint8_t sort = note.sort;
+  if (note.size > 32 || (note.size & (note.size - 1)) != 0 || settings_->keepsOwners ||
+      ((base | std::reduce(offsets, offsets + emulator::kWarpSize, 0U, std::bit_or())) & (note.size - 1)) != 0)
+    return note.lanes;
+  const uint64_t element = (uint64_t{1} << note.size) - 1;
+  uint64_t clashes = 0;
+  Mask rest = note.lanes;
+  for (; rest != 0; rest &= rest - 1) {
+    const uint64_t address = base + offsets[emulator::firstLane(rest)];
+    MarkedPage& page = *recent_[slotOf(address / Patch::kBytes, sort)];
+    if (page.key != MarkedPage::keyOf(address, sort) || !page.hasOnly(stroke.sites, stroke.halves)) break;
+    Marks& word = page.words()[Patch::wordOf(address)];
+    const uint64_t bytes = element << address % 64;
+    clashes |= ((Writes ? word[kReads] : 0) | word[kWrites]) & bytes;
+    if constexpr (Reads) word[kReads] |= bytes;
+    if constexpr (Writes) word[kWrites] |= bytes;
+  }
+  hasClash_ |= clashes != 0 && isExclusive(Sort::of(sort));
+  return rest;
+}
+
+/// Takes what it marks out of the note's lanes.
+[[gnu::always_inline]] inline void Marker::markQuickly(Note& note) {
+  const Stroke stroke = strokeOf(note);
+  if (static_cast<uint32_t>(note.stride) == note.size) {
+    if (markWholeWords(note, stroke)) note.lanes = 0;
+  } else if (note.stride == Note::kListed) {
+    note.lanes = !note.writes() ? markElements<true, false>(note, stroke)
+                 : note.reads() ? markElements<true, true>(note, stroke)
+                                : markElements<false, true>(note, stroke);
+  }
+}
+
+void Marker::expect(const Note& listed) const {
+  for (const uint32_t offset : std::span(listed.offsets(), emulator::kWarpSize))
+    prefetch(listed.address + offset, listed.sort);
 }
 
 void Marker::take(std::span<Note> notes) {
@@ -220,18 +275,15 @@ void Marker::take(std::span<Note> notes) {
     noteByHash_.fill(0);
     notesTaken_ = 1;
   }
-  forEach([&](Note& note) __attribute__((always_inline)) { fold(notes.data(), note); });
+  // A few notes need only a few lines of the table.
+  const auto hashBits = static_cast<unsigned>(std::bit_width(std::min(8 * notes.size(), noteByHash_.size() - 1)));
+  forEach([&](Note& note) __attribute__((always_inline)) { fold(notes.data(), note, hashBits); });
   notesTaken_ += static_cast<uint32_t>(notes.size());
-  const auto markAll = [&](auto pen) {
-    constexpr ptrdiff_t kLead = 10;  // With more, a scatter's marks would push the pages' heads out of the cache.
-    const Note* ahead = notes.data();
-    forEach([&](const Note& note) __attribute__((always_inline)) {
-      for (; ahead - &note < kLead && ahead != std::to_address(notes.end()); ahead = ahead->next()) prefetch(*ahead);
-      pen.mark(note);
-    });
-    return pen.hasClash();
-  };
-  hasClash_ |= settings_->keepsOwners ? markAll(Pen<true>(*this)) : markAll(Pen<false>(*this));
+  forEach([&](Note& note) __attribute__((always_inline)) {
+    markQuickly(note);
+    if (note.lanes != 0)
+      hasClash_ |= settings_->keepsOwners ? Pen<true>::draw(*this, note) : Pen<false>::draw(*this, note);
+  });
   work_ += notes.size() * 128;
 }
 

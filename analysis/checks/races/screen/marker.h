@@ -23,6 +23,8 @@ class Marker {
   explicit Marker(PagePool& pool);
 
   void start(const Settings& settings);
+  /// Fetches the marks that it will need, while the access waits for its own data.
+  void expect(const emulator::Note& listed) const;
   /// They are all of one block, and with owners of one interval. It changes them.
   void take(std::span<emulator::Note> notes);
   void take(std::span<const emulator::WordNote> notes);
@@ -40,7 +42,20 @@ class Marker {
   class Pen;
   static constexpr size_t kRecent = 4096;
 
-  void fold(emulator::Note* notes, emulator::Note& note);
+  /// How a note marks its bytes.
+  struct Stroke {
+    Marks ways;  ///< Each half is all ones or none.
+    SitePair sites;
+    SitePair halves;
+  };
+
+  Stroke strokeOf(const emulator::Note& note) const;
+  bool isExclusive(Sort sort) const { return settings_->findsRaces && !sort.mayMeet(sort); }
+  bool markWholeWords(const emulator::Note& note, Stroke stroke);
+  template <bool Reads, bool Writes>
+  Mask markElements(const emulator::Note& note, Stroke stroke);
+  void markQuickly(emulator::Note& note);
+  void fold(emulator::Note* notes, emulator::Note& note, unsigned hashBits);
   static size_t slotOf(uint64_t page, uint8_t sort) { return (page + size_t{sort} * 421) % kRecent; }
   [[gnu::always_inline]] MarkedPage& pageOf(uint64_t address, uint8_t sort) {
     MarkedPage* page = recent_[slotOf(address / Patch::kBytes, sort)];
@@ -50,7 +65,6 @@ class Marker {
   [[gnu::always_inline]] void prefetch(uint64_t address, uint8_t sort) const {
     recent_[slotOf(address / Patch::kBytes, sort)]->prefetch(Patch::wordOf(address));
   }
-  void prefetch(const emulator::Note& note) const;
   [[gnu::cold]] MarkedPage& findPage(uint64_t address, uint8_t sort);
 
   PagePool& pool_;

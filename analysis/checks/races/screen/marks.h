@@ -35,12 +35,15 @@ class MarkedPage {
   void start(Key place, const emulator::Allocation* memory);
   Sort sort() const { return Sort::of(static_cast<uint8_t>(key)); }
   Marks at(uint32_t word) const { return words_[word]; }
+  /// Whether the page needs no note of the sites that mark it.
+  bool hasOnly(SitePair sites, SitePair halves) const { return ((onlySites_ ^ sites) & halves) == 0; }
+  std::span<Marks> words() { return words_; }
   void prefetch(uint32_t word) const { emulator::prefetch(&words_[word]); }
 
   /// Gives the marks that were there. `halves` are those of `sites` that mean something.
   [[gnu::always_inline]] Marks mark(uint32_t word, Marks marks, SitePair sites, SitePair halves) {
     const Marks before = std::exchange(words_[word], words_[word] | marks);
-    if (((onlySites_ ^ sites) & halves) == 0 || (onlySites_ != kManySites && takeSites(sites, halves))) return before;
+    if (hasOnly(sites, halves) || (onlySites_ != kManySites && takeSites(sites, halves))) return before;
     SitePair& own = (*sites_)[word];
     own ^= (own ^ sites) & halvesOf(marks & ~before);
     return before;

@@ -32,8 +32,16 @@ const Note& complete(Note& note, const uint32_t* offsets) {
 
 /// Puts a note where the notebook's next belongs.
 const Note& draft(const emulator::Notebook<Note>& notebook, const Access& access, uint8_t sort) {
-  *notebook.next = Note{access.base,     access.lanes, Note::kListed, access.site->id, access.size,
-                        access.mbarrier, 0,            sort,          access.kind,     access.completion,
+  *notebook.next = Note{access.base,
+                        access.lanes,
+                        Note::kListed,
+                        access.site->id,
+                        access.size,
+                        access.mbarrier,
+                        0,
+                        sort,
+                        access.kind,
+                        access.completion,
                         static_cast<uint8_t>(access.warp)};
   return complete(*notebook.next, access.offsets);
 }
@@ -101,6 +109,7 @@ bool NoteTaker::prepare(const Note& write, const emulator::Allocation& memory) {
 
 bool NoteTaker::keep(const Note& note, const emulator::Allocation& memory) {
   if (note.writes() && !prepare(note, memory)) return false;
+  if (note.stride == Note::kListed) desk().marker.expect(note);
   advance(notebooks.global, note);
   makeRoom();
   return true;
@@ -132,8 +141,9 @@ void NoteTaker::markGlobal() {
   if (notes.empty() && words.empty()) return;
   Marker& marker = desk().marker;
   if (const UsedLoads& used = launch_.kernel.notes->usedLoads; used.leavesOutAny()) {
-    for (emulator::Note* note = notes.data(); note != notes.data() + notes.size(); note += note->next() - note)
-      note->lanes &= used.lanesOf(note->site, note->warp);
+    for (emulator::Note* note = notes.data(); note != notes.data() + notes.size(); note += note->next() - note) {
+      if (note->repeats == 0) note->lanes &= used.lanesOf(note->site, note->warp);
+    }
   }
   if (!notes.empty()) marker.take(notes);
   if (!words.empty()) {

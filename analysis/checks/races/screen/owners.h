@@ -66,35 +66,49 @@ class Owners {
 
   /// What some threads have done to a word since the last barrier.
   struct Claim {
-    Claim(Marks own, Owner who, uint32_t following) : marks(own), owner(who), next(following) {}
-
     Marks marks;
-    Owner owner;
+    Owner owner = Owner::crowd();
     uint32_t next;
   };
   struct Word {
-    Word(Marks before, const uint32_t* guess, uint32_t now) : others(before), place(guess), interval(now) {}
-
     Marks others;  ///< Those of earlier blocks.
     const uint32_t* place;
     uint32_t interval;
     uint32_t first = kNone;
   };
 
+  /// A vector whose new element is filled in place, with no call.
+  template <class T>
+  class Pile {
+   public:
+    [[gnu::always_inline]] T& add() {
+      if (size_ == room_.size()) [[unlikely]]
+        room_.resize(2 * size_ + 64);
+      return room_[size_++];
+    }
+    T& operator[](size_t index) { return room_[index]; }
+    size_t size() const { return size_; }
+    void clear() { size_ = 0; }
+
+   private:
+    std::vector<T> room_;
+    size_t size_ = 0;
+  };
+
   [[gnu::always_inline]] Word& wordAt(MarkedPage& page, uint64_t address) {
     uint32_t& guess = (*page.owned)[Patch::wordOf(address)];
     if (guess < words_.size() && words_[guess].place == &guess) return words_[guess];
     guess = static_cast<uint32_t>(words_.size());
-    return words_.emplace_back(page.at(Patch::wordOf(address)), &guess, interval_);
+    return words_.add() = {page.at(Patch::wordOf(address)), &guess, interval_};
   }
   [[gnu::always_inline]] void addClaim(Word& word, Marks marks, Owner owner) {
-    claims_.emplace_back(marks, owner, word.first);
+    claims_.add() = {marks, owner, word.first};
     word.first = static_cast<uint32_t>(claims_.size() - 1);
   }
   bool joinClaims(Word& word, uint64_t address, Marks marks, Owner owner);
 
-  std::vector<Word> words_;
-  std::vector<Claim> claims_;
+  Pile<Word> words_;
+  Pile<Claim> claims_;
   uint32_t interval_ = 0;
 };
 
