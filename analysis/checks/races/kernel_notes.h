@@ -26,7 +26,7 @@ struct KernelNotes {
   KernelFacts facts;
   PointerOrigins origins;
   UsedLoads usedLoads;
-  std::vector<Traits> traits;  ///< By site.
+  std::vector<Traits> traits;                 ///< By site.
   mutable std::atomic<uint64_t> threads = 0;  ///< Roughly, how many have been launched.
 };
 
