@@ -13,13 +13,13 @@ struct Options {
   /// Compile before a kernel's first block, rather than in the background once it has proved hot.
   bool isEager = false;
   bool mayUseAvx512 = true;
-  bool sharesCores = false;  ///< The workers would otherwise take all that there are.
   /// Told why a kernel could not be compiled. The interpreter runs it instead.
   std::function<void(const std::string&)> onFailure{};
   /// Told of each launch, on any worker. A launch that dismisses a tool is told of in two parts.
   std::function<void(const Coverage&)> onCoverage{};
   /// Told of the LLVM IR of each compilation, before it is optimised.
   std::function<void(const std::string&)> onIr{};
+  bool sharesCores = false;  ///< The workers would otherwise take all that there are.
 };
 
 /// The engine that compiles kernels with LLVM.

@@ -23,7 +23,8 @@ std::unique_ptr<emulator::Engine> makeEngine(const config::Configuration& config
   if (!std::filesystem::exists(module, ignored))
     return lack(fmt::format("{}, which is built only where LLVM 19 or later is installed", module.string()));
   if (configuration.simd == "portable" || !__builtin_cpu_supports("x86-64-v3")) return lack("AVX2");
-  emulator::jit::Options options{module, isEager, configuration.simd != "avx2", configuration.workers == 0};
+  emulator::jit::Options options{module, isEager, configuration.simd != "avx2"};
+  options.sharesCores = configuration.workers == 0;
   if (isEager) {
     options.onFailure = [&collector](const std::string& why) {
       collector.addIncomplete(

@@ -329,6 +329,15 @@ TEST_CASE("a kernel whose blocks all differ gives up transcripts") {
   CHECK(run.verdicts == Verdicts{"its blocks use shared memory in too many ways", "passed"});
 }
 
+TEST_CASE("a long loop's transcript is kept, though it is longer than all the room") {
+  // Each turn makes 3 listed notes of 160 bytes, and one of a barrier.
+  const Run run(R"(mul.lo.u32 %r2, %r0, 37; rem.u32 %r2, %r2, 96; mov.u32 %r3, data; mad.lo.u32 %r2, %r2, 4, %r3;
+      mov.u32 %r8, 0; again: st.shared.u32 [%r2], %r8; bar.sync 0; add.u32 %r8, %r8, 1; setp.lt.u32 %p1, %r8, 70000;
+      @%p1 bra again;)",
+                {.blocks = 4});
+  CHECK(run.verdicts == Verdicts{"passed"});
+}
+
 TEST_CASE("what a transcript cannot hold is still checked") {
   CHECK(Run(R"(barrier.cluster.arrive; barrier.cluster.wait; mov.u32 %r2, data; mad.lo.u32 %r2, %r0, 4, %r2;
       st.shared.u32 [%r2], %r0; xor.b32 %r2, %r2, 128; st.shared.u32 [%r2], %r0;)",

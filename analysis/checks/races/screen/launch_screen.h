@@ -31,6 +31,8 @@ class LaunchScreen final : public emulator::Screen {
   void noteLostTranscripts(uint64_t blocks);
   Desk& takeDesk();
   void leaveDesk(Desk& desk);
+  /// Moves its marks to the ledger.
+  void handIn(Desk& desk);
 
   const emulator::Launch& launch;
   ScreenedKernel& kernel;
@@ -38,7 +40,6 @@ class LaunchScreen final : public emulator::Screen {
   Transcripts* transcripts = nullptr;  ///< Null unless shared memory is noted.
 
  private:
-  void handIn(Desk& desk);
   void leaveOffice();
 
   Screens& screens_;

@@ -30,8 +30,15 @@ bool Marker::isOverwhelmed() const {
          owners_.bytesInUse() > kMostForOwners;
 }
 
+bool Marker::holdsMuch() const {
+  constexpr size_t kMostHeld = 64 << 20;
+  const size_t bytes = pages_.size() * sizeof(MarkedPage);
+  return bytes > kMostHeld && work_ > 8 * bytes;  // It may have to make them all again.
+}
+
 PagePool::Pages Marker::takePages() {
   if (pages_.empty()) return {};
+  work_ = 0;
   pool_.giveBack(spare_);
   for (const MarkedPage* page : pages_)
     recent_[slotOf(MarkedPage::numberIn(page->key), page->sort().byte())] = &nowhere_;

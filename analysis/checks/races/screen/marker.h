@@ -33,6 +33,11 @@ class Marker {
   /// Leaves it empty.
   PagePool::Pages takePages();
 
+  /// Work in shared memory too makes pages worth their room.
+  void countWork(uint64_t bytes) { work_ += bytes; }
+  /// Whether its pages should go to the ledger now. Every worker may hold the same ones, which are merged there.
+  bool holdsMuch() const;
+
   bool hasClash() const { return hasClash_; }
   /// It has met what it cannot judge, or has outgrown its memory.
   bool isOverwhelmed() const;

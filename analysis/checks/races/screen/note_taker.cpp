@@ -70,9 +70,10 @@ void NoteTaker::onStart(const emulator::BlockView& block) {
 void NoteTaker::onEnd(const emulator::BlockView& /*block*/) {
   markGlobal();
   if (desk_ != nullptr) desk_->marker.closeBlock();
+  if (desk_ != nullptr && desk_->marker.holdsMuch()) launch_.handIn(*desk_);
   if (known_ != nullptr) endChapter(true);
   ++blocksEnded_;
-  if (isReplaying_ && room_ == 0 && 4 * ++transcriptsLost_ > blocksEnded_) launch_.noteLostTranscripts(blocksEnded_);
+  if (isReplaying_ && !isKept_ && 4 * ++transcriptsLost_ > blocksEnded_) launch_.noteLostTranscripts(blocksEnded_);
   block_ = nullptr;
 }
 
@@ -93,6 +94,8 @@ void NoteTaker::onSynchronise(const emulator::BlockView& block, const emulator::
     if (desk_ != nullptr) desk_->marker.closeInterval();
   }
   if (known_ != nullptr) *notebooks.shared.next++ = noteOf(event);
+  // Chapters that end where threads synchronise come round again with a loop.
+  if (notebooks.shared.next >= &shared_[kSharedNotes / 2]) endChapter(false);
   makeRoom();
 }
 
@@ -157,6 +160,7 @@ void NoteTaker::markGlobal() {
 void NoteTaker::endChapter(bool isLast) {
   const std::span notes(shared_.data(), std::exchange(notebooks.shared.next, shared_.data()));
   if (known_ == nullptr || launch_.launch.mustStop()) return;
+  if (desk_ != nullptr) desk_->marker.countWork(notes.size_bytes());
   if (!isReplaying_) {
     if (const Transcripts::Chapter* next = Transcripts::find(*known_, notes, isLast)) return void(known_ = next);
     startReplay();
@@ -165,9 +169,11 @@ void NoteTaker::endChapter(bool isLast) {
   if (isLast) replay_->end();
   if (replay_->hasFinding()) return launch_.doubt(Doubt::SharedRace);
   if (replay_->hasReadUnwritten()) return launch_.doubt(Doubt::UnwrittenShared);
-  room_ -= std::min(room_, notes.size_bytes());
-  room_ == 0 ? fresh_.clear() : void(fresh_.emplace_back(notes.begin(), notes.end()));
-  if (isLast && room_ != 0) launch_.transcripts->add(*known_, std::exchange(fresh_, {}));
+  if (!isKept_) return;
+  const std::optional<Transcripts::Notes> kept = launch_.transcripts->keep(notes);
+  isKept_ = kept && fresh_.size() < Transcripts::kMostBytes / 2 / sizeof(Transcripts::Chapter);
+  if (isKept_) fresh_.push_back(*kept);
+  if (isKept_ && isLast) launch_.transcripts->add(*known_, fresh_);
 }
 
 void NoteTaker::startReplay() {
@@ -175,7 +181,8 @@ void NoteTaker::startReplay() {
     replay_ = std::make_unique<Replay>(launch_.launch, *launch_.kernel.notes, launch_.findsUnwrittenShared());
   replay_->start(*block_);
   isReplaying_ = true;
-  room_ = launch_.transcripts->hasRoomAfter(*known_) ? Transcripts::kMostBytes / 2 : 0;
+  isKept_ = launch_.transcripts->hasRoomAfter(*known_);
+  fresh_.clear();
   std::vector<const Transcripts::Chapter*> chapters;
   for (const Transcripts::Chapter* chapter = known_; chapter->before != nullptr; chapter = chapter->before)
     chapters.push_back(chapter);

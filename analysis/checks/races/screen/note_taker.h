@@ -43,8 +43,8 @@ class NoteTaker final : public emulator::BlockScreen {
   uint64_t blocksEnded_ = 0;
   uint64_t transcriptsLost_ = 0;
   bool isReplaying_ = false;
-  std::vector<Transcripts::Notes> fresh_;  ///< The chapters since, while they may be kept.
-  size_t room_ = 0;                        ///< For more of them.
+  std::vector<Transcripts::Notes> fresh_;  ///< The chapters since.
+  bool isKept_ = false;                    ///< There is room for them.
 
   emulator::WordNote noWord_{};
   std::array<emulator::Note, kGlobalNotes + kSlack> global_;

@@ -1,18 +1,31 @@
 #include "analysis/checks/races/screen/transcripts.h"
 
-#include <cstring>
-
 namespace cudaemu::analysis {
+namespace {
 
-const Transcripts::Chapter* Transcripts::find(const Chapter& before, std::span<const emulator::Note> notes,
-                                              bool isLast) {
+std::string_view bytesOf(Transcripts::Notes notes) {
   static_assert(std::has_unique_object_representations_v<emulator::Note>);
+  return {reinterpret_cast<const char*>(notes.data()), notes.size_bytes()};
+}
+
+}  // namespace
+
+const Transcripts::Chapter* Transcripts::find(const Chapter& before, Notes notes, bool isLast) {
   const Chapter* chapter = before.firstAfter.load(std::memory_order_acquire);
-  while (chapter != nullptr &&
-         (chapter->notes.size() != notes.size() || chapter->isLast != isLast ||
-          (!notes.empty() && std::memcmp(chapter->notes.data(), notes.data(), notes.size_bytes()) != 0)))
+  while (chapter != nullptr && (chapter->isLast != isLast || bytesOf(chapter->notes) != bytesOf(notes)))
     chapter = chapter->sibling;
   return chapter;
+}
+
+std::optional<Transcripts::Notes> Transcripts::keep(Notes notes) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = knownTexts_.find(bytesOf(notes)); known != knownTexts_.end())
+    return Notes(reinterpret_cast<const emulator::Note*>(known->data()), notes.size());
+  if (bytes_ >= kMostBytes) return std::nullopt;
+  bytes_ += notes.size_bytes();
+  const Notes copy = texts_.emplace_back(notes.begin(), notes.end());
+  knownTexts_.insert(bytesOf(copy));
+  return copy;
 }
 
 bool Transcripts::hasRoomAfter(const Chapter& before) const {
@@ -22,18 +35,18 @@ bool Transcripts::hasRoomAfter(const Chapter& before) const {
   return count < kMostSiblings && bytes_ < kMostBytes;
 }
 
-void Transcripts::add(const Chapter& before, std::vector<Notes> chapters) {
+void Transcripts::add(const Chapter& before, std::span<const Notes> chapters) {
   const std::scoped_lock lock(mutex_);
   const Chapter* latest = &before;
-  for (Notes& notes : chapters) {
+  for (const Notes& notes : chapters) {
     const bool isLast = &notes == &chapters.back();
     if (const Chapter* known = find(*latest, notes, isLast)) {  // Another worker was first.
       latest = known;
       continue;
     }
-    bytes_ += sizeof(Chapter) + notes.size() * sizeof(emulator::Note);
+    bytes_ += sizeof(Chapter);
     Chapter& added = chapters_.emplace_back();
-    added.notes = std::move(notes);
+    added.notes = notes;
     added.isLast = isLast;
     added.before = latest;
     added.sibling = latest->firstAfter;

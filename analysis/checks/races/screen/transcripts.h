@@ -3,6 +3,8 @@
 #include <atomic>
 #include <deque>
 #include <mutex>
+#include <string_view>
+#include <unordered_set>
 
 #include "emulator/tool/screen.h"
 
@@ -10,10 +12,11 @@ namespace cudaemu::analysis {
 
 /// The transcripts of blocks whose use of shared memory was clean. A block's transcript is all its notes of shared
 /// accesses and of synchronisation, on which alone that verdict depends. Most kernels' blocks have only a few between
-/// them. They are kept as a tree of chapters, so that a block need hold only its latest. Thread-safe.
+/// them. They are kept as a tree of chapters, so that a block need hold only its latest. The turns of a loop give
+/// chapters of equal text, which is kept once. Thread-safe.
 class Transcripts {
  public:
-  using Notes = std::vector<emulator::Note>;
+  using Notes = std::span<const emulator::Note>;
 
   struct Chapter {
     Notes notes;
@@ -26,9 +29,11 @@ class Transcripts {
 
   const Chapter& beginning() const { return beginning_; }
   /// Null if no clean block went on so.
-  static const Chapter* find(const Chapter& before, std::span<const emulator::Note> notes, bool isLast);
-  /// The rest of a clean block. It is not kept if there are many already.
-  void add(const Chapter& before, std::vector<Notes> chapters);
+  static const Chapter* find(const Chapter& before, Notes notes, bool isLast);
+  /// Gives a lasting copy, unless there is no room.
+  std::optional<Notes> keep(Notes notes);
+  /// The rest of a clean block, from `keep`. It is not kept if there are many already.
+  void add(const Chapter& before, std::span<const Notes> chapters);
   bool hasRoomAfter(const Chapter& before) const;
   size_t bytes() const { return bytes_; }
 
@@ -36,6 +41,8 @@ class Transcripts {
   Chapter beginning_;
   std::mutex mutex_;
   std::deque<Chapter> chapters_;
+  std::deque<std::vector<emulator::Note>> texts_;
+  std::unordered_set<std::string_view> knownTexts_;
   std::atomic<size_t> bytes_ = 0;
 };
 
