@@ -88,6 +88,8 @@ class Rewriter {
            "-DcudaThreadSetCacheConfig=cudaDeviceSetCacheConfig", "-DcudaThreadGetCacheConfig=cudaDeviceGetCacheConfig",
            "-DcudaProfilerInitialize(...)=cudaSuccess"});
     }
+    // It comes with the driver, so a machine with no GPU has only ours.
+    if (has({"-lnvidia-ml"})) result_.push_back("-L" + (libraryFolder() / "cudaemu").string());
     if (has({"-lcudaemu"})) {
       const std::string folder = libraryFolder();
       result_.insert(result_.end(), {"-L" + folder, "-Xlinker", fmt::format("\"-rpath={}\"", folder)});
