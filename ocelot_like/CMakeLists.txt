@@ -38,7 +38,7 @@ endif()
 # `cudaemu run` puts this folder on the library path of programs, in place of NVIDIA's libraries.
 set(standIns ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaemu)
 file(MAKE_DIRECTORY ${standIns})
-set(names libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so ${replaced})
+set(names libcudart.so.12 libcudart.so.13 libcuda.so.1 libcuda.so libnvidia-ml.so.1 libnvidia-ml.so ${replaced})
 if(SKBUILD) # A wheel can hold no links.
   list(JOIN names "\n" names)
   file(WRITE ${standIns}/stand-ins.txt "${names}\n")
@@ -53,6 +53,10 @@ target_link_libraries(cudaemu_nvtx PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(cudaemu_nvtx PROPERTIES PREFIX "" OUTPUT_NAME nvtx LIBRARY_OUTPUT_DIRECTORY ${standIns})
 
 configure_file(testing/pytest_cudaemu.py ${standIns}/python/pytest_cudaemu.py COPYONLY)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/python/*.py)
+foreach(module IN LISTS modules)
+  configure_file(${PROJECT_SOURCE_DIR}/${module} ${standIns}/${module} COPYONLY)
+endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} launcher/*.cpp)
 add_executable(cudaemu_launcher ${sources})

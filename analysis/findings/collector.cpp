@@ -150,6 +150,12 @@ void Collector::countLaunch(bool checked) {
   if (checked) ++report_.checkedLaunches;
 }
 
+void Collector::countOperator() {
+  const std::scoped_lock lock(mutex_);
+  ++revision_;
+  ++report_.operators;
+}
+
 void Collector::leaveOut(const std::string& kernel) {
   const std::scoped_lock lock(mutex_);
   ++report_.leftOut[kernel];

@@ -39,6 +39,7 @@ class Collector {
   void addIncomplete(std::string reason);
   void addMeasurements(const Measurements& measurements);
   void countLaunch(bool checked);
+  void countOperator();
   /// One of the launches counted is not checked after all.
   void leaveOut(const std::string& kernel);
 

@@ -44,6 +44,7 @@ void Report::merge(const Report& other) {
   measurements.merge(other.measurements);
   launches += other.launches;
   checkedLaunches += other.checkedLaunches;
+  operators += other.operators;
   leastThatFails = std::min(leastThatFails, other.leastThatFails);
 }
 

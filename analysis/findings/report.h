@@ -31,6 +31,7 @@ struct Report {
   std::vector<std::string> incomplete{};  ///< Each names what was not run or checked, where, and the remedy.
   uint64_t launches = 0;
   uint64_t checkedLaunches = 0;
+  uint64_t operators = 0;                     ///< Of PyTorch's own, which ran with its CPU kernels.
   std::map<std::string, uint64_t> leftOut{};  ///< By kernel: the launches that the user chose not to check.
   Measurements measurements{};
   Severity leastThatFails = Severity::Error;

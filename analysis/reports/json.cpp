@@ -188,6 +188,7 @@ std::string toJson(const Report& report) {
                       {"failOn", nameOf(report.leastThatFails)},
                       {"launches", report.launches},
                       {"checkedLaunches", report.checkedLaunches},
+                      {"operators", report.operators},
                       {"leftOut", json::value_from(report.leftOut)},
                       {"incomplete", json::value_from(report.incomplete)},
                       {"findings", json::value_from(report.findings)}};
@@ -230,6 +231,7 @@ Report reportFromJson(std::string_view text) {
   Report report;
   read(value, "launches", report.launches);
   read(value, "checkedLaunches", report.checkedLaunches);
+  read(value, "operators", report.operators);
   read(value, "leftOut", report.leftOut);
   read(value, "incomplete", report.incomplete);
   read(value, "findings", report.findings);

@@ -133,6 +133,7 @@ std::string summarise(const Report& report) {
       text += fmt::format("{}{} of {}()", named == 1 ? " (left out: " : ", ", count, printable(kernel));
   }
   if (named != 0) text += named > kMostNamed ? ", and others)" : ")";
+  if (report.operators != 0) text += fmt::format(", {} run on the CPU", counted(report.operators, "PyTorch operator"));
   text += ", " + (report.findings.empty() ? "no findings" : counted(report.findings.size(), "finding"));
   if (const size_t suppressed = report.suppressedCount()) text += fmt::format(", {} suppressed", suppressed);
   if (!report.known.empty()) text += fmt::format(", {} known in libraries (--show-known)", report.known.size());

@@ -91,6 +91,10 @@ std::ranges::subrange<Context::Streams::const_iterator> Context::streamsWithWork
   return {streams_.lower_bound({serial + 1, nullptr}), streams_.end()};
 }
 
+bool Context::hasWorkBeside(const Stream& stream, uint64_t serial) const {
+  return std::ranges::any_of(streamsWithWorkAfter(serial), [&](const auto& each) { return each.second != &stream; });
+}
+
 std::vector<Stream*> Context::capturedStreams() const {
   std::vector<Stream*> found;
   for (const Capture* capture : state().openCaptures) {

@@ -58,6 +58,8 @@ class Context : public Object {
   void adopt(const emulator::OperationPtr& operation);
   /// What new work on the legacy stream must follow, beside that stream's own.
   void addBlockingWork(std::vector<emulator::OperationPtr>& operations) const;
+  /// Whether any stream but this has been given work since the operation with that serial.
+  bool hasWorkBeside(const Stream& stream, uint64_t serial) const;
   /// Its streams that are being captured.
   std::vector<Stream*> capturedStreams() const;
   /// A marker that follows all work so far.

@@ -68,6 +68,8 @@ void reportMisuse(const HostBug& bug, const HostStack& site) {
   if (configuration().checkApi) report("api-misuse", bug, site);
 }
 
+void reportAsKernel(const char* kind, const HostBug& bug, const HostStack& site) { report(kind, bug, site); }
+
 void reportInvalidFree(const HostBug& bug) {
   if (configuration().checkMemory) report("invalid-free", bug);
 }

@@ -21,6 +21,8 @@ struct HostBug {
 void reportMisuse(const HostBug& bug);
 /// For a bug that shows only when the work of an earlier call is done.
 void reportMisuse(const HostBug& bug, const emulator::HostStack& site);
+/// For what would be a kernel's bug on a GPU, met by host code that stands in for the kernel.
+void reportAsKernel(const char* kind, const HostBug& bug, const emulator::HostStack& site);
 void reportInvalidFree(const HostBug& bug);
 void reportLeak(const emulator::Allocation& allocation);
 

@@ -82,6 +82,17 @@ Allocation& drop(const Ownership& ownership) {
   return allocation;
 }
 
+/// Likewise for a free that is about to be queued.
+Allocation& dropUntilFreed(const Ownership& ownership) {
+  Allocation& allocation = drop(ownership);
+  if (machine().scheduler.isIdle()) {
+    accounts().queuedFrees.clear();
+    machine().memory.trim();
+  }
+  accounts().queuedFrees.insert(allocation.base);
+  return allocation;
+}
+
 void freeNow(Allocation& allocation) {
   machine().memory.free(allocation, {caller()});
   if (machine().scheduler.isIdle()) machine().memory.trim();
@@ -285,16 +296,14 @@ void releaseAsync(void* pointer, Stream& stream) {
       ownershipToFree(pointer, pooled != nullptr && pooled->pool && near->kind == MemoryKind::Pinned);
   if (ownership.graphMemory != nullptr) return void(stream.enqueue(FreeWork{ownership.outstanding}));
   require(ownership.pool || ownership.allocation->kind != MemoryKind::Managed, cudaErrorNotSupported);
-  Allocation& allocation = drop(ownership);
-  std::set<uint64_t>& queued = accounts().queuedFrees;
-  if (machine().scheduler.isIdle()) {
-    queued.clear();
-    machine().memory.trim();
-  }
-  queued.insert(allocation.base);
+  Allocation& allocation = dropUntilFreed(ownership);
   stream.enqueueDirectly([&](const Placement& placement) {
     return placement.submit(std::make_shared<QueuedRelease>(caller(), allocation));
   });
+}
+
+emulator::OperationPtr releaseAt(const Placement& placement, void* pointer, const emulator::HostStack& site) {
+  return placement.submit(std::make_shared<QueuedRelease>(site, dropUntilFreed(ownershipToFree(pointer, false))));
 }
 
 void registerHost(void* start, uint64_t size, unsigned flags) {

@@ -94,6 +94,8 @@ void* allocateAsync(uint64_t size, const std::shared_ptr<Pool>& pool, Stream& st
 /// For cudaFree, or with `isHost` cudaFreeHost. Waits for the device, unless the memory is a pool's or a graph's.
 void release(void* pointer, bool isHost = false);
 void releaseAsync(void* pointer, Stream& stream);
+/// Frees what `allocate` gave, at that place among the device's work, on behalf of an earlier call.
+emulator::OperationPtr releaseAt(const Placement& placement, void* pointer, const emulator::HostStack& site);
 void registerHost(void* start, uint64_t size, unsigned flags);
 void unregisterHost(void* start);
 

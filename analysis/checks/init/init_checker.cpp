@@ -169,6 +169,7 @@ std::optional<Finding> checkInputs(const emulator::Computation& computation) {
           .hint =
               "cudaMalloc() does not clear memory; check the sizes and the leading dimension, and that beta is 0 "
               "for a fresh result"};
+      if (computation.advice != nullptr) finding.hint = computation.advice;
       addHistory(finding.sites, *side.allocation);
       return finding;
     }
@@ -220,6 +221,10 @@ void markResults(const emulator::Computation& computation) {
   }
   for (const auto& [allocation, offset, size, bits] : unwritten)
     allocation->unwritten -= allocation->written->write(offset, size, bits);
+  for (const auto& [side, box, isWritten, input] : computation.holes) {
+    for (uint64_t row = 0; side.allocation->written && row < box.rows(); ++row)
+      side.allocation->unwritten -= side.allocation->written->fill(offsetOf(side, box, row), box.width, false);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,122 @@
+"""Puts our kernels in the place of PyTorch's own for the CUDA device.
+
+They are in the dispatcher's table, so they serve every thread and every caller, C++ too, below autograd, autocast and the
+other modes.
+"""
+
+import atexit
+import ctypes
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cudaemu import native
+from cudaemu.pytorch import facts
+from cudaemu.pytorch.calls import perform
+from cudaemu.pytorch.operators import Operator, family_of
+from cudaemu.pytorch.substitutes import SUBSTITUTES
+
+_Key = torch._C.DispatchKey
+# The caller has been through these layers already, so they must not see our own work.
+_LAYERS = functools.reduce(
+    torch._C.DispatchKeySet.add,
+    (_Key.AutogradFunctionality, _Key.AutogradOther, _Key.AutogradNestedTensor, _Key.ADInplaceOrView, _Key.AutocastCPU)
+    + (_Key.AutocastCUDA, _Key.PythonTLSSnapshot, _Key.FuncTorchDynamicLayerFrontMode, _Key.FuncTorchDynamicLayerBackMode),
+    torch._C.DispatchKeySet(_Key.Python),
+)
+_CPU_KEY = torch._C.DispatchKeySet(_Key.CPU)
+
+_operator = functools.cache(Operator)
+
+
+def register() -> None:
+    library = torch._C._dispatch_library("IMPL", "aten", "")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That a kernel is overridden.
+        for name, key in _taken_over():
+            library.impl(name, key, functools.partial(_kernel, _run, name))
+        library.impl("copy_", "CUDA", functools.partial(_kernel, _copy, "copy_"))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Its end would put PyTorch's own kernels back.
+    _hide_from_dynamo(_kernel)
+    _finish_replays_before_returning()
+
+
+def _taken_over() -> Iterator[tuple[str, str]]:
+    for key, families in (
+        ("CUDA", None),
+        ("SparseCUDA", facts.SPARSE),
+        ("SparseCsrCUDA", facts.SPARSE),
+        ("NestedTensorCUDA", facts.NESTED),
+    ):
+        for qualified in torch._C._dispatch_get_registrations_for_dispatch_key(key):
+            space, _, name = qualified.partition("::")
+            if space == "aten" and (_needs_cpu(name) if families is None else family_of(name) in families):
+                yield name, key
+    yield from ((name, "CUDA") for name in facts.COMPOSITES)
+
+
+def _needs_cpu(name: str) -> bool:
+    """The rest run as they are. If one launches a kernel, that has no PTX, and the run is incomplete."""
+    if family_of(name) in facts.LEFT_ALONE:
+        return False
+    packet, _, overload = name.partition(".")
+    results = torch._C._get_schema(f"aten::{packet}", overload).returns
+    is_view = any(each.alias_info is not None and not each.alias_info.is_write for each in results)
+    return not is_view and (
+        name in SUBSTITUTES or torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", "CPU")
+    )
+
+
+def _kernel(body: Callable[..., Any], name: str, /, *positional: Any, **named: Any) -> Any:
+    with torch._C.DisableTorchFunction(), torch._C._ExcludeDispatchKeyGuard(_LAYERS):
+        return body(_operator(name), *positional, **named)
+
+
+def _run(operator: Operator, /, *positional: Any, **named: Any) -> Any:
+    return perform(operator, dict(zip(operator.names, positional, strict=False), **named))
+
+
+def _copy(operator: Operator, target: Tensor, source: Any, non_blocking: bool = False) -> Any:
+    """PyTorch's own code makes the copies that need no kernel. For the rest it comes back here, within one device."""
+    if target.is_cuda and isinstance(source, Tensor) and source.is_cuda and not _needs_no_kernel(target, source):
+        if target.device == source.device:
+            return _run(operator, target, source)
+        source = torch.empty(target.shape, dtype=target.dtype, device=source.device).copy_(source)
+        if not _needs_no_kernel(target, source):
+            return _run(operator, target, source.to(target.device))
+    return operator.overload.redispatch(_CPU_KEY, target, source, non_blocking)
+
+
+def _needs_no_kernel(target: Tensor, source: Tensor) -> bool:
+    return source._is_zerotensor() or (  # type: ignore[no-any-return]
+        target.dtype == source.dtype
+        and target.shape == source.shape
+        and target.is_contiguous()
+        and source.is_contiguous()
+        and target.is_conj() == source.is_conj()
+        and target.is_neg() == source.is_neg()
+    )
+
+
+def _hide_from_dynamo(function: Callable[..., Any]) -> None:
+    """Between the graphs of `torch.compile`, Dynamo would compile each Python function that runs."""
+    frames = torch._C._dynamo.eval_frame
+    frames.set_code_exec_strategy(
+        function.__code__, frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    )
+
+
+def _finish_replays_before_returning() -> None:
+    """A graph's operators need the interpreter's lock, which a later wait for the device might hold."""
+    replay = torch._C._CUDAGraph.replay
+
+    def replay_and_rest(graph: Any) -> None:
+        replay(graph)
+        native.await_rest()
+
+    torch._C._CUDAGraph.replay = replay_and_rest
+    atexit.register(native.await_rest)

@@ -1,0 +1,63 @@
+"""Python runs this as it starts, since the launcher puts this folder on its path.
+
+It waits for the import of a client that cudaemu adapts, and otherwise does nothing. Then it runs the module of this name
+that it hides, if there is one.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False  # `typing` would slow the start of every program.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+# After each of these modules has run, it is given to that function.
+ADAPTERS = {
+    "cupy": ("cudaemu.cupy_memory", "adapt"),
+    "torch": ("cudaemu.pytorch", "adapt"),
+    "torch._inductor.config": ("cudaemu.pytorch.memory", "adapt_inductor"),
+    "torch.utils.cpp_extension": ("cudaemu.pytorch.extensions", "adapt"),
+}
+
+
+class AdaptingFinder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in ADAPTERS:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        if spec is None or spec.loader is None or spec.origin is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_and_adapt(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name and ADAPTERS.get(name):
+                adapter, function = ADAPTERS.pop(name)
+                getattr(__import__(adapter, fromlist=[function]), function)(module)
+
+        spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
+        return spec
+
+
+def run_hidden_module() -> None:
+    from importlib.machinery import PathFinder
+
+    here = os.path.dirname(os.path.realpath(__file__))
+    folders = [os.path.realpath(folder) for folder in sys.path]
+    spec = PathFinder.find_spec(__name__, sys.path[folders.index(here) + 1 :])
+    if spec is not None and spec.loader is not None:
+        from importlib.util import module_from_spec
+
+        sys.modules[__name__] = hidden = module_from_spec(spec)
+        spec.loader.exec_module(hidden)
+
+
+# Without a launcher, the library is not in the process. With nested ones, the innermost comes first.
+if "CUDAEMU_LIBRARIES" in os.environ and not any(type(each).__name__ == "AdaptingFinder" for each in sys.meta_path):
+    sys.meta_path.insert(0, AdaptingFinder())
+run_hidden_module()
