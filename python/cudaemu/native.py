@@ -43,6 +43,7 @@ allocate = _declare("cudaemu_tensor_allocate", c_int, c_uint8, c_size_t, c_void_
 free = _declare("cudaemu_tensor_free", None, c_uint8, c_void_p)
 empty_cache = _declare("cudaemu_tensor_empty_cache", None)
 await_rest = _declare("cudaemu_await_rest", None)
+refuse = _declare("cudaemu_operator_refuse", None, c_char_p)
 begin = _declare("cudaemu_operator_begin", c_void_p, c_void_p, c_void_p, c_void_p)
 locate = _declare("cudaemu_operator_locate", c_void_p, c_void_p, c_void_p, c_uint64, c_uint64, c_void_p, waits=False)
 has_holes = _declare("cudaemu_has_holes", c_bool, c_void_p, c_size_t, waits=False)

@@ -54,6 +54,11 @@ void describeOperands(Computation& computation, std::span<const uint64_t> words)
 /// on trial. A trial that was undone would otherwise take back what an operator had written beside its own bytes.
 CUDAEMU_EXPORT void cudaemu_await_rest() { machine().scheduler.drain(kPatience); }
 
+/// Makes the run incomplete.
+CUDAEMU_EXPORT void cudaemu_operator_refuse(const char* reason) {
+  api::callFromLibrary("PyTorch", [&] { giveUp(reason); });
+}
+
 /// Gives null if the context has an error. `name` must last for ever.
 CUDAEMU_EXPORT OperatorRun* cudaemu_operator_begin(const char* name, cudaStream_t handle, bool* isCaptured) {
   OperatorRun run;

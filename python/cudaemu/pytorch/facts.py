@@ -10,10 +10,14 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Their CUDA kernels launch nothing, or make quantised tensors, which have no view on the CPU.
+# Their CUDA kernels launch nothing.
 LEFT_ALONE = _names("""
-    _efficientzerotensor _fused_sdp_choice _local_scalar_dense _nested_compute_contiguous_strides_offsets empty empty_strided
-    is_set_to resize set
+    _efficientzerotensor _fused_sdp_choice _local_scalar_dense _nested_compute_contiguous_strides_offsets _use_cudnn_ctc_loss
+    _use_miopen_ctc_loss empty empty_strided is_set_to record_stream resize set
+""")
+
+# A quantised tensor has no view on the CPU.
+QUANTISING = _names("""
     _make_per_channel_quantized_tensor _make_per_tensor_quantized_tensor quantize_per_channel quantize_per_tensor
     quantize_per_tensor_dynamic
 """)

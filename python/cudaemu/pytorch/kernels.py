@@ -37,38 +37,40 @@ def register() -> None:
     library = torch._C._dispatch_library("IMPL", "aten", "")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That a kernel is overridden.
-        for name, key in _taken_over():
-            library.impl(name, key, functools.partial(_kernel, _run, name))
-        library.impl("copy_", "CUDA", functools.partial(_kernel, _copy, "copy_"))
+        for name, key, body in _taken_over():
+            library.impl(name, key, functools.partial(_kernel, body, name))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Its end would put PyTorch's own kernels back.
     _hide_from_dynamo(_kernel)
     _finish_replays_before_returning()
 
 
-def _taken_over() -> Iterator[tuple[str, str]]:
-    for key, families in (
-        ("CUDA", None),
-        ("SparseCUDA", facts.SPARSE),
-        ("SparseCsrCUDA", facts.SPARSE),
-        ("NestedTensorCUDA", facts.NESTED),
-    ):
-        for qualified in torch._C._dispatch_get_registrations_for_dispatch_key(key):
-            space, _, name = qualified.partition("::")
-            if space == "aten" and (_needs_cpu(name) if families is None else family_of(name) in families):
-                yield name, key
-    yield from ((name, "CUDA") for name in facts.COMPOSITES)
+def _taken_over() -> Iterator[tuple[str, str, Callable[..., Any]]]:
+    """Each operator's name, with a dispatch key and what is to run there."""
+    for name in _registered_for("CUDA"):
+        if _launches_kernels(name):
+            yield name, "CUDA", _run if _runs_on_cpu(name) else _refuse
+    for key, families in ("SparseCUDA", facts.SPARSE), ("SparseCsrCUDA", facts.SPARSE), ("NestedTensorCUDA", facts.NESTED):
+        yield from ((name, key, _run) for name in _registered_for(key) if family_of(name) in families)
+    yield from ((name, "CUDA", _run) for name in facts.COMPOSITES)
+    yield "copy_", "CUDA", _copy
 
 
-def _needs_cpu(name: str) -> bool:
-    """The rest run as they are. If one launches a kernel, that has no PTX, and the run is incomplete."""
-    if family_of(name) in facts.LEFT_ALONE:
-        return False
+def _registered_for(key: str) -> list[str]:
+    names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
+    return [name.removeprefix("aten::") for name in names if name.startswith("aten::")]
+
+
+def _launches_kernels(name: str) -> bool:
     packet, _, overload = name.partition(".")
+    if family_of(name) in facts.LEFT_ALONE or (packet in facts.PRODUCTS and overload.startswith("dtype")):
+        return False  # The products with a type for their result only call cuBLAS.
     results = torch._C._get_schema(f"aten::{packet}", overload).returns
-    is_view = any(each.alias_info is not None and not each.alias_info.is_write for each in results)
-    return not is_view and (
-        name in SUBSTITUTES or torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", "CPU")
-    )
+    return all(each.alias_info is None or each.alias_info.is_write for each in results)  # Or else it makes a view.
+
+
+def _runs_on_cpu(name: str) -> bool:
+    has_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", "CPU")
+    return name in SUBSTITUTES or (has_kernel and family_of(name) not in facts.QUANTISING)
 
 
 def _kernel(body: Callable[..., Any], name: str, /, *positional: Any, **named: Any) -> Any:
@@ -78,6 +80,12 @@ def _kernel(body: Callable[..., Any], name: str, /, *positional: Any, **named: A
 
 def _run(operator: Operator, /, *positional: Any, **named: Any) -> Any:
     return perform(operator, dict(zip(operator.names, positional, strict=False), **named))
+
+
+def _refuse(operator: Operator, /, *_positional: Any, **_named: Any) -> Any:
+    reason = f"the program calls PyTorch's {operator.overload}, which has neither PTX nor a kernel for the CPU; avoid it in this run"
+    native.refuse(reason.encode())
+    raise NotImplementedError(f"cudaemu: {reason}")
 
 
 def _copy(operator: Operator, target: Tensor, source: Any, non_blocking: bool = False) -> Any:

@@ -30,6 +30,12 @@ def native_dropout(input: Tensor, p: float, train: bool | None, generator: Any) 
     return (input * mask).mul_(0 if p == 1 else 1 / (1 - p)), mask
 
 
+@_substitute
+def histc(self: Tensor, **bounds: Any) -> Any:
+    """Mixtures of experts count integers with it."""
+    return aten.histc(self if self.is_floating_point() else self.double(), **bounds).to(self.dtype)
+
+
 # Softmax, which autocast has go from half to single precision.
 
 
