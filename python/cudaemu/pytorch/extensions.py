@@ -1,6 +1,5 @@
 """Makes `torch.utils.cpp_extension` build with PTX and line information."""
 
-import os
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -8,9 +7,7 @@ from typing import Any
 
 
 def adapt(builder: ModuleType) -> None:
-    # Each nvcc that starts from now on becomes `cudaemu nvcc`, as under `cudaemu build`.
-    os.environ.setdefault("CUDAEMU_NVCC_WRAPPER", os.path.join(os.environ["CUDAEMU_LIBRARIES"], "../bin/cudaemu"))
-    # Ninja cannot see that. With another command, it builds again what was built without cudaemu.
+    # The launcher wraps nvcc, which Ninja cannot see. With another command, it builds again what was built without us.
     builder.COMMON_NVCC_FLAGS.append("-D__CUDAEMU__")
     if builder.CUDA_HOME is None:
         _use_toolkit_from_wheels(builder)

@@ -19,6 +19,7 @@ from cudaemu.pytorch import facts
 from cudaemu.pytorch.calls import perform
 from cudaemu.pytorch.operators import Operator, family_of
 from cudaemu.pytorch.substitutes import SUBSTITUTES
+from cudaemu.pytorch.tensors import View
 
 _Key = torch._C.DispatchKey
 # The caller has been through these layers already, so they must not see our own work.
@@ -83,7 +84,9 @@ def _run(operator: Operator, /, *positional: Any, **named: Any) -> Any:
 
 
 def _refuse(operator: Operator, /, *_positional: Any, **_named: Any) -> Any:
-    reason = f"the program calls PyTorch's {operator.overload}, which has neither PTX nor a kernel for the CPU; avoid it in this run"
+    reason = (
+        f"the program calls PyTorch's {operator.overload}, which has neither PTX nor a kernel for the CPU; avoid it in this run"
+    )
     native.refuse(reason.encode())
     raise NotImplementedError(f"cudaemu: {reason}")
 
@@ -100,7 +103,9 @@ def _copy(operator: Operator, target: Tensor, source: Any, non_blocking: bool = 
 
 
 def _needs_no_kernel(target: Tensor, source: Tensor) -> bool:
-    return source._is_zerotensor() or (  # type: ignore[no-any-return]
+    if source._is_zerotensor() or View.of(target) == View.of(source):
+        return True
+    return bool(
         target.dtype == source.dtype
         and target.shape == source.shape
         and target.is_contiguous()

@@ -42,7 +42,7 @@ with torch.cuda.stream(side):
     x = torch.ones(8, device="cuda")
 main.wait_stream(side)
 x.sum()
-del x  # stream-race
+del x  # use-after-free
 with torch.cuda.stream(side):
     torch.ones(8, device="cuda")
 

@@ -263,6 +263,16 @@ def graphs():
 
 
 @part
+def several_devices():
+    x, last = torch.randn(4, 6), torch.device("cuda", torch.cuda.device_count() - 1)
+    close(x.cuda().t().to(last, torch.float64).exp().cuda(0), x.t().double().exp())
+    close(torch.zeros(4, 12, device=last)[:, ::2].copy_(x.cuda()[0]), x[0].expand(4, 6))
+    first, second = copy.deepcopy(model := small_model()).cuda(), copy.deepcopy(model[2:]).to(last)
+    output = second(first[:2](x.view(3, 8).cuda()).to(last))
+    close(torch.autograd.grad(output.sin().sum(), first[0].weight)[0], gradients(model, x.view(3, 8))[1][0])
+
+
+@part
 def memory_statistics():
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()

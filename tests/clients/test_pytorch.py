@@ -1,0 +1,65 @@
+"""PyTorch from PyPI runs unchanged, with every check on. Run these with `./dev clients`."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = Path(__file__).parent / "programs"
+LAUNCHER = os.environ.get("CUDAEMU", Path(__file__).resolve().parents[2] / "build/bin/cudaemu")
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Gives what a Python program printed, with its exit status, and its report."""
+
+    def python(*arguments, options=(), **variables):
+        command = [LAUNCHER, "run", "--report", tmp_path / "report.json", "--fail-on", "warning", *options, sys.executable]
+        done = subprocess.run([*command, *arguments], env=os.environ | variables, capture_output=True, text=True, timeout=900)
+        print(done.stderr)
+        return done, json.loads((tmp_path / "report.json").read_text())
+
+    return python
+
+
+def test_correct_programs_are_right_and_clean(python):
+    done, report = python(PROGRAMS / "torch_tour.py", options=["--set", "executive.deviceCount=2"])
+    assert done.returncode == 0 and report["operators"] > 1000
+    assert f"{report['operators']} PyTorch operators run on the CPU, no findings" in done.stderr
+
+
+def test_each_bug_is_found_at_its_line(python):
+    source = PROGRAMS / "torch_bugs.py"
+    marks = {
+        n: found[1] for n, line in enumerate(source.read_text().splitlines(), 1) if (found := re.search(r"  # (\S+)$", line))
+    }
+    done, report = python(source)
+    named = []
+    for finding in report["findings"]:
+        frames = [frame for site in finding["sites"] for frame in site["stack"] if frame.get("file", "").endswith(source.name)]
+        named.append(max((frame["line"] for frame in frames if marks.get(frame["line"]) == finding["kind"]), default=0))
+    assert (done.returncode, sorted(named)) == (66, list(marks))
+
+
+def test_distributed_training(python, tmp_path):
+    assert python(PROGRAMS / "torch_distributed.py", tmp_path / "meeting")[0].returncode == 0
+
+
+def test_the_users_choice_of_allocator_stands(python):
+    program = "import torch; print(torch.arange(5, device='cuda').sum().item(), len(torch.cuda.memory_snapshot()))"
+    done, _ = python("-c", program, PYTORCH_CUDA_ALLOC_CONF="backend:native")
+    assert (done.returncode, done.stdout) == (0, "10 1\n")
+
+
+def test_a_build_that_says_it_has_ptx_keeps_its_own_kernels(python):
+    _, report = python("-c", "import torch; torch.cuda.get_arch_list = lambda: ['compute_80']; torch.ones(3, device='cuda')")
+    assert report["operators"] == 0 and "FillFunctor" in report["incomplete"][0]
+
+
+def test_an_operator_that_cannot_run_is_named(python):
+    _, report = python("-c", "import torch; torch.quantize_per_tensor(torch.ones(3, device='cuda'), 1, 0, torch.qint8)")
+    assert "aten.quantize_per_tensor" in report["incomplete"][0]
