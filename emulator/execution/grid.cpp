@@ -76,6 +76,7 @@ double Grid::shareDone() const {
 }
 
 void Grid::begin() {
+  if (!mustStop()) ++runs_;
   if (screen_ != nullptr && !screen_->isCurrent()) castObservers();
   constants_ = std::make_unique<GridConstants>(*this);
   policy_ = std::make_unique<SchedulingPolicy>(*this, capacity(), ordinal_);

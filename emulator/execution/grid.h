@@ -26,6 +26,7 @@ class Grid final : public Launch {
 
   unsigned workers() const override { return workers_; }
   double shareDone() const override;
+  uint64_t residentClusters() const override { return resident_; }
   void runNext(uint64_t cluster) override { next_ = cluster; }
 
   /// Null if only the interpreter runs it.

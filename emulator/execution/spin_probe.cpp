@@ -13,12 +13,20 @@ bool loopsBack(const WarpView& warp, const Site& site) {
          site.routine->code.labels[site.instruction->operands[0].index].position <= positionOf(warp, site);
 }
 
+uint64_t firstAddressOf(const WarpView& warp, const Site& site) {
+  const std::vector<ptx::Operand>& operands = site.instruction->operands;
+  const auto address = std::ranges::find(operands, ptx::Operand::Kind::Address, &ptx::Operand::kind);
+  if (address == operands.end() || address->elements.empty()) return 0;
+  return addressGiven(warp, site, *address, firstLane(warp.active));
+}
+
 }  // namespace
 
 void SpinProbe::noteRead(Warp& warp, const Site& site) {
   const ptx::Space space = site.mnemonic().space();
   if (space == ptx::Space::Local || space == ptx::Space::Param) return;
-  if (site.polls || !polls.contains(&warp) || !polls[&warp].site->polls) polls[&warp] = {&site, warp.frame().path};
+  if (site.polls || !polls.contains(&warp) || !polls[&warp].site->polls)
+    polls[&warp] = {&site, warp.frame().path, firstAddressOf(warp, site)};
   if (windowOf(space) != 0) return;
   for (const ptx::Operand& operand : site.instruction->operands) {
     if (!operand.is(ptx::Operand::Kind::Address) || operand.elements.empty()) continue;

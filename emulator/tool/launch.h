@@ -64,6 +64,10 @@ class Launch : public Operation {
   virtual unsigned workers() const = 0;
   /// From 0 to 1, by the blocks that have ended. Any thread may ask.
   virtual double shareDone() const = 0;
+  /// How many clusters have started, and not ended.
+  virtual uint64_t residentClusters() const = 0;
+  /// How often it has begun: more than once after a failed trial, and never if an earlier fault has stopped its device.
+  unsigned runs() const { return runs_; }
   /// The next turn goes to this cluster, which is waiting or else has not started. Only for a launch's sole worker.
   virtual void runNext(uint64_t cluster) = 0;
 
@@ -91,6 +95,7 @@ class Launch : public Operation {
   Supervisor* supervisor_ = nullptr;
   Screen* screen_ = nullptr;
   mutable std::atomic<bool> hasFailedTrial_ = false;
+  std::atomic<unsigned> runs_ = 0;
 };
 
 }  // namespace cudaemu::emulator

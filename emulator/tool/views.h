@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <ranges>
 
@@ -9,6 +10,8 @@
 // What a tool sees of running clusters, blocks and warps. The classes of `execution/` add how they run.
 
 namespace cudaemu::emulator {
+
+struct Mbarrier;
 
 /// One activation of a function, shared by the lanes that made the call together.
 struct Frame {
@@ -75,6 +78,7 @@ struct ValidRange {
 struct Poll {
   const Site* site = nullptr;
   const CallPath* path = nullptr;
+  uint64_t address = 0;  ///< Generic. That of its first lane.
 };
 
 inline constexpr auto kDereference = [](auto* pointer) -> auto& { return *pointer; };
@@ -86,6 +90,9 @@ class ClusterView {
   auto blocks() const { return std::views::transform(std::span(blockViews_), kDereference); }
   /// Something has happened, so warps that yielded are worth another turn at once.
   void noteProgress() { progressed_ = true; }
+
+  /// The bytes that each mbarrier has been told to expect in its phase. Its own word has only the balance.
+  std::map<const Mbarrier*, int64_t> expectedBytes;
 
  protected:
   uint64_t number_ = 0;

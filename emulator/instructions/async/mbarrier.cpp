@@ -8,6 +8,7 @@
 #include "emulator/execution/pacer.h"
 #include "emulator/execution/ranges.h"
 #include "emulator/instructions/async/async.h"
+#include "emulator/tool/mbarrier.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -16,18 +17,6 @@ using Event = Synchronisation::Kind;
 using ptx::Opcode;
 
 constexpr int64_t kMostCount = (1 << 20) - 1;
-
-/// The opaque word in shared memory. An arrival returns a copy of it as its state.
-struct Mbarrier {
-  static constexpr uint64_t kValid = 2;  ///< Neither zeros nor ones pass for it.
-
-  uint64_t tag : 2;
-  uint64_t expected : 20;
-  uint64_t pending : 20;
-  int64_t transactions : 21;
-  uint64_t phase : 1;
-};
-static_assert(sizeof(Mbarrier) == 8);
 
 /// What one lane does to an mbarrier. The counts apply in this order.
 struct Change {
@@ -59,6 +48,7 @@ class Use {
     if (count == 0 || count > kMostCount) return complain(fmt::format("its count of {} is out of range", count));
     if (object_ == nullptr) return;
     *object_ = {Mbarrier::kValid, count, count, 0, 0};
+    warp_.block.cluster.expectedBytes.erase(object_);
     announce(warp_, site_, Event::MbarrierInit, laneBit(lane_), static_cast<uint32_t>(address_));
   }
 
@@ -83,6 +73,7 @@ class Use {
     } else if (completes && !change.mayComplete) {
       complain("it completes a phase in spite of .noComplete");
     } else {
+      if (change.transactions > 0) warp_.block.cluster.expectedBytes[object] += change.transactions;
       object->transactions = transactions;
       object->expected -= static_cast<uint64_t>(change.drops);
       object->pending = static_cast<uint64_t>(pending);
@@ -94,6 +85,7 @@ class Use {
   void open() {
     object_->pending = object_->expected;
     object_->phase ^= 1;
+    warp_.block.cluster.expectedBytes.erase(object_);
     warp_.block.cluster.noteProgress();
     if (const Watchers watchers = warp_.launch().program().synchronisationWatchers; watchers != 0)
       warp_.block.announce({.kind = Event::MbarrierOpen, .barrier = static_cast<uint32_t>(address_)}, watchers);
