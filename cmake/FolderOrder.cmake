@@ -11,7 +11,8 @@ set(order
   analysis/common analysis/debug_info analysis/findings analysis/source analysis/reports analysis/ordering
   analysis/shadow analysis/known
   analysis/checks/filter analysis/checks/sync analysis/checks/memory analysis/checks/streams
-  analysis/checks/races analysis/checks/init analysis/checks/host analysis/profile analysis/traces analysis/plugins
+  analysis/checks/races analysis/checks/init analysis/checks/host analysis/checks/floats
+  analysis/profile analysis/traces analysis/plugins
   analysis/debugger/editor analysis/debugger/expressions analysis/debugger/symbols analysis/debugger/commands
   analysis/debugger/control
   ocelot_like/config ocelot_like/loader ocelot_like/run ocelot_like/process ocelot_like/device

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <boost/core/demangle.hpp>
+#include <cctype>
 #include <charconv>
 
 #include "analysis/common/python_files.h"
@@ -62,7 +63,63 @@ std::string withoutFileNamespace(std::string name) {
   return name;
 }
 
+bool isInWord(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+
+/// Takes `3abc` from the front of a mangled name, and gives `abc`. Empty if there is no such part.
+std::string_view takeSourceName(std::string_view& rest) {
+  size_t length = 0;
+  const auto [name, error] = std::from_chars(rest.begin(), rest.end(), length);
+  if (error != std::errc() || length > static_cast<size_t>(rest.end() - name)) return {};
+  rest = {name + length, rest.end()};
+  return {name, length};
+}
+
+/// The demangler refuses a symbol of more than 1,024 bytes. Its names up to the first template are plain to see, and
+/// so is the name that ends a function's variable.
+std::string plainNameIn(std::string_view symbol) {
+  if (symbol.starts_with("_ZZ")) {
+    for (size_t at = symbol.size(); at != 0 && (at = symbol.rfind('E', at - 1)) != std::string_view::npos;) {
+      std::string_view rest = symbol.substr(at + 1);
+      const std::string_view name = takeSourceName(rest);
+      if (!name.empty() && (rest.empty() || rest[0] == '_')) return std::string(name);
+    }
+  }
+  std::string_view rest = symbol.substr(std::min(symbol.find_first_not_of("_ZNKL"), symbol.size()));
+  std::string plain;
+  for (std::string_view name; (plain.empty() || symbol[2] == 'N') && !(name = takeSourceName(rest)).empty();) {
+    if (!name.starts_with("_GLOBAL__N") && !name.starts_with("_INTERNAL_"))
+      plain.append(plain.empty() ? "" : "::") += name;
+  }
+  return plain.empty() ? std::string(symbol) : plain + (rest.starts_with('I') ? "<...>" : "");
+}
+
+/// The length of the template arguments that start a text, if a call or a member follows them. Otherwise 0.
+size_t lengthOfArguments(std::string_view text) {
+  for (size_t at = 0, depth = 0; at < text.size(); ++at) {
+    if (text[at] == '<') ++depth;
+    if (text[at] != '>' || --depth != 0) continue;
+    const std::string_view next = text.substr(at + 1);
+    return next.starts_with('(') || next.starts_with("::") ? at + 1 : 0;
+  }
+  return 0;
+}
+
 }  // namespace
+
+std::string withShortNames(std::string_view text) {
+  constexpr size_t kLongestArguments = 40;
+  std::string shorter;
+  while (!text.empty()) {
+    const std::string_view word(text.begin(), std::ranges::find_if_not(text, isInWord));
+    shorter += word.empty() ? std::string{text[0]} : word.starts_with("_Z") ? plainNameIn(word) : std::string(word);
+    text.remove_prefix(std::max<size_t>(word.size(), 1));
+    const size_t arguments = !word.empty() && text.starts_with('<') ? lengthOfArguments(text) : 0;
+    if (arguments <= kLongestArguments) continue;
+    shorter += "<...>";
+    text.remove_prefix(arguments);
+  }
+  return shorter;
+}
 
 std::string demangle(const std::string& symbol) {
   const std::string own(withoutFilePrefix(symbol));
@@ -88,6 +145,13 @@ bool isSystemFile(std::string_view path) {
       "/include/crt/",    "/include/cccl/",    "/include/cooperative_groups",    "/usr/local/cuda", "/nvidia/cu13/",
       "cudafe1.stub.c"};
   return isPythonLibrary(path) ||
+         std::ranges::any_of(kMarks, [&](std::string_view mark) { return path.find(mark) != std::string_view::npos; });
+}
+
+bool isLibraryFile(std::string_view path) {
+  constexpr std::array kMarks{"/include/cutlass/", "/include/cute/", "/cub/cub/", "/thrust/thrust/",
+                              "/libcudacxx/include/"};
+  return isSystemFile(path) ||
          std::ranges::any_of(kMarks, [&](std::string_view mark) { return path.find(mark) != std::string_view::npos; });
 }
 

@@ -26,7 +26,10 @@ bool isConsequence(const Finding& finding, const Finding& cause) {
 }
 
 bool hasCause(const Finding& finding, const auto& causes) {
-  return std::ranges::any_of(causes, [&](const Finding& cause) { return isConsequence(finding, cause); });
+  return std::ranges::any_of(causes, [&](const Finding& cause) {
+    return isConsequence(finding, cause) ||
+           std::ranges::any_of(cause.variants, std::bind_front(isConsequence, std::cref(finding)));
+  });
 }
 
 /// Whether it was new to the list.
@@ -64,10 +67,11 @@ void Collector::add(Finding finding) {
     if (const auto [entry, isNew] = recentFindings_.try_emplace(identity, finding); !isNew)
       entry->second.addSightings(finding);
   }
-  if (const auto entry = kept_.find(identity); entry != kept_.end())
-    return report_.findings[entry->second].addSightings(finding);
+  std::string lines = finding.faultyLines();
+  if (const auto entry = kept_.find(lines); entry != kept_.end())
+    return addTo(report_.findings[entry->second], finding);
   if (report_.findings.size() == kMostFindings) return noteLimit("findings");
-  kept_.emplace(std::move(identity), report_.findings.size());
+  kept_.emplace(std::move(lines), report_.findings.size());
   report_.findings.push_back(std::move(finding));
   if (listener_.onFinding) listener_.onFinding(report_, report_.findings.back());
   // No launch sights a bug of the host or between streams, so the watcher hears of it here.
@@ -76,6 +80,13 @@ void Collector::add(Finding finding) {
   finding = report_.findings.back();
   lock.unlock();
   watcher_(finding);
+}
+
+void Collector::addTo(Finding& kept, const Finding& same) {
+  const bool isStronger = same.distance > kept.distance;
+  const size_t variants = kept.variants.size();
+  kept.addSightings(same);
+  if (listener_.onMore && (isStronger || kept.variants.size() != variants)) listener_.onMore(report_, kept, isStronger);
 }
 
 void Collector::keepKnown(Finding finding) {
@@ -93,10 +104,11 @@ void Collector::sight(Finding finding) {
     const std::scoped_lock lock(mutex_);
     if (producer_) finding.seenBy = {producer_()};
     if (report_.hides(finding) || hasCause(finding, std::views::values(hiddenRaces_))) return;
-    const std::string identity = finding.identity();
-    if (report_.findings.size() + report_.provisional.size() < kMostFindings && !kept_.contains(identity) &&
+    const auto kept = kept_.find(finding.faultyLines());
+    const bool isNews = kept == kept_.end() || finding.distance > report_.findings[kept->second].distance;
+    if (report_.findings.size() + report_.provisional.size() < kMostFindings && isNews &&
         !hasCause(finding, report_.findings) && !hasCause(finding, report_.provisional) &&
-        sighted_.insert(identity).second) {
+        sighted_.emplace(finding.identity(), finding.distance).second) {
       std::erase_if(report_.provisional, [&](const Finding& other) { return isConsequence(other, finding); });
       report_.provisional.push_back(finding);
       ++revision_;

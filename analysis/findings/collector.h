@@ -17,6 +17,8 @@ class Collector {
     std::function<void(const Report&, const Finding&)> onFinding{};
     std::function<void(const Report&, const std::string&)> onIncomplete{};
     std::function<void(const Report&)> onMeasured{};
+    /// A finding has gained its last variant, or else stronger evidence.
+    std::function<void(const Report&, const Finding&, bool isStronger)> onMore{};
   };
 
   struct Policy {
@@ -52,6 +54,7 @@ class Collector {
   Report takeRecentFailures();
 
  private:
+  void addTo(Finding& kept, const Finding& same);
   void keepKnown(Finding finding);
   void keepIncomplete(const std::string& reason);
   void noteLimit(std::string_view what);
@@ -62,10 +65,9 @@ class Collector {
   mutable std::mutex mutex_;
   Report report_;
   std::atomic<uint64_t> revision_ = 0;
-  // The keys are identities.
-  std::map<std::string, size_t> kept_;
+  std::map<std::string, size_t> kept_;  ///< By faulty lines. The other keys are identities.
   std::map<std::string, size_t> keptKnown_;
-  std::set<std::string> sighted_;
+  std::set<std::pair<std::string, Distance>> sighted_;
   std::map<std::string, Finding> hiddenRaces_;
   std::map<std::string, Finding> recentFindings_;
   std::vector<std::string> recentIncomplete_;

@@ -1,13 +1,35 @@
 #include "analysis/findings/finding.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <boost/crc.hpp>
+#include <utility>
+
+#include "analysis/common/names.h"
+#include "analysis/findings/text.h"
 
 #include "analysis/common/python_files.h"
 
 namespace cudaemu::analysis {
+namespace {
+
+void addCounts(Finding& finding, const Finding& other) {
+  finding.count += other.count;
+  if (!finding.seed) finding.seed = other.seed;
+  for (const Producer& producer : other.seenBy) {
+    if (finding.seenBy.size() < kMostProducers) finding.seenBy.insert(producer);
+  }
+}
+
+void separate(Finding finding, std::vector<Finding>& all) {
+  std::vector<Finding> variants = std::exchange(finding.variants, {});
+  for (const Finding& variant : variants) finding.count -= std::min(finding.count, variant.count);
+  all.push_back(std::move(finding));
+  std::ranges::move(variants, std::back_inserter(all));
+}
+
+}  // namespace
 
 std::string Finding::identity() const {
   if (isKnown()) return fmt::format("{}\n{}\n{}", kind, kernel, knownReason);
@@ -30,12 +52,48 @@ std::string Finding::identity() const {
   return text;
 }
 
-void Finding::addSightings(const Finding& same) {
-  count += same.count;
-  if (!seed) seed = same.seed;
-  for (const Producer& producer : same.seenBy) {
-    if (seenBy.size() < kMostProducers) seenBy.insert(producer);
+std::string Finding::faultyLines() const {
+  // The line that allocates what leaks may be a helper's, and blameless.
+  if (isKnown() || kind == "leak" || sites.empty()) return identity();
+  std::set<std::string> lines;
+  size_t accesses = 0;
+  for (const FindingSite& site : sites) {
+    const bool races = isRace() && (site.role == "read" || site.role == "write") && ++accesses <= 2;
+    if (&site != sites.data() && !races && !(site.thread && (site.role == "wait" || site.role == "barrier"))) continue;
+    const StackFrame frame = shownFrame(site);
+    if (frame.file.empty() || isLibraryFile(frame.file)) return identity();
+    lines.insert(fmt::format("{}:{} {}", frame.file, frame.line, site.thread ? "" : site.instruction));
   }
+  // One line may launch many kernels, each wrongly in its own way.
+  const std::string launched = sites[0].role == "launch" ? functionName(kernel) : "";
+  return fmt::format("{}\n{}\n{}\n{}", kind, static_cast<int>(severity), launched.substr(0, launched.find('<')),
+                     fmt::join(lines, "\n"));
+}
+
+void Finding::addSightings(const Finding& same) {
+  std::vector<Finding> all;
+  separate(std::move(*this), all);
+  for (Finding& added : separated({same})) {
+    const auto known = std::ranges::find(all, added.identity(), &Finding::identity);
+    if (known == all.end() && all.size() <= kMostVariants) {
+      all.push_back(std::move(added));
+      continue;
+    }
+    Finding& kept = known == all.end() ? all.front() : *known;
+    if (added.distance > kept.distance) std::swap(kept, added);
+    addCounts(kept, added);
+  }
+  const auto strongest = std::ranges::max_element(all, {}, &Finding::distance);
+  *this = std::move(*strongest);
+  all.erase(strongest);
+  variants = std::move(all);
+  for (const Finding& variant : variants) addCounts(*this, variant);
+}
+
+std::vector<Finding> separated(std::vector<Finding> findings) {
+  std::vector<Finding> all;
+  for (Finding& finding : findings) separate(std::move(finding), all);
+  return all;
 }
 
 std::string digest(std::string_view text) {

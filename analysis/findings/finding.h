@@ -63,12 +63,17 @@ struct Producer {
 };
 
 inline constexpr size_t kMostProducers = 1000;
+inline constexpr size_t kMostVariants = 1000;
+
+/// How far apart two racing threads of a launch are. What orders the farther ones orders the nearer ones too, so those
+/// are the stronger evidence.
+enum class Distance : uint8_t { None, Lanes, Warps, Blocks };
 
 /// One bug. Text, JSON and every other report are views of this.
 struct Finding {
   std::string kind;  ///< "shared-race", "out-of-bounds"...
   Severity severity = Severity::Error;
-  std::string message{};  ///< The headline.
+  std::string message{};  ///< Suppressions match it, so its words stay the same from release to release.
   std::string kernel{};   ///< Its signature; empty for a bug on the host.
   std::vector<FindingSite> sites{};
   std::vector<std::string> notes{};
@@ -79,15 +84,28 @@ struct Finding {
   /// Why it is a library's own doing, in a correct program. Such a *known* finding fails nothing.
   std::string knownReason{};
   std::optional<int64_t> seed{};  ///< Of the first schedule that showed it, if several were tried.
+  std::string cause{};            ///< If it says more than `message`, it is the headline.
+  Distance distance = Distance::None;
+  /// The other template instances and callers that reach the same faulty lines. `count` and `seenBy` include theirs.
+  std::vector<Finding> variants{};
 
-  /// Equal for sightings of one bug, whichever thread, launch or process had them.
+  /// Equal for sightings in one kernel through the same calls, whichever thread, launch or process had them.
   std::string identity() const;
-  /// Adds the count and the producers of another with its identity.
+  /// Equal for all the variants of one bug.
+  std::string faultyLines() const;
+  /// Takes in another with the same faulty lines. The variant with the strongest evidence leads.
   void addSightings(const Finding& same);
   bool isRace() const { return kind.ends_with("-race"); }
+  /// Whether a larger launch could show it to need a wider barrier.
+  bool mayWiden() const {
+    return distance == Distance::Lanes || (distance == Distance::Warps && kind == "global-race");
+  }
   bool isKnown() const { return !knownReason.empty(); }
   bool operator==(const Finding&) const = default;
 };
+
+/// Each variant as a finding of its own.
+std::vector<Finding> separated(std::vector<Finding> findings);
 
 /// Sixteen hexadecimal digits. They are in stored reports, so they never change for a text.
 std::string digest(std::string_view text);

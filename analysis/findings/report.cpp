@@ -9,9 +9,9 @@ namespace {
 void mergeFindings(std::vector<Finding>& findings, const std::vector<Finding>& added) {
   if (added.empty()) return;
   std::map<std::string, size_t> known;
-  for (size_t n = 0; n < findings.size(); ++n) known.emplace(findings[n].identity(), n);
+  for (size_t n = 0; n < findings.size(); ++n) known.emplace(findings[n].faultyLines(), n);
   for (const Finding& finding : added) {
-    const auto [entry, isNew] = known.try_emplace(finding.identity(), findings.size());
+    const auto [entry, isNew] = known.try_emplace(finding.faultyLines(), findings.size());
     if (isNew) {
       findings.push_back(finding);
     } else {
@@ -56,7 +56,7 @@ std::vector<Finding> Report::shown() const {
 
 void Report::settle() {
   for (Finding& finding : provisional)
-    finding.notes.emplace_back("Its launch had not ended, so the count may be short.");
+    finding.notes.emplace_back("Its process was cut short, so the count may be too low.");
   mergeFindings(findings, std::exchange(provisional, {}));
 }
 
@@ -86,7 +86,9 @@ bool Report::suppress(const std::string& incompleteness, std::string_view test) 
 
 void Report::apply(const std::vector<Suppression>& rules) {
   for (const Suppression& rule : rules) suppressions[rule];
-  std::erase_if(findings, [&](const Finding& finding) { return suppress(finding); });
+  std::vector<Finding> left = separated(std::exchange(findings, {}));
+  std::erase_if(left, [&](const Finding& finding) { return suppress(finding); });
+  mergeFindings(findings, left);
   std::erase_if(incomplete, [&](const std::string& reason) { return suppress(reason, {}); });
 }
 

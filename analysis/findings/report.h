@@ -35,7 +35,8 @@ struct Report {
   std::map<std::string, uint64_t> leftOut{};  ///< By kernel: the launches that the user chose not to check.
   Measurements measurements{};
   Severity leastThatFails = Severity::Error;
-  /// Sighted by a launch that has not ended. They count only if it never does.
+  /// Not yet told: sighted by a launch that has not ended, or held for stronger evidence. They count if the process
+  /// dies.
   std::vector<Finding> provisional{};
   std::map<Suppression, Hidden> suppressions{};  ///< All that are in force.
   std::string sourceRoot{};

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "analysis/common/names.h"
+#include "analysis/findings/text.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -35,7 +36,7 @@ bool Suppression::hides(const Finding& finding) const {
   const auto isFunction = [&](const StackFrame& frame) { return fits(function, frame.function); };
   const auto isFile = [&](const StackFrame& frame) { return fitsPath(file, frame.file); };
   const auto isTest = [&](const Producer& producer) { return !producer.test.empty() && fits(test, producer.test); };
-  return fits(kind, finding.kind) && fits(message, finding.message) &&
+  return fits(kind, finding.kind) && (fits(message, finding.message) || fits(message, headlineOf(finding))) &&
          (fits(kernel, finding.kernel) || fits(kernel, functionName(finding.kernel))) &&
          (function.empty() || hasFrame(finding, isFunction)) && (file.empty() || hasFrame(finding, isFile)) &&
          (test.empty() || (!finding.seenBy.empty() && std::ranges::all_of(finding.seenBy, isTest)));

@@ -21,10 +21,17 @@ bool isUnprintable(utf::code_point code) {
 
 }  // namespace
 
+std::string headlineOf(const Finding& finding) {
+  return withShortNames(finding.cause.empty() ? finding.message : finding.cause);
+}
+
 Stack shownFrames(const Stack& stack) {
-  const auto own = std::ranges::find_if(
-      stack, [](const StackFrame& frame) { return !frame.file.empty() && !isSystemFile(frame.file); });
-  return {own == stack.end() ? stack.begin() : own, stack.end()};
+  for (const auto isHidden : {isLibraryFile, isSystemFile}) {
+    const auto first = std::ranges::find_if(
+        stack, [&](const StackFrame& frame) { return !frame.file.empty() && !isHidden(frame.file); });
+    if (first != stack.end()) return {first, stack.end()};
+  }
+  return stack;
 }
 
 StackFrame shownFrame(const FindingSite& site) {

@@ -18,7 +18,10 @@ std::string placeOf(const StackFrame& frame);
 /// "test Scan.Large (./tests)", "rank 2 of ./solver on node7"
 std::string toText(const Producer& producer);
 
-/// The frames from the first that is the user's own, rather than a toolkit header's.
+/// A finding's first line.
+std::string headlineOf(const Finding& finding);
+
+/// The frames from the first that is the user's own. With none, from the first that is not a toolkit header's.
 Stack shownFrames(const Stack& stack);
 /// The first of those, or an empty frame.
 StackFrame shownFrame(const FindingSite& site);

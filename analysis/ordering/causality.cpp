@@ -42,6 +42,7 @@ void Causality::start(const emulator::BlockView& block, ClusterCausality& cluste
     warp.floor = warp.lastFence = 0;
     warp.multiplyCommits.clear();
     warp.groups.clear();
+    warp.groupEvents.clear();
   }
   arrivals_.clear();
   mbarrierQueues_.clear();
@@ -287,6 +288,7 @@ void Causality::controlDependents(const Site& site, unsigned warp, Mask lanes) {
 void Causality::synchronise(const Synchronisation& event) {
   using enum Synchronisation::Kind;
   const unsigned warp = event.warp;
+  if (event.kind == AsyncCommit || event.kind == AsyncWait) noteGroupEvent(event);
   switch (event.kind) {
     case Warp: return meet(warp, event.lanes, event.exited);
     case Fence: return fence(*event.site, warp, event.lanes);

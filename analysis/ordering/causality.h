@@ -25,6 +25,15 @@ struct MbarrierCausality {
   SplitBarrier inCluster;  ///< What other blocks have released, for a wait whose scope includes them.
 };
 
+/// A thread's wait for groups of asynchronous work, as it bears on one access that the thread had started.
+struct GroupWait {
+  bool coversAccess() const { return groupsSince > left; }
+
+  const emulator::Site* site = nullptr;
+  unsigned left = 0;         ///< The newest groups, which it does not wait for.
+  unsigned groupsSince = 0;  ///< Those committed from the access's own on.
+};
+
 /// What the blocks of a cluster share.
 struct ClusterCausality {
   void clear();
@@ -65,6 +74,8 @@ class Causality {
   Mask acquiredForTensorMap(const Stamp& earlier, uint64_t address) const;
   /// Those of `lanes` that know another block to have started.
   Mask lanesThatKnowOf(uint32_t block, unsigned warp, Mask lanes) const;
+  /// To explain a race: the first wait that has covered a lane's asynchronous access, or else the latest that has not.
+  std::optional<GroupWait> waitAfter(const Stamp& access, unsigned lane) const;
   /// All that any of the block's threads knows.
   Past knownToAny() const;
   /// Calls `visit(lanes, clock)` with what each part of `lanes` knows of other launches.
@@ -120,7 +131,15 @@ class Causality {
   struct Group : Knowledge {
     Mask lanes = emulator::kAllLanes;
   };
+  /// A commit, or else a wait.
+  struct GroupEvent {
+    const emulator::Site* site;
+    Time time;
+    Mask lanes;
+    std::optional<unsigned> left;
+  };
   struct WarpState {
+    std::vector<GroupEvent> groupEvents;  ///< The latest few.
     Time floor = 0;
     Time lastFence = 0;
     std::vector<Time> multiplyCommits;  ///< All of them, since the other warps of its warpgroup may be far behind.
@@ -178,6 +197,7 @@ class Causality {
   // causality_async.cpp: asynchronous work and mbarriers.
   static Queue queueOf(const emulator::Site& site);
   Actor startAsynchronous(const emulator::Access& access);
+  void noteGroupEvent(const emulator::Synchronisation& event);
   void commit(Queue queue, unsigned warp, Mask lanes);
   void waitForGroups(const emulator::Site& site, unsigned warp, Mask lanes, unsigned left);
   void waitForMultiplies(unsigned warp, Mask lanes, unsigned left);

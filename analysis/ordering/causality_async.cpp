@@ -22,6 +22,26 @@ Actor Causality::startAsynchronous(const emulator::Access& access) {
   return actor;
 }
 
+void Causality::noteGroupEvent(const emulator::Synchronisation& event) {
+  constexpr ptrdiff_t kFewestKept = 32;
+  std::vector<GroupEvent>& events = warps_[event.warp].groupEvents;
+  if (events.size() == 2 * kFewestKept) events.erase(events.begin(), events.begin() + kFewestKept);
+  const bool waits = event.kind == emulator::Synchronisation::Kind::AsyncWait;
+  events.push_back({event.site, ++now_, event.lanes, waits ? std::optional(event.barrier) : std::nullopt});
+}
+
+std::optional<GroupWait> Causality::waitAfter(const Stamp& access, unsigned lane) const {
+  if (access.block != block_) return std::nullopt;
+  std::optional<GroupWait> wait;
+  unsigned groups = 0;
+  for (const auto& [site, time, lanes, left] : warps_[access.actor.warp].groupEvents) {
+    if (time <= access.time || queueOf(*site) != access.actor.queue || !emulator::hasLane(lanes, lane)) continue;
+    if (!left) ++groups;
+    if (left && (wait = {site, *left, groups})->coversAccess()) break;
+  }
+  return wait;
+}
+
 void Causality::commit(Queue queue, unsigned warp, Mask lanes) {
   ++now_;
   if (queue == kMultiplies) return warps_[warp].multiplyCommits.push_back(now_);

@@ -70,8 +70,9 @@ std::string badge(const Finding& finding) {
 std::string findingView(const Report& report, const Finding& finding, size_t number) {
   constexpr size_t kMostShownOpen = 5;
   std::string html = fmt::format(R"(<article id="finding-{}"><h3>{} {}</h3><div class="columns"><div class="story">)",
-                                 number, badge(finding), escaped(finding.message));
+                                 number, badge(finding), escaped(headlineOf(finding)));
   for (const std::string& note : finding.notes) html += element("p", note);
+  if (!finding.variants.empty()) html += element("p", describeVariants(finding));
   html += bytesPicture(finding) + orderPicture(finding);
   if (finding.isKnown()) html += fmt::format(R"(<p class="hint"><b>Reason:</b> {}</p>)", escaped(finding.knownReason));
   if (!finding.hint.empty()) html += fmt::format(R"(<p class="hint"><b>Hint:</b> {}</p>)", escaped(finding.hint));
@@ -92,7 +93,7 @@ std::string findingsView(const Report& report) {
   for (const Finding& finding : findings) {
     articles += findingView(report, finding, ++number);
     index += fmt::format(R"(<li>{} <a href="#finding-{}">{}</a> <span>{}</span></li>)", badge(finding), number,
-                         escaped(finding.message), escaped(fullPlace(report, mainFrame(finding))));
+                         escaped(headlineOf(finding)), escaped(fullPlace(report, mainFrame(finding))));
   }
   return fmt::format("<h2>Findings</h2>{}\n{}", number == 1 ? "" : "<nav><ol>" + index + "</ol></nav>", articles);
 }

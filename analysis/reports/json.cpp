@@ -12,6 +12,7 @@ namespace json = boost::json;
 namespace {
 
 constexpr int kVersion = 1;
+constexpr std::array<std::string_view, 4> kDistances{"", "lanes", "warps", "blocks"};
 
 /// Reads a member that may be absent.
 template <class T>
@@ -119,6 +120,9 @@ void tag_invoke(json::value_from_tag /*tag*/, json::value& value, const Finding&
   write(value, "seenBy", finding.seenBy);
   write(value, "reason", finding.knownReason);
   write(value, "seed", finding.seed);
+  write(value, "cause", finding.cause);
+  write(value, "between", std::string(kDistances[static_cast<size_t>(finding.distance)]));
+  write(value, "variants", finding.variants);
 }
 
 Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value) {
@@ -132,6 +136,12 @@ Finding tag_invoke(json::value_to_tag<Finding> /*tag*/, const json::value& value
   read(value, "memory", finding.memory);
   read(value, "reason", finding.knownReason);
   read(value, "seed", finding.seed);
+  read(value, "cause", finding.cause);
+  read(value, "variants", finding.variants);
+  std::string between;
+  read(value, "between", between);
+  if (const auto* name = std::ranges::find(kDistances, between); name != kDistances.end())
+    finding.distance = static_cast<Distance>(name - kDistances.begin());
   std::vector<Producer> producers;
   read(value, "seenBy", producers);
   finding.seenBy = {producers.begin(), producers.end()};

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/common/names.h"
+#include "analysis/findings/text.h"
 #include "analysis/reports/formats.h"
 #include "analysis/reports/markup.h"
 #include "analysis/reports/sources.h"
@@ -52,7 +53,7 @@ std::string toJunit(const Report& report) {
     failures += report.fails(finding) ? 1 : 0;
     cases.add(finding.kind, name,
               report.fails(finding) ? fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
-                                                  escaped(finding.kind), escaped(finding.message), text)
+                                                  escaped(finding.kind), escaped(headlineOf(finding)), text)
                                     : fmt::format("<system-out>{}</system-out>", text),
               relativePath(report, frame.file));
   }

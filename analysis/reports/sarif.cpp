@@ -18,11 +18,12 @@ namespace json = boost::json;
 
 constexpr std::string_view kRoot = "%SRCROOT%";
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 17> kDescriptions{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 18> kDescriptions{{
     {"api-misuse", "A call of the CUDA API is wrong"},
     {"assert", "An assertion fails in device code"},
     {"barrier-divergence", "The threads of a block do not all reach the same barrier"},
     {"deadlock", "Threads wait for something that can never happen"},
+    {"float-exception", "A NaN or an infinity is made from finite values, and reaches global memory"},
     {"global-race", "Threads race on global memory"},
     {"invalid-address", "An access is to memory that the code cannot reach"},
     {"invalid-free", "A pointer is freed twice, or was never allocated"},
@@ -114,8 +115,9 @@ json::object result(const Report& report, const Finding& finding) {
     const json::value stack = json::object{{"message", said}, {"frames", frames}};
     if (frames.size() > 1 && std::ranges::find(stacks, stack) == stacks.end()) stacks.push_back(stack);
   }
-  std::vector<std::string> lines{finding.message};
+  std::vector<std::string> lines{headlineOf(finding)};
   lines.insert(lines.end(), finding.notes.begin(), finding.notes.end());
+  if (!finding.variants.empty()) lines.push_back(describeVariants(finding));
   if (finding.isKnown()) lines.push_back("Known: " + finding.knownReason);
   if (!finding.hint.empty()) lines.push_back("Hint: " + finding.hint);
   json::array producers;

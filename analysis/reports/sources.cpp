@@ -48,7 +48,10 @@ fs::path relativeTo(const fs::path& root, const std::string& file) {
 
 void forEachSite(Report& report, auto visit) {
   for (std::vector<Finding>* findings : {&report.findings, &report.known}) {
-    for (Finding& finding : *findings) std::ranges::for_each(finding.sites, visit);
+    for (Finding& finding : *findings) {
+      std::ranges::for_each(finding.sites, visit);
+      for (Finding& variant : finding.variants) std::ranges::for_each(variant.sites, visit);
+    }
   }
 }
 

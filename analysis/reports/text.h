@@ -16,6 +16,11 @@ std::string toText(const Finding& finding, const TextStyle& style = {});
 /// Two lines: what and where, and who hit it.
 std::string toBriefText(const Finding& finding, const TextStyle& style = {});
 
+/// "in sum<float>()", "from app.cu:21 in main()": how a variant differs from the one that leads.
+std::string describeRoute(const Finding& finding, const Finding& variant);
+/// One sentence on all of them.
+std::string describeVariants(const Finding& finding);
+
 /// "12 launches checked, no findings"
 std::string summarise(const Report& report);
 

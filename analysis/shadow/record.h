@@ -95,6 +95,7 @@ struct Race {
   bool isKnownInWarp = false;  ///< The earlier access precedes some other lane of the later one's warp.
   Shortfall shortfall = Shortfall::None;
   const KnownFinding* known = nullptr;
+  std::optional<GroupWait> wait{};  ///< For the earlier access, if that is asynchronous.
 };
 
 }  // namespace cudaemu::analysis

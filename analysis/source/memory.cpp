@@ -33,6 +33,10 @@ std::string describePosition(int64_t offset, uint64_t accessSize, uint64_t size,
   return fmt::format("is at byte {} of {}", start, what);
 }
 
+bool suggestsElements(uint64_t given, uint64_t needed) {
+  return given != 0 && (needed == 2 * given || needed == 4 * given || needed == 8 * given || needed == 16 * given);
+}
+
 std::string describeShared(const emulator::Launch& launch, uint64_t address, uint64_t elementSize) {
   const auto offset = static_cast<int64_t>(address % emulator::kSharedLimit);
   const auto* entry = launch.kernel().shared().nearest(offset, launch.config().dynamicSharedBytes);

@@ -18,6 +18,9 @@ std::string describe(const emulator::Allocation& allocation);
 /// "is 4 bytes past the end of `what`", for an access at `offset` from the start of something of `size` bytes.
 std::string describePosition(int64_t offset, uint64_t accessSize, uint64_t size, std::string_view what);
 
+/// Whether `needed` is what `given` would be if that counted elements of a usual size, and not bytes.
+bool suggestsElements(uint64_t given, uint64_t needed);
+
 /// "partial[1]": the shared variable at a generic address, indexed in units of `elementSize`.
 std::string describeShared(const emulator::Launch& launch, uint64_t address, uint64_t elementSize);
 

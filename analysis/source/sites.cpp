@@ -75,15 +75,29 @@ FindingSite hostSite(std::string role, std::string action, const emulator::HostS
 }
 
 FindingSite launchSite(const emulator::Kernel& kernel, const emulator::HostStack& caller) {
-  FindingSite launched = hostSite("launch", "launched", caller);
+  return launchSite(kernel.name(), caller);
+}
+
+FindingSite launchSite(const std::string& kernel, const emulator::HostStack& caller) {
+  const bool isAdded = caller.call != nullptr && std::string_view(caller.call).find("Graph") != std::string_view::npos;
+  const char* action = caller.graphLaunch == nullptr ? "launched"
+                       : isAdded                     ? "added to a graph"
+                                                     : "captured in a graph";
+  FindingSite launched = hostSite("launch", action, caller);
   // nvcc's host stub has the kernel's name and the line of its definition, which would only mislead.
-  const std::string name = functionName(kernel.name());
+  const std::string name = functionName(kernel);
   const auto isStub = [&](const StackFrame& frame) {
     return frame.function == name || frame.function.find("__device_stub_") != std::string::npos ||
            frame.function.starts_with("__cudaLaunchKernel");
   };
   std::erase_if(launched.stack, isStub);
   return launched;
+}
+
+void addGraphLaunch(std::vector<FindingSite>& sites, const emulator::HostStack& caller) {
+  if (caller.graphLaunch == nullptr) return;
+  FindingSite site = hostSite("graph-launch", "the graph was launched", *caller.graphLaunch);
+  if (std::ranges::count(sites, site) == 0) sites.push_back(std::move(site));
 }
 
 FindingSite originSite(std::string role, std::string action, const emulator::Origin& origin) {
@@ -97,6 +111,7 @@ Finding launchFinding(std::string kind, std::string_view what, const emulator::L
   finding.message = fmt::format("{} in {}()", what, functionName(launch.kernel().name()));
   if (!finding.sites.empty() && finding.sites[0].block) finding.message += ", block " + toText(*finding.sites[0].block);
   finding.sites.push_back(launchSite(launch.kernel(), launch.caller));
+  addGraphLaunch(finding.sites, launch.caller);
   return finding;
 }
 

@@ -31,9 +31,13 @@ Stack hostStack(const emulator::HostStack& stack);
 FindingSite deviceSite(std::string role, std::string action, const emulator::Launch& launch, const DevicePoint& point);
 FindingSite hostSite(std::string role, std::string action, const emulator::HostStack& stack);
 FindingSite launchSite(const emulator::Kernel& kernel, const emulator::HostStack& caller);
+/// Likewise by the kernel's symbol.
+FindingSite launchSite(const std::string& kernel, const emulator::HostStack& caller);
+/// If the call only made a graph's node, adds where the graph was launched.
+void addGraphLaunch(std::vector<FindingSite>& sites, const emulator::HostStack& caller);
 FindingSite originSite(std::string role, std::string action, const emulator::Origin& origin);
 
-/// A finding in a launch, whose message is "`what` in kernel(), block (x,y,z)" and whose last site is the launch.
+/// A finding in a launch, whose message is "`what` in kernel(), block (x,y,z)" and whose last sites are the launch.
 Finding launchFinding(std::string kind, std::string_view what, const emulator::Launch& launch,
                       std::vector<FindingSite> sites);
 

@@ -28,7 +28,8 @@ class Computation : public Callback {
   std::vector<Operand> operands;  ///< The body notes them as it runs.
   std::vector<Move> moves;        ///< Likewise. They are among the operands too, and all are made at once.
   std::vector<Operand> holes;     ///< The parts of what it writes that are copies of unwritten bytes.
-  const char* advice = nullptr;   ///< For an input that was never written, if its library has words of its own.
+  bool countsAsLaunch = true;
+  const char* advice = nullptr;  ///< For an input that was never written, if its library has words of its own.
 };
 
 }  // namespace cudaemu::emulator

@@ -50,6 +50,7 @@ struct Configuration {
   bool hostRaces = true;
   bool checkSynchronisation = true;
   bool checkApi = true;
+  bool checkFloats = false;
   std::string checkedKernels;
   int64_t checkedLaunches = 0;
   bool debug = false;
@@ -74,6 +75,7 @@ struct Configuration {
   int64_t memoryMegabytes = 0;
   int64_t multiprocessors = 0;
   double kernelTimeout = 0;
+  double timeLimit = 0;
   double hostPatience = 10;
 
   std::vector<std::string> reportFiles;
@@ -89,7 +91,7 @@ struct Configuration {
   std::vector<std::string> suppressions;
 
   bool checksAnything() const {
-    return checkMemory || checkInitialization || detectRaces || checkSynchronisation || checkApi;
+    return checkMemory || checkInitialization || detectRaces || checkSynchronisation || checkApi || checkFloats;
   }
   bool operator==(const Configuration&) const = default;
 };

@@ -31,6 +31,7 @@ inline constexpr Key kKeys[] = {
     {"trace.raceDetector.host", &Configuration::hostRaces},
     {"trace.syncChecker.enabled", &Configuration::checkSynchronisation},
     {"trace.apiChecker.enabled", &Configuration::checkApi},
+    {"trace.floatChecker.enabled", &Configuration::checkFloats},
     {.path = "trace.checkKernels", .field = &Configuration::checkedKernels, .isPattern = true},
     {"trace.checkLaunches", &Configuration::checkedLaunches},
     {"trace.debugger.enabled", &Configuration::debug},
@@ -55,6 +56,7 @@ inline constexpr Key kKeys[] = {
     {"executive.memoryMegabytes", &Configuration::memoryMegabytes, {}, 0, 1 << 20},
     {"executive.multiprocessors", &Configuration::multiprocessors, {}, 0, 1024},
     {"executive.kernelTimeout", &Configuration::kernelTimeout},
+    {"executive.timeLimit", &Configuration::timeLimit},
     {"executive.hostPatience", &Configuration::hostPatience},
 
     {"report.files", &Configuration::reportFiles},

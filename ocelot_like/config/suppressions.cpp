@@ -84,7 +84,7 @@ std::vector<Suppression> suppressionsFor(const analysis::Report& report) {
   const auto add = [&](const Suppression& rule) {
     if (std::ranges::count(rules, rule.patterns(), &Suppression::patterns) == 0) rules.push_back(rule);
   };
-  for (const analysis::Finding& finding : report.findings) {
+  for (const analysis::Finding& finding : analysis::separated(report.findings)) {
     const analysis::StackFrame frame = analysis::mainFrame(finding);
     // Between streams, the kernel is that of whichever side ended last.
     add({.kind = finding.kind,

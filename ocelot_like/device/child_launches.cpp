@@ -144,7 +144,6 @@ uint64_t launchChild(const DeviceCall& call) {
   entry.mapped().config.parameters.assign(buffer.bytes, buffer.bytes + buffer.size);
   machine().memory.free(buffer);
   const auto make = [child = std::move(entry.mapped())](const emulator::HostStack& site) {
-    countLaunch();
     return std::make_shared<emulator::Grid>(*child.kernel, child.config, site);
   };
   return call.queue({.key = call.stream(1), .make = make});

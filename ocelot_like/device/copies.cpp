@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "analysis/source/memory.h"
 #include "emulator/memory/address_space.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/device/host_findings.h"
@@ -17,6 +18,14 @@
 
 namespace cudaemu::device {
 namespace {
+
+std::string hintOnSizes(uint64_t room, uint64_t needed) {
+  if (!analysis::suggestsElements(room, needed))
+    return "allocate more or copy less, and check any offset of the pointer";
+  return fmt::format(
+      "the call needs exactly {} times the room; both sizes must be in bytes, not in elements, and for the same type",
+      needed / room);
+}
 
 using emulator::Allocation;
 using emulator::Box;
@@ -146,7 +155,7 @@ Strided locate(const CopySide& given, const Box& box, const char* role, bool wri
     refuse({.what = fmt::format("would {} outside its {}", verb, role),
             .note = fmt::format("The {}-byte range {}. The call does nothing.", span,
                                 describePosition(*allocation, address, span)),
-            .hint = "sizes are in bytes; compare this one with the allocation's",
+            .hint = hintOnSizes(allocation->base + allocation->size - address, span),
             .allocation = allocation});
   }
   if (!mayBePageable) {
@@ -161,7 +170,7 @@ Strided locate(const CopySide& given, const Box& box, const char* role, bool wri
       refuse({.what = fmt::format("would {} past the end of a host buffer", verb),
               .note = fmt::format("Its {} has room for {} bytes, and the call needs {}. The call does nothing.", role,
                                   *room, span),
-              .hint = "malloc takes a size in bytes, not in elements"});
+              .hint = hintOnSizes(*room, span)});
     }
     requireWithinVariable(given.pointer, span, role, writes);
   }

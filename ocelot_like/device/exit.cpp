@@ -63,6 +63,16 @@ int conclude(int programStatus) {
   return emulation().reporter.conclude(programStatus);
 }
 
+void tellWhatIsHeld() {
+  // A signal may have stopped the thread that has the model.
+  std::unique_lock lock(state().mutex, std::defer_lock);
+  for (int tries = 0; !lock.try_lock(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    if (++tries == 200) return;
+  }
+  for (Context* context : Context::all()) context->device.flushPrinted();
+  state().ignoredErrors.report();
+}
+
 int concludeWithoutHandlers(int programStatus) {
   if ((programStatus & 0xff) != 0 || state().startedIn != getpid()) return programStatus;
   if (const int status = statusWithoutHandlers()) return status;

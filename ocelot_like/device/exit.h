@@ -13,4 +13,7 @@ int concludeWithoutHandlers(int programStatus);
 /// Lets queued work end. With no launcher to keep a verdict that fails, it ends the process with that. Safe likewise.
 void concludeBeforeExec();
 
+/// For a run that is cut short: gives out what kernels have printed, and the refusals that the program has ignored.
+void tellWhatIsHeld();
+
 }  // namespace cudaemu::device

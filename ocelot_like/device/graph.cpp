@@ -198,7 +198,7 @@ std::vector<Node*> Graph::sorted() const {
   return order;
 }
 
-OperationPtr Graph::submit(const Placement& placement) const {
+OperationPtr Graph::submit(const Placement& placement, const emulator::HostStack* launch) const {
   state().hasConcurrency = true;
   const OperationPtr start = submitMarker(placement.predecessors, placement.stream);
   std::unordered_map<const Node*, OperationPtr> ends;
@@ -217,7 +217,9 @@ OperationPtr Graph::submit(const Placement& placement) const {
         }
       }
     }
-    all.push_back(ends[node] = node->isEnabled ? device::submit(node->work, node->site, std::move(own))
+    emulator::HostStack site = node->site;
+    site.graphLaunch = launch;
+    all.push_back(ends[node] = node->isEnabled ? device::submit(node->work, site, std::move(own))
                                                : submitMarker(own.predecessors, own.stream));
   }
   return submitMarker(all, placement.stream);
@@ -228,12 +230,12 @@ OperationPtr submitConditional(const ConditionalWork& work, const emulator::Host
   ConditionalWork launched = work;  // What the program changes from now on is for later launches.
   for (std::shared_ptr<Graph>& body : launched.bodies) body = body->copy();
   auto next = [launched = std::move(launched), &context = placement.context, stream = placement.stream,
-               hasRun = false](const OperationPtr& latest) mutable -> OperationPtr {
+               launch = site.graphLaunch, hasRun = false](const OperationPtr& latest) mutable -> OperationPtr {
     const unsigned value = launched.condition->value;
     const size_t chosen = launched.type == cudaGraphCondTypeSwitch ? value : value == 0 ? 1 : 0;
     const bool isOver = std::exchange(hasRun, true) && launched.type != cudaGraphCondTypeWhile;
     if (isOver || chosen >= launched.bodies.size() || context.stickyError() != cudaSuccess) return nullptr;
-    return launched.bodies[chosen]->submit({context, stream, {latest}});
+    return launched.bodies[chosen]->submit({context, stream, {latest}}, launch);
   };
   return submitDeferred(placement, site, std::move(next));
 }
@@ -266,10 +268,12 @@ void Executable::launch(cudaStream_t stream) {
     for (const auto& condition : conditions) condition->value = condition->valueAtLaunch.value_or(condition->value);
     return OperationPtr();
   };
+  const emulator::HostStack site = caller();
+  const emulator::HostStack& kept = state().graphLaunches.try_emplace(site.returnAddresses, site).first->second;
   lastRun_ = queue->enqueueDirectly([&](Placement placement) {
     if (lastRun_) placement.predecessors.push_back(lastRun_);
-    if (!conditions.empty()) placement.predecessors = {submitDeferred(placement, caller(), resetConditions)};
-    return graph->submit(placement);
+    if (!conditions.empty()) placement.predecessors = {submitDeferred(placement, site, resetConditions)};
+    return graph->submit(placement, &kept);
   });
 }
 

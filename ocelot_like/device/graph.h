@@ -80,8 +80,8 @@ class Graph : public Object {
   bool isEmbedded() const { return role != Role::Own; }
   /// Each node after those that it depends on. Those in a cycle, or after one, are left out.
   std::vector<Node*> sorted() const;
-  /// Gives a marker that follows the whole graph.
-  emulator::OperationPtr submit(const Placement& placement) const;
+  /// Gives a marker that follows the whole graph. `launch` must outlast every finding.
+  emulator::OperationPtr submit(const Placement& placement, const emulator::HostStack* launch) const;
 
   std::vector<std::shared_ptr<Node>> nodes;  ///< In the order of their making.
   std::vector<std::shared_ptr<Condition>> conditions;

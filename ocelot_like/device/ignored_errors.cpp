@@ -97,7 +97,9 @@ void IgnoredErrors::report() {
       finding.message =
           fmt::format("a launch of {}() fails, and the program never checks", analysis::functionName(kernel));
       finding.kernel = analysis::demangle(kernel);
-      finding.sites = {analysis::hostSite("launch", "launched", refusal.site)};
+      // The second has the frames of the kernel's stub, by which a suppression may name the finding.
+      finding.sites = {analysis::launchSite(kernel, refusal.site),
+                       analysis::hostSite("kernel", "defined", refusal.site)};
       finding.notes = {fmt::format("The kernel did not run: {}.", why.empty() ? "the launch fails" + status : why)};
       finding.hint = refusal.setsLastError ? "mend the launch, and call cudaGetLastError() after it"
                                            : "mend the launch, and check what it returns";

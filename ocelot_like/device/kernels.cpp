@@ -401,7 +401,6 @@ emulator::OperationPtr submitLaunch(const KernelWork& work, const emulator::Host
     config.gridWorkspace = workspace->base;
   }
   kernel.context.settings.frozenLimits.insert(kernel.buffersUsed.begin(), kernel.buffersUsed.end());
-  countLaunch();
   Placement own = placement;
   if (placement.overlap) {
     auto [ends, prerequisites] = *placement.overlap;

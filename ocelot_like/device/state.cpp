@@ -49,6 +49,7 @@ void start(State& self) try {
   self.launchesBlock = isSwitchedOn("CUDA_LAUNCH_BLOCKING");
   pthread_atfork(nullptr, nullptr, [] { state().isForkedChild = true; });
   made.reporter.keepMemoryInReserve();
+  made.periodicTasks.beforeEarlyEnd(tellWhatIsHeld);
   explainHostFaults();
   self.emulation = &made;
   self.startedIn = getpid();
@@ -99,7 +100,6 @@ analysis::Collector& collector() { return emulation().reporter.collector(); }
 emulator::Machine& machine() { return emulation().machine; }
 const Gpu& gpu() { return *started().gpu; }
 int deviceCount() { return started().deviceCount; }
-void countLaunch() { emulation().reporter.countLaunch(); }
 void setMeasuring(bool isOn) { emulation().isMeasuring = isOn; }
 
 void giveUp(std::string reason, cudaError_t error) {

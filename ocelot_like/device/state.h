@@ -46,6 +46,8 @@ struct State {
   uint64_t capturesBegun = 0;
   Accounts accounts;
   std::map<uint64_t, std::shared_ptr<Reservation>, std::greater<>> reservations;
+  /// Each place that has launched a graph, for the findings in its nodes.
+  std::map<decltype(emulator::HostStack::returnAddresses), emulator::HostStack> graphLaunches;
   IgnoredErrors ignoredErrors;
   ForeignImages foreignImages;
 
@@ -82,7 +84,6 @@ analysis::Collector& collector();
 emulator::Machine& machine();
 const Gpu& gpu();
 int deviceCount();
-void countLaunch();
 /// Whether the launches made from now on are traced and profiled, if that is asked for.
 void setMeasuring(bool isOn);
 

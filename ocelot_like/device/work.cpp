@@ -66,7 +66,7 @@ struct Submitter {
   OperationPtr operator()(const NoWork& /*work*/) const { return marker(); }
   OperationPtr operator()(const KernelWork& work) const { return submitLaunch(work, site, placement); }
   OperationPtr operator()(const LibraryWork& work) const { return placement.submit(work.make(site)); }
-  OperationPtr operator()(const ChildWork& work) const { return work.graph->submit(placement); }
+  OperationPtr operator()(const ChildWork& work) const { return work.graph->submit(placement, site.graphLaunch); }
   OperationPtr operator()(const ConditionalWork& work) const { return submitConditional(work, site, placement); }
 
   OperationPtr operator()(const EventRecord& work) const {

@@ -11,16 +11,20 @@
 #include "ocelot_like/loader/elf_file.h"
 #include "ocelot_like/run/outcome.h"
 #include "ocelot_like/run/process_status.h"
+#include "ocelot_like/run/time_limit.h"
 
 namespace cudaemu::launcher {
 namespace {
 
 using namespace std::chrono_literals;
 using run::ProcessStatus;
+using Request = run::ProcessTable::Request;
 
 /// For whatever is left running, and then for what may yet use CUDA.
 constexpr auto kShortWait = 2s;
 constexpr auto kLongWait = 8s;
+/// For a process that has been asked to end.
+constexpr auto kLastWords = 4s;
 
 bool await(std::chrono::milliseconds patience, const std::function<bool()>& condition) {
   for (const auto end = std::chrono::steady_clock::now() + patience; !condition(); std::this_thread::sleep_for(10ms)) {
@@ -61,18 +65,60 @@ bool awaitLeftovers(const run::ProcessTable& table, const Orphans& orphans, int&
   });
 }
 
+void endMembers(const run::ProcessTable& table, std::chrono::milliseconds patience) {
+  await(patience, [&] { return table.members().empty(); });
+  for (const pid_t process : table.members()) kill(process, SIGKILL);
+  await(kShortWait, [&] { return table.members().empty(); });
+}
+
+/// The children of each that ends become orphans in turn.
+void endOrphans(const Orphans& orphans) {
+  await(kShortWait, [&] {
+    const std::vector<pid_t> running = orphans.running();
+    for (const pid_t process : running) kill(process, SIGKILL);
+    return running.empty();
+  });
+}
+
 }  // namespace
+
+void Stopper::look(const Ending& soFar) {
+  if (configuration_.debug) return;
+  isOutOfTime_ = run::isOutOfTime(configuration_);
+  if (isOutOfTime_ || soFar.interrupts > 1) {
+    table_.ask(isOutOfTime_ ? Request::TimeUp : Request::Interrupt);
+    const bool endsItself = std::ranges::count(table_.members(), soFar.process) != 0;
+    if (looksSinceStop_++ == 0 && !endsItself) kill(soFar.process, SIGTERM);
+    if (looksSinceStop_ > kLastWords / run::kPollInterval) kill(soFar.process, SIGKILL);
+  } else if (soFar.interruption != 0) {
+    // Those that the signal ends give their account anyway.
+    if (++looksSinceInterrupt_ == 2) table_.ask(Request::Account);
+    if (looksSinceInterrupt_ == kShortWait / run::kPollInterval && soFar.interrupts != 0)
+      run::say("the program handles Ctrl-C itself, and still runs; press it again to end the run now");
+  }
+}
+
+Ending Stopper::amend(Ending ending) const {
+  ending.isOutOfTime = isOutOfTime_;
+  if (isOutOfTime_) ending.status = ending.signal = 0;
+  return ending;
+}
 
 std::vector<std::string> settleEnding(const config::Configuration& configuration, const Ending& ending,
                                       const run::ProcessTable& table, const Orphans& orphans) {
+  if (ending.isOutOfTime) {
+    table.ask(Request::TimeUp);
+    endMembers(table, kLastWords);
+    endOrphans(orphans);
+    return {run::describeTimeLimit(configuration)};
+  }
   int signal = ending.signal != 0 ? ending.signal : ending.interruption;
   // At the debugger's prompt, an interrupt only stops the kernel.
   if (configuration.debug && ending.signal == 0 && signal == SIGINT) signal = 0;
   const bool isAtRest = signal == 0 && awaitLeftovers(table, orphans, signal);
   if (signal != 0) {
-    await(2 * run::kPollInterval, [&] { return table.members().empty(); });
-    for (const pid_t process : table.members()) kill(process, SIGKILL);
-    await(kShortWait, [&] { return table.members().empty(); });
+    if (ending.interruption != 0) table.ask(Request::Interrupt);
+    endMembers(table, ending.interruption != 0 ? kLastWords : 2 * run::kPollInterval);
     return {fmt::format("{}: the program was {} by signal {} ({})", analysis::kUnfinished,
                         ending.signal != 0 ? "ended" : "interrupted", signal, strsignal(signal))};
   }

@@ -30,10 +30,11 @@ struct Option {
 constexpr Option kOptions[] = {
     {"config", "FILE", nullptr, "configuration file"},
     {"engine", "auto|interpreter|jit", "executive.engine", "how kernels are run"},
-    {"checks", "LIST", nullptr, "default, none, or any of memory,init,leak,shared-race,global-race,stream-race,host-race,sync,api"},
+    {"checks", "LIST", nullptr, "default, none, or any of memory,init,leak,shared-race,global-race,stream-race,host-race,sync,api,float"},
     {"check-kernels", "REGEX", "trace.checkKernels", "check only the kernels whose names match"},
     {"check-launches", "N", "trace.checkLaunches", "check only each kernel's first N launches"},
     {"kernel-timeout", "SECONDS", "executive.kernelTimeout", "end a longer launch, and make the run incomplete"},
+    {"time-limit", "SECONDS", "executive.timeLimit", "end the run then, with its findings so far and where the time went"},
     {"report", "FILE", nullptr, "write a .json, .sarif, .html or JUnit .xml report; may be repeated"},
     {"suppressions", "FILE", nullptr, "hide the findings that the file names; may be repeated"},
     {"write-suppressions", "FILE", nullptr, "for `report`: write suppressions that hide all that it holds"},
@@ -64,7 +65,7 @@ void applyChecks(config::Configuration& configuration, const std::string& list) 
   for (std::string word; std::getline(words, word, ',');) {
     if (word == "default") {
       chosen.insert(defaults.begin(), defaults.end());
-    } else if (word == "leak" || defaults.contains(word)) {
+    } else if (word == "leak" || word == "float" || defaults.contains(word)) {
       chosen.insert(word);
     } else if (word != "none") {
       throw config::Error(fmt::format("--checks has no check named '{}'; see cudaemu --help", word));
@@ -81,6 +82,7 @@ void applyChecks(config::Configuration& configuration, const std::string& list) 
       configuration.hostRaces || configuration.sharedRaces || configuration.globalRaces || configuration.streamRaces;
   configuration.checkSynchronisation = chosen.contains("sync");
   configuration.checkApi = chosen.contains("api");
+  configuration.checkFloats = chosen.contains("float");
 }
 
 void applyTrace(config::Configuration& configuration, const std::string& name) {

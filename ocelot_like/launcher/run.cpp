@@ -174,12 +174,19 @@ Trial runTrial(const config::Configuration& configuration, const Arguments& comm
   environment.set(run::kNvccWrapperVariable, launcherPath());
   // CuPy's own build of CUB has PTX only for sm_120. Without it, CuPy compiles its reductions for the device.
   if (std::getenv("CUPY_ACCELERATORS") == nullptr) environment.set("CUPY_ACCELERATORS", "");
+  // Nothing outside Python can flush its buffers.
+  if (configuration.timeLimit > 0) environment.set("PYTHONUNBUFFERED", "1");
   for (const run::Variable& path : run::searchPaths(libraries)) environment.prepend(path.name, path.value);
   Watch watch(configuration, earlier, folder, folder.isNested() ? nullptr : table.get());
   const Orphans orphans;
   const bool isStatic = loader::ElfFile(findProgram(command[0]).c_str()).isStaticCudaProgram();
+  Stopper stopper(configuration, *table);
+  const auto meanwhile = [&](const Ending& soFar) {
+    stopper.look(soFar);
+    watch.look();
+  };
   const Ending ending =
-      isStatic ? Ending{0, 0} : spawnAndWait(withPytestPlugin(command), [&] { watch.look(); }, series.streams);
+      isStatic ? Ending{0, 0} : stopper.amend(spawnAndWait(withPytestPlugin(command), meanwhile, series.streams));
   watch.end();
   std::vector<std::string> troubles = settleEnding(configuration, ending, *table, orphans);
   if (!folder.isIntact()) {

@@ -25,7 +25,8 @@ void stopMeasuring(config::Configuration& configuration) {
 void tellNews(const analysis::Report& all, const analysis::Report& before, bool isFirst) {
   for (const analysis::Finding& finding : std::span(all.findings).subspan(before.findings.size())) {
     if (isFirst) {
-      run::say(fmt::format("--seed {} --threads 1 repeats: {}", finding.seed.value_or(0), finding.message));
+      run::say(
+          fmt::format("--seed {} --threads 1 repeats: {}", finding.seed.value_or(0), analysis::headlineOf(finding)));
     } else {
       run::print(analysis::toText(finding, {run::wantsColour()}));
     }
@@ -36,8 +37,8 @@ void tellNews(const analysis::Report& all, const analysis::Report& before, bool 
 }
 
 bool endsSeries(const config::Configuration& configuration, const Trial& latest, const analysis::Report& all) {
-  return !latest.ending.hasStarted || latest.ending.interruption != 0 || all.launches == 0 ||
-         (configuration.haltOnFirst && all.fails());
+  return !latest.ending.hasStarted || latest.ending.interruption != 0 || latest.ending.isOutOfTime ||
+         all.launches == 0 || (configuration.haltOnFirst && all.fails());
 }
 
 }  // namespace

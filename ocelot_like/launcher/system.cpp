@@ -68,7 +68,7 @@ std::string findNvcc() {
   return isInBuildFolder ? CUDAEMU_NVCC : "/usr/local/cuda/bin/nvcc";
 }
 
-Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile, Streams streams) {
+Ending spawnAndWait(Arguments command, const std::function<void(const Ending&)>& meanwhile, Streams streams) {
   sigset_t awaited = interruptions();
   for (const int signal : {SIGCHLD, SIGUSR1, SIGUSR2}) sigaddset(&awaited, signal);
   sigaddset(&awaited, SIGPIPE);  // The reader of stderr may go, and the reports must still be written.
@@ -102,7 +102,7 @@ Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile, S
   }
 
   int status = 0;
-  int interruption = 0;
+  Ending ending{0, 0, true, child};
   auto due = std::chrono::steady_clock::now() + run::kPollInterval;
   for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) != child && ended >= 0;) {
     if (ended != 0) continue;  // An orphan.
@@ -111,14 +111,16 @@ Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile, S
     const int signal = sigtimedwait(&awaited, &sent, &patience);
     if (const auto now = std::chrono::steady_clock::now(); now >= due && meanwhile) {
       due = now + run::kPollInterval;
-      meanwhile();
+      meanwhile(ending);
     }
     if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
-    if (asksToEnd(sent)) interruption = signal;
+    if (asksToEnd(sent)) ending.interruption = signal;
+    if (asksToEnd(sent) && signal == SIGINT) ++ending.interrupts;
     if (sent.si_code != SI_KERNEL) kill(child, signal);  // The terminal's signals reach the program by themselves.
   }
-  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  return {signal != 0 ? 128 + signal : WEXITSTATUS(status), signal, true, child, interruption};
+  ending.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  ending.status = ending.signal != 0 ? 128 + ending.signal : WEXITSTATUS(status);
+  return ending;
 }
 
 int takeInterruption() {

@@ -23,7 +23,9 @@ struct Ending {
   int signal;  ///< 0 unless one ended the program.
   bool hasStarted = true;
   pid_t process = 0;
-  int interruption = 0;  ///< The last signal that asked the launcher to end.
+  int interruption = 0;     ///< The last signal that asked the launcher to end.
+  unsigned interrupts = 0;  ///< How many of those were SIGINT.
+  bool isOutOfTime = false;
 };
 
 struct Streams {
@@ -32,8 +34,8 @@ struct Streams {
 };
 
 /// Passes on the signals that ask the launcher to end, so that it outlives the program. `meanwhile` is called a few
-/// times a second.
-Ending spawnAndWait(Arguments command, const std::function<void()>& meanwhile = {}, Streams streams = {});
+/// times a second, with what is known so far.
+Ending spawnAndWait(Arguments command, const std::function<void(const Ending&)>& meanwhile = {}, Streams streams = {});
 
 /// A signal that has asked the launcher to end since the program did, or 0.
 int takeInterruption();

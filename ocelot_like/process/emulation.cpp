@@ -71,6 +71,7 @@ Emulation::Emulation(CurrentTest& test, const std::atomic<bool>& hasConcurrency)
       rightOfWay = &order->rightOfWay;
   }
   schedulersTools.insert(schedulersTools.begin(), tools.begin(), tools.end());
+  schedulersTools.insert(schedulersTools.begin(), &workTimes);  // A launch is counted before a filter leaves it out.
   machine.engine = engine.get();
   if (configuration.checkMemory) machine.findLocalArrays = analysis::findLocalArrays;
   machine.isHostile = !countsInstructions(configuration);

@@ -9,6 +9,7 @@
 #include "ocelot_like/process/host_watch.h"
 #include "ocelot_like/process/periodic_tasks.h"
 #include "ocelot_like/process/reporter.h"
+#include "ocelot_like/process/work_times.h"
 
 namespace cudaemu::process {
 
@@ -47,6 +48,7 @@ struct alignas(emulator::kPageSize) Emulation {
   OpenWork openWork;  // First, so that the launcher hears if the rest cannot be made.
   const config::Configuration configuration;
   Reporter reporter;
+  WorkTimes workTimes{reporter};
   std::atomic<bool> isMeasuring;  ///< Whether new launches are traced and profiled, if that is asked for.
   std::vector<std::unique_ptr<emulator::Tool>> ownedTools;
   std::vector<emulator::Tool*> tools;
@@ -56,7 +58,7 @@ struct alignas(emulator::kPageSize) Emulation {
   emulator::AddressSpace memory{tools};
   emulator::Scheduler scheduler;
   emulator::Machine machine;
-  PeriodicTasks periodicTasks{configuration, reporter, scheduler};
+  PeriodicTasks periodicTasks{configuration, reporter, scheduler, workTimes};
   HostWatch hostWatch{configuration, reporter, machine};
 };
 

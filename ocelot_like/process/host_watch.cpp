@@ -33,7 +33,7 @@ std::string linesOf(const std::vector<analysis::FindingSite>& sites) {
         site.thread ? fmt::format("thread {} {}", analysis::toText(*site.thread), site.action) : site.action;
     if (!frame.file.empty()) line += " at " + analysis::placeOf(frame);
     if (!frame.function.empty()) line += fmt::format(" in {}()", frame.function);
-    text += fmt::format("  {}\n", analysis::printable(line));
+    text += fmt::format("  {}\n", analysis::printable(analysis::withShortNames(line)));
   }
   return text;
 }

@@ -1,48 +1,41 @@
 #include "ocelot_like/process/periodic_tasks.h"
 
-#include <fmt/core.h>
-#include <pthread.h>
-
 #include <csignal>
 #include <utility>
 
-#include "analysis/common/names.h"
-#include "analysis/findings/text.h"
-#include "emulator/execution/grid.h"
 #include "emulator/host/signals_blocked.h"
 #include "emulator/host/threads.h"
-#include "emulator/program/image.h"
 #include "emulator/scheduling/scheduler.h"
+#include "ocelot_like/process/interruption.h"
 #include "ocelot_like/process/reporter.h"
+#include "ocelot_like/process/work_times.h"
+#include "ocelot_like/run/outcome.h"
+#include "ocelot_like/run/time_limit.h"
 
 namespace cudaemu::process {
-namespace {
 
-std::string activityOf(emulator::Scheduler& scheduler) {
-  constexpr size_t kLongestName = 60;
-  const auto launch = std::dynamic_pointer_cast<emulator::Launch>(scheduler.oldestRunning());
-  if (!launch) return {};
-  return fmt::format("{}() at {:.0f}% of its blocks",
-                     analysis::clipped(analysis::functionName(launch->kernel().name()), kLongestName),
-                     100 * launch->shareDone());
-}
-
-}  // namespace
+using Request = run::ProcessTable::Request;
 
 PeriodicTasks::PeriodicTasks(const config::Configuration& configuration, Reporter& reporter,
-                             emulator::Scheduler& scheduler)
+                             emulator::Scheduler& scheduler, WorkTimes& times)
     : configuration_(configuration),
       reporter_(reporter),
       scheduler_(scheduler),
+      times_(times),
       mostWorkers_(scheduler.workerCount()),
       line_(configuration, run::ProgressLine::Audience::Terminal) {
   if (table_ != nullptr) tellLauncher(true, {});
-  if (!reporter.savesFiles() && !line_.isEnabled()) return;
   const emulator::SignalsBlocked blocked;
   try {
     thread_ = std::thread([this] { run(); });
+    if (!configuration.debug) holdEndingSignals();
   } catch (const std::system_error&) {  // Results and verdicts do not need it.
   }
+}
+
+void PeriodicTasks::beforeEarlyEnd(std::function<void()> tell) {
+  const std::scoped_lock lock(mutex_);
+  tellWhatIsHeld_ = std::move(tell);
 }
 
 void PeriodicTasks::run() {
@@ -56,12 +49,52 @@ void PeriodicTasks::run() {
 }
 
 void PeriodicTasks::runOnce() {
+  endIfDue();
   reporter_.saveChanges();
-  if (!reporter_.hasLauncher())
-    return line_.show({reporter_.launches(), reporter_.findings(), 1, activityOf(scheduler_)});
+  adviseOnRepeats();
+  const std::string activity = times_.describeActivity(scheduler_.oldestRunning().get());
+  if (!reporter_.hasLauncher()) return line_.show({reporter_.launches(), reporter_.findings(), 1, activity});
   if (table_ == nullptr) return;
   if (table_->isAbandoned()) std::raise(SIGKILL);
-  tellLauncher(reporter_.launches() != launchesTold_ || !scheduler_.isIdle(), activityOf(scheduler_));
+  tellLauncher(reporter_.launches() != launchesTold_ || !scheduler_.isIdle(), activity);
+}
+
+/// A launcher keeps the time for all its processes.
+void PeriodicTasks::endIfDue() {
+  const Request request = table_ == nullptr ? Request::None : table_->request();
+  if (request == Request::TimeUp || (!reporter_.hasLauncher() && run::isOutOfTime(configuration_))) {
+    sayLastWords();
+    reporter_.endOutOfTime();
+  }
+  if (const int signal = request == Request::Interrupt ? SIGINT : heldSignal()) {
+    sayLastWords();
+    endBySignal(signal);
+  }
+  if (request == Request::Account) account();
+}
+
+void PeriodicTasks::sayLastWords() {
+  line_.erase();
+  flushProgramsOutput();
+  if (tellWhatIsHeld_) tellWhatIsHeld_();
+  reporter_.tellAll();
+  account();
+}
+
+void PeriodicTasks::account() {
+  if (!std::exchange(hasAccounted_, true) && !configuration_.quiet)
+    run::print(times_.account(scheduler_.oldestRunning().get()));
+}
+
+/// It goes wherever progress does.
+void PeriodicTasks::adviseOnRepeats() {
+  const bool isHeard = reporter_.hasLauncher()
+                           ? configuration_.progressAfter > 0 && !configuration_.quiet && !configuration_.debug
+                           : line_.isEnabled();
+  if (hasAdvised_ || !isHeard || !configuration_.checksAnything() || configuration_.checkedLaunches != 0) return;
+  const std::string advice = times_.adviseOnRepeats(configuration_.progressAfter);
+  hasAdvised_ = !advice.empty();
+  if (hasAdvised_) run::say(advice);
 }
 
 void PeriodicTasks::tellLauncher(bool isBusy, std::string_view activity) {
@@ -78,6 +111,8 @@ void PeriodicTasks::stop() {
   }
   wake_.notify_one();
   if (thread_.joinable()) thread_.join();
+  releaseEndingSignals();
+  if (table_ != nullptr && table_->request() != Request::None) account();
   if (table_ != nullptr) tellLauncher(false, {});
   line_.erase();
 }

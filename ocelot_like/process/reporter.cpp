@@ -7,23 +7,30 @@
 #include <bit>
 #include <utility>
 
+#include "analysis/findings/text.h"
 #include "analysis/reports/json.h"
+#include "analysis/reports/sources.h"
 #include "analysis/reports/text.h"
 #include "ocelot_like/config/files.h"
 #include "ocelot_like/config/suppressions.h"
 #include "ocelot_like/process/debugging.h"
 #include "ocelot_like/process/exit.h"
+#include "ocelot_like/process/interruption.h"
 #include "ocelot_like/run/environment.h"
 #include "ocelot_like/run/outcome.h"
 #include "ocelot_like/run/outputs.h"
 #include "ocelot_like/run/process_table.h"
 #include "ocelot_like/run/terminal.h"
+#include "ocelot_like/run/time_limit.h"
 
 namespace cudaemu::process {
 namespace {
 
 /// Past these, a linked program leaves findings to the next save that it can afford.
 constexpr size_t kMostSavedAtOnce = 50;
+
+constexpr size_t kMostVariantsTold = 3;
+constexpr std::chrono::seconds kLongestHold{30};
 
 constexpr size_t kReserveBytes = 8 << 20;
 
@@ -45,7 +52,7 @@ Reporter::Reporter(const config::Configuration& configuration, CurrentTest& test
     : configuration_(configuration),
       test_(test),
       collector_({std::bind_front(&Reporter::onFinding, this), std::bind_front(&Reporter::onIncomplete, this),
-                  std::bind_front(&Reporter::saveIfAffordable, this)},
+                  std::bind_front(&Reporter::saveIfAffordable, this), std::bind_front(&Reporter::onMore, this)},
                  {run::leastThatFails(configuration), config::readSuppressions(configuration),
                   std::bind_front(&CurrentTest::producer, &test)}) {
   if (const std::string folder = launchersFolder(); !folder.empty()) {
@@ -60,14 +67,53 @@ void Reporter::onFinding(const Report& report, const analysis::Finding& finding)
   statusSoFar_ = run::exitStatus(configuration_, report, 0);
   const bool halts = configuration_.haltOnFirst && report.fails();
   if (halts) isOver_ = true;
+  const bool isHeld = finding.mayWiden() && hasLauncher() && !configuration_.haltOnFirst && !configuration_.debug;
+  if (isHeld) held_[finding.faultyLines()] = std::chrono::steady_clock::now();
   // Saving comes first, as a closed pipe on stderr ends the process.
   const bool mayWait = !hasLauncher() && findings_ > kMostSavedAtOnce;
   if (halts || !(saveIfAffordable(report) || saveAlone(finding) || mayWait)) save(report);
   if (report.fails(finding)) test_.failParentsTest(analysis::toText(finding));
-  if (isNews(finding)) run::print(analysis::toText(finding, {.isColoured = run::wantsColour()}));
+  if (!isHeld) tell(finding);
   if (!halts) return;
   std::fflush(nullptr);
   endProcess(statusSoFar_);
+}
+
+void Reporter::onMore(const Report& report, const analysis::Finding& finding, bool isStronger) {
+  const bool isHeld = held_.contains(finding.faultyLines());
+  if (isHeld && finding.mayWiden()) return;
+  const std::string place = analysis::placeOf(analysis::mainFrame(finding));
+  if (isStronger) {
+    held_.erase(finding.faultyLines());
+    save(report);
+    if (!isHeld) run::say("threads that are further apart have met in a race above, so this replaces it:");
+    run::print(analysis::toText(finding, {.isColoured = run::wantsColour()}));
+  } else if (finding.variants.size() <= kMostVariantsTold) {
+    run::say(fmt::format("note: the finding at {} also happens {}", place,
+                         analysis::describeRoute(finding, finding.variants.back())));
+  }
+}
+
+void Reporter::tell(const analysis::Finding& finding) {
+  if (isNews(finding)) run::print(analysis::toText(finding, {.isColoured = run::wantsColour()}));
+}
+
+void Reporter::tellHeld(const Report& report, std::chrono::seconds leastAge) {
+  for (auto finding = report.findings.begin(); !held_.empty() && finding != report.findings.end(); ++finding) {
+    const auto entry = finding->mayWiden() ? held_.find(finding->faultyLines()) : held_.end();
+    if (entry == held_.end() || std::chrono::steady_clock::now() - entry->second < leastAge) continue;
+    held_.erase(entry);
+    revisionSaved_ = 0;
+    tell(*finding);
+  }
+}
+
+void Reporter::tellAll() {
+  collector_.settle();
+  collector_.inspect([&](const Report& report) {
+    tellHeld(report, {});
+    save(report);
+  });
 }
 
 void Reporter::onIncomplete(const Report& report, const std::string& reason) {
@@ -92,23 +138,30 @@ bool Reporter::saveAlone(analysis::Finding finding) try {
   if (!hasLauncher()) return false;
   finding.count = 0;  // The run file will have it.
   loneFiles_.push_back(run::newRunFile(runFile_.substr(0, runFile_.rfind('/'))));
-  config::writeFile(loneFiles_.back(), analysis::toJson(Report{.findings = {std::move(finding)}}));
+  config::writeFile(loneFiles_.back(), analysis::toJson(withHeldApart({.findings = {std::move(finding)}})));
   return true;
 } catch (const config::Error&) {
   return false;
 }
 
 void Reporter::saveChanges() {
+  collector_.inspect([&](const Report& report) { tellHeld(report, kLongestHold); });
   if (collector_.revision() != revisionSaved_ || (hasLauncher() && launches_ != launchesSaved_))
     collector_.inspect(std::bind_front(&Reporter::saveIfAffordable, this));
 }
 
 void Reporter::countLaunch() {
   collector_.countLaunch(configuration_.checksAnything());
-  const uint64_t count = launches_.load(std::memory_order_relaxed) + 1;
-  launches_.store(count, std::memory_order_relaxed);
+  const uint64_t count = ++launches_;
   // A process that ends by `_exit` still leaves a fair count.
   if (std::has_single_bit(count)) collector_.inspect(std::bind_front(&Reporter::save, this));
+}
+
+Report Reporter::withHeldApart(Report report) const {
+  const auto isHeld = [&](const analysis::Finding& finding) { return held_.contains(finding.faultyLines()); };
+  std::ranges::copy_if(report.findings, std::back_inserter(report.provisional), isHeld);
+  std::erase_if(report.findings, isHeld);
+  return report;
 }
 
 bool Reporter::save(const Report& report) {
@@ -117,7 +170,7 @@ bool Reporter::save(const Report& report) {
   launchesSaved_ = report.launches;
   try {
     if (hasLauncher()) {
-      config::writeFile(runFile_, analysis::toJson(report));
+      config::writeFile(runFile_, held_.empty() ? analysis::toJson(report) : analysis::toJson(withHeldApart(report)));
       for (const std::string& file : std::exchange(loneFiles_, {})) std::remove(file.c_str());
     } else if (savesFiles() || configuration_.timeKernels) {
       Report soFar = report;
@@ -140,6 +193,7 @@ int Reporter::conclude(int programStatus) {
   isOver_ = true;
   int status = 0;
   collector_.inspect([&](const Report& report) {
+    tellHeld(report, {});
     const bool isSaved = save(report);
     if (!hasLauncher()) run::sayKnown(configuration_, report);
     if (!hasLauncher()) run::sayMeasurements(configuration_, report);
@@ -175,9 +229,16 @@ void Reporter::abandonProgram(const std::string& reason) {
   concludeEarly();
 }
 
+void Reporter::endOutOfTime() {
+  abandoning_.lock();
+  collector_.addIncomplete(run::describeTimeLimit(configuration_));
+  if (!hasLauncher() && !configuration_.quiet) collector_.inspect(run::sayClosingLines);
+  concludeEarly();
+}
+
 void Reporter::concludeEarly() {
   const int status = conclude(0);
-  std::fflush(stdout);
+  flushProgramsOutput();
   endProcess(status != 0 ? status : static_cast<int>(configuration_.incompleteExitCode));
 }
 

@@ -17,7 +17,7 @@ class Reporter {
   Reporter(const config::Configuration& configuration, CurrentTest& test);
 
   analysis::Collector& collector() { return collector_; }
-  /// The caller holds the device model's lock.
+  /// One has run.
   void countLaunch();
   uint64_t launches() const { return launches_; }
   size_t findings() const { return findings_; }
@@ -27,6 +27,8 @@ class Reporter {
   bool savesFiles() const { return hasLauncher() || !configuration_.reportFiles.empty(); }
   /// Saves what is not saved as it comes: counts, producers and provisional findings.
   void saveChanges();
+  /// The process is about to be cut short. Tells and saves all that has been sighted.
+  void tellAll();
   /// Writes the final report, and gives the status that the process should exit with.
   int conclude(int programStatus);
 
@@ -38,14 +40,19 @@ class Reporter {
   [[noreturn]] void abandonDeviceWork(const std::exception& error);
   /// Likewise for a program that would never end. Unless the run fails already, it is incomplete for that reason.
   [[noreturn]] void abandonProgram(const std::string& reason);
+  [[noreturn]] void endOutOfTime();
 
  private:
   [[noreturn]] void concludeEarly();
   // The collector is locked in these.
   void onFinding(const analysis::Report& report, const analysis::Finding& finding);
+  void onMore(const analysis::Report& report, const analysis::Finding& finding, bool isStronger);
+  void tell(const analysis::Finding& finding);
+  void tellHeld(const analysis::Report& report, std::chrono::seconds leastAge);
   void onIncomplete(const analysis::Report& report, const std::string& reason);
   bool saveIfAffordable(const analysis::Report& report);
   bool saveAlone(analysis::Finding finding);
+  analysis::Report withHeldApart(analysis::Report report) const;
   bool save(const analysis::Report& report);
 
   const config::Configuration& configuration_;
@@ -61,6 +68,9 @@ class Reporter {
   std::atomic<uint64_t> revisionSaved_ = 0;
   std::atomic<uint64_t> launchesSaved_ = 0;
   std::vector<std::string> loneFiles_;  ///< Of the findings that the run file lacks.
+  /// By their faulty lines: the races that wait for stronger evidence before they are told, and since when. If the
+  /// process dies, the launcher tells them.
+  std::map<std::string, std::chrono::steady_clock::time_point> held_;
   std::string lastComplaint_;
   std::chrono::steady_clock::time_point nextSave_ = std::chrono::steady_clock::now() - std::chrono::seconds(5);
   analysis::Collector collector_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "analysis/checks/filter/launch_filter.h"
+#include "analysis/checks/floats/float_checker.h"
 #include "analysis/checks/host/host_race_detector.h"
 #include "analysis/checks/init/fresh_pieces.h"
 #include "analysis/checks/init/init_checker.h"
@@ -72,12 +73,16 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
     tools.push_back(std::move(detector));
     tools.push_back(std::move(hostDetector));
   }
-  if (races.shared || races.global || races.streams != nullptr) {
+  // The float check needs the detector's trials.
+  auto floats = configuration.checkFloats ? std::make_unique<analysis::FloatChecker>(collector, immediate) : nullptr;
+  if (floats) races.doubtsResults = std::bind_front(&analysis::FloatChecker::leavesNonFinite, floats.get());
+  if (races.shared || races.global || races.streams != nullptr || floats) {
     auto detector = std::make_unique<RaceDetector>(collector, races);
     auto inputs = detector->splitOffInputs(hasConcurrency);
     addChecker(std::move(detector));
     addChecker(std::move(inputs));
   }
+  if (floats) addChecker(std::move(floats));
 
   // It comes after the race detector, whose findings explain some of its own.
   auto pieces = configuration.checkInitialization ? std::make_unique<analysis::FreshPieces>() : nullptr;

@@ -31,7 +31,7 @@ struct Label {
   void set(std::string_view text) { letters[text.copy(letters.data(), letters.size() - 1)] = 0; }
   std::string get() const { return {letters.begin(), std::ranges::find(letters, 0)}; }
 
-  std::array<char, 120> letters;
+  std::array<char, 160> letters;
 };
 
 struct Slot {
@@ -45,6 +45,7 @@ struct Slot {
   std::atomic<Clock::rep> busyUntil;  ///< It lapses, so a process that dies soon stops counting.
   std::atomic<int> openLaunches;
   std::atomic<ProcessTable::ReportState> reportState;
+  std::atomic<ProcessTable::Request> request;
   size_t run;  ///< The hash of its run folder.
   Label process;
   Label activity;  ///< Only ever shown, so a torn one does no harm.
@@ -142,6 +143,7 @@ bool ProcessTable::takeSlot(unsigned slot) {
   }
   taken.run = hashOf(runVariable(kRunFolderVariable));
   taken.openLaunches = 0;
+  taken.request = Request::None;
   taken.reportState = ReportState::Working;
   taken.process.set(analysis::toText(thisProcess()));
   for (unsigned used = page_->used; used <= slot && !page_->used.compare_exchange_weak(used, slot + 1);) continue;
@@ -177,6 +179,14 @@ void ProcessTable::noteProgressLine() { page_->hasProgressLine = true; }
 
 // The program may have closed our descriptor, and opened another file in its place.
 bool ProcessTable::isAbandoned() const { return holderOf(0) < 0 && !page_->isClosed && inodeOf(descriptor_) == inode_; }
+
+ProcessTable::Request ProcessTable::request() const { return page_->slots[slot_].request; }
+
+void ProcessTable::ask(Request request) const {
+  for (unsigned slot = 1; slot < page_->usedSlots().size(); ++slot) {
+    if (concernsThisRun(slot)) page_->slots[slot].request = request;
+  }
+}
 
 Progress ProcessTable::progress() const {
   Progress progress{.launches = page_->launches, .processes = 0};

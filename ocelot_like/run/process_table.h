@@ -23,6 +23,14 @@ class ProcessTable {
     Concluded,  ///< Its report is final, whatever still runs.
   };
 
+  /// What the launcher asks of a process. Each includes the first.
+  enum class Request : uint8_t {
+    None,
+    Account,    ///< Say where the time went.
+    Interrupt,  ///< End as on a SIGINT that the program does not handle.
+    TimeUp,
+  };
+
   /// For the launcher. Throws Error.
   static std::unique_ptr<ProcessTable> create(const std::string& path);
   /// For a launcher within another, which sees only the processes of its own run folder. Throws Error.
@@ -42,7 +50,10 @@ class ProcessTable {
   bool hasProgressLine() const;
   /// Whether the launcher was killed.
   bool isAbandoned() const;
+  Request request() const;
 
+  /// Of all the processes of this run.
+  void ask(Request request) const;
   Progress progress() const;
   void noteProgressLine();
   /// The processes that are alive.

@@ -111,3 +111,8 @@ def test_ocelots_dialect(cudaemu, tmp_path):
     assert result.stderr.splitlines() == [
         "cudaemu: note: configure.ocelot has keys that mean nothing here: ocelot, executive.devices, executive.port"
     ]
+
+
+def test_the_first_releases_file_is_read(cudaemu):
+    done = cudaemu("config", "--config", Path(__file__).parent / "programs/first-release.json")
+    assert (done.returncode, done.stderr, '"floatChecker"' in done.stdout) == (0, "", True)

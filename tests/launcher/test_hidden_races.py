@@ -14,7 +14,7 @@ WITHIN_LAUNCH = {
     "readBackAfterReadWait": ("global-race", "leave .read out"),
     "reduceIntoClearedOutput": ("global-race", "covers other memory"),
     "fetchOverPadding": ("shared-race", "need not see an ordinary write"),
-    "fenceInBystander": ("shared-race", "put fence.proxy.async after the write"),
+    "fenceInBystander": ("shared-race", "move that proxy fence to just after the write"),
     "fenceOfOwnBlockOnly": ("shared-race", "covers other memory"),
     "narrowArrival": ("shared-race", ".release.cluster"),
     "narrowWait": ("shared-race", ".acquire.cluster"),

@@ -361,7 +361,7 @@ def test_colour(launcher, bugs, tmp_path):
 
 def test_progress(launcher, bugs, tmp_path):
     (tmp_path / "configure.json").write_text('{"report": {"progressAfter": 0.2}}')
-    one_long = r"cudaemu: \d+ s, 1 launch; linger\(\) at 0% of its blocks"
+    one_long = r"cudaemu: \d+ s, 0 launches; linger\(\) at 0% of its blocks"
     for command in ([launcher, "run", bugs / "bugs"], [bugs / "linked"]):
         assert re.search("\x1b\\[K.*" + one_long, watch([*command, "linger", "pause"], tmp_path, one_long))
     many_short = r"^cudaemu: \d+ s, \d+ launches, 1 finding.*\n"

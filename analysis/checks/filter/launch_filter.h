@@ -24,13 +24,14 @@ class LaunchFilter : public emulator::Tool {
   }
   void onAllocate(emulator::Allocation& allocation) override { tool_->onAllocate(allocation); }
   void onFree(emulator::Allocation& allocation) override { tool_->onFree(allocation); }
-  void onComplete(emulator::Operation& operation) override { tool_->onComplete(operation); }
+  void onComplete(emulator::Operation& operation) override;
 
  private:
   std::unique_ptr<emulator::Tool> tool_;
   Choice choice_;
   std::mutex mutex_;
-  std::map<std::string, uint64_t> remaining_;  ///< By kernel: the launches still to be admitted.
+  std::map<std::string, uint64_t> remaining_;     ///< By kernel: the launches still to be admitted.
+  std::set<const emulator::Operation*> leftOut_;  ///< They count once they have run.
 };
 
 }  // namespace cudaemu::analysis

@@ -29,10 +29,11 @@ FindingSite siteOf(const HostAccess& access) {
 
 std::string hintFor(const HostAccess& access, const Use& use) {
   const bool isKernel = use.step->kind == emulator::Operation::Kind::Launch;
-  std::string hint = fmt::format("wait for the {} first, with cudaStreamSynchronize() or cudaEventSynchronize()",
-                                 isKernel ? "kernel" : "call");
+  std::string hint = fmt::format(
+      "wait for the {} first, with cudaStreamSynchronize() on its stream, or with an event recorded after it",
+      isKernel ? "kernel" : "call");
   if (access.kind == HostAccess::Kind::Free) return hint;
-  if (access.writes) hint += ", or use a second buffer";
+  if (access.writes) hint += "; or use a second buffer";
   if (isKernel && use.journal)
     hint += ". With a flag, the order on each side is: the data, a system-wide fence, then the flag";
   return hint;

@@ -44,6 +44,23 @@ uint64_t firstUnwrittenOf(const UndefinedOrigin& origin) {
   return found == end ? begin : found;
 }
 
+/// To clear memory that is partly filled would only hide the bug.
+std::string hintOnUnwritten(const Allocation& allocation, uint64_t elementSize) {
+  const uint64_t size = allocation.accessible;
+  const uint64_t filled = allocation.written ? allocation.written->find(0, size, false) : 0;
+  if (filled != 0 && filled * elementSize == size && suggestsElements(filled, size))
+    return fmt::format(
+        "only the first {} of its {} bytes were written; give the size of the copy that fills it in bytes, not in "
+        "elements",
+        filled, size);
+  if (filled != 0)
+    return "other parts of it were written; check the size of the copy, or the grid of the kernel, that should fill "
+           "this part";
+  const char* maker = allocation.kind == emulator::MemoryKind::Variable ? "cuMemCreate" : allocation.made.host.call;
+  return fmt::format("{}() does not clear memory; fill it first, with a copy or cudaMemset()",
+                     maker == nullptr ? "malloc" : maker);
+}
+
 Finding describeUse(const WarpView& warp, const UndefinedUse& use, FreshPieces* pieces) {
   constexpr std::array kActions{"branches on it", "makes an address of it", "uses it in an atomic",
                                 "passes it to a call", "stores a result of it"};
@@ -72,10 +89,7 @@ Finding describeUse(const WarpView& warp, const UndefinedUse& use, FreshPieces* 
     finding.notes = {fmt::format("No value was ever written at byte {} of {}.", firstUnwrittenOf(origin),
                                  describe(*origin.allocation))};
     addTouch(finding, 0, *origin.allocation, origin.address, origin.size);
-    const char* maker = origin.allocation->kind == emulator::MemoryKind::Variable ? "cuMemCreate" : "cudaMalloc";
-    if (isHostVisible(origin.allocation->kind)) maker = origin.allocation->made.host.call;
-    finding.hint =
-        fmt::format("{}() does not clear memory; use cudaMemset(), or check the size of the copy that fills it", maker);
+    finding.hint = hintOnUnwritten(*origin.allocation, origin.size);
     if (pieces != nullptr && pieces->isPool(*origin.allocation)) {
       finding.notes.emplace_back("That is a pool. What was written before a piece was handed out does not count.");
       finding.hint = "fill the piece after taking it, or declare its contents with nvtxMemCudaMarkInitialized()";
@@ -86,7 +100,8 @@ Finding describeUse(const WarpView& warp, const UndefinedUse& use, FreshPieces* 
     if (familyOf(*origin.site) == ptx::Family::Async) finding.notes.emplace_back("That index counts bytes.");
     addSharedTouch(finding, 0, launch, static_cast<int64_t>(origin.address % emulator::kSharedLimit), origin.size);
     finding.hint =
-        "shared memory starts with garbage in each block; write every element that is read, then __syncthreads()";
+        "shared memory starts with garbage in each block; write every element that is read, and put __syncthreads() "
+        "between that and the read if there is none";
   } else {
     finding.notes = {"The thread had not written that part of its local variables."};
     finding.hint = "initialise the whole array where it is declared";
@@ -151,8 +166,18 @@ std::optional<Finding> checkDownload(const emulator::Copy& copy) {
                                         counted(hole->size, "byte"), hole->offset, describe(allocation))},
                   .hint = "check that the grid covers all elements, or copy only the part that was filled"};
   addTouch(finding, 0, allocation, allocation.base + hole->offset, hole->size);
+  addGraphLaunch(finding.sites, copy.caller);
   addHistory(finding.sites, allocation);
   return finding;
+}
+
+std::string hintOnArgument(const emulator::Computation& computation, const Allocation& allocation, bool isResult) {
+  if (std::string_view(computation.caller.call).find("scal") != std::string_view::npos)
+    return "a factor of zero does not clear memory, since it may hold a NaN; use cudaMemset()";
+  if (allocation.written->find(0, allocation.size, true) != allocation.size)
+    return "other parts of it were written; check the sizes and the leading dimension against what filled it";
+  return isResult ? "the call adds to this argument; fill it first, or let beta be 0 if the call has one"
+                  : hintOnUnwritten(allocation, 1);
 }
 
 std::optional<Finding> checkInputs(const emulator::Computation& computation) {
@@ -166,10 +191,9 @@ std::optional<Finding> checkInputs(const emulator::Computation& computation) {
           .message = fmt::format("{} uses an uninitialised value of its argument {}", computation.caller.call, input),
           .sites = {hostSite("read", "called", computation.caller)},
           .notes = {fmt::format("No value was ever written at byte {} of {}.", hole, describe(*side.allocation))},
-          .hint =
-              "cudaMalloc() does not clear memory; check the sizes and the leading dimension, and that beta is 0 "
-              "for a fresh result"};
+          .hint = hintOnArgument(computation, *side.allocation, isWritten)};
       if (computation.advice != nullptr) finding.hint = computation.advice;
+      addGraphLaunch(finding.sites, computation.caller);
       addHistory(finding.sites, *side.allocation);
       return finding;
     }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "analysis/checks/memory/address_advice.h"
 #include "analysis/checks/sync/deadlock.h"
 #include "analysis/common/names.h"
 #include "analysis/findings/text.h"
@@ -26,15 +27,15 @@ class Explainer {
 
   Finding finding() const {
     switch (fault_.kind) {
-      case FaultKind::OutOfBounds:
-        return access("out-of-bounds", "out-of-bounds {}", "check the index against the array's size");
+      case FaultKind::OutOfBounds: return access("out-of-bounds", "out-of-bounds {}", {});
       case FaultKind::UseAfterFree:
         return access("use-after-free", "{} of freed memory", "free the memory only after its last use");
       case FaultKind::Misaligned:
         return access("misaligned", "misaligned {}",
-                      fmt::format("an access of {0} bytes needs an address that is a multiple of {0}", fault_.size));
-      case FaultKind::InvalidAddress:
-        return access("invalid-address", "{} of an invalid address", invalidAddressHint());
+                      fmt::format("an access of {0} bytes needs an address that is a multiple of {0}; pad what comes "
+                                  "before it, or use a narrower type",
+                                  fault_.size));
+      case FaultKind::InvalidAddress: return access("invalid-address", "{} of an invalid address", {});
       case FaultKind::InvalidFree: return invalidFree();
       case FaultKind::InvalidCall:
         return other("invalid-address", "call through an invalid pointer", "calls",
@@ -50,7 +51,7 @@ class Explainer {
       case FaultKind::IllegalInstruction:
         return other("invalid-sync", "illegal instruction", "executes",
                      fmt::format("A GPU refuses it: {}.", fault_.detail));
-      default: return other("assert", "trap", "traps", fault_.detail);
+      default: return trap();
     }
   }
 
@@ -99,6 +100,13 @@ class Explainer {
       addSharedTouch(finding, 0, launch_, sharedOffset(), fault_.size);
     }
     finding.hint = std::move(hint);
+    if (finding.hint.empty()) adviseOnAddress(finding, launch_, fault_);
+    return finding;
+  }
+
+  Finding trap() const {
+    Finding finding = other("assert", "trap", "traps", fault_.detail);
+    if (fault_.detail.empty()) explainGridBarrier(finding, launch_, *fault_.site);
     return finding;
   }
 
@@ -144,14 +152,6 @@ class Explainer {
                             counted(dynamicBytes, "byte")));
     return at(int64_t{within} - entry->extent.begin, entry->extent.size,
               fmt::format("the {}-byte __shared__ variable {}", entry->extent.size, name));
-  }
-
-  std::string invalidAddressHint() const {
-    if (fault_.allocation != nullptr) return "device code cannot write constant memory";
-    if (fault_.address < 1 << 20) return "the pointer is null; check that it was allocated";
-    if (fault_.space == ptx::Space::Shared || emulator::inWindow(fault_.address, emulator::kLocalWindow))
-      return "check the index, which is far outside the array";
-    return "if this is a host pointer, use memory from cudaMalloc(), cudaMallocManaged() or cudaMallocHost()";
   }
 
   Finding invalidFree() const {

@@ -275,7 +275,8 @@ Mask CellChecker::compare(Cell& cell, const Record& earlier, const Record& later
 
   const Mask ordered = causality_.orderedBefore(earlier.stamp(), later.actor.warp, later.pattern.lanes);
   const Mask safe = mayCross ? ordered & bridged(earlier, later, later.pattern.lanes) : ordered;
-  if ((earlier.pattern.lanes & ~safe) != 0 && cause && earlier.point != racesWith_)
+  if ((earlier.pattern.lanes & ~safe) != 0 && cause &&
+      (earlier.point != racesWith_ || distanceBetween(earlier, later) > racesAt_))
     findRace(cell, earlier, earlier.pattern.lanes & ~safe, later, *cause);
   // What races with a weak write is replaced by it. So it is by a strong one, once it piles up: it has its finding.
   if (earlier.point == racesWith_ && later.traits.writes &&
@@ -496,8 +497,10 @@ bool CellChecker::report(Race race) {
     race.isKnownInWarp = race.earlier.block == race.later.block && isKnownInWarp();
     if (log_.explains(*candidate->second, race)) race.known = candidate->second;
   }
-  if (race.known == nullptr && (race.cause == Race::Cause::Unordered || race.cause == Race::Cause::LostUpdate))
+  if (race.known == nullptr && (race.cause == Race::Cause::Unordered || race.cause == Race::Cause::LostUpdate)) {
     racesWith_ = race.earlier.point;
+    racesAt_ = distanceBetween(race.earlier, race.later);
+  }
   const RaceLog::Key key = RaceLog::keyOf(race);
   const auto seen = std::ranges::find(sightings_, key, &decltype(sightings_)::value_type::first);
   if (seen != sightings_.end()) {
@@ -506,6 +509,7 @@ bool CellChecker::report(Race race) {
     sightings_.emplace_back(key, 1);
     race.isKnownInWarp = isKnownInWarp();
     race.shortfall = shortfallOf(race);
+    race.wait = causality_.waitAfter(race.earlier.stamp(), race.earlierLane);
     log_.add(race);
   }
   return race.known == nullptr;

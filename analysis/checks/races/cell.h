@@ -5,6 +5,7 @@
 #include <boost/container/small_vector.hpp>
 #include <cstring>
 
+#include "analysis/findings/finding.h"
 #include "analysis/shadow/record.h"
 
 namespace cudaemu::analysis {
@@ -34,6 +35,10 @@ struct Cell {
 /// look.
 using StorePile = std::vector<Record>;
 using StorePiles = std::vector<StorePile>;
+
+inline Distance distanceBetween(const Record& a, const Record& b) {
+  return a.block != b.block ? Distance::Blocks : a.actor.warp != b.actor.warp ? Distance::Warps : Distance::Lanes;
+}
 
 class RaceLog;
 
@@ -81,7 +86,8 @@ class CellChecker {
   const Causality& causality_;
   RaceLog& log_;
   Line line_{};
-  uint32_t racesWith_ = ptx::kNone;  ///< The last point with which the access in hand was found to race.
+  uint32_t racesWith_ = ptx::kNone;    ///< The last point with which the access in hand was found to race.
+  Distance racesAt_ = Distance::None;  ///< A race with a farther thread at that point is still news.
   std::map<std::pair<const emulator::Site*, const emulator::CallPath*>, uint32_t> points_;
   std::vector<std::pair<std::array<uint32_t, 3>, uint64_t>> sightings_;
   std::map<std::array<uint32_t, 3>, const KnownFinding*> candidates_;

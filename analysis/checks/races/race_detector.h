@@ -12,6 +12,7 @@ class Screens;
 class StreamRaceDetector;
 struct KernelFacts;
 struct KernelNotes;
+struct Touched;
 
 /// Finds data races within a launch, as chapter 8 of the PTX manual defines them: overlapping accesses, one of them a
 /// write, that are neither ordered by causality nor morally strong.
@@ -25,6 +26,8 @@ class RaceDetector : public emulator::Tool {
     StreamRaceDetector* streams = nullptr;  ///< Is told what each launch touched.
     bool screens = true;  ///< Launches first run on trial, and are checked exactly only if that fails.
     std::function<void(const std::string& kernel, const char* verdict)> onTrial{};
+    /// Another check's look at what a trial has touched. True fails the trial.
+    std::function<bool(const emulator::Launch&, std::span<const Touched>)> doubtsResults{};
   };
 
   RaceDetector(Collector& collector, Options options);

@@ -20,6 +20,11 @@ uint64_t addressOf(const Race& race) {
          std::max(race.later.pattern.offset(race.laterLane), race.earlier.pattern.offset(race.earlierLane));
 }
 
+/// It says what would mend a race only if nothing but a barrier is missing.
+Distance distanceOf(const Race& race) {
+  return race.cause == Race::Cause::Unordered ? distanceBetween(race.earlier, race.later) : Distance::None;
+}
+
 /// Records the bytes of one side's lane, and of the lanes beside it.
 void addTouches(Finding& finding, size_t site, const emulator::Launch& launch, const Line& line, const Record& record,
                 unsigned lane) {
@@ -49,6 +54,11 @@ bool names(const Finding& finding, const FindingSite& site) {
   return std::ranges::any_of(finding.sites, [&](const FindingSite& own) { return isSamePlace(own, site); });
 }
 
+/// Two threads write the same bytes from one line.
+bool isCollision(const Finding& finding) {
+  return finding.sites[0].role == finding.sites[1].role && isSamePlace(finding.sites[0], finding.sites[1]);
+}
+
 /// Adds `other` to `finding` if the same write is in both.
 bool absorb(Finding& finding, const Finding& other) {
   const auto isKnownWrite = [&](const FindingSite& site) { return site.role == "write" && names(finding, site); };
@@ -56,6 +66,7 @@ bool absorb(Finding& finding, const Finding& other) {
       std::ranges::none_of(other.sites, isKnownWrite))
     return false;
   finding.count += other.count;
+  if (isCollision(other) && other.distance == finding.distance) adviseOnCollision(finding);
   for (FindingSite site : std::span(other.sites).first(2)) {
     const auto end = std::ranges::find_if(finding.sites, [](const FindingSite& own) { return !own.thread; });
     if (names(finding, site) || end - finding.sites.begin() == kMostAccessesShown) continue;
@@ -116,9 +127,8 @@ Finding RaceLog::describe(const Race& race) const {
   };
   std::vector sites{site(race.later, race.laterLane, "writes", "reads"),
                     site(race.earlier, race.earlierLane, "had written", "had read")};
-  const Advice advice = adviceOn(race, sites[0].role == sites[1].role
-                                           ? "between the two writes"
-                                           : fmt::format("between the {} and the {}", sites[1].role, sites[0].role));
+  const Advice advice =
+      adviceOn(race, {launch_, traits_, pointAt(race.earlier, race.earlierLane), pointAt(race.later, race.laterLane)});
   const uint64_t address = addressOf(race);
   Finding finding;
   if (const emulator::Allocation* allocation = race.line.allocation) {
@@ -140,6 +150,7 @@ Finding RaceLog::describe(const Race& race) const {
   } else {
     finding.notes.push_back(advice.note);
     finding.hint = advice.hint;
+    finding.distance = distanceOf(race);
   }
   return finding;
 }
@@ -164,7 +175,7 @@ RaceLog::Key RaceLog::placesOf(const Race& race) {
 RaceLog::Key RaceLog::keyOf(const Race& race) {
   const auto [earlier, later, sort] = placesOf(race);
   if (race.known != nullptr) return {ptx::kNone, numberOf(*race.known), sort};
-  return {std::min(earlier, later), std::max(earlier, later), sort};
+  return {std::min(earlier, later), std::max(earlier, later), sort * 4 + static_cast<uint32_t>(distanceOf(race))};
 }
 
 void RaceLog::add(const Race& race) {
@@ -189,15 +200,17 @@ void RaceLog::flush() {
   for (auto known = findings_.lower_bound({ptx::kNone, 0, 0}); known != findings_.end();)
     collector_.add(std::move(findings_.extract(known++).mapped()));
   if (immediate_) return;
+  // The farthest threads lead. Among equals, a race between two lines says more than one of a line with itself.
+  std::vector<const Finding*> sorted;
+  for (const auto& [key, finding] : findings_) sorted.push_back(&finding);
+  std::ranges::stable_sort(sorted, std::greater(), [](const Finding* finding) {
+    return std::tuple(finding->distance == Distance::None ? Distance::Blocks : finding->distance,
+                      !isSamePlace(finding->sites[0], finding->sites[1]), !isCollision(*finding));
+  });
   std::vector<Finding> merged;
-  // A race between two lines says more than one of a line with itself, so it leads.
-  for (const bool onOneLine : {false, true}) {
-    for (const auto& entry : findings_) {
-      const Finding& finding = entry.second;
-      if (isSamePlace(finding.sites[0], finding.sites[1]) == onOneLine &&
-          std::ranges::none_of(merged, [&](Finding& known) { return absorb(known, finding); }))
-        merged.push_back(finding);
-    }
+  for (const Finding* finding : sorted) {
+    if (std::ranges::none_of(merged, [&](Finding& known) { return absorb(known, *finding); }))
+      merged.push_back(*finding);
   }
   for (Finding& finding : merged) collector_.add(std::move(finding));
 }

@@ -14,7 +14,9 @@
 namespace cudaemu::analysis {
 namespace {
 
-constexpr const char* kMissingEdge = "add an edge between the two nodes of the graph";
+constexpr const char* kMissingEdge =
+    "add an edge between the two nodes of the graph; in a capture, make one's stream wait for an event recorded after "
+    "the other";
 
 /// Much working code takes a blocking upload to have ended when its call returns, so that is only a warning.
 void allowForUpload(Finding& finding, const OrderedOperation& upload, const OrderedOperation& other) {
@@ -114,9 +116,13 @@ void addSites(Finding& finding, const Use& use, uint32_t site) {
   const char* role = isWrite(use.patch.touch) ? "write" : "read";
   const std::string action = fmt::format("{} {}s it", nameOf(step), role);
   const auto image = step.image.lock();
-  if (!image) return finding.sites.push_back(hostSite(role, action, step.caller));
+  if (!image) {
+    finding.sites.push_back(hostSite(role, action, step.caller));
+    return addGraphLaunch(finding.sites, step.caller);
+  }
   finding.sites.push_back({role, action, deviceStack(*step.kernel, siteAt(*step.kernel, site), nullptr)});
   finding.sites.push_back(launchSite(*step.kernel, step.caller));
+  addGraphLaunch(finding.sites, step.caller);
   if (finding.kernel.empty()) finding.kernel = demangle(step.kernel->name());
 }
 
@@ -134,11 +140,19 @@ Finding describeRace(const Use& use, const Use& earlier, const Meeting& meeting)
   addHistory(finding.sites, *use.allocation);
   finding.notes = {fmt::format("Both touch byte {} of {}, and nothing orders them.", address - use.allocation->base,
                                describe(*use.allocation))};
+  if (const auto* graph = use.step->caller.graphLaunch;
+      graph != nullptr && graph == earlier.step->caller.graphLaunch && use.step->stream == earlier.step->stream)
+    finding.cause = fmt::format("race between {} and {} in a graph", nameOf(*use.step), nameOf(*earlier.step));
   if (explainKernels(finding, uses, meeting)) return finding;
   finding.hint = use.step->stream == earlier.step->stream
                      ? kMissingEdge
-                     : "record an event after one and make the other's stream wait for it with "
-                       "cudaStreamWaitEvent(), or put both in one stream";
+                     : "make one's stream wait, with cudaStreamWaitEvent(), for an event recorded after the other; or "
+                       "put both in one stream";
+  const auto isUnbound = [](const Use* each) {
+    return each->step->stream == 0 && nameOf(*each->step).starts_with("cublas");
+  };
+  if (isUnbound(&use) != isUnbound(&earlier))
+    finding.hint = "give the handle the other's stream with cublasSetStream(), or order the two with an event";
   for (size_t n = 0; n < 2; ++n) {
     allowForUpload(finding, *uses[n]->step, *uses[1 - n]->step);
     allowForFlag(finding, *uses[n], *uses[1 - n], meeting.sites[1 - n]);

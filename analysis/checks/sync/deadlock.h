@@ -14,4 +14,7 @@ std::vector<FindingSite> whereHostIs(std::span<const emulator::HostActivity> thr
 
 Finding describeDeadlock(const emulator::WarpView& warp);
 
+/// If a trap is that of `grid.sync()` in a launch that is not cooperative, makes its finding say so.
+void explainGridBarrier(Finding& trap, const emulator::Launch& launch, const emulator::Site& site);
+
 }  // namespace cudaemu::analysis

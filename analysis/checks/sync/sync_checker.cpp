@@ -111,7 +111,10 @@ class Observer : public emulator::LaunchObserver {
           "invalid-sync", "invalid mbarrier operation", warp.launch(),
           {deviceSite("instruction", "executes", warp.launch(), pointOf(warp, *fault.site, firstLane(fault.lanes)))});
       finding.notes = {fmt::format("It is invalid because {}.", fault.detail)};
-      finding.hint = "initialise the barrier with the number of arrivals, and synchronise the block before using it";
+      finding.hint = fault.detail.starts_with("no mbarrier.init")
+                         ? "initialise it with mbarrier.init, and synchronise the block before using it"
+                         : "make the count in mbarrier.init the number of arrivals in a phase, and keep it and the "
+                           "expected bytes below 2^20";
       return finding;
     });
   }

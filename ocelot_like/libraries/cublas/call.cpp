@@ -191,11 +191,9 @@ void Call::queue(std::function<void(Problem&)> solve) {
   const bool waits = std::ranges::any_of(arguments, [&](const auto& each) { return each.isOnHost && isResult(each); });
   if (waits) target->requireNoCapture();
   const auto call = std::make_shared<const Call>(std::move(*this));
-  const emulator::OperationPtr queued = target->enqueue(
-      LibraryWork{[call, count, solve = std::move(solve), &context = target->context](const auto& site) {
-        countLaunch();
-        return computationOf(call, count, solve, context, site);
-      }});
+  const emulator::OperationPtr queued =
+      target->enqueue(LibraryWork{[call, count, solve = std::move(solve), &context = target->context](
+                                      const auto& site) { return computationOf(call, count, solve, context, site); }});
   if (!waits) return;
   waitFor(queued);
   target->context.settle();

@@ -35,7 +35,9 @@ struct OperatorRun {
 class FinishedOperator : public Computation {
  public:
   FinishedOperator(const emulator::HostStack& site, const Context& context)
-      : Computation(site, context.device, [](Computation& /*self*/) {}) {}
+      : Computation(site, context.device, [](Computation& /*self*/) {}) {
+    countsAsLaunch = false;
+  }
 
  private:
   bool isBrief() const override { return true; }
@@ -153,10 +155,12 @@ CUDAEMU_EXPORT cudaError_t cudaemu_operator_capture(const OperatorRun* run, uint
                                                     void (*replay)(uint64_t, const OperatorRun*, Computation*)) {
   return api::callFromLibrary(run->site.call, [&] {
     run->stream->enqueue(LibraryWork{[=, &context = run->stream->context](const emulator::HostStack& site) {
-      return std::make_shared<Computation>(site, context.device, [=](Computation& self) {
+      auto computation = std::make_shared<Computation>(site, context.device, [=](Computation& self) {
         const OperatorRun inGraph{self.caller};
         if (self.device.fault() == emulator::FaultKind::None) replay(token, &inGraph, &self);
       });
+      computation->countsAsLaunch = false;
+      return computation;
     }});
   });
 }

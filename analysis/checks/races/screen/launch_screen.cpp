@@ -101,6 +101,9 @@ void LaunchScreen::onWorkerDone() {
 bool LaunchScreen::passes() {
   for (const auto& desk : std::span(office_.desks).first(office_.desksUsed)) handIn(*desk);
   if (!office_.ledger.close() && screens_.options.global) doubt(Doubt::Meeting);
+  if (const auto& doubts = screens_.options.doubtsResults;
+      doubts && !launch.hasFailedTrial() && doubts(launch, office_.ledger.footprints()))
+    launch.failTrial();
   if (launch.hasFailedTrial() && doubt_ == Doubt::None) doubt_ = Doubt::Emulator;
   screens_.conclude(launch, kernel, doubt_,
                     doubt_ == Doubt::None && losesTranscripts_ ? Doubt::NoRepeats : doubt_.load());

@@ -13,7 +13,7 @@ const char* describe(Doubt doubt) {
     case Doubt::Unfit: return "its memory or its accesses do not suit the screen";
     case Doubt::Emulator: break;
   }
-  return "it faulted, used an undefined value, waited, or made a call that cannot be undone";
+  return "it faulted, used an undefined value, stored a NaN, waited, or made a call that cannot be undone";
 }
 
 void ScreenedKernel::learn(Doubt doubt, bool allowsEqualStores) {
