@@ -5,7 +5,7 @@ import enum
 import functools
 from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint8, c_uint64, c_void_p
-from typing import Any
+from typing import Any, NoReturn
 
 _process = ctypes.CDLL(None)
 # Calls that never wait need not give up the interpreter's lock.
@@ -43,7 +43,7 @@ allocate = _declare("cudaemu_tensor_allocate", c_int, c_uint8, c_size_t, c_void_
 free = _declare("cudaemu_tensor_free", None, c_uint8, c_void_p)
 empty_cache = _declare("cudaemu_tensor_empty_cache", None)
 await_rest = _declare("cudaemu_await_rest", None)
-refuse = _declare("cudaemu_operator_refuse", None, c_char_p)
+_refuse = _declare("cudaemu_operator_refuse", None, c_char_p)
 begin = _declare("cudaemu_operator_begin", c_void_p, c_void_p, c_void_p, c_void_p)
 locate = _declare("cudaemu_operator_locate", c_void_p, c_void_p, c_void_p, c_uint64, c_uint64, c_void_p, waits=False)
 has_holes = _declare("cudaemu_has_holes", c_bool, c_void_p, c_size_t, waits=False)
@@ -60,6 +60,13 @@ _duplicate = _declare("strdup", c_void_p, c_char_p)
 def lasting(text: str) -> int:
     """The address of a C string that outlives the interpreter."""
     return int(_duplicate(text.encode()))
+
+
+def refuse(what: str) -> NoReturn:
+    """Makes the run incomplete."""
+    reason = f"{what}, which has neither PTX nor a kernel for the CPU; avoid it in this run"
+    _refuse(reason.encode())
+    raise RuntimeError(f"cudaemu: {reason}")
 
 
 def statistics(client: Client, device: int, reset_peaks: bool = False, reset_sums: bool = False) -> list[dict[str, int]]:

@@ -55,9 +55,18 @@ def test_the_users_choice_of_allocator_stands(python):
     assert (done.returncode, done.stdout) == (0, "10 1\n")
 
 
-def test_a_build_that_says_it_has_ptx_keeps_its_own_kernels(python):
-    _, report = python("-c", "import torch; torch.cuda.get_arch_list = lambda: ['compute_80']; torch.ones(3, device='cuda')")
-    assert report["operators"] == 0 and "FillFunctor" in report["incomplete"][0]
+def test_a_build_with_ptx_for_the_device_keeps_its_own_kernels(python):
+    program = """
+import torch, cudaemu.pytorch as ours
+ours._replace_kernels = lambda: print("replaced", end=" ")
+torch.cuda.init()
+for flags in "sm_90", "sm_80 compute_80", "compute_90a", "compute_120":
+    torch._C._cuda_getArchFlags = lambda: flags
+    print(flags, end=": ")
+    ours.adapt(torch)
+"""
+    done, _ = python("-c", program, PYTORCH_CUDA_ALLOC_CONF="backend:native")
+    assert done.stdout == "sm_90: replaced sm_80 compute_80: compute_90a: compute_120: replaced "
 
 
 def test_an_operator_that_cannot_run_is_named(python):

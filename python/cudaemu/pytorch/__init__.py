@@ -22,22 +22,25 @@ def adapt(_module: ModuleType) -> None:
     memory.install()
     _keep_cudnn_off()
     vars(torch.cuda.graphs)["torch"] = _TorchWithClearedGradients(torch.__name__)
-    torch.cuda._lazy_call(_choose_kernels)
+    flags = torch._C._cuda_getArchFlags().split()
+    targets = [flag.removeprefix("compute_") for flag in flags if flag.startswith("compute_")]
+    if targets:
+        torch.cuda._lazy_call(lambda: None if _device_loads_any(targets) else _replace_kernels())
+    else:
+        _replace_kernels()  # At once, so that kernels which the program registers for these operators come after ours.
 
 
-def _choose_kernels() -> None:
-    if not _has_loadable_ptx():
-        from cudaemu.pytorch import kernels
-
-        kernels.register()
-
-
-def _has_loadable_ptx() -> bool:
+def _device_loads_any(targets: list[str]) -> bool:
+    """A target with a suffix, such as 90a, is not for later devices."""
     major, minor = torch.cuda.get_device_capability()
     device = 10 * major + minor
-    targets = [name.removeprefix("compute_") for name in torch.cuda.get_arch_list() if name.startswith("compute_")]
-    # A target with a suffix, such as 90a, is not for later devices.
     return any(int(target) <= device if target.isdigit() else int(target[:-1]) == device for target in targets)
+
+
+def _replace_kernels() -> None:
+    from cudaemu.pytorch import kernels
+
+    kernels.register()
 
 
 def _keep_cudnn_off() -> None:

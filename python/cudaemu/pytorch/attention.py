@@ -25,13 +25,24 @@ class Attention:
         self.p, self.is_causal, self.seed = p, is_causal, seed
         self.scale = 1 / math.sqrt(self.query.size(3)) if scale is None else scale
         self.group = self.query.size(1) // self.key.size(1)
-        self.is_plain = p == 0 and self.group == 1 and self.query.size(3) == self.value.size(3)
+        self.is_plain = (
+            p == 0 and self.group == 1 and self.query.size(3) == self.value.size(3) and 0 not in self.key.shape + self.query.shape
+        )
 
     def align_last_query_with_last_key(self) -> "Attention":
         """As flash attention does. The others align the first of each."""
-        queries, keys = self.query.size(2), self.key.size(2)
-        if self.is_causal and queries != keys:
-            self.bias, self.is_causal = self._causal_bias(keys - queries), False
+        if not self.is_causal or self.query.size(2) == self.key.size(2):
+            return self
+        self.is_causal = False
+        return self.within_window(-1, 0)
+
+    def within_window(self, before: int, after: int) -> "Attention":
+        """The last query stands at the last key, and each sees only so many keys around it. -1 is no limit."""
+        shift = self.key.size(2) - self.query.size(2)
+        limits = [self._forbidden().tril(shift - before - 1)] if before >= 0 else []
+        limits += [self._forbidden().triu(shift + after + 1)] if after >= 0 else []
+        for limit in limits:
+            self.bias = limit if self.bias is None else self.bias + limit
         return self
 
     def forward(self) -> Any:
@@ -63,13 +74,13 @@ class Attention:
     def _for_each_head(self, tensor: Tensor) -> Tensor:
         return tensor.repeat_interleave(self.group, 1)
 
-    def _causal_bias(self, shift: int) -> Tensor:
-        return torch.full((self.query.size(2), self.key.size(2)), -math.inf, dtype=self.dtype).triu(shift + 1)
+    def _forbidden(self) -> Tensor:
+        return torch.full((self.query.size(2), self.key.size(2)), -math.inf, dtype=self.dtype)
 
     def _scores(self) -> Tensor:
         scores = self.query @ self._for_each_head(self.key).mT * self.scale
         scores = scores if self.bias is None else scores + self.bias
-        return scores + self._causal_bias(0) if self.is_causal else scores
+        return scores + self._forbidden().triu(1) if self.is_causal else scores
 
     def _kept(self, scores: Tensor) -> Any:
         if self.p in (0, 1):
@@ -79,8 +90,12 @@ class Attention:
         )
 
 
-def _seed_from(generator: Any) -> int:
+def seed_from(generator: Any) -> int:
     return 0 if generator is None else int(generator.initial_seed())
+
+
+def flash_state(seed: int) -> tuple[Tensor, Tensor]:
+    return torch.tensor([seed, 0], dtype=torch.uint64), torch.zeros((), dtype=torch.uint64)
 
 
 def _laid_out_as(model: Tensor, values: Tensor) -> Tensor:
@@ -94,15 +109,15 @@ def _heads_within_length(model: Tensor, values: Tensor) -> Tensor:
 
 
 def _flash(query: Tensor, key: Tensor, value: Tensor, dropout_p: float = 0, is_causal: bool = False, **rest: Any) -> Any:
-    seed = _seed_from(rest["generator"])
+    seed = seed_from(rest["generator"])
     problem = Attention((query, key, value), None, dropout_p, is_causal, rest.get("scale"), seed)
     output, log_sums = problem.align_last_query_with_last_key().forward()
-    state = torch.tensor([seed, 0], dtype=torch.uint64), torch.zeros((), dtype=torch.uint64)
+    state = flash_state(seed)
     return _laid_out_as(query, output), log_sums.contiguous(), None, None, query.size(2), key.size(2), *state, query.new_empty(0)
 
 
 def _efficient(query: Tensor, key: Tensor, value: Tensor, attn_bias: Any, compute_log_sumexp: bool, **rest: Any) -> Any:
-    seed = _seed_from(rest["generator"])
+    seed = seed_from(rest["generator"])
     output, log_sums = _problem_of((query, key, value), attn_bias, seed, rest).forward()
     padded = torch.nn.functional.pad(log_sums, (0, -query.size(2) % 32)).contiguous()
     kept = padded if compute_log_sumexp else padded.new_empty(*padded.shape[:2], 0)
@@ -110,7 +125,7 @@ def _efficient(query: Tensor, key: Tensor, value: Tensor, attn_bias: Any, comput
 
 
 def _cudnn(query: Tensor, key: Tensor, value: Tensor, attn_bias: Any, **rest: Any) -> Any:
-    seed = _seed_from(rest["generator"])
+    seed = seed_from(rest["generator"])
     output, log_sums = _problem_of((query, key, value), attn_bias, seed, rest).forward()
     lengths, state = (query.size(2), key.size(2)), (torch.tensor(seed), torch.tensor(0))
     return _laid_out_as(query, output), log_sums.contiguous()[..., None], None, None, *lengths, *state, None

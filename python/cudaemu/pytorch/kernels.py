@@ -43,6 +43,7 @@ def register() -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Its end would put PyTorch's own kernels back.
     _hide_from_dynamo(_kernel)
     _finish_replays_before_returning()
+    torch._C._cuda_sleep = lambda _cycles: None  # Its kernel only passes the time.
 
 
 def _taken_over() -> Iterator[tuple[str, str, Callable[..., Any]]]:
@@ -84,11 +85,7 @@ def _run(operator: Operator, /, *positional: Any, **named: Any) -> Any:
 
 
 def _refuse(operator: Operator, /, *_positional: Any, **_named: Any) -> Any:
-    reason = (
-        f"the program calls PyTorch's {operator.overload}, which has neither PTX nor a kernel for the CPU; avoid it in this run"
-    )
-    native.refuse(reason.encode())
-    raise NotImplementedError(f"cudaemu: {reason}")
+    native.refuse(f"the program calls PyTorch's {operator.overload}")
 
 
 def _copy(operator: Operator, target: Tensor, source: Any, non_blocking: bool = False) -> Any:

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cudaemu.pytorch import attention
+from cudaemu.pytorch import attention, packed_attention
 
 aten = torch.ops.aten
 
-SUBSTITUTES: dict[str, Callable[..., Any]] = dict(attention.SUBSTITUTES)
+SUBSTITUTES: dict[str, Callable[..., Any]] = attention.SUBSTITUTES | packed_attention.SUBSTITUTES
 
 
 def _substitute(function: Callable[..., Any]) -> Callable[..., Any]:

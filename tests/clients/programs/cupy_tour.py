@@ -93,7 +93,9 @@ def streams_and_pools():
         graph.launch()
         graph.launch()
         assert_allclose(y, a * 6 + 1, atol=1e-5)
+    before = cp.get_default_memory_pool().used_bytes()
     del x, y, graph
+    assert before - cp.get_default_memory_pool().used_bytes() == 2 * a.nbytes
     cp.get_default_memory_pool().free_all_blocks()
     for allocator in cp.cuda.MemoryAsyncPool().malloc, cp.cuda.malloc_managed:
         with cp.cuda.using_allocator(allocator):
@@ -101,7 +103,6 @@ def streams_and_pools():
 
 
 def overrun():
-    cp.cuda.set_allocator(None)
     source = 'extern "C" __global__ void clear(float* p) {\n  p[threadIdx.x] = 0;\n}'
     cp.RawKernel(source, "clear")((1,), (101,), (cp.empty(100, cp.float32),))
 

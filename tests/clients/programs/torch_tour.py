@@ -132,6 +132,20 @@ def attention():
 
 
 @part
+def jagged_attention():
+    sequences = [torch.randn(length, 2, 16).half().float() for length in (3, 7)]
+    whole = torch.cat(sequences).requires_grad_()
+    heads = [each.transpose(0, 1) for each in whole.split([3, 7])]
+    wanted = torch.cat([F.scaled_dot_product_attention(each, each, each).transpose(0, 1) for each in heads])
+    for dtype in torch.float16, torch.float32:
+        values = whole.detach().to("cuda", dtype).requires_grad_()
+        x = torch.nested.nested_tensor_from_jagged(values, torch.tensor([0, 3, 10], device="cuda")).transpose(1, 2)
+        got = F.scaled_dot_product_attention(x, x, x).transpose(1, 2).values()
+        close(got, wanted, 2e-2)
+        close(*(torch.autograd.grad(y.sin().sum(), x, retain_graph=True) for y, x in ((got, values), (wanted, whole))), 2e-2)
+
+
+@part
 def optimisers():
     model, x = small_model(), torch.randn(4, 8)
 
