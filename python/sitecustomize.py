@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 ADAPTERS = {
     "cupy": ("cudaemu.cupy_memory", "adapt"),
     "torch": ("cudaemu.pytorch", "adapt"),
-    "torch._inductor.config": ("cudaemu.pytorch.memory", "adapt_inductor"),
+    "torch._inductor.cudagraph_trees": ("cudaemu.pytorch.memory", "adapt_graph_trees"),
     "torch.utils.cpp_extension": ("cudaemu.pytorch.extensions", "adapt"),
 }
 
@@ -58,6 +58,7 @@ def run_hidden_module() -> None:
 
 
 # Without a launcher, the library is not in the process. With nested ones, the innermost comes first.
-if "CUDAEMU_LIBRARIES" in os.environ and not any(type(each).__name__ == "AdaptingFinder" for each in sys.meta_path):
+is_first = not any(type(each).__name__ == "AdaptingFinder" for each in sys.meta_path)
+if "CUDAEMU_LIBRARIES" in os.environ and is_first and sys.hexversion >= 0x030A0000:
     sys.meta_path.insert(0, AdaptingFinder())
 run_hidden_module()

@@ -35,10 +35,14 @@ def install() -> None:
             _answer_while_installed(name, answer)
 
 
-def adapt_inductor(config: ModuleType) -> None:
-    """Trees of graphs take PyTorch's own pool apart. Without them, `reduce-overhead` records plain graphs."""
-    if _is_installed():
-        config.triton.cudagraph_trees = False
+def adapt_graph_trees(trees: ModuleType) -> None:
+    """The graphs of `torch.compile` take PyTorch's own pool apart. With ours, the compiled code runs without them."""
+    record = trees.cudagraphify_impl
+
+    def record_if_possible(model: Any, *arguments: Any, **options: Any) -> Any:
+        return model if _is_installed() else record(model, *arguments, **options)
+
+    vars(trees)["cudagraphify_impl"] = record_if_possible
 
 
 def _is_installed() -> bool:

@@ -320,6 +320,14 @@ def custom_operator():
     close(torch.compile(lambda x: cube(x).nonzero().sum() + cube(x), backend="aot_eager")(x), x**3 + 10)
 
 
+@part
+def compiled_with_graphs():
+    model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 2))
+    compiled = torch.compile(copy.deepcopy(model).cuda(), mode="reduce-overhead")
+    for x in torch.randn(3, 4, 8):
+        close(gradients(compiled, x.cuda()), gradients(model, x))
+
+
 if __name__ == "__main__":
     failed = []
     for name in sys.argv[1:] or PARTS:
