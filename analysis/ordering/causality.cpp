@@ -139,7 +139,6 @@ Past Causality::knownToAny() const {
   return past;
 }
 
-/// All that precedes what `lanes` do next.
 Past Causality::past(unsigned warp, Mask lanes) {
   Past past(clockOf(floor_, {{actorOf(warp), warps_[warp].floor, kAllLanes}, {actorOf(warp), ++now_, lanes}}));
   for (const Group& group : warps_[warp].groups) {
@@ -303,7 +302,8 @@ void Causality::synchronise(const Synchronisation& event) {
     case AsyncCommit: return commit(queueOf(*event.site), warp, event.lanes);
     case AsyncWait: return waitForGroups(*event.site, warp, event.lanes, event.barrier);
     case TensorMapAcquire: return tensorMaps_[event.address].join(past(warp, event.lanes)[Past::kTensorMaps]);
-    case TensorMapRead: return;
+    case TensorMapRead:
+    case TensorMemory: return;
     case GridDependency: return controlDependents(*event.site, warp, event.lanes);
     default: return useMbarrier(event);
   }

@@ -76,6 +76,14 @@ class Causality {
   Mask lanesThatKnowOf(uint32_t block, unsigned warp, Mask lanes) const;
   /// To explain a race: the first wait that has covered a lane's asynchronous access, or else the latest that has not.
   std::optional<GroupWait> waitAfter(const Stamp& access, unsigned lane) const;
+  /// All that precedes what `lanes` do next.
+  Past past(unsigned warp, Mask lanes);
+  /// Stamps work that comes after all that the warp has started so far.
+  Stamp startWork(unsigned warp, Queue queue) { return {block_, ++now_, actorOf(warp, queue)}; }
+  /// The warp has waited for its work from before `time`.
+  void endWork(unsigned warp, Queue queue, Time time) {
+    learn(warp, emulator::kAllLanes, Past(clockOf(0, {{actorOf(warp, queue), time, emulator::kAllLanes}})));
+  }
   /// All that any of the block's threads knows.
   Past knownToAny() const;
   /// Calls `visit(lanes, clock)` with what each part of `lanes` knows of other launches.
@@ -179,7 +187,6 @@ class Causality {
   template <class LanesOf>
   Mask knownToAll(unsigned warp, Mask lanes, LanesOf lanesOf) const;
   Mask knownTo(const Stamp& earlier, unsigned warp, Mask lanes) const;
-  Past past(unsigned warp, Mask lanes);
   Past released(const emulator::Site& site, unsigned warp, Mask lanes, unsigned scope);
   Past arrival(const emulator::Site& site, unsigned warp, Mask lanes, unsigned scope);
   void learn(unsigned warp, Mask lanes, const Past& past);

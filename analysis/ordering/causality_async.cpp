@@ -8,6 +8,7 @@ namespace cudaemu::analysis {
 
 Queue Causality::queueOf(const emulator::Site& site) {
   if (site.semantics().group == ptx::AsyncGroup::Multiplies) return kMultiplies;
+  if (site.semantics().group == ptx::AsyncGroup::TensorCore) return kTensorCore;
   return site.semantics().group == ptx::AsyncGroup::BulkCopies ? kBulkCopies : kCopies;
 }
 
@@ -104,7 +105,10 @@ void Causality::useMbarrier(const emulator::Synchronisation& event) {
       return fromOthers.arrived.join(event.kind == MbarrierRelease
                                          ? past(warp, event.lanes)
                                          : released(*event.site, warp, event.lanes, kClusterScope));
-    case MbarrierArriveAsync: return inBlock.arrived.join(clockOf(0, {{actorOf(warp, kCopies), ++now_, event.lanes}}));
+    case MbarrierArriveAsync:
+      // The tensor core's work came after all that its thread knew of, such as the copies that brought its operands.
+      if (queueOf(*event.site) == kTensorCore) inBlock.arrived.join(past(warp, event.lanes));
+      return inBlock.arrived.join(clockOf(0, {{actorOf(warp, queueOf(*event.site)), ++now_, event.lanes}}));
     case MbarrierOpen:
       inBlock.completed = inBlock.arrived;
       fromOthers.completed = fromOthers.arrived;

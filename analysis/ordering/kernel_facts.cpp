@@ -120,9 +120,10 @@ void KernelFacts::note(const Instruction& instruction) {
   if (opcode == Opcode::CpAsyncWaitGroup || opcode == Opcode::CpAsyncBulkWaitGroup)
     mostGroupsLeft = std::max(mostGroupsLeft, static_cast<uint64_t>(instruction.operands[0].value));
   hasNarrowScopes |= mnemonic.scope.value_or(ptx::Scope::Gpu) < ptx::Scope::Gpu;
-  usesClusters |= opcode == Opcode::Mapa || opcode == Opcode::BarrierClusterArrive ||
+  usesClusters |= opcode == Opcode::Mapa || mnemonic.has("cta_group::2") || mnemonic.has("multicast::cluster::all") ||
+                  opcode == Opcode::BarrierClusterArrive ||
                   std::ranges::count(mnemonic.spaces, Space::SharedCluster) != 0;
-  isAsynchronous |= familyOf(instruction) == Family::Async || opcode == Opcode::WgmmaMmaAsync;
+  isAsynchronous |= semantics.group != ptx::AsyncGroup::None;
   hasNarrowAtomics |= ptx::tagsNarrowAtomic(instruction);
   hasWarpgroups |= opcode == Opcode::WgmmaMmaAsync;
   hasPartialBarriers |= mnemonic.semantics.isMbarrier || (isBlockBarrier(instruction) && isCounted(instruction));

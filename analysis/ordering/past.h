@@ -15,6 +15,10 @@ enum Queue : uint8_t {
   // These two have no accesses of their own. A mark for one stands for some accesses of other queues.
   kBulkReads,  ///< What a bulk-group's copies read, and the tensor maps of all bulk copies.
   kSignals,    ///< The threads' strong writes.
+  // `tcgen05`: its products and copies, its loads, and its stores.
+  kTensorCore,
+  kTensorLoads,
+  kTensorStores,
   kFirstMbarrier,
 };
 

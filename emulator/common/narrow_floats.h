@@ -15,11 +15,16 @@ struct NarrowFormat {
   uint32_t exponentBits;
   uint32_t fractionBits;
   bool hasInfinity = true;  ///< Without it, only the last code is NaN.
+  bool hasNan = true;       ///< Without it every code is a number, and a NaN becomes the largest.
 
   constexpr uint32_t bits() const { return 1 + exponentBits + fractionBits; }
+  /// From one element of a packed type to the next.
+  constexpr uint32_t pitch() const { return bits() == 6 ? 8 : bits(); }
   constexpr uint32_t signBit() const { return 1U << (bits() - 1); }
   constexpr uint32_t nan() const { return signBit() - 1; }
-  constexpr uint32_t infinity() const { return hasInfinity ? nan() >> fractionBits << fractionBits : nan(); }
+  constexpr uint32_t infinity() const {
+    return hasInfinity ? nan() >> fractionBits << fractionBits : hasNan ? nan() : signBit();
+  }
   constexpr uint32_t one() const { return signBit() / 2 - (1U << fractionBits); }
   /// The exponent field of the f32 that equals the least normal number.
   constexpr uint32_t leastExponent() const { return 129 - (1U << (exponentBits - 1)); }
@@ -67,6 +72,9 @@ inline constexpr NarrowFormat kBf16{8, 7};
 inline constexpr NarrowFormat kTf32{8, 10};
 inline constexpr NarrowFormat kE4m3{4, 3, false};
 inline constexpr NarrowFormat kE5m2{5, 2};
+inline constexpr NarrowFormat kE2m3{2, 3, false, false};
+inline constexpr NarrowFormat kE3m2{3, 2, false, false};
+inline constexpr NarrowFormat kE2m1{2, 1, false, false};
 
 /// What a tensor copy fills each 16 bits outside the tensor with, if asked for NaNs, and `fma.oob` looks for.
 inline constexpr uint16_t kOutOfBoundsNan = 0x7ff7;

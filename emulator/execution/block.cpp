@@ -11,6 +11,7 @@
 #include "emulator/execution/scheduling_policy.h"
 #include "emulator/program/device.h"
 #include "emulator/tool/screen.h"
+#include "emulator/tool/tensor_memory.h"
 #include "emulator/tool/views.h"
 
 namespace cudaemu::emulator {
@@ -65,6 +66,7 @@ void Block::start(Dim3 position) {
   if (launch.program().tracksDefinedness) UndefinedValues::start(*this);
   for (const unsigned id : LanesOf{std::exchange(barriersInUse_, 0)}) barriers_[id] = {};
   warpgroups.clear();
+  if (tensorMemory) tensorMemory->start();
   if (launch.device().machine.seed != 0) orderWarps();
   tell(static_cast<Watchers>(observed_), [&](BlockObserver& observer) { observer.onStart(*this); });
 }
@@ -100,8 +102,16 @@ Outcome Block::run() {
     }
   }
   if (liveWarps_ != 0) return resting != 0 ? Outcome::Waiting : Outcome::Stuck;
+  if (tensorMemory && !ended_) reportHeldColumns();
   end();
   return Outcome::Done;
+}
+
+void Block::reportHeldColumns() {
+  for (const TensorMemory::Piece& piece : tensorMemory->pieces) {
+    warps_[piece.warp].report({FaultKind::TensorLeak, piece.site, 1,
+                               "The block exits while it holds these " + std::to_string(piece.columns) + " columns."});
+  }
 }
 
 void Block::consultSupervisor() {

@@ -89,6 +89,7 @@ class Block final : public BlockView {
 
  private:
   void orderWarps();
+  void reportHeldColumns();
   void openIfComplete(unsigned id);
   void announceOpening(const Synchronisation& opening);
 

@@ -119,7 +119,7 @@ void Grid::clearRun() {
   scouts_.clear();
   returned_.clear();
   busyNanoseconds_ = 0;
-  ended_ = fresh_ = resident_ = resumesDue_ = 0;
+  ended_ = canceled_ = fresh_ = resident_ = resumesDue_ = 0;
   endedAtLastLook_ = UINT64_MAX;
 }
 
@@ -234,6 +234,24 @@ uint64_t Grid::takeNext() {
   const uint64_t next = returned_.back();
   returned_.pop_back();
   return next;
+}
+
+/// Two are cancelled for each that starts after the first. So both answers are tried, and the work still spreads over
+/// several clusters, between which there may be races.
+std::optional<Dim3> Grid::cancelCluster() {
+  const std::scoped_lock lock(mutex_);
+  if (unstarted_.begin == unstarted_.end || 3 * canceled_ + 2 >= 2 * unstarted_.begin || supervisor_ != nullptr)
+    return std::nullopt;
+  const uint64_t next = takeNext();
+  if (scouts_.contains(next)) {
+    --unstarted_.begin;
+    returned_.push_back(next);
+    return std::nullopt;
+  }
+  ++canceled_;
+  ++ended_;
+  const Dim3 index = clusterGrid_.locate(policy_->clusterAt(next));
+  return Dim3{index.x * config_.cluster.x, index.y * config_.cluster.y, index.z * config_.cluster.z};
 }
 
 /// Waiting clusters and new ones take turns, as either may hold what the others wait for.

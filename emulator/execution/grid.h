@@ -37,6 +37,8 @@ class Grid final : public Launch {
   void report(const Warp& warp, const Fault& fault);
   /// A trial holds the text back until it has passed.
   void print(std::string_view text);
+  /// For `clusterlaunchcontrol`: the first block of a cluster that will now never start, or else nothing.
+  std::optional<Dim3> cancelCluster();
   const SchedulingPolicy& policy() const { return *policy_; }
   /// How far the clocks that its threads read are ahead of real time.
   uint64_t skippedNanoseconds() const { return skipped_.load(std::memory_order_relaxed); }
@@ -124,6 +126,7 @@ class Grid final : public Launch {
   std::map<uint64_t, Cluster*> scouts_;  ///< They count as unstarted until their turn comes.
   Range unstarted_;
   std::vector<uint64_t> returned_;  ///< Chosen for a run that came to wait. They count as unstarted, and go first.
+  uint64_t canceled_ = 0;
   int64_t busyNanoseconds_ = 0;
   size_t fresh_ = 0;  ///< Tasks in their first turn.
   size_t resident_ = 0;

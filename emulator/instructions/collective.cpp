@@ -169,9 +169,27 @@ const Op* reduce(const Op& op, Warp& warp) {
   return followOffers(op, warp);
 }
 
+using Least = decltype(std::ranges::min);
+using Most = decltype(std::ranges::max);
+
+/// It reduces integers that sort as the floats do. A NaN sorts where it wins, with `.NaN`, or else where it loses.
+void decodeFloatRedux(Decoder& d) {
+  const bool isMax = d.requireOneOf({"min", "max"}) == 1;
+  const auto rank = [kept = d.take("abs") ? 0x7fffffffU : ~0U, ofNan = d.take("NaN") == isMax ? ~0U : 0U](uint32_t a) {
+    a &= kept;
+    return (a & 0x7fffffff) > 0x7f800000 ? ofNan : a >> 31 != 0 ? ~a : a | 0x80000000;
+  };
+  const Slot ranks = step(d, rank, sourceAs<uint32_t>(d, 1));
+  const Slot result = destinationAs<uint32_t>(d);
+  emitCollective<uint32_t>(d, isMax ? 7 : 6, ranks, isMax ? reduce<uint32_t, Most> : reduce<uint32_t, Least>, {result});
+  emitLanewise(
+      d, result, [](uint32_t a) { return a + 1 < 2      ? 0x7fffffff
+                                         : a >> 31 != 0 ? a & 0x7fffffff
+                                                        : ~a; }, result);
+}
+
 void decodeRedux(Decoder& d) {
-  using Least = decltype(std::ranges::min);
-  using Most = decltype(std::ranges::max);
+  if (d.type() == Type::F32) return decodeFloatRedux(d);
   const unsigned operation = d.requireOneOf({"add", "and", "or", "xor", "min", "max"});
   withType<int32_t, uint32_t>(d.type(), [&]<class T>() {
     const std::array handlers{reduce<uint32_t, std::plus<>>,

@@ -50,11 +50,51 @@ void keepPayload(Decoder& d, NarrowFormat format, Slot result) {
   emitLanewise(d, result, meaning, result, sourceAs<double>(d, 1));
 }
 
+/// A ue8m0 is a power of two from 2^-127 on. It has no sign, and its last code is NaN.
+void decodeToScales(Decoder& d, Type from) {
+  const std::vector<Slot> parts = sourceParts(d, kBf16, from, 2);
+  const auto scaleOf = [roundsUp = d.requireOneOf({"rz", "rp"}) == 1,
+                        most = d.take("satfinite") ? 254U : 255U](uint32_t a) {
+    const uint32_t size = a & 0x7fffffff;
+    const uint32_t code = (size + (roundsUp && size > 0x400000 ? 0x7fffff : 0)) >> 23;
+    return size > 0x7f800000 ? 255 : code < most ? code : most;
+  };
+  emitLanewise(
+      d, d.destination(d.operand(0), Type::UE8M0x2),
+      [scaleOf](uint32_t low, uint32_t high) { return scaleOf(low) | scaleOf(high) << 8; }, parts[0], parts[1]);
+}
+
+void decodeFromScales(Decoder& d) {
+  d.take("rn");
+  define(d, [](uint32_t a) {
+    const auto widen = [](uint32_t code) { return code == 255 ? kBf16.nan() : code == 0 ? 0x40 : code << 7; };
+    return widen(a & 0xff) | widen(a >> 8 & 0xff) << 16;
+  });
+}
+
+/// `.rs` adds random bits to those that it drops, and rounds away from zero if that carries.
+void decodeStochastic(Decoder& d, NarrowFormat format) {
+  const auto narrow = [format, saturates = d.take("satfinite")](float a, uint32_t random) {
+    const uint32_t dropped = 23 - format.fractionBits;
+    const uint32_t down = format.narrow(a, Rounding::Zero, saturates);
+    const uint32_t exponent = std::max(toBits(a) >> 23 & 0xff, format.leastExponent());
+    const double rest = std::ldexp(std::abs(double{a} - format.widen(down)), 150 - static_cast<int>(exponent));
+    const bool carries = rest + (random & ((1U << dropped) - 1)) >= 1U << dropped;
+    return down + (carries && !(saturates && (down & format.nan()) + 1 == format.infinity()) ? 1 : 0);
+  };
+  const Slot result = destinationAs<uint32_t>(d);
+  emitLanewise(
+      d, result,
+      [narrow](float a, float b, uint32_t random) { return narrow(a, random >> 16) << 16 | narrow(b, random); },
+      sourceAs<float>(d, 1), sourceAs<float>(d, 2), sourceAs<uint32_t>(d, 3));
+  clampNarrowResult(d, format, result);
+}
+
 }  // namespace
 
 Slot widenPart(Decoder& d, NarrowFormat format, Slot packed, unsigned part) {
   const Slot result = d.temporary(Width::Word);
-  const uint32_t shift = part * format.bits();
+  const uint32_t shift = part * format.pitch();
   if (format == kF16) {
     emitLanewise(d, result, [shift](uint32_t a) { return kF16.widen(a >> shift); }, packed);
   } else if (format == kBf16) {
@@ -64,7 +104,7 @@ Slot widenPart(Decoder& d, NarrowFormat format, Slot packed, unsigned part) {
   } else if (format == kE5m2) {
     emitLanewise(d, result, [shift](uint32_t a) { return kE5m2.widen(a >> shift); }, packed);
   } else {
-    Decoder::unsupported("its type is not modelled");
+    emitLanewise(d, result, [format, shift](uint32_t a) { return format.widen(a >> shift); }, packed);
   }
   return result;
 }
@@ -74,7 +114,7 @@ void emitNarrowing(Decoder& d, NarrowFormat format, Slot result, std::span<const
   if (rounding == Rounding::Nearest && !saturates && format.bits() == 16)
     return (format == kF16 ? emitNearest<kF16> : emitNearest<kBf16>)(d, result, parts);
   const auto append = [format, rounding, saturates](uint32_t higher, float a) {
-    return higher << format.bits() | format.narrow(a, rounding, saturates);
+    return higher << format.pitch() | format.narrow(a, rounding, saturates);
   };
   Slot higher = d.constant(0, Width::Word);
   for (size_t n = parts.size(); n-- > 0; higher = result) emitLanewise(d, result, append, higher, parts[n]);
@@ -82,8 +122,11 @@ void emitNarrowing(Decoder& d, NarrowFormat format, Slot result, std::span<const
 
 void convertToNarrow(Decoder& d, Type to, Type from) {
   if (to == Type::TF32 && d.take("rna")) return decodeTiesAway(d);
+  if (to == Type::UE8M0x2) return decodeToScales(d, from);
+  if (to == Type::BF16x2 && from == Type::UE8M0x2) return decodeFromScales(d);
   const NarrowFormat format = formatOf(to);
-  const unsigned count = ptx::bitsOf(to) / format.bits();
+  const unsigned count = ptx::bitsOf(to) / format.pitch();
+  if (count == 2 && format.bits() == 16 && d.take("rs")) return decodeStochastic(d, format);
   if (d.operandCount() != (from == Type::F32 ? count + 1 : 2)) Decoder::unsupported("it has too many operands");
   std::vector<Slot> parts = sourceParts(d, format, from, count);
   if (const auto integral = takeIntegralRounding(d)) parts[0] = roundToIntegral(d, *integral, parts[0]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "emulator/execution/decoder.h"
+#include "emulator/instructions/tcgen05/dots.h"
 
 // Each of these emits the ops of the decoder's instruction, or calls `Decoder::unsupported`.
 
@@ -24,6 +25,8 @@ void decodeControl(Decoder& decoder);
 void decodeSynchronise(Decoder& decoder);
 void decodeCollective(Decoder& decoder);
 void decodeMatrix(Decoder& decoder);
+/// See `AddDots`.
+void addDots(const DotRule& rule, const DotRows& rows, const Factor* column, uint32_t* accumulators);
 
 Slot readSpecial(Decoder& decoder, ptx::SpecialRegister special, Width width);
 /// Emits a read of the low 32 bits of a special register that `GridConstants::isUniform` does not cover.

@@ -34,7 +34,7 @@ T extremum(T a, T b) {
 
 template <bool IsMax, class T>
 void decodeExtremum(Decoder& d, bool flushes) {
-  if (d.operandCount() != 3) Decoder::unsupported("its form with three sources needs sm_100");
+  if (d.operandCount() != 3) Decoder::unsupported("it has too many operands");
   const Slot first = floatSource<T>(d, 1, flushes);
   const Slot second = floatSource<T>(d, 2, flushes);
   const bool keepsNan = d.take("NaN");

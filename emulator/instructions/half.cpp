@@ -100,6 +100,9 @@ NarrowFormat formatOf(ptx::Type type) {
     case E4M3x2: return kE4m3;
     case E5M2:
     case E5M2x2: return kE5m2;
+    case E2M3x2: return kE2m3;
+    case E3M2x2: return kE3m2;
+    case E2M1x2: return kE2m1;
     default: Decoder::unsupported("its type is not modelled");
   }
 }
@@ -120,7 +123,7 @@ void clampNarrowResult(Decoder& d, NarrowFormat format, Slot result) {
     return magnitude > format.infinity() - (format.hasInfinity ? 0 : 1) ? fromNan : positive;
   };
   emitLanewise(
-      d, result, [element, bits = format.bits()](uint32_t a) { return element(a) | element(a >> bits) << bits; },
+      d, result, [element, bits = format.pitch()](uint32_t a) { return element(a) | element(a >> bits) << bits; },
       result);
 }
 

@@ -1,5 +1,7 @@
 #include "emulator/execution/instruction_set.h"
 
+#include "emulator/execution/operands.h"
+#include "emulator/execution/ranges.h"
 #include "emulator/instructions/async/async.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/lanewise.h"
@@ -17,9 +19,24 @@ void decodeArithmetic(Decoder& decoder) {
   return mnemonic.has("approx") || mnemonic.has("full") ? decodeApproximation(decoder) : decodeFloat(decoder);
 }
 
+/// `ptx::splitComposites` puts this before the two halves of an access of 32 bytes.
+struct WideAlignment {
+  AddressOperand address;
+
+  bool run(const Op& op, Warp& warp) const {
+    const PerLane<uint64_t> addresses = addressesIn(warp, address);
+    for (const unsigned lane : LanesOf{warp.active}) {
+      if (addresses[lane] % 32 == 16)
+        return reportBadAccess(warp, {op.site, AccessKind::Load, address.space, 32, 32}, lane, addresses[lane]);
+    }
+    return true;
+  }
+};
+
 /// These only steer a GPU's caches. What `discard` leaves in memory is unspecified, so the old bytes will do.
 void decodeHint(Decoder& decoder) {
-  decoder.takeSpace();
+  const ptx::Space space = decoder.takeSpace();
+  if (decoder.take("of32")) return emitDetailed(decoder, WideAlignment{decoder.address(decoder.operand(0), space)});
   decoder.takeCacheHints();
   decoder.takeOneOf({"L1", "L2", "tensormap"});
 }
@@ -51,7 +68,7 @@ void decodeMemory(Decoder& decoder) {
     case Opcode::Discard:
     case Opcode::Prefetch: return decodeHint(decoder);
     case Opcode::Multimem: return decodeMultimemLoad(decoder);
-    default: Decoder::unsupported("it needs sm_100");
+    default: return decodeBulkStore(decoder);
   }
 }
 
@@ -61,7 +78,8 @@ void decodeInstruction(Decoder& decoder) {
     case Family::Logic: return decodeLogic(decoder);
     case Family::Compare: return decodeCompare(decoder);
     case Family::Convert: return decodeConvert(decoder);
-    case Family::Move: return decodeMove(decoder);
+    case Family::Move:
+      return decoder.opcode() == Opcode::ClcQueryCancel ? decodeQueryCancel(decoder) : decodeMove(decoder);
     case Family::Memory: return decodeMemory(decoder);
     case Family::Async: return decodeAsync(decoder);
     case Family::Stack: return decodeStack(decoder);

@@ -7,6 +7,8 @@
 #include "emulator/host/per_thread.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/matrix_definedness.h"
+#include "emulator/instructions/tcgen05/tcgen05.h"
+#include "emulator/program/image.h"
 
 namespace cudaemu::emulator {
 namespace {
@@ -214,6 +216,9 @@ void decodeMma(Decoder& d) {
   }
   if (isAByColumn || isBByRow || shape.n != 8 || (shape.m != 8 && shape.m != 16))
     Decoder::unsupported("its shape is not modelled");
+  const bool isNarrowFloat = ptx::isFloat(d.type(1)) && ptx::bitsOf(d.type(1)) <= 8;
+  if (isNarrowFloat && shape.m == 16 && d.kernel().image().module().architecture() >= 120)
+    return emitNarrowProduct(d, std::move(product), shape.k, isSparse);
   product.how = takeMultiplication(d, d.type(1), d.type(2), d.type(3), d.type(0), shape.k);
   product.how.halves = shape.m / 8;
   if (isSparse) {
@@ -280,7 +285,8 @@ const Op* moveTransposed(const Op& op, Warp& warp) {
 }
 
 void decodeMatrixMove(Decoder& d) {
-  if (!d.take("m8n8") || d.type() != Type::B16) Decoder::unsupported("its shape needs sm_100");
+  if (!d.take("m8n8")) return decodeByteMatrixMove(d);
+  if (d.type() != Type::B16) Decoder::unsupported("its type is not modelled");
   const bool transposes = d.take("trans");
   if (d.opcode() == Opcode::Movmatrix) {
     d.emitWithOperands(moveTransposed, Type::B32, std::array{Type::B32});
@@ -348,18 +354,21 @@ bool MatrixProduct::run(const Op& op, Warp& warp) const {
   return true;
 }
 
+bool MatrixProduct::fitsItsShape() const {
+  return a.size() == how.halves * how.blocks / (metadata ? 2 : 1) && b.size() == how.blocks &&
+         c.size() == how.accumulators(how.c) && d.size() == how.accumulators(how.d);
+}
+
 void emitProduct(Decoder& d, MatrixProduct product) {
   const Multiplication& how = product.how;
-  if (product.a.size() != how.halves * how.blocks / (product.metadata ? 2 : 1) || product.b.size() != how.blocks ||
-      product.c.size() != how.accumulators(how.c) || product.d.size() != how.accumulators(how.d) ||
-      (how.halves == 1 && how.d != Type::S32 && how.d != Type::F64))
+  if (!product.fitsItsShape() || (how.halves == 1 && how.d != Type::S32 && how.d != Type::F64))
     Decoder::unsupported("its operands do not fit its shape");
   const Rounding rounding = how.d == Type::F64 ? takeRounding(d).value_or(Rounding::Nearest) : Rounding::Nearest;
   inFloatMode(d, {rounding}, [&] { emitDetailed(d, std::move(product)); });
 }
 
 void decodeMatrix(Decoder& d) {
-  if (d.opcode() == Opcode::Tcgen05) Decoder::unsupported("it needs sm_100");
+  if (d.instruction().hasEffect(ptx::kTensorMemory)) return decodeTcgen05(d, addDots);
   emitConvergence(d);
   switch (d.opcode()) {
     case Opcode::Mma: return decodeMma(d);

@@ -143,6 +143,17 @@ const Op* readRank(const Op& op, Warp& warp) {
   return op.next();
 }
 
+/// See `ptx::keepCtaRanks`.
+const Op* maskAddress(const Op& op, Warp& warp) {
+  for (const unsigned lane : LanesOf{warp.active}) {
+    const uint32_t address = warp.lanes<uint32_t>(op.slots[1])[lane];
+    const uint32_t mask = warp.lanes<uint32_t>(op.slots[2])[lane];
+    const uint32_t rank = rankIn(address, warp.block.rank);
+    warp.lanes<uint32_t>(op.slots[0])[lane] = sharedAddressIn(rank & mask >> kClusterRankShift, address & mask);
+  }
+  return op.next();
+}
+
 /// `mapa` and `getctarank`. The low word of a generic address in shared memory is its `.shared::cluster` address.
 void decodeClusterAddress(Decoder& d) {
   const uint64_t window = d.takeSpace() == Space::Generic ? kSharedWindow : 0;
@@ -151,6 +162,7 @@ void decodeClusterAddress(Decoder& d) {
     d.emitWithOperands(readRank, Type::U32, std::array{Type::U32});
     return;
   }
+  if (d.take("masked")) return void(d.emitWithOperands(maskAddress, Type::U32, std::array{Type::U32, Type::U32}));
   withLane(type, [&]<class T>() {
     define(d, [window](uint32_t address, uint32_t rank) {
       return static_cast<T>(window + sharedAddressIn(rank, address));

@@ -147,7 +147,6 @@ void decodeSynchronise(Decoder& d) {
       d.requireOneOf({"launch_dependents", "wait"});
       d.emit(controlDependents);
       return;
-    case Opcode::Clusterlaunchcontrol: Decoder::unsupported("it needs sm_100");
     default: return decodeMbarrier(d);
   }
 }

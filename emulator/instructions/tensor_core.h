@@ -106,11 +106,14 @@ struct MatrixProduct {
   std::optional<Slot> metadata{};
   unsigned selector = 0;
 
+  bool fitsItsShape() const;
   bool run(const Op& op, Warp& warp) const;
 };
 
 /// Checks the numbers of registers, and takes the rounding of f64.
 void emitProduct(Decoder& decoder, MatrixProduct product);
+/// For the floats of at most eight bits, as `sm_120` multiplies them. Only the types in `how` are set so far.
+void emitNarrowProduct(Decoder& decoder, MatrixProduct operands, unsigned k, bool isSparse);
 /// Checks a sparsity selector.
 unsigned selectorOf(Decoder& decoder, size_t operand, const Multiplication& how);
 
@@ -135,6 +138,7 @@ inline Register transposed(const Register& matrix) {
   return std::bit_cast<Register>(result);
 }
 
+void decodeByteMatrixMove(Decoder& decoder);
 void decodeWmma(Decoder& decoder);
 void decodeWgmma(Decoder& decoder);
 

@@ -3,7 +3,7 @@
 #include "emulator/execution/operands.h"
 #include "emulator/execution/scattered_access.h"
 #include "emulator/instructions/async/async.h"
-#include "emulator/instructions/async/tensor_map.h"
+#include "emulator/instructions/async/matrix_layout.h"
 #include "emulator/instructions/matrix_definedness.h"
 
 namespace cudaemu::emulator {
@@ -15,13 +15,7 @@ using ptx::Type;
 /// A matrix descriptor. The matrix is made of core matrices: 8 rows of A or columns of B, by one block of K.
 class SharedMatrix {
  public:
-  SharedMatrix(uint64_t descriptor, bool isTransposed)
-      : start_(field(descriptor, 0)),
-        leading_(field(descriptor, 16)),
-        stride_(field(descriptor, 32)),
-        swizzle_((4 - static_cast<unsigned>(descriptor >> 62)) % 4),
-        phase_(static_cast<uint32_t>(descriptor >> 49 & 7) << 7),
-        isTransposed_(isTransposed) {}
+  SharedMatrix(uint64_t descriptor, bool isTransposed) : layout_(MatrixLayout::ofWgmma(descriptor, isTransposed)) {}
 
   /// Reads up to four core matrices into registers. `placeOf(n)` gives the nth one's position in M or N, and in K.
   template <class PlaceOf>
@@ -29,39 +23,21 @@ class SharedMatrix {
     PerLane<uint64_t> addresses;
     for (unsigned n = 0; n < 4; ++n) {
       const auto [eighth, block] = placeOf(n % count);
-      const uint32_t origin = start_ + offsetOf(eighth, block) - phase_;
+      const auto [group, unit] = layout_.isTransposed() ? std::pair(block, eighth) : std::pair(eighth, block);
       for (unsigned row = 0; row < 8; ++row)
-        addresses[8 * n + row] =
-            kSharedWindow + (swizzled(origin + (row << (4 + swizzle_)), swizzle_) + phase_) % kSharedLimit;
+        addresses[8 * n + row] = kSharedWindow + layout_.addressOf(8 * group + row, unit);
     }
     auto* rows = reinterpret_cast<std::array<std::byte, 16>*>(matrices.data());
     const ScatteredAccess access{{op.site, AccessKind::Load, ptx::Space::Shared, 16, 16}, Completion::Group};
     const bool goesOn =
         access.make(warp, kAllLanes >> (kWarpSize - 8 * count), addresses.data(),
                     [&](unsigned lane, const std::byte* bytes) { std::memcpy(&rows[lane], bytes, 16); });
-    for (unsigned n = 0; isTransposed_ && n < count; ++n) matrices[n] = transposed(matrices[n]);
+    for (unsigned n = 0; layout_.isTransposed() && n < count; ++n) matrices[n] = transposed(matrices[n]);
     return goesOn;
   }
 
  private:
-  static uint32_t field(uint64_t descriptor, unsigned position) {
-    return static_cast<uint32_t>(descriptor >> position & 0x3fff) << 4;
-  }
-
-  /// The canonical layouts of PTX ISA 9.7.15.5.1.2.
-  uint32_t offsetOf(unsigned eighth, unsigned block) const {
-    if (swizzle_ == 0) return eighth * stride_ + block * leading_;
-    const unsigned along = isTransposed_ ? eighth : block;
-    const unsigned across = isTransposed_ ? block : eighth;
-    return along % (1U << swizzle_) * 16 + (along >> swizzle_) * leading_ + across * stride_;
-  }
-
-  uint32_t start_;
-  uint32_t leading_;
-  uint32_t stride_;
-  unsigned swizzle_;
-  uint32_t phase_;
-  bool isTransposed_;
+  MatrixLayout layout_;
 };
 
 struct GroupProduct {

@@ -98,6 +98,10 @@ Treatment Plan::treatmentAt(uint32_t position) const {
     case Opcode::Stmatrix:
     case Opcode::Movmatrix:
     case Opcode::Mma:
+    case Opcode::Tcgen05Ld:
+    case Opcode::Tcgen05St:
+    case Opcode::Tcgen05WaitLd:
+    case Opcode::Tcgen05WaitSt:
     case Opcode::WgmmaCommitGroup:
     case Opcode::WgmmaFence:
     case Opcode::WgmmaMmaAsync:

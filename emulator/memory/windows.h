@@ -31,6 +31,11 @@ constexpr uint32_t sharedAddressIn(unsigned rank, uint32_t address) {
   return (rank + 1) << kClusterRankShift | address % (1U << kClusterRankShift);
 }
 
+/// The rank of the CTA that holds a `.shared::cluster` address, as the CTA `own` means it.
+constexpr unsigned rankIn(uint32_t address, unsigned own) {
+  return address >> kClusterRankShift == 0 ? own : (address >> kClusterRankShift) - 1;
+}
+
 /// What makes an address of `space` generic. Global and constant addresses are generic already.
 constexpr uint64_t windowOf(ptx::Space space) {
   switch (space) {

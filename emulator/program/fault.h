@@ -19,6 +19,13 @@ enum class FaultKind : uint8_t {
   UseAfterFree,
   InvalidFree,
   InvalidSync,  ///< An mbarrier that is misused; `detail` says how.
+  // In tensor memory. `detail` is a note, in sentences.
+  TensorOutOfBounds,
+  TensorOutOfQuarter,  ///< The access is made, to the warp's own lanes.
+  TensorUseAfterFree,
+  TensorInvalidFree,
+  TensorLeak,
+  TensorMisuse,
   // The launch ends, and the device keeps the error.
   InvalidAddress,
   Misaligned,

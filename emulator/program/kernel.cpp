@@ -7,9 +7,11 @@
 #include "emulator/program/call_bytes.h"
 #include "emulator/program/image.h"
 #include "ptx/passes/fuse_multiply_add.h"
+#include "ptx/passes/keep_cta_ranks.h"
 #include "ptx/passes/lay_out_blocks.h"
 #include "ptx/passes/pass_in_parameters.h"
 #include "ptx/passes/separate_results.h"
+#include "ptx/passes/split_composites.h"
 #include "ptx/passes/tag_narrow_atomics.h"
 
 namespace cudaemu::emulator {
@@ -76,7 +78,9 @@ void Kernel::reach(uint32_t index) {
   ptx::layOutBlocks(routine.code);
   ptx::passInParameters(routine.code, image_.module());
   ptx::separateResults(routine.code);
+  ptx::splitComposites(routine.code);
   ptx::tagNarrowAtomics(routine.code);
+  ptx::keepCtaRanks(routine.code);
   routine.addresses.resize(routine.code.variables.size());
   if (image_.fusesMultiplyAdd()) ptx::fuseMultiplyAdd(routine.code);
 }

@@ -54,7 +54,7 @@ struct CallPath {
 /// What ends an asynchronous access. The engine makes the access at once, but it is an actor of its own until then.
 enum class Completion : uint8_t {
   None,       ///< It is not asynchronous.
-  Group,      ///< `cp.async.wait_group`, or `cp.async.mbarrier.arrive`.
+  Group,      ///< A wait for its group, or an asynchronous arrival at an mbarrier.
   BulkGroup,  ///< `cp.async.bulk.wait_group`
   Mbarrier,   ///< The current phase of `Access::mbarrier`.
 };
@@ -95,7 +95,7 @@ struct Synchronisation {
     MbarrierInit,
     MbarrierArrive,       ///< `lanes` arrive, or change its transaction count.
     MbarrierRelease,      ///< The complete-tx operation of an `st.async` or `red.async` by `lanes`.
-    MbarrierArriveAsync,  ///< The earlier `cp.async` of `lanes` arrive.
+    MbarrierArriveAsync,  ///< The earlier `cp.async` or `tcgen05` operations of `lanes` arrive.
     MbarrierOpen,         ///< Its phase completed, after the arrival or the access that completed it.
     MbarrierWait,         ///< `lanes` found its latest phase complete.
     // The site says which sort of group.
@@ -105,6 +105,8 @@ struct Synchronisation {
     TensorMapAcquire,
     TensorMapRead,   ///< `lanes` start a copy that reads it. If the copy completes on an mbarrier, that is `barrier`.
     GridDependency,  ///< `lanes` executed a `griddepcontrol`; the site says which.
+    /// `lanes` executed a `tcgen05` fence or wait, or else start an access to the `TensorRegion` in `address`.
+    TensorMemory,
   };
 
   Kind kind = Kind::BarrierOpen;
@@ -130,9 +132,10 @@ struct UndefinedOrigin {
   uint16_t thread = 0;
   uint16_t size = 0;
   Place place = Place::Global;
-  bool isComputed = false;    ///< Arithmetic has been done on it since.
-  bool isMultiplied = false;  ///< By a tensor core.
-  bool isBallot = false;      ///< Each of its bits is a result of its own.
+  bool isComputed = false;        ///< Arithmetic has been done on it since.
+  bool isMultiplied = false;      ///< By a tensor core.
+  bool isBallot = false;          ///< Each of its bits is a result of its own.
+  bool isOfTensorMemory = false;  ///< Then the address is one of those.
   // After a copy, the first load of what it brought.
   uint16_t loadThread = 0;
   const Site* load = nullptr;

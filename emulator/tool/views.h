@@ -13,6 +13,8 @@ namespace cudaemu::emulator {
 
 struct Mbarrier;
 
+struct TensorMemory;
+
 /// One activation of a function, shared by the lanes that made the call together.
 struct Frame {
   const DecodedRoutine* routine = nullptr;
@@ -106,6 +108,9 @@ class BlockView {
   // The `Split::key` of lanes that wait at `barrier.cluster`, and at `wgmma.wait_group`.
   static constexpr unsigned kClusterBarrier = kBarriers;
   static constexpr unsigned kWarpgroupBarrier = kBarriers + 1;
+  // Likewise of those that wait for columns of tensor memory, and for the other block of their pair.
+  static constexpr unsigned kColumnsBarrier = kBarriers + 2;
+  static constexpr unsigned kPeerBarrier = kBarriers + 3;
 
   struct Barrier {
     uint32_t arrived = 0;  ///< Bit n stands for warp n.
@@ -139,7 +144,8 @@ class BlockView {
   Launch& launch;
   ClusterView& cluster;
   const unsigned rank;
-  std::vector<Tally> tallies;  ///< Summed over all the blocks that have run in this place.
+  std::vector<Tally> tallies;                  ///< Summed over all the blocks that have run in this place.
+  std::shared_ptr<TensorMemory> tensorMemory;  ///< Null until an instruction needs it.
 
  protected:
   BlockView(Launch& owner, ClusterView& group, unsigned rankInCluster)

@@ -70,7 +70,7 @@ struct Configuration {
   int64_t workers = 0;
   int64_t seed = 0;
   int64_t schedules = 1;
-  std::string device = "h100";
+  std::string device = "auto";
   int64_t deviceCount = 1;
   int64_t memoryMegabytes = 0;
   int64_t multiprocessors = 0;

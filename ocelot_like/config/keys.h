@@ -51,7 +51,7 @@ inline constexpr Key kKeys[] = {
     {"executive.workerThreadLimit", &Configuration::workers, {}, 0, 4096},
     {"executive.seed", &Configuration::seed},
     {"executive.schedules", &Configuration::schedules, {}, 1, 1 << 20},
-    {"executive.device", &Configuration::device, "t4|a100|rtx4090|h100"},
+    {"executive.device", &Configuration::device, "auto|t4|a100|rtx4090|h100|b200|rtx5090"},
     {"executive.deviceCount", &Configuration::deviceCount, {}, 0, 64},
     {"executive.memoryMegabytes", &Configuration::memoryMegabytes, {}, 0, 1 << 20},
     {"executive.multiprocessors", &Configuration::multiprocessors, {}, 0, 1024},

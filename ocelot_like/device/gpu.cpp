@@ -26,7 +26,7 @@ constexpr std::array kVaried{cudaDevAttrComputeCapabilityMajor,
                              cudaDevAttrGlobalMemoryBusWidth,
                              cudaDevAttrSingleToDoublePrecisionPerfRatio};
 
-/// Where the published figures of an older GPU differ from an H100's.
+/// Where the published figures of another GPU differ from an H100's.
 struct Preset {
   std::string_view key;
   const char* name;
@@ -35,13 +35,17 @@ struct Preset {
 };
 
 // clang-format off
-constexpr std::array<Preset, 3> kOlder{{
+constexpr std::array<Preset, 5> kOthers{{
     {"t4", "Tesla T4", 15,
      {7, 5, 40, 1024, 16, 65536, 65536, 0, 4 << 20, 0, 1'590'000, 5'001'000, 256, 32}},
     {"a100", "NVIDIA A100-SXM4-40GB", 40,
      {8, 0, 108, 2048, 32, 167936, 166912, 1024, 40 << 20, 30 << 20, 1'410'000, 1'215'000, 5120, 2}},
     {"rtx4090", "NVIDIA GeForce RTX 4090", 24,
      {8, 9, 128, 1536, 24, 102400, 101376, 1024, 72 << 20, 51'904'512, 2'520'000, 10'501'000, 384, 64}},
+    {"b200", "NVIDIA B200", 178,
+     {10, 0, 148, 2048, 32, 233472, 232448, 1024, 132'644'864, 82'903'040, 1'965'000, 3'996'000, 7680, 2}},
+    {"rtx5090", "NVIDIA GeForce RTX 5090", 32,
+     {12, 0, 170, 1536, 24, 102400, 101376, 1024, 96 << 20, 60 << 20, 2'407'000, 14'001'000, 512, 64}},
 }};
 
 constexpr std::pair<int, int> kH100[] = {
@@ -55,11 +59,12 @@ constexpr std::pair<int, int> kH100[] = {
 
 Gpu::Gpu(std::string_view preset, uint64_t memoryBytes, int multiprocessors)
     : name_("NVIDIA H100 80GB HBM3"), memoryBytes_(85'017'493'504), attributes_(std::begin(kH100), std::end(kH100)) {
-  if (const auto* older = std::ranges::find(kOlder, preset, &Preset::key); older != kOlder.end()) {
-    name_ = older->name;
-    memoryBytes_ = older->gibibytes << 30;
-    for (size_t n = 0; n < kVaried.size(); ++n) attributes_[kVaried[n]] = older->values[n];
-    attributes_[cudaDevAttrClusterLaunch] = attributes_[CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED] = 0;
+  if (const auto* other = std::ranges::find(kOthers, preset, &Preset::key); other != kOthers.end()) {
+    name_ = other->name;
+    memoryBytes_ = other->gibibytes << 30;
+    for (size_t n = 0; n < kVaried.size(); ++n) attributes_[kVaried[n]] = other->values[n];
+    if (architecture() < 90)
+      attributes_[cudaDevAttrClusterLaunch] = attributes_[CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED] = 0;
   }
   name_ += " (cudaemu)";
   if (memoryBytes != 0) memoryBytes_ = memoryBytes;
@@ -82,6 +87,13 @@ emulator::DeviceShape Gpu::shape() const {
   const auto value = [&](cudaDeviceAttr which) { return static_cast<unsigned>(attribute(which)); };
   return {value(cudaDevAttrMultiProcessorCount), value(cudaDevAttrMaxThreadsPerMultiProcessor) / emulator::kWarpSize,
           value(cudaDevAttrMaxBlocksPerMultiprocessor), value(cudaDevAttrClockRate)};
+}
+
+std::string_view Gpu::choose(std::string_view preset, const std::function<size_t(unsigned architecture)>& refusals) {
+  if (preset != "auto") return preset;
+  if (refusals(90) == 0) return "h100";
+  return std::ranges::min({"h100", "b200", "rtx5090"}, {},
+                          [&](const char* each) { return refusals(Gpu(each, 0, 0).architecture()); });
 }
 
 cudaUUID_t Gpu::uuid(int ordinal) {

@@ -3,6 +3,7 @@
 #include <driver_types.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <unordered_map>
 
@@ -13,7 +14,7 @@ namespace cudaemu::device {
 /// The model of GPU whose limits are reported and enforced.
 class Gpu {
  public:
-  /// `preset` is a value of `executive.device`. A size of 0 keeps the preset's.
+  /// `preset` is a value of `executive.device`, of which `auto` counts as `h100`. A size of 0 keeps the preset's.
   Gpu(std::string_view preset, uint64_t memoryBytes, int multiprocessors);
 
   const std::string& name() const { return name_; }
@@ -24,6 +25,8 @@ class Gpu {
   /// 90 for compute capability 9.0.
   unsigned architecture() const;
   emulator::DeviceShape shape() const;
+  /// Settles `auto`. It is the first of the H100 and the Blackwells that refuses the fewest of a program's modules.
+  static std::string_view choose(std::string_view preset, const std::function<size_t(unsigned architecture)>& refusals);
   static cudaUUID_t uuid(int ordinal);
 
  private:

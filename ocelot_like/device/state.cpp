@@ -7,12 +7,14 @@
 #include "ocelot_like/device/access_rights.h"
 #include "ocelot_like/device/exit.h"
 #include "ocelot_like/device/graph.h"
+#include "ocelot_like/device/images.h"
 #include "ocelot_like/device/thread_state.h"
 #include "ocelot_like/process/emulation.h"
 #include "ocelot_like/process/exit.h"
 #include "ocelot_like/run/environment.h"
 #include "ocelot_like/run/outcome.h"
 #include "ocelot_like/run/stale_reports.h"
+#include "ptx/ir/error.h"
 
 namespace cudaemu::device {
 namespace {
@@ -37,14 +39,21 @@ bool isSwitchedOn(const char* variable) {
   return value != nullptr && std::string_view(value) == "1";
 }
 
+bool hasOnlyOtherPtx(const void* fatbin, unsigned architecture) try {
+  const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
+  const ptx::FatbinEntry* chosen = ptx::choose(entries, ptx::FatbinEntry::Kind::Ptx, architecture);
+  return chosen != nullptr && !chosen->target.loadsOn(architecture);
+} catch (const ptx::Error&) {
+  return false;  // It is reported if the program comes to need it.
+}
+
 void start(State& self) try {
   process::Emulation& made = *new process::Emulation(self.test, self.hasConcurrency);
   const config::Configuration& settings = made.configuration;
   addGraphBuiltins(made.machine);
   addDeviceRuntime(made.machine);
   made.tools.push_back(made.ownedTools.emplace_back(makeAccessRightsChecker()).get());
-  self.gpu = std::make_unique<Gpu>(settings.device, static_cast<uint64_t>(settings.memoryMegabytes) << 20,
-                                   static_cast<int>(settings.multiprocessors));
+  self.gpu = std::make_unique<Gpu>(gpuFor(settings));
   self.deviceCount = visibleDevices(static_cast<int>(settings.deviceCount));
   self.launchesBlock = isSwitchedOn("CUDA_LAUNCH_BLOCKING");
   pthread_atfork(nullptr, nullptr, [] { state().isForkedChild = true; });
@@ -92,6 +101,15 @@ State& state() {
   alignas(State) static constinit std::array<std::byte, sizeof(State)> room{};
   static State& only = *new (room.data()) State;
   return only;
+}
+
+Gpu gpuFor(const config::Configuration& settings) {
+  const auto refusals = [](unsigned architecture) {
+    return static_cast<size_t>(std::ranges::count_if(
+        state().earlyFatbins, [&](const void* fatbin) { return hasOnlyOtherPtx(fatbin, architecture); }));
+  };
+  return {Gpu::choose(settings.device, refusals), static_cast<uint64_t>(settings.memoryMegabytes) << 20,
+          static_cast<int>(settings.multiprocessors)};
 }
 
 process::Emulation& emulation() { return *started().emulation; }

@@ -64,6 +64,7 @@ struct State {
   const pid_t loadedBy = getpid();
   bool isForkedChild = false;  ///< Forked after CUDA had started. As with a GPU, it cannot use CUDA.
   bool isStuckAtExit = false;
+  std::vector<const void*> earlyFatbins;  ///< Those registered before the emulator starts, which choose the device.
 
   // Set as the emulator starts.
   std::once_flag starting;
@@ -76,6 +77,8 @@ struct State {
 
 /// Does not start the emulator.
 State& state();
+/// The GPU that would be reported if the emulator started now.
+Gpu gpuFor(const config::Configuration& settings);
 
 // The first of these to be called starts the emulator. A bad configuration ends the process there.
 process::Emulation& emulation();

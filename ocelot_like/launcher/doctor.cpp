@@ -89,7 +89,7 @@ void checkInstallation(Checklist& list) {
                   "cuBLAS calls will fail; install OpenBLAS");
 }
 
-void checkProgram(Checklist& list, const std::string& path, unsigned architecture) {
+void checkProgram(Checklist& list, const std::string& path, std::string_view preset) {
   const loader::ElfFile file(path.c_str());
   if (!file.isValid()) throw config::Error(fmt::format("{} cannot be read as a 64-bit ELF program or library", path));
   list.need(!file.sections(".dynamic").empty(), "it is linked dynamically",
@@ -105,9 +105,15 @@ void checkProgram(Checklist& list, const std::string& path, unsigned architectur
   if (sections.empty()) sections = file.sections(".nv_fatbin");
   if (sections.empty())
     return Checklist::want(false, "", "it has no device code of its own; check the libraries that it loads");
-  DeviceCode code{architecture};
+  const auto codeFor = [&](unsigned architecture) {
+    DeviceCode found{architecture};
+    for (const std::span<const char> section : sections) found.add(std::as_bytes(section));
+    return found;
+  };
+  DeviceCode code{};
   try {
-    for (const std::span<const char> section : sections) code.add(std::as_bytes(section));
+    preset = device::Gpu::choose(preset, [&](unsigned architecture) { return codeFor(architecture).refusals.size(); });
+    code = codeFor(device::Gpu(preset, 0, 0).architecture());
   } catch (const ptx::Error& error) {
     return list.need(false, "", fmt::format("its device code cannot be read: {}", error.what()));
   }
@@ -133,8 +139,7 @@ int doctor(const Arguments& arguments) {
   const auto [loaded, programs, given] = parseOptions(arguments);
   if (programs.size() > 1) throw config::Error("doctor takes one program");
   Checklist list;
-  const device::Gpu device(loaded.configuration.device, 0, 0);
-  programs.empty() ? checkInstallation(list) : checkProgram(list, programs[0], device.architecture());
+  programs.empty() ? checkInstallation(list) : checkProgram(list, programs[0], loaded.configuration.device);
   return list.isHealthy() ? 0 : static_cast<int>(loaded.configuration.incompleteExitCode);
 }
 

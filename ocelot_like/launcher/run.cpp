@@ -172,7 +172,7 @@ Trial runTrial(const config::Configuration& configuration, const Arguments& comm
   if (const auto links = makeStandIns(libraries, folder)) environment.set(run::kStandInsVariable, *links);
   // What a program compiles as it runs must keep its PTX too.
   environment.set(run::kNvccWrapperVariable, launcherPath());
-  // CuPy's own build of CUB has PTX only for sm_120. Without it, CuPy compiles its reductions for the device.
+  // CuPy's own build of CUB has PTX only for sm_120. Without it, CuPy compiles its reductions for any device.
   if (std::getenv("CUPY_ACCELERATORS") == nullptr) environment.set("CUPY_ACCELERATORS", "");
   // Nothing outside Python can flush its buffers.
   if (configuration.timeLimit > 0) environment.set("PYTHONUNBUFFERED", "1");

@@ -194,7 +194,11 @@ std::vector<std::string> ptxInFile(std::string file) {
 
 std::string whyNotLoadable(ptx::Target target, unsigned architecture) {
   if (target.loadsOn(architecture)) return {};
-  const char* advice = target.loadsOn(90) ? ", or run it with --device h100" : "";
+  const char* device = target.loadsOn(90)    ? "h100"
+                       : target.loadsOn(100) ? "b200"
+                       : target.loadsOn(120) ? "rtx5090"
+                                             : nullptr;
+  const std::string advice = device == nullptr ? "" : fmt::format(", or run it with --device {}", device);
   return fmt::format("its PTX is for {}, which an sm_{} device cannot load; build it with -arch=sm_{}{}", target.name(),
                      architecture, architecture, advice);
 }

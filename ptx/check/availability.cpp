@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "ptx/check/forms.h"
 #include "ptx/isa/target.h"
@@ -13,7 +14,8 @@ namespace {
 struct Since {
   unsigned architecture;
   unsigned version;
-  bool isSpecific = false;  ///< It needs an `a` or `f` target.
+  bool isSpecific = false;   ///< It needs an `a` or `f` target.
+  unsigned last = UINT_MAX;  ///< The last architecture that has it.
 };
 
 struct Feature {
@@ -51,23 +53,30 @@ constexpr Feature kFeatures[] = {
     {"mapa", "", {90, 78}}, {"getctarank", "", {90, 78}}, {"griddepcontrol", "", {90, 78}},
     {"mbarrier", "", {80, 70}}, {"mbarrier", "try_wait", {90, 78}}, {"mbarrier", "complete_tx", {90, 80}},
     {"fence", "", {70, 60}}, {"fence", "async", {90, 80}}, {"fence", "mbarrier_init", {90, 80}},
-    {"match", "", {70, 60}}, {"redux", "", {80, 70}}, {"redux", "f32", {100, 86, true}}, {"elect", "", {90, 80}},
+    {"match", "", {70, 60}}, {"redux", "", {80, 70}}, {"redux", "f32", {100, 86, true, 103}}, {"elect", "", {90, 80}},
     {"nanosleep", "", {70, 62}}, {"alloca", "", {52, 73}}, {"stacksave", "", {52, 73}}, {"stackrestore", "", {52, 73}},
     {"wmma", "", {70, 60}}, {"wmma", "f64", {80, 70}}, {"mma", "", {70, 64}}, {"mma", "m16n8k8", {75, 65}},
     {"mma", "f64|m16n8k16|m16n8k32|m16n8k64|m16n8k128|m16n8k256", {80, 70}}, {"mma", "e4m3|e5m2", {89, 84}},
     {"mma", "f64 m16n8k4|m16n8k8|m16n8k16", {90, 78}},
     {"ldmatrix", "", {75, 65}}, {"movmatrix", "", {75, 78}}, {"stmatrix", "", {90, 78}},
-    {"wgmma", "", {90, 80, true}}, {"setmaxnreg", "", {90, 80, true}},
+    {"wgmma", "", {90, 80, true, 90}}, {"setmaxnreg", "", {90, 80, true}},
     {"fence", "tensormap::generic", {90, 83}}, {"lop3", "and|or", {70, 82}}, {"mma", "sp::ordered_metadata", {80, 85}},
     {"wgmma", "sp", {90, 82, true}}, {"atom", "f16|b16", {70, 63}}, {"mma", "m8n8k16|m8n8k32|m8n8k128", {75, 65}},
-    {"tcgen05", "", {100, 86, true}}, {"clusterlaunchcontrol", "", {100, 86}},
+    {"tcgen05", "", {100, 86, true, 110}}, {"cp.async", "cta_group::2", {100, 86, true, 110}},
+    {"clusterlaunchcontrol", "", {100, 86}}, {"", "multicast::cluster::all", {100, 86, true}},
+    {"cvt", "e2m1x2|e2m3x2|e3m2x2|ue8m0x2", {100, 86, true}}, {"cvt", "rs", {100, 87, true, 103}},
+    {"st.async", "release", {100, 87}}, {"red.async", "release", {100, 87}},
+    {"ldmatrix", "m8n16|m16n16", {100, 86, true}}, {"stmatrix", "m16n8", {100, 86, true}},
+    {"cp.async", "tile::gather4", {100, 86}}, {"cp.async", "tile::scatter4", {100, 86, true, 110}},
+    {"mma", "kind::f8f6f4|block_scale", {120, 87, true}},
 };
 
 /// Those that a device of ours can load.
 constexpr Since kTargets[] = {
     {10, 10}, {11, 10}, {12, 12}, {13, 12}, {20, 20}, {21, 20}, {30, 30}, {32, 40}, {35, 31}, {37, 41}, {50, 40},
     {52, 41}, {53, 42}, {60, 50}, {61, 50}, {62, 50}, {70, 51}, {72, 61}, {75, 63}, {80, 70}, {82, 62}, {86, 71},
-    {87, 74}, {88, 73}, {89, 78}, {90, 78}, {90, 80, true},
+    {87, 74}, {88, 73}, {89, 78}, {90, 78}, {90, 80, true}, {100, 86}, {100, 86, true}, {101, 86}, {101, 86, true},
+    {103, 88}, {103, 88, true}, {110, 90}, {110, 90, true}, {120, 87}, {120, 87, true},
 };
 // clang-format on
 
@@ -75,7 +84,8 @@ std::string versionText(unsigned version) { return fmt::format("{}.{}", version 
 
 std::string lackOf(const Module& module, Since since) {
   const Target target = Target::of(module.targets);
-  if (since.isSpecific && (target.variant == Target::Variant::Portable || target.architecture < since.architecture))
+  const bool isOutside = target.architecture < since.architecture || target.architecture > since.last;
+  if (since.isSpecific && (target.variant == Target::Variant::Portable || isOutside))
     return fmt::format("needs .target sm_{}a, not {}", since.architecture, target.name());
   if (target.architecture < since.architecture)
     return fmt::format("needs .target sm_{} or later, not {}", since.architecture, target.name());

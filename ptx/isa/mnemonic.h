@@ -39,6 +39,8 @@ inline constexpr unsigned kReduces = 16;    ///< It updates memory atomically, a
 inline constexpr unsigned kBulk = 32;       ///< It starts, commits or waits for bulk copies.
 inline constexpr unsigned kWarpgroup = 64;  ///< It starts, commits or waits for `wgmma` operations.
 inline constexpr unsigned kMbarrier = 128;  ///< It operates on an mbarrier, and on nothing else.
+inline constexpr unsigned kTensorMemory =
+    256;  ///< It is of `tcgen05`. `kReads` and `kWrites` are not about that memory.
 
 /// A row of `instructions.def`.
 struct OpcodeFacts {

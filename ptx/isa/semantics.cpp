@@ -37,6 +37,7 @@ Proxy proxyOf(const Mnemonic& mnemonic) {
   if (mnemonic.has("nc") || mnemonic.opcode == Opcode::Ldu ||
       (facts.family == Family::Texture && facts.effects == kReads))
     return Proxy::NonCoherent;
+  if (mnemonic.opcode == Opcode::Tcgen05Mma || mnemonic.opcode == Opcode::Tcgen05Cp) return Proxy::Async;
   return (facts.effects & (kBulk | kWarpgroup)) != 0 ? Proxy::Async : Proxy::Generic;
 }
 
@@ -47,6 +48,7 @@ Space fencedBy(const Mnemonic& mnemonic) {
 }
 
 AsyncGroup groupOf(const OpcodeFacts& facts) {
+  if ((facts.effects & kTensorMemory) != 0) return AsyncGroup::TensorCore;
   if ((facts.effects & kWarpgroup) != 0) return AsyncGroup::Multiplies;
   if ((facts.effects & kBulk) != 0) return AsyncGroup::BulkCopies;
   return facts.family == Family::Async ? AsyncGroup::Copies : AsyncGroup::None;

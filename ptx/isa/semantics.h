@@ -16,7 +16,7 @@ enum class Proxy : uint8_t {
 };
 
 /// The sorts of asynchronous work that are committed in groups, each apart from the others.
-enum class AsyncGroup : uint8_t { None, Copies, BulkCopies, Multiplies };
+enum class AsyncGroup : uint8_t { None, Copies, BulkCopies, Multiplies, TensorCore };
 
 /// What the memory model asks of an instruction, with the manual's defaults filled in. It is worked out once for each
 /// spelling, so that engines and tools never search one.

@@ -20,6 +20,9 @@ enum class TypeClass : uint8_t { Predicate, Bits, Unsigned, Signed, Float, Opaqu
   X(BF16x2, "bf16x2", 32, Float) X(TF32, "tf32", 32, Float) X(F32, "f32", 32, Float) \
   X(F32x2, "f32x2", 64, Float) X(F64, "f64", 64, Float) X(E4M3, "e4m3", 8, Float) \
   X(E5M2, "e5m2", 8, Float) X(E4M3x2, "e4m3x2", 16, Float) X(E5M2x2, "e5m2x2", 16, Float) \
+  X(E2M1, "e2m1", 4, Float) X(E2M3, "e2m3", 6, Float) X(E3M2, "e3m2", 6, Float) X(UE4M3, "ue4m3", 8, Float) \
+  X(UE8M0, "ue8m0", 8, Float) X(E2M1x2, "e2m1x2", 8, Float) X(E2M3x2, "e2m3x2", 16, Float) \
+  X(E3M2x2, "e3m2x2", 16, Float) X(UE8M0x2, "ue8m0x2", 16, Float) \
   X(TexRef, "texref", 64, Opaque) X(SamplerRef, "samplerref", 64, Opaque) X(SurfRef, "surfref", 64, Opaque)
 // clang-format on
 

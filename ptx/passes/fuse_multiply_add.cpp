@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ptx/ir/cfg.h"
+#include "ptx/passes/rewrite.h"
 
 namespace cudaemu::ptx {
 namespace {
@@ -146,19 +147,11 @@ class Fusion {
   }
 
   void splice() {
-    std::vector<Instruction> code;
-    std::vector<uint32_t> moved;
-    for (uint32_t position = 0; position < code_.size(); ++position) {
-      moved.push_back(static_cast<uint32_t>(code.size()));
-      if (const auto found = replacements_.find(position); found != replacements_.end()) {
-        std::ranges::move(found->second, std::back_inserter(code));
-      } else {
-        code.push_back(std::move(code_[position]));
-      }
-    }
-    moved.push_back(static_cast<uint32_t>(code.size()));
-    for (Label& label : function_.labels) label.position = moved[label.position];
-    code_ = std::move(code);
+    rewrite(function_, [&](uint32_t position, Instruction instruction, std::vector<Instruction>& code) {
+      const auto found = replacements_.find(position);
+      if (found == replacements_.end()) return code.push_back(std::move(instruction));
+      std::ranges::move(found->second, std::back_inserter(code));
+    });
   }
 
   Function& function_;

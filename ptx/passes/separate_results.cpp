@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ptx/passes/rewrite.h"
+
 namespace cudaemu::ptx {
 namespace {
 
@@ -23,11 +25,8 @@ void copyOverwritten(Function& function, Operand& source, const std::vector<Regi
 }  // namespace
 
 void separateResults(Function& function) {
-  Code code;
-  std::vector<uint32_t> moved;
   std::vector<RegisterId> results;
-  for (Instruction& instruction : function.instructions) {
-    moved.push_back(static_cast<uint32_t>(code.size()));
+  rewrite(function, [&](uint32_t /*position*/, Instruction instruction, Code& code) {
     results.clear();
     instruction.collectDefinitions(results);
     const Family family = factsOf(instruction.opcode()).family;
@@ -38,10 +37,7 @@ void separateResults(Function& function) {
       if (!isAccumulator) copyOverwritten(function, instruction.operands[n], results, instruction, code);
     }
     code.push_back(std::move(instruction));
-  }
-  moved.push_back(static_cast<uint32_t>(code.size()));
-  for (Label& label : function.labels) label.position = moved[label.position];
-  function.instructions = std::move(code);
+  });
 }
 
 }  // namespace cudaemu::ptx

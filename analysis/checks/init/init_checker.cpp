@@ -94,6 +94,13 @@ Finding describeUse(const WarpView& warp, const UndefinedUse& use, FreshPieces* 
       finding.notes.emplace_back("That is a pool. What was written before a piece was handed out does not count.");
       finding.hint = "fill the piece after taking it, or declare its contents with nvtxMemCudaMarkInitialized()";
     }
+  } else if (origin.isOfTensorMemory) {
+    finding.notes = {fmt::format("Nothing had written lane {}, column {} of tensor memory since it was allocated.",
+                                 origin.address >> 16, origin.address & 0xffff)};
+    finding.hint = origin.site->instruction->opcode() == ptx::Opcode::Tcgen05Mma
+                       ? "give the first tcgen05.mma of each tile a false enable-input-d, and write its other operands "
+                         "in full"
+                       : "load only the columns and lanes that a product or a store has written";
   } else if (origin.place == Place::Shared) {
     finding.notes = {
         fmt::format("No thread of the block had written {}.", describeShared(launch, origin.address, origin.size))};

@@ -47,6 +47,26 @@ class Explainer {
       }
       case FaultKind::Assert:
         return other("assert", fmt::format("failed assertion `{}`", fault_.detail), "asserts", {});
+      case FaultKind::TensorOutOfBounds:
+        return ofTensorMemory(
+            "out-of-bounds", "out-of-bounds access to", "accesses",
+            "allocate enough columns; an address has its lane in the upper 16 bits, and its column in "
+            "the lower");
+      case FaultKind::TensorOutOfQuarter:
+        return ofTensorMemory("out-of-bounds", "access to another warp's quarter of", "accesses",
+                              "add (warp % 4 * 32) << 16 to the address, and let each warp take its own rows; a GPU "
+                              "gives it those whatever the address says");
+      case FaultKind::TensorUseAfterFree:
+        return ofTensorMemory("use-after-free", "access to freed", "accesses",
+                              "synchronise with every warp that uses the columns before tcgen05.dealloc");
+      case FaultKind::TensorInvalidFree:
+        return ofTensorMemory("invalid-free", "invalid free of", "frees",
+                              "give tcgen05.dealloc the address and the count of one tcgen05.alloc, from one warp");
+      case FaultKind::TensorLeak:
+        return ofTensorMemory("leak", "leak of", "allocates", "free them with tcgen05.dealloc on every way out");
+      case FaultKind::TensorMisuse:
+        return ofTensorMemory("invalid-sync", "invalid allocation of", "allocates",
+                              "allocate the largest part first, and relinquish the permit after the last");
       case FaultKind::Deadlock: return describeDeadlock(warp_);
       case FaultKind::IllegalInstruction:
         return other("invalid-sync", "illegal instruction", "executes",
@@ -82,6 +102,12 @@ class Explainer {
   Finding other(std::string kind, std::string_view what, std::string action, std::string note) const {
     Finding finding = launchFinding(std::move(kind), what, launch_, {site("instruction", std::move(action))});
     if (!note.empty()) finding.notes.push_back(std::move(note));
+    return finding;
+  }
+
+  Finding ofTensorMemory(std::string kind, const std::string& what, std::string action, std::string hint) const {
+    Finding finding = other(std::move(kind), what + " tensor memory", std::move(action), fault_.detail);
+    finding.hint = std::move(hint);
     return finding;
   }
 

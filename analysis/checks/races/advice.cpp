@@ -170,7 +170,10 @@ class Adviser {
   Advice onAsyncProxy() const {
     const bool followsWrite = race_.cause == Race::Cause::Proxy;
     const std::string note = fmt::format(
-        "{} goes through another proxy, which {}.", race_.later.actor.queue == kMultiplies ? "wgmma" : "A bulk copy",
+        "{} goes through another proxy, which {}.",
+        race_.later.actor.queue == kMultiplies   ? "wgmma"
+        : race_.later.actor.queue == kTensorCore ? "tcgen05"
+                                                 : "A bulk copy",
         followsWrite ? "need not see an ordinary write" : "may overtake an ordinary read that a barrier has ordered");
     const auto isProxyFence = [](const Site& site) { return isFenceOf(site, ptx::Proxy::Async); };
     const Site* fence = Route(launch_, scene_.earlier, scene_.later).first(isProxyFence);
@@ -189,6 +192,10 @@ class Adviser {
   }
 
   Advice onAsynchronous() const {
+    if (race_.earlier.actor.queue == kTensorCore) {
+      return {"The tensor core reads its operands until a tcgen05.commit of the same thread has arrived.",
+              "put tcgen05.commit after the operation, and wait for that mbarrier's phase before the write"};
+    }
     if (race_.shortfall == Race::Shortfall::WaitsOnlyForReads) {
       return {"The wait for the bulk copy has .read, so it shows only that the copy has read its source.",
               "leave .read out of that cp.async.bulk.wait_group"};

@@ -20,6 +20,7 @@ SharedChecker::SharedChecker(const emulator::Launch& launch, const KernelFacts& 
       causality_(causality),
       checker_(checker),
       log_(log),
+      tensors_(launch, causality),
       barriersEndAll_(!facts.usesClusters && !facts.isAsynchronous && launch.config().cluster.volume() == 1),
       hasPeers_(launch.config().cluster.volume() > 1) {}
 
@@ -29,9 +30,11 @@ void SharedChecker::start(const emulator::BlockView& block, ClusterState& cluste
   if (block.rank == 0) {
     cluster.causality.clear();
     cluster.lifetimes.start();
+    cluster.tensorAccesses.clear();
     if (cluster.shadow) cluster.shadow->start();
   }
   causality_.start(block, cluster.causality);
+  tensors_.start(block, cluster.tensorAccesses, cluster.findings);
 }
 
 void SharedChecker::end() {
@@ -44,6 +47,8 @@ void SharedChecker::end() {
 void SharedChecker::synchronise(const Synchronisation& event) {
   using enum Synchronisation::Kind;
   catchUp();  // What was put off must be checked before the order among threads changes.
+  tensors_.endUsedLoads(event);
+  if (event.kind == TensorMemory && cluster_->shadow) return tensors_.check(event);
   // The store of an `MbarrierRelease` stands for it.
   const bool usesMbarrier = event.kind >= MbarrierInit && event.kind <= MbarrierWait && event.kind != MbarrierRelease;
   if (event.site != nullptr && cluster_->shadow && usesMbarrier) checkMbarrier(event);

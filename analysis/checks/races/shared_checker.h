@@ -3,14 +3,17 @@
 #include "analysis/checks/races/backlog.h"
 #include "analysis/checks/races/lifetimes.h"
 #include "analysis/checks/races/shared_shadow.h"
+#include "analysis/checks/races/tensor_checker.h"
 #include "emulator/tool/views.h"
 
 namespace cudaemu::analysis {
 
 /// What the checks of a cluster's blocks share.
 struct ClusterState {
-  ClusterState(const emulator::Launch& launch, LaunchFindings& findings) : lifetimes(launch, findings) {}
+  ClusterState(const emulator::Launch& launch, LaunchFindings& kept) : findings(kept), lifetimes(launch, kept) {}
 
+  LaunchFindings& findings;
+  std::vector<TensorAccess> tensorAccesses;
   ClusterCausality causality;
   Lifetimes lifetimes;
   std::optional<SharedShadow> shadow;  ///< Unless there is no shared memory, or it is not checked.
@@ -51,6 +54,7 @@ class SharedChecker {
   Causality& causality_;
   CellChecker& checker_;
   const RaceLog& log_;
+  TensorChecker tensors_;
   const bool barriersEndAll_;  ///< No shared access can race with one on the other side of a barrier.
   const bool hasPeers_;
   const emulator::BlockView* block_ = nullptr;

@@ -10,6 +10,7 @@
 #include "analysis/source/memory.h"
 #include "analysis/source/sites.h"
 #include "emulator/tool/mbarrier.h"
+#include "emulator/tool/tensor_memory.h"
 #include "emulator/tool/views.h"
 
 namespace cudaemu::analysis {
@@ -39,6 +40,14 @@ Wait waitOf(const WarpView& warp, const Split& split) {
     wait.what = "waits for its cluster";
   } else if (split.state == Split::State::Barrier && split.key == emulator::BlockView::kWarpgroupBarrier) {
     wait.what = "waits for the other warps of its warpgroup to commit";
+  } else if (split.state == Split::State::Barrier && split.key == emulator::BlockView::kColumnsBarrier) {
+    unsigned held = 0;
+    for (const emulator::TensorMemory::Piece& piece : warp.block.tensorMemory->pieces) held += piece.columns;
+    wait.what = fmt::format("waits for tensor memory (its block holds {} of 512 columns)", held);
+  } else if (split.state == Split::State::Barrier && split.key == emulator::BlockView::kPeerBarrier) {
+    const bool hasExited = warp.block.cluster.blocks()[warp.block.rank ^ 1].liveWarps() == 0;
+    wait.what = hasExited ? "waits for the other block of its pair, which has exited"
+                          : "waits for the other block of its pair to do the same";
   } else if (split.state == Split::State::Barrier) {
     const emulator::BlockView::Barrier& barrier = warp.block.barrier(split.key);
     const unsigned needed =

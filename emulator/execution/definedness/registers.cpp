@@ -230,7 +230,8 @@ void UndefinedValues::useOperands(const Site& site, Mask lanes) {
     // The size of a copy, and the descriptor of a matrix, say which bytes are touched.
     const bool isDescriptor = opcode == Opcode::WgmmaMmaAsync && operand.is(Kind::Register) &&
                               bitsOfRegister(warp_, operand) == lowBitsOf(64);
-    if (isDescriptor || opcode == Opcode::CpAsync || instruction.hasEffect(ptx::kBulk))
+    const bool isOfTensorCore = instruction.hasEffect(ptx::kTensorMemory) && opcode != Opcode::Tcgen05St;
+    if (isDescriptor || isOfTensorCore || opcode == Opcode::CpAsync || instruction.hasEffect(ptx::kBulk))
       use(operand, lanes, Use::Address, site);
   }
 }

@@ -12,6 +12,9 @@ namespace cudaemu::emulator {
 /// The family `Async`.
 void decodeAsync(Decoder& decoder);
 void decodeBulkCopy(Decoder& decoder);
+void decodeBulkStore(Decoder& decoder);
+void decodeTryCancel(Decoder& decoder);
+void decodeQueryCancel(Decoder& decoder);
 void decodeTensorMapUpdate(Decoder& decoder);
 /// `mbarrier` and `cp.async.mbarrier.arrive`.
 void decodeMbarrier(Decoder& decoder);
@@ -21,5 +24,7 @@ void emitGroupEvent(Decoder& decoder, Synchronisation::Kind event, uint64_t pend
 
 /// The complete-tx operation on the mbarrier at a generic address. Returns whether the launch goes on.
 bool completeTransaction(Warp& warp, const Site& site, unsigned lane, uint64_t mbarrier, uint32_t bytes);
+/// Likewise for the one arrival of a `tcgen05.commit`.
+bool arriveAsynchronously(Warp& warp, const Site& site, unsigned lane, uint64_t mbarrier);
 
 }  // namespace cudaemu::emulator

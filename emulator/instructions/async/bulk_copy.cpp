@@ -1,4 +1,5 @@
-// `cp.async.bulk` and `cp.reduce.async.bulk`, of a plain range or of a box of a tensor (PTX ISA 9.7.9.25).
+// `cp.async.bulk` and `cp.reduce.async.bulk`, of a plain range or of a box of a tensor (PTX ISA 9.7.9.25), and
+// `st.bulk`.
 
 #include <fmt/core.h>
 
@@ -29,6 +30,7 @@ struct Delivery {
   std::optional<AddressOperand> mbarrier{};
   std::optional<Slot> multicast{};
   std::optional<Combination> combination{};
+  bool isForPairs = false;  ///< A multicast signals the block of each pair that is as odd or even as the mbarrier's.
 };
 
 /// Unlike `red`, an H100's bulk reduction does not flush.
@@ -48,7 +50,8 @@ class Transfer {
         lane_(lane),
         delivery_(delivery),
         signal_(delivery.mbarrier ? addressIn(warp, *delivery.mbarrier, lane) : 0),
-        ranks_(delivery.multicast ? wordIn(warp, *delivery.multicast, lane) & 0xffff : 0) {}
+        ranks_(delivery.multicast ? wordIn(warp, *delivery.multicast, lane) & 0xffff : 0),
+        parity_(rankIn(static_cast<uint32_t>(signal_), warp.block.rank) % 2) {}
 
   bool fail(FaultKind kind, std::string why) const {
     return warp_.report({kind, &site_, laneBit(lane_), std::move(why)});
@@ -120,7 +123,7 @@ class Transfer {
     if (ranks_ >> warp_.block.cluster.blocks().size() != 0)
       return fail(FaultKind::IllegalInstruction, "its mask names a block that the cluster lacks");
     for (const unsigned rank : LanesOf{ranks_}) {
-      signal_ = inBlock(signal_, rank);
+      signal_ = signalFor(rank);
       if (!put(inBlock(to, rank)) || !completeTransaction(warp_, site_, lane_, signal_, bytes)) return false;
     }
     return true;
@@ -131,10 +134,14 @@ class Transfer {
     return kSharedWindow + sharedAddressIn(rank, static_cast<uint32_t>(address));
   }
 
+  uint64_t signalFor(unsigned rank) const {
+    return inBlock(signal_, delivery_.isForPairs ? rank / 2 * 2 + parity_ : rank);
+  }
+
   /// Each of a multicast's mbarriers shows that its source has been read. The issuer can wait only on its own.
   uint64_t signalOfSource() const {
     if (ranks_ == 0) return signal_;
-    return inBlock(signal_, hasLane(ranks_, warp_.block.rank) ? warp_.block.rank : firstLane(ranks_));
+    return signalFor(hasLane(ranks_, warp_.block.rank) ? warp_.block.rank : firstLane(ranks_));
   }
 
   const Site& site_;
@@ -143,6 +150,7 @@ class Transfer {
   const Delivery& delivery_;
   uint64_t signal_;
   Mask ranks_;
+  unsigned parity_;
 };
 
 struct RangeCopy {
@@ -172,13 +180,31 @@ struct RangeCopy {
   }
 };
 
+struct BulkStore {
+  AddressOperand to;
+  Slot size;
+
+  bool run(const Op& op, Warp& warp) const {
+    for (const unsigned lane : LanesOf{warp.active}) {
+      const uint32_t bytes = wordIn(warp, size, lane);
+      if (bytes % 8 != 0)
+        return warp.report({FaultKind::IllegalInstruction, op.site, laneBit(lane), "its size is not a multiple of 8"});
+      const ScatteredAccess store{{op.site, AccessKind::Store, to.space, bytes, 8}};
+      const auto clear = [&](std::byte* shared) { std::memset(shared, 0, bytes); };
+      if (bytes != 0 && !store.make(warp, lane, addressIn(warp, to, lane), clear)) return false;
+    }
+    return true;
+  }
+};
+
 /// A box as shared memory holds it. With a swizzle, an H100 gives each row the pattern's whole span.
 class Tile {
  public:
-  explicit Tile(const TensorMap& map)
+  Tile(const TensorMap& map, size_t rows)
       : map_(map),
-        pitch_(map.swizzle == 0 ? map.rowBytes() : 16U << map.swizzle),
-        data_(map.rowCount() * map.rowBytes()) {}
+        rows_(rows),
+        pitch_(map.swizzle == 0 ? map.paddedRowBytes() : swizzleSpan(map.swizzle)),
+        data_(rows * map.rowBytes()) {}
 
   uint32_t bytes() const { return static_cast<uint32_t>(data_.size()); }
   std::span<std::byte> inside(size_t n, const TensorMap::Row& row) {
@@ -190,8 +216,9 @@ class Tile {
   /// Where the word at `offset` of its data lies, if it begins at `address` in shared memory.
   uint64_t placeOf(uint32_t offset, uint64_t address) const {
     const auto start = static_cast<uint32_t>(address);
-    return address +
-           (swizzled(start + offset / map_.rowBytes() * pitch_ + offset % map_.rowBytes(), map_.swizzle) - start);
+    const uint32_t inRow = offset % map_.rowBytes();
+    const uint32_t padded = inRow / map_.pieceBytes() * 16 + inRow % map_.pieceBytes();
+    return address + (swizzled(start + offset / map_.rowBytes() * pitch_ + padded, map_.swizzle) - start);
   }
 
   /// Sorts the gaps that `exchange` read at `address` by row, and counts each from the first byte of its row that lies
@@ -211,14 +238,16 @@ class Tile {
 
   /// Moves it to or from shared memory at a generic address.
   bool exchange(const Transfer& transfer, AccessKind kind, uint64_t address) {
-    const auto footprint = static_cast<uint32_t>(map_.rowCount() * pitch_);
+    const auto footprint = static_cast<uint32_t>(rows_ * pitch_);
     return transfer.access(kind, Space::SharedCluster, address, footprint, 128, [&](std::byte* shared) {
       const auto start = static_cast<uint32_t>(address);
+      const uint32_t size = map_.pieceBytes();
       std::byte* own = data_.data();
       for (uint32_t row = start; row < start + footprint; row += pitch_) {
-        for (uint32_t at = row; at < row + map_.rowBytes(); at += 16, own += 16) {
+        for (uint32_t at = row; at < row + map_.paddedRowBytes(); at += 16, own += size) {
           std::byte* piece = shared + (swizzled(at, map_.swizzle) - start);
-          kind == AccessKind::Store ? std::memcpy(piece, own, 16) : std::memcpy(own, piece, 16);
+          const auto [to, from] = kind == AccessKind::Store ? std::pair(piece, own) : std::pair(own, piece);
+          size == 16 ? std::memcpy(to, from, 16) : std::memcpy(to, from, size);
         }
       }
     });
@@ -226,6 +255,7 @@ class Tile {
 
  private:
   const TensorMap& map_;
+  size_t rows_;
   uint32_t pitch_;
   Bytes data_;
 };
@@ -242,16 +272,17 @@ struct TensorCopy {
   std::vector<Slot> corner;
   std::vector<Slot> offsets;
   bool isIm2col;
+  bool hasFourRows;  ///< Then the corner is a column, and four rows.
   std::optional<Operator> reduction;
 
   bool load(Transfer& transfer, const TensorMap& tensor, const std::vector<TensorMap::Row>& rows) const {
-    Tile tile(tensor);
+    Tile tile(tensor, rows.size());
     if (tensor.fillsWithNan) tile.fillWithNan();
     std::vector<Gap> gaps;
     for (size_t n = 0; n < rows.size(); ++n) {
       if (!transfer.read(Space::Global, rows[n].address, tile.inside(n, rows[n]), 1)) return false;
       transfer.addGaps(gaps, n * tensor.rowBytes() + rows[n].skipped);
-      if (tensor.element >= TensorMap::Element::Tf32) roundToTf32(tile.inside(n, rows[n]));
+      if (tensor.isTf32()) roundToTf32(tile.inside(n, rows[n]));
     }
     return transfer.deliverAll(tile.bytes(), [&](uint64_t to) {
       if (!tile.exchange(transfer, AccessKind::Store, to)) return false;
@@ -263,12 +294,14 @@ struct TensorCopy {
   bool store(const Transfer& transfer, const TensorMap& tensor, const std::vector<TensorMap::Row>& rows,
              uint64_t from) const {
     constexpr std::array kTypes{Type::U8,  Type::U16, Type::U32,  Type::S32, Type::U64, Type::S64, Type::F16,
-                                Type::F32, Type::F64, Type::BF16, Type::F32, Type::F32, Type::F32};
+                                Type::F32, Type::F64, Type::BF16, Type::F32, Type::F32, Type::F32, Type::B8};
+    if (tensor.pieceBytes() != 16)
+      return transfer.fail(FaultKind::Unsupported, "a store from padded elements is not modelled");
     const Type type = kTypes[static_cast<size_t>(tensor.element)];
     if (reduction && !Combination::exists(*reduction, type))
       return transfer.fail(FaultKind::IllegalInstruction, "its reduction does not suit the tensor's type");
     const auto combination = reduction ? std::optional(Combination(*reduction, type)) : std::nullopt;
-    Tile tile(tensor);
+    Tile tile(tensor, rows.size());
     if (!tile.exchange(transfer, AccessKind::Load, from)) return false;
     std::vector<Gap> gaps;
     transfer.addGaps(gaps);
@@ -291,22 +324,24 @@ struct TensorCopy {
         return false;
       tensor.magic = 0;
     }
-    if (!tensor.isValid() || tensor.rank != corner.size() || tensor.isIm2col != isIm2col ||
-        tensor.rowCount() * tensor.rowBytes() > kSharedLimit)
+    if (!tensor.isValid() || tensor.rank != (hasFourRows ? 2 : corner.size()) || (hasFourRows && tensor.box[1] != 1) ||
+        tensor.isIm2col != isIm2col || tensor.rowCount() * tensor.rowBytes() > kSharedLimit)
       return transfer.fail(FaultKind::IllegalInstruction, "its tensor map is invalid, or was made for another form");
     if (tensor.interleave != 0 && (isIm2col || (tensor.swizzle != 0 && tensor.swizzle != tensor.interleave - 1)))
       return transfer.fail(
           FaultKind::Unsupported,
           "an interleaved tensor with im2col, or with a swizzle wider than its slices, is not modelled");
+    if (tensor.swizzle > kWideAtoms)
+      return transfer.fail(FaultKind::Unsupported, "a swizzle with flips, or in atoms of 64 bytes, is not modelled");
 
     transfer.announceMap(address);
     TensorMap::Coordinates at{};
     TensorMap::Coordinates shift{};
     for (size_t n = 0; n < corner.size(); ++n) at[n] = static_cast<int32_t>(wordIn(warp, corner[n], lane));
     for (size_t n = 0; n < offsets.size(); ++n) shift[n] = wordIn(warp, offsets[n], lane) & 0xffff;
-    if (at[0] * tensor.unitBytes() % 16 != 0)
+    if (at[0] * tensor.unitBits() % 128 != 0)
       return transfer.fail(FaultKind::IllegalInstruction, "its box does not start at a multiple of 16 bytes");
-    const std::vector<TensorMap::Row> rows = tensor.rowsAt(at, shift);
+    const std::vector<TensorMap::Row> rows = hasFourRows ? tensor.fourRowsAt(at) : tensor.rowsAt(at, shift);
     return delivery.mbarrier ? load(transfer, tensor, rows)
                              : store(transfer, tensor, rows, addressIn(warp, delivery.to, lane));
   }
@@ -330,8 +365,8 @@ Delivery takeDelivery(Decoder& d, AddressOperand to, size_t at, size_t skipped =
 
 void decodeTensorCopy(Decoder& d) {
   const unsigned rank = d.requireOneOf({"1d", "2d", "3d", "4d", "5d"}) + 1;
-  const unsigned mode = d.takeOneOf({"tile", "im2col", "im2col_no_offs"}).value_or(0);
-  d.take("cta_group::1");
+  const unsigned mode =
+      d.takeOneOf({"tile", "im2col", "im2col_no_offs", "tile::gather4", "tile::scatter4"}).value_or(0);
   const bool stores = d.takeSpace(0) == Space::Global;
   d.takeSpace(1);
   const ptx::Operand& tensor = d.operand(stores ? 0 : 1);
@@ -341,9 +376,11 @@ void decodeTensorCopy(Decoder& d) {
                   d.address(map, Space::Generic),
                   sourcesOf(d, tensor.elements[1], Type::S32),
                   mode == 1 ? sourcesOf(d, d.operand(3), Type::U16) : std::vector<Slot>{},
-                  mode != 0,
+                  mode == 1 || mode == 2,
+                  mode > 2,
                   std::nullopt};
-  if (copy.corner.size() != rank || copy.offsets.size() > 3)
+  copy.delivery.isForPairs = d.takeOneOf({"cta_group::1", "cta_group::2"}) == 1U;
+  if (copy.corner.size() != (copy.hasFourRows ? 5 : rank) || copy.offsets.size() > 3)
     Decoder::unsupported("its coordinates do not fit its rank");
   if (d.opcode() == Opcode::CpReduceAsyncBulkTensor) copy.reduction = takeCombination(d, Type::U32).how;
   emitDetailed(d, std::move(copy));
@@ -351,11 +388,16 @@ void decodeTensorCopy(Decoder& d) {
 
 }  // namespace
 
+void decodeBulkStore(Decoder& d) {
+  d.takeOrdering();
+  emitDetailed(d, BulkStore{d.address(d.operand(0), d.takeSpace()), d.source(d.operand(1), Type::U32)});
+}
+
 void decodeBulkCopy(Decoder& d) {
   d.takeCacheHints();
   if (d.opcode() == Opcode::CpAsyncBulkPrefetch) {
     d.takeSpace();
-    while (d.takeOneOf({"tensor", "L2", "1d", "2d", "3d", "4d", "5d", "tile", "im2col"})) {
+    while (d.takeOneOf({"tensor", "L2", "1d", "2d", "3d", "4d", "5d", "tile", "tile::gather4", "im2col"})) {
     }
     return;
   }

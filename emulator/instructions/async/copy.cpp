@@ -116,7 +116,7 @@ struct RemoteStore {
 };
 
 void decodeRemoteStore(Decoder& d) {
-  if (!d.take("mbarrier::complete_tx::bytes")) Decoder::unsupported("its form without an mbarrier needs sm_100");
+  if (!d.take("mbarrier::complete_tx::bytes")) Decoder::unsupported("it has neither an mbarrier nor .release");
   d.takeOrdering();
   d.elements(1, d.takeVectorSize());
   const ptx::Space space = d.takeSpace();
@@ -143,6 +143,7 @@ void emitGroupEvent(Decoder& d, Event event, uint64_t pending) {
 
 void decodeAsync(Decoder& d) {
   switch (d.opcode()) {
+    case Opcode::ClcTryCancel: return decodeTryCancel(d);
     case Opcode::CpAsync: return decodeCopy(d);
     case Opcode::CpAsyncMbarrierArrive: return decodeMbarrier(d);
     case Opcode::StAsync:

@@ -237,6 +237,15 @@ bool completeTransaction(Warp& warp, const Site& site, unsigned lane, uint64_t m
   return use.goesOn();
 }
 
+bool arriveAsynchronously(Warp& warp, const Site& site, unsigned lane, uint64_t mbarrier) {
+  Use use(warp, site, lane, mbarrier);
+  const bool completes = use.apply({.arrivals = 1});
+  if (use.get() != nullptr)
+    announce(warp, site, Event::MbarrierArriveAsync, laneBit(lane), static_cast<uint32_t>(mbarrier));
+  if (completes) use.open();
+  return use.goesOn();
+}
+
 void decodeMbarrier(Decoder& d) {
   d.type();
   d.takeOrdering();

@@ -26,31 +26,35 @@ uint32_t extentOf(const TensorMap& map, unsigned n) {
 
 TensorMap::Row rowAt(const TensorMap& map, const TensorMap::Coordinates& at) {
   const int64_t first = std::max<int64_t>(at[0], 0);
-  const int64_t end = std::min(at[0] + map.rowBytes() / map.unitBytes(), static_cast<int64_t>(map.sizes[0]));
+  const int64_t end = std::min(at[0] + map.rowUnits(), static_cast<int64_t>(map.sizes[0]));
   if (first >= end) return {};
-  uint64_t address = map.address + static_cast<uint64_t>(first) * map.unitBytes();
+  const auto bytesOf = [&](int64_t units) { return static_cast<uint64_t>(units) * map.unitBits() / 8; };
+  uint64_t address = map.address + bytesOf(first);
   for (unsigned n = 1; n < map.rank; ++n) {
     if (static_cast<uint64_t>(at[n]) >= map.sizes[n]) return {};
     address += static_cast<uint64_t>(at[n]) * map.strides[n - 1];
   }
-  return {address, static_cast<uint32_t>(first - at[0]) * map.unitBytes(),
-          static_cast<uint32_t>(end - first) * map.unitBytes()};
+  return {address, static_cast<uint32_t>(bytesOf(first - at[0])), static_cast<uint32_t>(bytesOf(end - first))};
 }
 
 }  // namespace
 
 bool TensorMap::isValid() const {
-  if (magic != kMagic || !isBetween(rank, interleave == 0 ? 1 : 3, 5) || element > Element::Tf32Ftz || interleave > 2 ||
-      swizzle > 3)
+  if (magic != kMagic || !isBetween(rank, interleave == 0 ? 1 : 3, 5) || element > Element::PaddedU6 ||
+      interleave > 2 || swizzle > 6)
     return false;
-  const uint64_t alignment = interleave == 2 ? 32 : 16;
+  const bool isPadded = pieceBytes() != 16;
+  if (isPadded ? sizes[0] % 128 != 0 || box[0] != 128 : element == Element::U4 && sizes[0] % 2 != 0) return false;
+  const uint64_t alignment = interleave == 2 || isPadded ? 32 : 16;
   for (unsigned n = 0; n < rank; ++n) {
     if (sizes[n] == 0 || sizes[n] > uint64_t{1} << 32 || !isBetween(steps[n], 1, 8)) return false;
     if ((n == 0 || !isIm2col) && !isBetween(box[n], 1, 256)) return false;
     if (n > 0 && (strides[n - 1] % alignment != 0 || strides[n - 1] >= uint64_t{1} << 40)) return false;
   }
-  if (address % alignment != 0 || (fillsWithNan && element < Element::F16)) return false;
-  if (interleave == 0 && (rowBytes() % 16 != 0 || (swizzle != 0 && rowBytes() > 16U << swizzle))) return false;
+  if (address % alignment != 0 || (fillsWithNan && (element < Element::F16 || element >= Element::U4))) return false;
+  if (interleave == 0 &&
+      (rowUnits() * unitBits() % 128 != 0 || (swizzle != 0 && paddedRowBytes() > swizzleSpan(swizzle))))
+    return false;
   return (interleave != 2 || swizzle == 1) && (!isIm2col || hasValidCorners(*this));
 }
 
@@ -79,6 +83,12 @@ std::vector<TensorMap::Row> TensorMap::rowsAt(const Coordinates& corner, const C
     row = rowAt(*this, shifted);
     for (unsigned n = firstWalked(*this); n < rank && (at[n] += steps[n]) >= end[n]; ++n) at[n] = begin[n];
   }
+  return rows;
+}
+
+std::vector<TensorMap::Row> TensorMap::fourRowsAt(const Coordinates& places) const {
+  std::vector<Row> rows;
+  for (size_t n = 1; n < places.size(); ++n) rows.push_back(rowAt(*this, {places[0], places[n]}));
   return rows;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -10,7 +11,24 @@ namespace cudaemu::emulator {
 /// Our layout of the 128 opaque bytes of a tensor map (PTX ISA 5.5). Dimension 0 is the innermost.
 struct TensorMap {
   /// In the order of `CUtensorMapDataType`.
-  enum class Element : uint8_t { U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16, F32Ftz, Tf32, Tf32Ftz };
+  enum class Element : uint8_t {
+    U8,
+    U16,
+    U32,
+    S32,
+    U64,
+    S64,
+    F16,
+    F32,
+    F64,
+    BF16,
+    F32Ftz,
+    Tf32,
+    Tf32Ftz,
+    U4,
+    PaddedU4,
+    PaddedU6
+  };
   static constexpr uint32_t kMagic = 0x70616d54;
 
   uint64_t address = 0;
@@ -23,15 +41,18 @@ struct TensorMap {
   uint8_t rank = 0;
   Element element = Element::U8;
   uint8_t interleave = 0;  ///< 0 for none, or the slices have 8 << interleave bytes.
-  uint8_t swizzle = 0;     ///< 0 for none, or the pattern spans 16 << swizzle bytes.
+  uint8_t swizzle = 0;     ///< In the order of `CUtensorMapSwizzle`.
   bool fillsWithNan = false;
   bool isIm2col = false;
   uint32_t magic = kMagic;
   uint64_t unused = 0;
 
-  uint32_t elementBytes() const {
-    return std::array{1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4}[static_cast<size_t>(element)];
+  uint32_t elementBits() const {
+    return std::array{8, 16, 32, 32, 64, 64, 16, 32, 64, 16, 32, 32, 32, 4, 4, 6}[static_cast<size_t>(element)];
   }
+  bool isTf32() const { return element == Element::Tf32 || element == Element::Tf32Ftz; }
+  /// How many bytes of the tensor go to each 16 of shared memory.
+  uint32_t pieceBytes() const { return element > Element::U4 ? 2 * elementBits() : 16; }
   /// Whether it keeps the rules of `cuTensorMapEncodeTiled` or `cuTensorMapEncodeIm2col`.
   bool isValid() const;
 
@@ -44,17 +65,26 @@ struct TensorMap {
   using Coordinates = std::array<int64_t, 5>;
 
   /// Interleaved, dimension 0 counts slices and may be stepped through, and a box takes one place of the channels.
-  uint32_t unitBytes() const { return interleave == 0 ? elementBytes() : 8U << interleave; }
-  uint32_t rowBytes() const { return (interleave == 0 ? box[0] : 1) * unitBytes(); }
+  uint32_t unitBits() const { return interleave == 0 ? elementBits() : 64U << interleave; }
+  uint32_t rowUnits() const { return interleave == 0 ? box[0] : 1; }
+  uint32_t rowBytes() const { return rowUnits() * unitBits() / 8; }
+  uint32_t paddedRowBytes() const { return rowBytes() * 16 / pieceBytes(); }
   uint64_t rowCount() const;
   /// The rows of the box at `corner`, in the order in which shared memory holds them. `offsets` is for im2col.
   std::vector<Row> rowsAt(const Coordinates& corner, const Coordinates& offsets) const;
+  /// For `.tile::gather4` and `.tile::scatter4`: a column, and then four rows.
+  std::vector<Row> fourRowsAt(const Coordinates& places) const;
 };
 static_assert(sizeof(TensorMap) == 128);
 
-/// Where a swizzle pattern that spans 16 << `mode` bytes puts a shared address. `wgmma` has the same patterns.
+/// The swizzle mode that moves atoms of 32 bytes. Those before it move 16.
+inline constexpr unsigned kWideAtoms = 4;
+
+constexpr uint32_t swizzleSpan(unsigned mode) { return 16U << std::min(mode, 3U); }
+
+/// Where a swizzle pattern puts a shared address. The tensor cores have the same patterns.
 constexpr uint32_t swizzled(uint32_t address, unsigned mode) {
-  return address ^ (address >> 7 & ((1U << mode) - 1)) << 4;
+  return address ^ (mode == kWideAtoms ? (address >> 7 & 3) << 5 : (address >> 7 & ((1U << mode) - 1)) << 4);
 }
 
 }  // namespace cudaemu::emulator

@@ -14,7 +14,8 @@ enum class Field : uint8_t { Address, Stride, Rank, Box, Size, Step, Element, In
 
 TensorMap::Element elementNumbered(uint64_t number) {
   using enum TensorMap::Element;
-  constexpr std::array kOrder{U8, U16, U32, S32, U64, S64, F16, F32, F32Ftz, F64, BF16, Tf32, Tf32Ftz};
+  constexpr std::array kOrder{U8,     U16, U32,  S32,  U64,     S64, F16,      F32,
+                              F32Ftz, F64, BF16, Tf32, Tf32Ftz, U4,  PaddedU4, PaddedU6};
   return number < kOrder.size() ? kOrder[number] : static_cast<TensorMap::Element>(UINT8_MAX);
 }
 

@@ -81,8 +81,10 @@ void narrow(std::array<To, N>& to, const From* from, size_t count) {
 TensorMap commonPart(CUtensorMapDataType type, cuuint32_t rank, void* address, const cuuint64_t* sizes,
                      const cuuint64_t* strides, const cuuint32_t* steps, CUtensorMapInterleave interleave,
                      CUtensorMapSwizzle swizzle, CUtensorMapFloatOOBfill outside) {
-  require(rank >= 1 && rank <= 5 && type <= CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ &&
-          interleave <= CU_TENSOR_MAP_INTERLEAVE_32B && swizzle <= CU_TENSOR_MAP_SWIZZLE_128B);
+  const bool isBlackwell = gpu().architecture() >= 100;
+  require(rank >= 1 && rank <= 5 && interleave <= CU_TENSOR_MAP_INTERLEAVE_32B &&
+          type <= (isBlackwell ? CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ) &&
+          swizzle <= (isBlackwell ? CU_TENSOR_MAP_SWIZZLE_128B_ATOM_64B : CU_TENSOR_MAP_SWIZZLE_128B));
   TensorMap map{.address = reinterpret_cast<uint64_t>(address),
                 .rank = static_cast<uint8_t>(rank),
                 .element = static_cast<TensorMap::Element>(type),

@@ -31,6 +31,7 @@ CUDAEMU_EXPORT Module* __cudaRegisterFatBinary(const FatbinWrapper* wrapper) {
   if (fatbins.empty()) fatbins.push_back(wrapper->fatbin);
   const auto lock = lockUnlessForked();
   noteToolkitOf(fatbins[0]);
+  if (state().emulation == nullptr) std::ranges::copy(fatbins, std::back_inserter(state().earlyFatbins));
   const auto module = std::make_shared<Module>(std::move(fatbins), wrapper->fatbin);
   module->publish();
   return module.get();

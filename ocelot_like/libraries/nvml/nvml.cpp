@@ -73,8 +73,7 @@ const config::Configuration& settings() {
 }
 
 const Gpu& model() {
-  static const Gpu& configured = *new Gpu(settings().device, static_cast<uint64_t>(settings().memoryMegabytes) << 20,
-                                          static_cast<int>(settings().multiprocessors));
+  static const Gpu& configured = *new Gpu(gpuFor(settings()));
   return hasStarted() ? gpu() : configured;
 }
 
