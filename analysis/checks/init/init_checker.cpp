@@ -57,6 +57,8 @@ std::string hintOnUnwritten(const Allocation& allocation, uint64_t elementSize) 
     return "other parts of it were written; check the size of the copy, or the grid of the kernel, that should fill "
            "this part";
   const char* maker = allocation.kind == emulator::MemoryKind::Variable ? "cuMemCreate" : allocation.made.host.call;
+  if (maker != nullptr && (maker == std::string_view("PyTorch") || maker == std::string_view("CuPy")))
+    return "empty() does not clear memory; use zeros(), or write every element first";
   return fmt::format("{}() does not clear memory; fill it first, with a copy or cudaMemset()",
                      maker == nullptr ? "malloc" : maker);
 }

@@ -174,6 +174,10 @@ Finding describeUseOutsideLifetime(const Use& use, const OrderedOperation& edge)
                                       std::string_view(edge.caller.call).starts_with("cuMemFree_"))) {
     finding.hint =
         "cudaFree() does not wait for the users of memory from a pool; synchronise first, or use cudaFreeAsync()";
+  } else if (edge.caller.call != nullptr && std::string_view(edge.caller.call) == "PyTorch") {
+    finding.hint =
+        "call the tensor's record_stream() with the stream that uses it, or keep the tensor until its own "
+        "stream has waited for that one";
   } else if (use.step->stream == edge.stream) {
     finding.hint = kMissingEdge;
   } else {

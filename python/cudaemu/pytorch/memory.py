@@ -1,5 +1,6 @@
 """Gives each tensor an allocation of its own, unless the user has chosen an allocator."""
 
+import ctypes
 import os
 from types import ModuleType
 from typing import Any
@@ -23,7 +24,10 @@ def install() -> None:
     _allocator.set_begin_allocate_to_pool(at("cudaemu_torch_begin_capture"))
     _allocator.set_end_allocate_to_pool_fn(at("cudaemu_torch_end_capture"))
     _allocator.set_release_pool(at("cudaemu_torch_release_graph"))
+    current = ctypes.c_void_p.in_dll(ctypes.CDLL("libc10_cuda.so"), "_ZN3c104cuda20CUDACachingAllocator9allocatorE")
+    replaced = current.value
     torch._C._cuda_changeCurrentAllocator(_allocator)
+    native.complete_allocator(current.value, replaced)
 
     # PyTorch has no way for an allocator to give these.
     for answer, names in (

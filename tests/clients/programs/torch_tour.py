@@ -296,6 +296,7 @@ def memory_statistics():
     torch.cuda.empty_cache()
     assert (torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()) == (before, before + 4096)
     assert "Allocated memory" in torch.cuda.memory_summary()
+    assert all(segment["total_size"] for segment in torch.cuda.memory_snapshot())  # NCCL's process groups take one.
 
 
 @part
