@@ -55,18 +55,10 @@ def test_the_users_choice_of_allocator_stands(python):
     assert (done.returncode, done.stdout) == (0, "10 1\n")
 
 
-def test_a_build_with_ptx_for_the_device_keeps_its_own_kernels(python):
-    program = """
-import torch, cudaemu.pytorch as ours
-ours._replace_kernels = lambda: print("replaced", end=" ")
-torch.cuda.init()
-for flags in "sm_90", "sm_80 compute_80", "compute_90a", "compute_120":
-    torch._C._cuda_getArchFlags = lambda: flags
-    print(flags, end=": ")
-    ours.adapt(torch)
-"""
-    done, _ = python("-c", program, PYTORCH_CUDA_ALLOC_CONF="backend:native")
-    assert done.stdout == "sm_90: replaced sm_80 compute_80: compute_90a: compute_120: replaced "
+@pytest.mark.parametrize(("target", "operators"), [("compute_80", 0), ("compute_120", 1)])
+def test_a_build_with_ptx_for_the_device_keeps_its_own_kernels(python, target, operators):
+    _, report = python("-c", f"import torch; torch.cuda.get_arch_list = lambda: ['{target}']; torch.ones(3, device='cuda')")
+    assert report["operators"] == operators
 
 
 def test_an_operator_that_cannot_run_is_named(python):

@@ -17,30 +17,22 @@ def adapt(_module: ModuleType) -> None:
     """Runs as `import torch` ends. It makes no CUDA call, so the program may still fork."""
     if torch.version.cuda is None:
         return
-    from cudaemu.pytorch import memory
+    from cudaemu.pytorch import kernels, memory
 
     memory.install()
     _keep_cudnn_off()
     vars(torch.cuda.graphs)["torch"] = _TorchWithClearedGradients(torch.__name__)
-    flags = torch._C._cuda_getArchFlags().split()
-    targets = [flag.removeprefix("compute_") for flag in flags if flag.startswith("compute_")]
-    if targets:
-        torch.cuda._lazy_call(lambda: None if _device_loads_any(targets) else _replace_kernels())
-    else:
-        _replace_kernels()  # At once, so that kernels which the program registers for these operators come after ours.
+    # At once, so that kernels which the program registers come after ours. But to ask about PTX would forbid forking.
+    library = kernels.register()
+    torch.cuda._lazy_call(lambda: library.reset() if _has_loadable_ptx() else kernels.adapt_device_calls())
 
 
-def _device_loads_any(targets: list[str]) -> bool:
-    """A target with a suffix, such as 90a, is not for later devices."""
+def _has_loadable_ptx() -> bool:
     major, minor = torch.cuda.get_device_capability()
     device = 10 * major + minor
+    targets = [name.removeprefix("compute_") for name in torch.cuda.get_arch_list() if name.startswith("compute_")]
+    # A target with a suffix, such as 90a, is not for later devices.
     return any(int(target) <= device if target.isdigit() else int(target[:-1]) == device for target in targets)
-
-
-def _replace_kernels() -> None:
-    from cudaemu.pytorch import kernels
-
-    kernels.register()
 
 
 def _keep_cudnn_off() -> None:

@@ -34,7 +34,8 @@ _CPU_KEY = torch._C.DispatchKeySet(_Key.CPU)
 _operator = functools.cache(Operator)
 
 
-def register() -> None:
+def register() -> Any:
+    """Gives the library that holds them."""
     library = torch._C._dispatch_library("IMPL", "aten", "")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That a kernel is overridden.
@@ -42,6 +43,10 @@ def register() -> None:
             library.impl(name, key, functools.partial(_kernel, body, name))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Its end would put PyTorch's own kernels back.
     _hide_from_dynamo(_kernel)
+    return library
+
+
+def adapt_device_calls() -> None:
     _finish_replays_before_returning()
     torch._C._cuda_sleep = lambda _cycles: None  # Its kernel only passes the time.
 
