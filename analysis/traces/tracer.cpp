@@ -280,6 +280,13 @@ class LaunchTracer final : public emulator::LaunchObserver {
   std::vector<std::unique_ptr<BlockWriter>> blockWriters_;
 };
 
+bool usesTensorMemory(const emulator::Kernel& kernel) {
+  return std::ranges::any_of(kernel.routines(), [](const emulator::Routine& routine) {
+    return std::ranges::any_of(routine.code.instructions,
+                               [](const ptx::Instruction& each) { return each.hasEffect(ptx::kTensorMemory); });
+  });
+}
+
 std::unique_ptr<emulator::LaunchObserver> Tracer::observe(const Launch& launch) {
   const std::scoped_lock lock(mutex_);
   ++launches_;
@@ -287,6 +294,11 @@ std::unique_ptr<emulator::LaunchObserver> Tracer::observe(const Launch& launch) 
     ++rest_.skippedLaunches[functionName(launch.kernel().name())];
     uploads_.clear();
     return nullptr;
+  }
+  if (usesTensorMemory(launch.kernel())) {
+    collector_.addIncomplete(
+        fmt::format("the {} format has no tensor memory, so the trace of {}() has no-ops for tcgen05", format->name,
+                    functionName(launch.kernel().name())));
   }
   open_.insert(launches_);
   return std::make_unique<LaunchTracer>(*this, launch, shapeOf(launch), folder_->path());

@@ -153,9 +153,10 @@ class Warp final : public WarpView {
   Mask carry = 0;
   uint32_t barrierVotes = 0;  ///< Of the last barrier: the true predicates, and the threads that gave one.
   uint32_t barrierVoters = 0;
-  bool holdsUndefined = false;                 ///< A live register has bits that were never written.
-  Pacer* pacer = nullptr;                      ///< Its cluster's.
-  std::shared_ptr<SpinProbe> probe;            ///< Set while the launch is suspected of a deadlock.
+  const Mbarrier* signalled = nullptr;  ///< By the latest asynchronous operation that it started, until it waits there.
+  bool holdsUndefined = false;          ///< A live register has bits that were never written.
+  Pacer* pacer = nullptr;               ///< Its cluster's.
+  std::shared_ptr<SpinProbe> probe;     ///< Set while the launch is suspected of a deadlock.
   std::shared_ptr<UndefinedValues> undefined;  ///< Null unless the program tracks definedness.
 
  private:

@@ -168,6 +168,8 @@ Slot integerToOddFloat(Decoder& d, Type from) {
 
 void decodeConvert(Decoder& d) {
   if (d.opcode() == ptx::Opcode::CvtPack) return decodePack(d);
+  if (d.operand(1).is(ptx::Operand::Kind::Vector))
+    Decoder::unsupported("only a figure says which random bits it takes");
   const Type to = d.type(0);
   const Type from = d.type(1);
   if (isNarrow(to)) return convertToNarrow(d, to, from);

@@ -118,7 +118,7 @@ TEST_CASE("faults end the launch with their own kind") {
 }
 
 TEST_CASE("what we lack fails only a launch that reaches it") {
-  const std::string lacking = GENERATE("add.frobnicate.u32 %r1, %r0, 1;", "tcgen05.fence::before_thread_sync;");
+  const std::string lacking = GENERATE("add.frobnicate.u32 %r1, %r0, 1;", "tcgen05.shift.cta_group::1.down [%r0];");
   CHECK(faultOf("setp.gt.u32 %p1, %r0, 99; @%p1 " + lacking) == FaultKind::None);
   CHECK(faultOf("setp.gt.u32 %p1, %r0, 62; @%p1 " + lacking) == FaultKind::Unsupported);
 }

@@ -95,16 +95,21 @@ constexpr std::string_view kExamples = R"(
   vmax4.u32.u32.u32 r, r, r, r; vmin.u32.u32.u32 r, r, r; vmin2.u32.u32.u32 r, r, r, r; vmin4.u32.u32.u32 r, r, r, r;
   vset.u32.u32.lt r, r, r; vset2.u32.u32.lt r, r, r, r; vset4.u32.u32.lt r, r, r, r; vshl.u32.u32.u32.wrap r, r, r;
   vshr.u32.u32.u32.wrap r, r, r; vsub.u32.u32.u32 r, r, r; vsub2.u32.u32.u32 r, r, r, r; vsub4.u32.u32.u32 r, r, r, r;
-)";
 
-/// Forms of targets after sm_90a.
-constexpr std::string_view kLaterExamples = R"(
-  min.f32 r, r, r, r; add.f32x2 d, d, d; add.f32.f16 r, r, r; cvt.rs.f16x2.f32 r, r, r, r;
-  cvt.rn.satfinite.e2m1x2.f32 r, r, r; st.bulk.weak.shared::cta [r], d, 0; ld.global.v4.b64 {d, d, d, d}, [d];
-  st.async.release.gpu.global.u32 [d], r; cp.async.bulk.global.shared::cta.bulk_group.cp_mask [d], [r], r, r;
-  cp.async.bulk.tensor.2d.global.shared::cta.tile::scatter4.bulk_group [d, {r, r}], [r];
-  clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, d; redux.sync.min.f32 r, r, r;
-  ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {r, r}, [r]; tcgen05.fence::before_thread_sync;
+  st.bulk.weak.shared::cta [r], d, 0; clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, q;
+  clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [r], [r];
+  tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [r], 32; tcgen05.dealloc.cta_group::1.sync.aligned.b32 r, 32;
+  tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned; tcgen05.fence::before_thread_sync;
+  tcgen05.fence::after_thread_sync; tcgen05.wait::ld.sync.aligned; tcgen05.wait::st.sync.aligned;
+  tcgen05.ld.sync.aligned.16x128b.x1.b32 {r, r}, [r]; tcgen05.st.sync.aligned.32x32b.x1.b32 [r], {r};
+  tcgen05.cp.cta_group::1.32x128b.warpx4 [r], d; tcgen05.mma.cta_group::1.kind::tf32 [r], d, d, r, p;
+  tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [r];
+  tcgen05.shift.cta_group::1.down [r]; tcgen05.cp.cta_group::1.4x256b [r], d;
+  tcgen05.cp.cta_group::1.128x128b.b8x16.b4x16_p64 [r], d; tcgen05.mma.cta_group::1.kind::f16.ashift [r], [r], d, r, p;
+  tcgen05.mma.ws.cta_group::1.kind::f16 [r], d, d, r, p, d; cvt.rs.satfinite.e2m1x4.f32 r, {r, r, r, r}, r;
+  cp.async.bulk.global.shared::cta.bulk_group.cp_mask [d], [r], r, r;
+  cp.async.bulk.tensor.3d.shared::cta.global.im2col::w.mbarrier::complete_tx::bytes [r], [d, {r, r, r}], [r], {r, r};
+  tensormap.replace.tile.swizzle_atomicity.global.b1024.b32 [d], 1;
 )";
 
 constexpr std::array kFamilyNames{
@@ -117,10 +122,11 @@ struct Example {
 };
 
 Example decodeExample(TestDevice& device, const std::string& text) {
-  const auto module = std::make_shared<const ptx::Module>(ptx::parse(fmt::format(
-      ".version 9.0 .target sm_90a .entry k() {{ .reg .b32 r; .reg .b64 d; .reg .pred p; list: .branchtargets here; "
-      "{}; here: ret; }}",
-      text)));
+  const auto module = std::make_shared<const ptx::Module>(
+      ptx::parse(fmt::format(".version 9.0 .target sm_90a .entry k() {{ .reg .b32 r; .reg .b64 d; .reg .b128 q; .reg "
+                             ".pred p; list: .branchtargets here; "
+                             "{}; here: ret; }}",
+                             text)));
   const ptx::Mnemonic& mnemonic = *module->functions[0].instructions[0].mnemonic;
   Example example{mnemonic.opcode, std::nullopt};
   const auto image = std::make_shared<emulator::Image>(device.device, module);
@@ -141,14 +147,6 @@ std::string tables() {
     exemplified.insert(example.opcode);
     if (!example.whyMissing) running.insert(example.opcode);
     if (example.whyMissing) missing += fmt::format("| `{}` | {} |\n", text, *example.whyMissing);
-  }
-  missing += "\nThese need `sm_100` or later:\n\n";
-  std::istringstream laterExamples{std::string(kLaterExamples)};
-  for (std::string text; std::getline(laterExamples >> std::ws, text, ';');) {
-    const Example example = decodeExample(device, text);
-    exemplified.insert(example.opcode);
-    CHECK(example.whyMissing);
-    missing += fmt::format("- `{}`\n", text);
   }
   std::array<std::string, kFamilyNames.size()> rows;
   for (unsigned n = 0; n < static_cast<unsigned>(ptx::Opcode::Unknown); ++n) {

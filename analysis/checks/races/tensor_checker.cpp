@@ -181,7 +181,8 @@ void TensorChecker::report(Lack lack, const TensorAccess& earlier, const TensorA
           isInOneWarp || causality_.issuedBefore(issued, later.stamp.actor.warp, later.lanes) != 0;
       finding.notes = {followsIssue ? fmt::format("The {} is asynchronous, and nothing has waited for its end.", first)
                                     : fmt::format("Nothing orders the {} after the {}.", second, first)};
-      finding.hint = waitFor(earlier, isInOneWarp);
+      finding.hint = followsIssue ? waitFor(earlier, isInOneWarp)
+                                  : fmt::format("synchronise the two warps, once the {} has been waited for", first);
       return finding;
     }
     finding.severity = Severity::Warning;

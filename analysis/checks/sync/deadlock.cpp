@@ -143,6 +143,13 @@ Evidence evidenceOf(const Wait& wait, bool othersWaitAtBarrier) {
   auto& warp = const_cast<WarpView&>(*wait.warp);
   const emulator::ValidRange range = wait.polled == 0 ? emulator::ValidRange{} : warp.rangeAt(wait.polled);
   const ptx::Mnemonic& mnemonic = wait.point.site->mnemonic();
+  if (mnemonic.opcode == ptx::Opcode::Tcgen05Alloc || mnemonic.opcode == ptx::Opcode::Tcgen05Dealloc) {
+    return {{},
+            wait.what.find("pair") == std::string::npos
+                ? "free columns before allocating more; a block has 512, and takes them in powers of two"
+                : "let both blocks of the pair allocate and free, at the same place among their cluster barriers",
+            Sure};
+  }
   const unsigned size = mnemonic.types.empty() ? 0 : ptx::bytesOf(mnemonic.types[0]);
   if (size == 0 || size > 8 || !range.contains(wait.polled, size)) return {};
   if (mnemonic.semantics.isMbarrier) return evidenceOfMbarrier(wait, range);

@@ -121,6 +121,7 @@ constexpr Entry kCommands[] = {  // NOLINT(*-avoid-c-arrays)
     {"print", "p inspect", "[/FORMAT] EXPRESSION", "show a value; a format is one of x d u o t c f a", print, Takes::Expression},
     {"lanes", "", "[/FORMAT] EXPRESSION", "show it in all 32 lanes of the warp", showLanes, Takes::Expression},
     {"x", "", "[/COUNT FORMAT SIZE] ADDRESS", "show memory, as in x/8fw p; a size is one of b h w g", examine, Takes::Expression},
+    {"tmem", "", "[/COUNT FORMAT] [ADDRESS]", "show a lane of tensor memory, as in tmem/8f base, or else its allocations", examineTensorMemory, Takes::Expression},
     {"display", "", "[/FORMAT] [EXPRESSION]", "show it at every stop", display, Takes::Expression},
     {"undisplay", "", "[NUMBER]", "no longer show it", undisplay},
     {"whatis", "", "EXPRESSION", "show its type", showType, Takes::Expression},

@@ -29,8 +29,8 @@ Command setBreakpoint, setTemporaryBreakpoint, setWatchpoint, deleteBreakpoints,
     setCondition, ignoreBreakpoint, showBreakpoints;
 
 // data_commands.cpp
-Command print, setVariable, showType, showLayout, examine, display, undisplay, showLocals, showArguments, showRegisters,
-    showLanes;
+Command print, setVariable, showType, showLayout, examine, examineTensorMemory, display, undisplay, showLocals,
+    showArguments, showRegisters, showLanes;
 
 // code_commands.cpp
 Command backtrace, selectFrame, moveUp, moveDown, list, disassemble, addSourceFolder;

@@ -4,6 +4,7 @@
 
 #include "analysis/debugger/commands/commands.h"
 #include "analysis/debugger/expressions/error.h"
+#include "emulator/tool/tensor_memory.h"
 
 namespace cudaemu::analysis::debugger {
 namespace {
@@ -119,6 +120,34 @@ void examine(Session& session, std::string_view arguments) {
     }
     session.say(row);
   }
+}
+
+void examineTensorMemory(Session& session, std::string_view arguments) {
+  using emulator::TensorMemory;
+  const Format format = takeFormat(arguments, true);
+  Thread thread = session.focus();
+  const TensorMemory* memory = thread.warp.block.tensorMemory.get();
+  if (memory == nullptr || memory->pieces.empty()) throw Error("the block holds no tensor memory");
+  if (arguments.empty()) {
+    for (const TensorMemory::Piece& piece : memory->pieces)
+      session.say(fmt::format("Columns {} to {}", piece.column, piece.column + piece.columns - 1));
+    return;
+  }
+  const auto address = static_cast<uint32_t>(integerOf(evaluate(parseExpression(arguments), thread), thread));
+  const unsigned lane = TensorMemory::laneOf(address);
+  const unsigned first = TensorMemory::columnOf(address);
+  if (lane >= TensorMemory::kLanes || format.count > TensorMemory::kColumns - std::min(first, TensorMemory::kColumns))
+    throw Error("tensor memory has 128 lanes of 512 columns");
+  const Type& unit =
+      format.letter == 'f' ? *session.types.builtIn("float") : session.types.integer(4, format.letter == 'd');
+  std::string row = fmt::format("Lane {}, column {}:", lane, first);
+  for (unsigned column = first; column < first + format.count; ++column) {
+    row += '\t' + (memory->states[column][lane] == TensorMemory::kUnwritten
+                       ? "<unwritten>"
+                       : toText(Value::of(unit, memory->cells[column][lane]), thread,
+                                format.letter == 0 ? 'x' : format.letter));
+  }
+  session.say(row);
 }
 
 void display(Session& session, std::string_view arguments) {

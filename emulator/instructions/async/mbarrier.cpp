@@ -82,6 +82,11 @@ class Use {
     return false;
   }
 
+  /// Remembers a signal to an mbarrier of the warp's own block.
+  void noteSignal() const {
+    if (rankIn(static_cast<uint32_t>(address_), warp_.block.rank) == warp_.block.rank) warp_.signalled = object_;
+  }
+
   void open() {
     object_->pending = object_->expected;
     object_->phase ^= 1;
@@ -175,15 +180,20 @@ struct Update {
 };
 
 /// Slot 0 takes the answer. Slot 1 holds a state, or a parity if `flags` is set. Lanes that must wait let others run.
+///
+/// So does a warp that waits for its own asynchronous work. On a GPU that takes so long that the other warps see each
+/// phase, and programs count on it.
 const Op* testWait(const Op& op, Warp& warp) {
   const PerLane<uint64_t> addresses = addressesIn(warp, op.as<AddressOperand>());
   Mask complete = 0;
+  bool awaitsOwnWork = false;
   for (Mask rest = warp.active; rest != 0;) {
     const Mask group = firstGroup(addresses, rest);
     const uint64_t at = addresses[firstLane(rest)];
     Use use(warp, *op.site, firstLane(rest), at);
     if (!use.goesOn()) return suspended();
     const Mbarrier* object = use.get();
+    awaitsOwnWork |= object != nullptr && object == warp.signalled;
     for (const unsigned lane : LanesOf{group}) {
       const uint64_t phase =
           op.flags != 0 ? wordIn(warp, op.slots[1], lane) & 1 : warp.lanes<Mbarrier>(op.slots[1])[lane].phase;
@@ -194,7 +204,11 @@ const Op* testWait(const Op& op, Warp& warp) {
     rest &= ~group;
   }
   warp.setPredicate(op.slots[0], complete);
-  return complete == warp.active ? op.next() : warp.yield(op.next());
+  if (awaitsOwnWork) {
+    warp.signalled = nullptr;
+    warp.block.cluster.noteProgress();
+  }
+  return complete == warp.active && !awaitsOwnWork ? op.next() : warp.yield(op.next());
 }
 
 const Op* countPending(const Op& op, Warp& warp) {
@@ -229,6 +243,7 @@ void decodeArrive(Decoder& d) {
 
 bool completeTransaction(Warp& warp, const Site& site, unsigned lane, uint64_t mbarrier, uint32_t bytes) {
   Use use(warp, site, lane, mbarrier);
+  use.noteSignal();
   const auto complete = [bytes](Use& held) {
     if (held.apply({.transactions = -int64_t{bytes}})) held.open();
   };
@@ -239,6 +254,7 @@ bool completeTransaction(Warp& warp, const Site& site, unsigned lane, uint64_t m
 
 bool arriveAsynchronously(Warp& warp, const Site& site, unsigned lane, uint64_t mbarrier) {
   Use use(warp, site, lane, mbarrier);
+  use.noteSignal();
   const bool completes = use.apply({.arrivals = 1});
   if (use.get() != nullptr)
     announce(warp, site, Event::MbarrierArriveAsync, laneBit(lane), static_cast<uint32_t>(mbarrier));

@@ -32,12 +32,12 @@ __global__ void multiply(Flaw flaw, float* out) {
   __shared__ uint64_t done;
   __shared__ unsigned allocated;
   const unsigned t = threadIdx.x;
-  for (int n = 0; n < 16; ++n) ones[n * 128 + t] = 1;  // fill
+  for (int n = 0; n < 16; ++n) ones[n * 128 + t] = 1;  // @fill
   if (t == 0) PTX("mbarrier.init.shared.b64 [%0], 1;", "r"(at(&done)));
   if (t < 32) {
     if (flaw == allocates_after_relinquishing) PTX("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
     for (int n = 0; n < (flaw == allocates_too_much ? 17 : 1); ++n)
-      PTX("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;", "r"(at(&allocated)));  // allocate
+      PTX("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;", "r"(at(&allocated)));  // @allocate
   }
   if (flaw != no_proxy_fence) PTX("fence.proxy.async;");
   meet(flaw);
@@ -51,9 +51,9 @@ __global__ void multiply(Flaw flaw, float* out) {
   for (unsigned round = 0; round < 2; ++round) {
     const unsigned adds = round != 0 || flaw == first_accumulates ? 1 : 0;
     // clang-format off
-    if (t == 0) PTX("{.reg .pred p; setp.ne.u32 p, %3, 0; tcgen05.mma.cta_group::1.kind::f16 [%0], %1, %1, %2, p;}", "r"(base), "l"(matrix), "r"(shape), "r"(adds));  // product
+    if (t == 0) PTX("{.reg .pred p; setp.ne.u32 p, %3, 0; tcgen05.mma.cta_group::1.kind::f16 [%0], %1, %1, %2, p;}", "r"(base), "l"(matrix), "r"(shape), "r"(adds));  // @product
     if (t == (flaw == commit_by_another ? 1 : 0)) PTX("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%0];", "r"(at(&done)));
-    if (flaw == operand_overwritten && t == 0) ones[0] = 2;  // overwrite
+    if (flaw == operand_overwritten && t == 0 && round == 1) ones[0] = 2;  // @overwrite
     if (flaw == no_wait_for_product) meet(flaw);
     else PTX("{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again;}", "r"(at(&done)), "r"(round));
     if (flaw != no_fence) PTX("tcgen05.fence::after_thread_sync;");
@@ -63,7 +63,7 @@ __global__ void multiply(Flaw flaw, float* out) {
       out[t] = sum;
       meet(flaw);
     } else {
-      asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1];" : "=f"(sum) : "r"(own + column));  // load
+      asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1];" : "=f"(sum) : "r"(own + column));  // @load
       if (flaw != no_wait_for_load) PTX("tcgen05.wait::ld.sync.aligned;");
       PTX("bar.warp.sync -1;");
       meet(flaw);
@@ -71,26 +71,26 @@ __global__ void multiply(Flaw flaw, float* out) {
     asm volatile("add.f32 %0, %0, %1;" : "+f"(total) : "f"(sum));
     // clang-format on
   }
-  PTX("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1};", "r"(own + 20), "f"(total));  // store
+  PTX("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1};", "r"(own + 20), "f"(total));  // @store
   if (flaw != no_wait_for_store) PTX("tcgen05.wait::st.sync.aligned;");
-  asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1];" : "=f"(total) : "r"(own + 20));  // reload
+  asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1];" : "=f"(total) : "r"(own + 20));  // @reload
   PTX("tcgen05.wait::ld.sync.aligned;");
   if (flaw == no_wait_for_store) PTX("tcgen05.wait::st.sync.aligned;");
   out[t] = total;
   if (flaw != freed_too_soon) meet(flaw);
   for (int n = 0; t >= 96 && n < (flaw == never_freed ? 0 : flaw == freed_twice ? 2 : 1); ++n)
-    PTX("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 32;", "r"(base));  // free
+    PTX("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 32;", "r"(base));  // @free
   if (flaw == used_after_free && t >= 96)
-    PTX("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1};", "r"(own), "r"(t));  // late
+    PTX("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1};", "r"(own), "r"(t));  // @late
 }
 
 __global__ void __cluster_dims__(2) allocateTogether(Flaw flaw) {
   __shared__ unsigned allocated;
   if (flaw == peer_exits && blockIdx.x == 1) return;
-  PTX("tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [%0], 64;", "r"(at(&allocated)));  // together
+  PTX("tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [%0], 64;", "r"(at(&allocated)));  // @together
   const bool freesFirst = flaw == pair_in_opposite_orders && blockIdx.x == 1;
   if (!freesFirst) PTX("barrier.cluster.arrive; barrier.cluster.wait;");
-  PTX("tcgen05.dealloc.cta_group::2.sync.aligned.b32 %0, 64;", "r"(allocated));  // apart
+  PTX("tcgen05.dealloc.cta_group::2.sync.aligned.b32 %0, 64;", "r"(allocated));  // @apart
   if (freesFirst) PTX("barrier.cluster.arrive; barrier.cluster.wait;");
 }
 
