@@ -125,6 +125,7 @@ void KernelFacts::note(const Instruction& instruction) {
                   std::ranges::count(mnemonic.spaces, Space::SharedCluster) != 0;
   isAsynchronous |= semantics.group != ptx::AsyncGroup::None;
   hasNarrowAtomics |= ptx::tagsNarrowAtomic(instruction);
+  hasTensorMemory |= instruction.hasEffect(ptx::kTensorMemory);
   hasWarpgroups |= opcode == Opcode::WgmmaMmaAsync;
   hasPartialBarriers |= mnemonic.semantics.isMbarrier || (isBlockBarrier(instruction) && isCounted(instruction));
   if (mayTouchShared(instruction)) {

@@ -18,6 +18,7 @@ struct KernelFacts {
   bool hasNonCoherentLoads = false;
   bool usesClusters = false;
   bool isAsynchronous = false;
+  bool hasTensorMemory = false;
   bool hasWarpgroups = false;
   bool hasNarrowAtomics = false;
   bool hasKnownBlockOrder = false;  ///< A library orders its blocks in a way that the model does not count.

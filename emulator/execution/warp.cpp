@@ -46,6 +46,7 @@ void Warp::start(Mask lanes) {
   quietBudgets_ = 0;
   polled_ = false;
   probe = nullptr;
+  signalled = nullptr;
   status_ = Status::Ready;
 }
 

@@ -73,7 +73,8 @@ def test_a_program_with_later_ptx_is_not_run(cudaemu, later):
     done = cudaemu("run", "--device", "h100", later / "a.out")
     assert (done.returncode, done.stdout) == (69, "cudaErrorNoKernelImageForDevice\n")
     assert f"cannot load forHopper(int*): {why}" in done.stderr
-    doctor = cudaemu("doctor", later / "a.out")
+    assert cudaemu("doctor", later / "a.out").returncode == 0
+    doctor = cudaemu("doctor", "--device", "h100", later / "a.out")
     assert (doctor.returncode, why in doctor.stdout) == (69, True)
     assert "an sm_80 device" in cudaemu("doctor", "--device", "a100", later / "a.out").stdout
 

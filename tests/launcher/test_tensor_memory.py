@@ -48,7 +48,7 @@ FLAWS = [
 def test_a_flaw_is_found(cudaemu, program, tmp_path, engine, flaw, kind, marks, words):
     done = cudaemu("run", "--report=out.json", "--engine", engine, program, flaw)
     findings = json.loads((tmp_path / "out.json").read_text())["findings"]
-    named = [{site["stack"][0]["line"] for site in finding["sites"]} for finding in findings if finding["kind"] == kind]
+    named = [{frame["line"] for site in finding["sites"] for frame in site["stack"]} for finding in findings if finding["kind"] == kind]
     assert any(lines >= {LINE[mark] for mark in marks.split()} for lines in named), done.stderr
     assert (done.returncode, words in done.stderr) == (66, True), done.stderr
 

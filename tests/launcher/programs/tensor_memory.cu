@@ -32,6 +32,7 @@ __global__ void multiply(Flaw flaw, float* out) {
   __shared__ uint64_t done;
   __shared__ unsigned allocated;
   const unsigned t = threadIdx.x;
+  out += blockIdx.x * 128;
   for (int n = 0; n < 16; ++n) ones[n * 128 + t] = 1;  // @fill
   if (t == 0) PTX("mbarrier.init.shared.b64 [%0], 1;", "r"(at(&done)));
   if (t < 32) {
@@ -98,8 +99,8 @@ int main(int /*argc*/, char** argv) {
   const std::vector<std::string> names{FLAWS(AS_TEXT)};
   const auto flaw = static_cast<Flaw>(std::find(names.begin(), names.end(), argv[1]) - names.begin());
   float* out = nullptr;
-  cudaMallocManaged(&out, 128 * sizeof *out);
+  cudaMallocManaged(&out, 8 * 128 * sizeof *out);
   std::fill_n(out, 128, 0.0F);
-  flaw >= pair ? allocateTogether<<<2, 32>>>(flaw) : multiply<<<1, 128>>>(flaw, out);
+  flaw >= pair ? allocateTogether<<<2, 32>>>(flaw) : multiply<<<8, 128>>>(flaw, out);
   if (cudaDeviceSynchronize() == cudaSuccess) std::printf("%g\n", out[127]);
 }

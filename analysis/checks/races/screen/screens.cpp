@@ -69,7 +69,7 @@ bool Screens::propose(const emulator::Launch& launch, emulator::Trial& trial) {
   Method method = known;
   if (!options.shared || !hasSharedMemory(launch)) {
     method.shared = Method::Shared::Unchecked;
-  } else if (launch.config().cluster.volume() > 1) {
+  } else if (launch.config().cluster.volume() > 1 || kernel->notes->facts.hasTensorMemory) {
     method.shared = Method::Shared::Exact;
   }
   auto screen = std::make_unique<LaunchScreen>(*this, launch, kernel, known, method);
