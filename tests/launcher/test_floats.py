@@ -40,6 +40,9 @@ def check(cudaemu, program, tmp_path):
         ("accumulate", "1e38 0", "1e36 0", "gives inf"),
         ("rows", "1e6 0", "1e5 0", r"gives inf from 1e\+(36|06), 1e\+(06|36)"),
         ("relay", "1e30 0", "inf 0", r"`mul.*f32` gives inf from 1e\+30, 1e\+30(?s:.*)reaches byte 244"),
+        ("causal", "-1e30 1e30", "-1e10 1e10", "gives -inf from"),
+        ("arc", "1.5 0", "1 0", r"hint: .*\[-1, 1\]"),
+        ("spread", "0 1", "0 2", "divisor is zero"),
         ("tensor", "300 300", "3 inf", "gives inf"),
     ],
 )

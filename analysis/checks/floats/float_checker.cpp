@@ -1,5 +1,6 @@
 #include "analysis/checks/floats/float_checker.h"
 
+#include <cfenv>
 #include <cstring>
 
 #include "analysis/checks/floats/follower.h"
@@ -44,7 +45,8 @@ bool holdsNonFinite(const emulator::Allocation& memory, const Patch& patch, cons
   return false;
 }
 
-/// Watches a trial.
+/// Watches a trial. A value that is not finite was a constant or an input, unless the CPU has raised a flag for making
+/// one.
 class StoreTester : public emulator::LaunchObserver {
  public:
   explicit StoreTester(std::shared_ptr<const FloatCode> code) : code_(std::move(code)) {}
@@ -55,8 +57,15 @@ class StoreTester : public emulator::LaunchObserver {
   struct OfBlock : emulator::BlockObserver {
     explicit OfBlock(const FloatCode& known) : code(known) {}
 
+    void onStart(const emulator::BlockView& /*block*/) override {
+      if (!code.raisesFlags()) return;
+      ownerOfFlags = this;
+      if (std::fetestexcept(kFlags) != 0) std::feclearexcept(kFlags);
+    }
+
     void onAccesses(const emulator::BlockView& block, std::span<const emulator::Access> log,
                     bool /*closesInterval*/) override {
+      if (code.raisesFlags() && ownerOfFlags == this && std::fetestexcept(kFlags) == 0) return;
       for (const emulator::Access& access : log) {
         if (access.place != emulator::Place::Global || access.kind == emulator::AccessKind::Load) continue;
         for (const unsigned format : emulator::LanesOf{code[*access.site].stores}) {
@@ -65,6 +74,8 @@ class StoreTester : public emulator::LaunchObserver {
       }
     }
 
+    static constexpr int kFlags = FE_OVERFLOW | FE_DIVBYZERO | FE_INVALID;
+    static inline thread_local const OfBlock* ownerOfFlags = nullptr;  ///< The block that cleared this worker's last.
     const FloatCode& code;
   };
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "analysis/checks/floats/cpu_flags.h"
+
 namespace cudaemu::analysis {
 namespace {
 
@@ -24,12 +26,6 @@ FloatCode::Step stepOf(const ptx::Instruction& instruction) {
   return {.carries = !computes || (!isProduct(opcode) && std::ranges::none_of(types, ptx::isFloat))};
 }
 
-bool hasFloatImmediate(const ptx::Instruction& instruction) {
-  return std::ranges::any_of(instruction.operands, [](const Operand& each) {
-    return each.is(Operand::Kind::Float32) || each.is(Operand::Kind::Float64);
-  });
-}
-
 bool mayTouch(const ptx::Instruction& instruction, bool global) {
   const std::vector<Space>& spaces = instruction.mnemonic->spaces;
   if (spaces.empty()) return global || ptx::factsOf(instruction.opcode()).family != Family::Texture;
@@ -37,6 +33,10 @@ bool mayTouch(const ptx::Instruction& instruction, bool global) {
 }
 
 }  // namespace
+
+bool isFloatImmediate(const Operand& operand) {
+  return operand.is(Operand::Kind::Float32) || operand.is(Operand::Kind::Float64);
+}
 
 size_t firstSourceOf(const ptx::Instruction& instruction) {
   return instruction.hasDestination() && instruction.opcode() != Opcode::WgmmaMmaAsync ? 1 : 0;
@@ -76,7 +76,9 @@ FloatCode::FloatCode(const emulator::Kernel& kernel) : image(kernel.image().weak
       hasLearnt |=
           spreadFormats(kernel.routines()[n].code, std::span(steps_).subspan(routines[n].first), routines[n].second);
   }
-  if (routines.size() == 1) findRows(kernel.entry().code);
+  if (routines.size() != 1) return;
+  findRows(kernel.entry().code);
+  raisesFlags_ = flagsTellAll(kernel.entry().code, steps_);
 }
 
 void FloatCode::findRows(const ptx::Function& code) {
@@ -119,7 +121,8 @@ void FloatCode::findMathFunctions(const emulator::Kernel& kernel, const ptx::Fun
   };
   for (const ptx::Instruction& instruction : code.instructions) {
     Place& place = placeOf(instruction);
-    if (instruction.opcode() == Opcode::Fma || (instruction.opcode() == Opcode::Mul && hasFloatImmediate(instruction)))
+    if (instruction.opcode() == Opcode::Fma ||
+        (instruction.opcode() == Opcode::Mul && std::ranges::any_of(instruction.operands, isFloatImmediate)))
       ++place.terms;
     if (instruction.opcode() == Opcode::Setp) place.conditions.push_back(instruction.operands[0]);
     place.hasExponential |= instruction.opcode() == Opcode::Ex2;

@@ -23,6 +23,9 @@ class FloatCode {
   bool storesFloats() const { return std::ranges::any_of(steps_, &Step::stores); }
   /// If each thread fills a stretch of memory by itself, and only with computed floats of one format: that format.
   std::optional<FloatFormat> formatOfRows() const { return formatOfRows_; }
+  /// Whether the CPU raises a flag for each NaN and infinity that a block makes, and it stays raised until the block
+  /// ends.
+  bool raisesFlags() const { return raisesFlags_; }
   /// Whether it is an immediate, or a register that only ever holds one.
   bool isConstant(const emulator::Site& site, const ptx::Operand& operand) const;
 
@@ -36,12 +39,14 @@ class FloatCode {
 
   std::vector<Step> steps_;
   std::optional<FloatFormat> formatOfRows_;
+  bool raisesFlags_ = false;
   std::map<const emulator::Routine*, std::vector<bool>> isVariable_;  ///< By register.
   FloatFormats spilled_ = 0;  ///< Those that are stored in shared or local memory, or passed in a call.
 };
 
 /// How an instruction that computes reads its nth operand. Nothing if that is no float.
 std::optional<FloatFormat> formatOfOperand(const ptx::Instruction& instruction, size_t n);
+bool isFloatImmediate(const ptx::Operand& operand);
 /// The first of its operands that it reads.
 size_t firstSourceOf(const ptx::Instruction& instruction);
 

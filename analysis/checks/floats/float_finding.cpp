@@ -16,13 +16,15 @@ const char* hintOnFloat(const FloatCode::Step& step, const FloatOrigin& origin) 
   if ((opcode == Div || opcode == Rcp) && isByZero)
     return "the divisor is zero; test for that, or add a small constant to it";
   if (opcode == Rsqrt && isByZero) return "the argument is zero; add a small constant to it";
+  if ((opcode == Sqrt || opcode == Rsqrt) && step.isOfMathFunction)
+    return "the argument is outside the function's range; clamp it, as at zero for a root or to [-1, 1] for acos()";
   if (opcode == Sqrt || opcode == Rsqrt) return "the argument is negative; if rounding made it so, clamp it at zero";
   if (opcode == Cvt)
     return "the value is too large for the narrower type; scale or clamp it first, or keep it in a wider one";
   if (step.isOfExponential || opcode == Ex2)
     return "an exponential overflows; bound its argument, or in a softmax subtract the maximum first";
   if (opcode == Lg2 || (step.isOfMathFunction && opcode != Div))
-    return "the math function's argument is outside its range, as zero is for a logarithm; clamp it";
+    return "the math function's argument is outside its range; clamp it, as above zero for a logarithm or pow()'s base";
   return "the result is too large for its type; scale the values, or compute in a wider type";
 }
 

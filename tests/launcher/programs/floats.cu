@@ -67,6 +67,15 @@ __global__ void harmless(const float* in, float* out) {
 
 __global__ void masked(const float* in, float* out) { *out = expf(in[0] - in[1]); }  // @masked
 
+__global__ void causal(const float* in, float* out) {
+  out[threadIdx.x] = threadIdx.x % 4 != 0 ? -INFINITY : in[0] * in[1];  // @causal
+}
+
+__global__ void arc(const float* in, float* out) { *out = acosf(*in); }  // @arc
+
+/// The divisor is known before the launch.
+__global__ void spread(const float* in, float* out) { *out = 1.0F / (blockDim.x - 1) + *in; }  // @spread
+
 __global__ void halve(float* data) { *data /= 2; }
 
 int main(int, char** argv) {
@@ -89,6 +98,9 @@ int main(int, char** argv) {
   if (name == "tensor") tensor<<<1, 32>>>(in, out);
   if (name == "harmless") harmless<<<1, 32>>>(in, out);
   if (name == "masked") masked<<<1, 1>>>(in, out);
+  if (name == "causal") causal<<<1, 64>>>(in, out);
+  if (name == "arc") arc<<<1, 1>>>(in, out);
+  if (name == "spread") spread<<<1, static_cast<unsigned>(values[1])>>>(in, out);
   // What it is handed is no new bug.
   halve<<<1, 1>>>(out);
   cudaDeviceSynchronize();
