@@ -34,6 +34,9 @@ HINTS = [
     ("lanes", r"hint: put __syncwarp\(\) between the read and the write", "different warps"),
     ("warps", r"hint: put __syncthreads\(\) between the read and the write\n", "__syncwarp"),
     ("rounds", f"line {LINE['skipped']} was skipped(?s:.*)between the read and the next round's write", "__syncwarp"),
+    ("one-line", r"hint: put __syncthreads\(\) between the write and the read", "round"),
+    ("host-function", "hint: .*put it in one stream with the call", "Synchronize"),
+    ("in-place", "hint: .*does not clear memory", "other parts"),
     ("warp-barrier", f"warp barrier at line {LINE['warp-barrier']} holds only one", r"put __syncwarp"),
     ("update", "hint: .*atomicAdd", "fence"),
     (

@@ -27,8 +27,16 @@ FindingSite siteOf(const HostAccess& access) {
   return site;
 }
 
-std::string hintFor(const HostAccess& access, const Use& use) {
+std::string hintFor(const HostEvent& event, const Use& use) {
+  const HostAccess& access = event.access;
   const bool isKernel = use.step->kind == emulator::Operation::Kind::Launch;
+  if (event.isInHostFunction) {
+    return fmt::format(
+        "a host function may make no CUDA call, so order it when you queue it: put it in one stream with the {}, or "
+        "make "
+        "the later one's stream wait, with cudaStreamWaitEvent(), for an event recorded after the earlier",
+        isKernel ? "kernel" : "call");
+  }
   std::string hint = fmt::format(
       "wait for the {} first, with cudaStreamSynchronize() on its stream, or with an event recorded after it",
       isKernel ? "kernel" : "call");
@@ -47,7 +55,7 @@ Finding describeHostRace(const HostEvent& event, const Use& use, uint64_t addres
   Finding finding{.kind = "host-race",
                   .message = fmt::format("race between the host and {} in {}", nameOf(step), streamOf(step)),
                   .sites = {siteOf(access)},
-                  .hint = hintFor(access, use)};
+                  .hint = hintFor(event, use)};
   addSites(finding, use, use.patch.siteAt(use.patch.begin));
   if (use.allocation != nullptr) {
     const HostRange touched = access.range.within(wholeOf(*use.allocation));

@@ -28,6 +28,7 @@ struct HostEvent {
   HostTime latest = 0;
   Clock known{};
   bool isRepeated = false;  ///< The host read the same bytes again at once.
+  bool isInHostFunction = false;
 };
 
 /// Compares what the host does with what operations use, whichever is known first. An operation is *in flight* from its

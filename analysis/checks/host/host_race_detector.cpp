@@ -37,7 +37,7 @@ class HostRaceDetector::State : public emulator::AccessListener {
                          stall(lock, [&] { return unfinished == 0; });
     if (smallCopies.holdBack(access, isAlone)) return;
     const HostTime before = history.tick();
-    if (history.add({access})) pages.release();
+    if (history.add({.access = access, .isInHostFunction = runsHostFunctions})) pages.release();
     if (access.kind == HostAccess::Kind::Instruction && !runsHostFunctions && behindHostFunctions.meets(access.range)) {
       // A host function that ends while the access is held up has not waited for it.
       stalledAt = before;

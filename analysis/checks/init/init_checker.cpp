@@ -45,9 +45,10 @@ uint64_t firstUnwrittenOf(const UndefinedOrigin& origin) {
 }
 
 /// To clear memory that is partly filled would only hide the bug.
-std::string hintOnUnwritten(const Allocation& allocation, uint64_t elementSize) {
+std::string hintOnUnwritten(const Allocation& allocation, uint64_t unwritten, uint64_t elementSize) {
   const uint64_t size = allocation.accessible;
-  const uint64_t filled = allocation.written ? allocation.written->find(0, size, false) : 0;
+  // The launch may have written that byte, and those after it, since the read.
+  const uint64_t filled = allocation.written ? allocation.written->find(0, unwritten, false) : 0;
   if (filled != 0 && filled * elementSize == size && suggestsElements(filled, size))
     return fmt::format(
         "only the first {} of its {} bytes were written; give the size of the copy that fills it in bytes, not in "
@@ -91,7 +92,7 @@ Finding describeUse(const WarpView& warp, const UndefinedUse& use, FreshPieces* 
     finding.notes = {fmt::format("No value was ever written at byte {} of {}.", firstUnwrittenOf(origin),
                                  describe(*origin.allocation))};
     addTouch(finding, 0, *origin.allocation, origin.address, origin.size);
-    finding.hint = hintOnUnwritten(*origin.allocation, origin.size);
+    finding.hint = hintOnUnwritten(*origin.allocation, firstUnwrittenOf(origin), origin.size);
     if (pieces != nullptr && pieces->isPool(*origin.allocation)) {
       finding.notes.emplace_back("That is a pool. What was written before a piece was handed out does not count.");
       finding.hint = "fill the piece after taking it, or declare its contents with nvtxMemCudaMarkInitialized()";
@@ -186,7 +187,7 @@ std::string hintOnArgument(const emulator::Computation& computation, const Alloc
   if (allocation.written->find(0, allocation.size, true) != allocation.size)
     return "other parts of it were written; check the sizes and the leading dimension against what filled it";
   return isResult ? "the call adds to this argument; fill it first, or let beta be 0 if the call has one"
-                  : hintOnUnwritten(allocation, 1);
+                  : hintOnUnwritten(allocation, 0, 1);
 }
 
 std::optional<Finding> checkInputs(const emulator::Computation& computation) {

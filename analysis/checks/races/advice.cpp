@@ -140,6 +140,16 @@ class Adviser {
     return frame.file.empty() ? "" : " at " + nameOf(frame);
   }
 
+  /// Whether the second access is in the code before the first too, as in an unrolled loop.
+  bool hasEarlierCopy() const {
+    const ptx::Instruction& second = *second_.point.site->instruction;
+    return Route::around(launch_, first_.point).first([&](const Site& site) {
+      return site.id <= first_.point.site->id && site.instruction->opcode() == second.opcode() &&
+             site.mnemonic().space() == second.mnemonic->space() &&
+             framesOf({&site})[0] == framesOf({second_.point.site})[0];
+    }) != nullptr;
+  }
+
   /// Where a barrier would go.
   std::string put(std::string_view barrier) const {
     const Stack from = framesOf(first_.point);
@@ -154,8 +164,8 @@ class Adviser {
       return fmt::format(
           "they are on two sides of a branch; move the {} out of it, and put {} between the branch and that",
           start->line > end->line ? first_.noun() : second_.noun(), barrier);
-    // A loop may have been unrolled.
-    if (route_.goesRound() || (hasLines && start->line >= end->line)) {
+    const bool isUnrolled = hasLines && (start->line == end->line ? hasEarlierCopy() : start->line > end->line);
+    if (route_.goesRound() || isUnrolled) {
       return fmt::format("put {} between the {} and the next round's {}, at the end of the loop that holds both",
                          barrier, first_.noun(), second_.noun());
     }

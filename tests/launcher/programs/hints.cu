@@ -28,6 +28,12 @@ __global__ void reuse(int* out, int readers) {
   out[128 + threadIdx.x] = cell;
 }
 
+template <bool Mended>
+__global__ void oneLine(int* out) {
+  __shared__ int cells[64];
+  cells[threadIdx.x] = out[64], Mended ? __syncthreads() : void(), out[threadIdx.x] = cells[63 - threadIdx.x];
+}
+
 __global__ void tiles(int* out, int rounds, bool isMended) {
   __shared__ int tile[64];
   for (int round = 0; round < rounds; ++round) {
@@ -190,12 +196,31 @@ void upload(size_t bytes) {
   twice<<<1, 64>>>(data);
 }
 
+void consumeDownload(bool isInOneStream) {
+  int* host;
+  cudaMallocHost(&host, sizeof(int));
+  cudaStream_t streams[2];
+  for (cudaStream_t& stream : streams) cudaStreamCreate(&stream);
+  cudaMemcpyAsync(host, zeros(), sizeof(int), cudaMemcpyDeviceToHost, streams[0]);
+  cudaLaunchHostFunc(streams[isInOneStream ? 0 : 1], [](void* value) { ++*static_cast<int*>(value); }, host);
+}
+
+void updateInPlace(bool isCleared) {
+  int* data;
+  cudaMalloc(&data, 64 * sizeof(int));
+  if (isCleared) cudaMemset(data, 0, 64 * sizeof(int));
+  twice<<<1, 64>>>(data);
+}
+
 template <bool M>
 void run(const std::string& name) {
   if (name == "lanes") reuse<M><<<1, 128>>>(zeros(), 32);
   if (name == "warps") {
     for (const int readers : {32, 128}) reuse<M><<<1, 128>>>(zeros(), readers);
   }
+  if (name == "one-line") oneLine<M><<<1, 64>>>(zeros());
+  if (name == "host-function") consumeDownload(M);
+  if (name == "in-place") updateInPlace(M);
   if (name == "rounds") tiles<<<1, 64>>>(zeros(), 9, M);
   if (name == "warp-barrier") mirror<M><<<1, 64>>>(zeros());
   if (name == "update") total<M><<<4, 1>>>(zeros());
