@@ -16,6 +16,8 @@ pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
+# KISS FFT for C++ is one header. Its folder holds nothing else, so the wheel's compiler can take it from the system.
+find_path(CUDAEMU_KISSFFT_FOLDER kissfft.hh PATH_SUFFIXES kissfft REQUIRED)
 set(fmt fmt::fmt)
 if(CUDAEMU_SELF_CONTAINED)
   set(fmt fmt::fmt-header-only)

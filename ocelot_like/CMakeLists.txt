@@ -21,6 +21,7 @@ cudaemu_compile_by_folder(cudaemu)
 list(FILTER sources INCLUDE REGEX "/entry_points.cpp|driver/thunks.cpp")
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cudaemu PRIVATE cudaemu_ocelot_like)
+target_include_directories(cudaemu SYSTEM PRIVATE ${CUDAEMU_KISSFFT_FOLDER})
 target_link_options(cudaemu PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,-z,nodelete,-z,defs,--as-needed)
 # Our own calls must reach whichever allocator comes first in the process, which may not be our wrappers.
 foreach(name malloc calloc realloc free aligned_alloc posix_memalign)

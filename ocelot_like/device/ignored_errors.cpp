@@ -23,7 +23,8 @@ namespace {
 constexpr std::array kCallsWithWork{"Launch",      "Memcpy",     "Memset",           "EventRecord",  "StreamWait",
                                     "StreamWrite", "BatchMemOp", "AddCallback",      "BeginCapture", "EndCapture",
                                     "GraphAdd",    "NodeSet",    "GraphInstantiate", "MemMap",       "SetAccess",
-                                    "TensorMap",   "cublas",     "curand",           "SetDevice",    "FreeAsync"};
+                                    "TensorMap",   "cublas",     "curand",           "SetDevice",    "FreeAsync",
+                                    "cufft",       "cusolver",   "cusparse"};
 constexpr std::array kCallsWithout{"WithParams", "Destroy", "Create", "Algo", "GetAttribute", "DeviceFlags"};
 
 /// Unlike its id, no later thread has the same.

@@ -85,8 +85,8 @@ void checkInstallation(Checklist& list) {
                   "there is no nvcc; put the CUDA toolkit on the path to build programs");
   Checklist::want(exists(libraryFolder() / "cudaemu/jit.so"), "the JIT is there",
                   "this build has no JIT, so kernels are interpreted; it needs LLVM 19 or later");
-  Checklist::want(process::findBlasRoutine("sgemm_") != nullptr, "OpenBLAS is there for cuBLAS",
-                  "cuBLAS calls will fail; install OpenBLAS");
+  Checklist::want(process::findBlasRoutine("sgemm_") != nullptr, "OpenBLAS is there for cuBLAS and cuSOLVER",
+                  "cuBLAS and cuSOLVER calls will fail; install OpenBLAS");
 }
 
 void checkProgram(Checklist& list, const std::string& path, std::string_view preset) {

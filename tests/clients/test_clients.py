@@ -122,9 +122,8 @@ def test_a_bug_in_a_raw_kernel_is_reported_at_its_line(run):
     assert (status, finding["kind"], lines_of(finding, ".cu")) == (66, "out-of-bounds", {2})
 
 
-def test_a_closed_library_is_named(run):
-    _, report = run(sys.executable, PROGRAMS / "cupy_tour.py", "fft")
-    assert report["verdict"] == "incomplete" and "libcufft" in report["incomplete"][0]
+def test_transforms_factorisations_and_sparse_matrices(run):
+    assert run(sys.executable, PROGRAMS / "cupy_tour.py", "numerics")[0] == 0
 
 
 def test_numba(run):
@@ -144,9 +143,3 @@ def test_bugs_in_numba_kernels_are_reported_at_their_python_lines(run):
 def test_tinygrad(run, device):
     nvrtc = str(LIBRARIES / "libnvrtc.so.13")
     assert run(sys.executable, PROGRAMS / "tinygrad_training.py", DEV=device, NVRTC_PATH=nvrtc)[0] == 0
-
-
-def test_the_doctor_names_a_closed_library():
-    [module] = Path(sysconfig.get_path("purelib")).glob("cupy/cuda/cufft.*.so")
-    done = subprocess.run([LAUNCHER, "doctor", module], capture_output=True, text=True, check=False)
-    assert done.returncode == 69 and "needs libcufft" in done.stdout

@@ -11,6 +11,14 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 APIS = {"Runtime": "api/runtime", "Driver": "api/driver", "cuBLAS": "libraries/cublas"}
+APIS |= {name: "libraries/" + name.lower() for name in ("cuFFT", "cuSOLVER", "cuSPARSE")}
+# How the names of one family start.
+FAMILIES = {
+    "cuBLAS": r"[a-z]+(Lt|Xt|[A-Z])",
+    "cuFFT": r"[a-z]+(Xt)?",
+    "cuSOLVER": r"[a-z]+(Dn[A-Z]|Sp|Rf)?",
+    "cuSPARSE": r"[a-z]+[A-Z]",
+}
 # These fail too, but programs do without them, so the run stays complete.
 REFUSED = {"cuGetExportTable", "cudaGetExportTable"}
 HEAD = """# Entry points
@@ -38,7 +46,7 @@ def page(library):
         text += f"\n## {title}\n\n| Family | Works | Not supported |\n|---|---|---|\n"
         for family, group in groupby(
             sorted(works),
-            key=lambda name: re.match(r"[a-z]+(Lt|Xt|[A-Z])" if title == "cuBLAS" else r"[a-z]+[A-Z]+[a-z]*", name)[0],
+            key=lambda name: re.match(FAMILIES.get(title, r"[a-z]+[A-Z]+[a-z]*"), name)[0],
         ):
             names = list(group)
             cells = (", ".join(name for name in names if works[name] == wanted) for wanted in (True, False))

@@ -204,20 +204,24 @@ def library(folder, name, text):
 
 def test_every_test_that_calls_a_closed_library_is_marked(cudaemu, tmp_path):
     text = """int cuGetExportTable(void**, void*), asked;
-        int cufftGetVersion() { return 12; }
-        int cufftPlan(double a, int b) { void* table; if (!asked++) cuGetExportTable(&table, 0); return a + b; }"""
-    library(tmp_path, "libcufft.so.12", text)
+        int cudnnGetVersion() { return 12; }
+        int cudnnPlan(double a, int b) { void* table; if (!asked++) cuGetExportTable(&table, 0); return a + b; }"""
+    library(tmp_path, "libcudnn.so.9", text)
     (tmp_path / "test_mine.py").write_text("""if True:
         import ctypes
-        fft = ctypes.CDLL("./libcufft.so.12")
-        def plan(): print("gave", fft.cufftPlan(ctypes.c_double(3), 4))
+        dnn = ctypes.CDLL("./libcudnn.so.9")
+        def plan(): print("gave", dnn.cudnnPlan(ctypes.c_double(3), 4))
         def test_first(): plan()
-        def test_version(): assert fft.cufftGetVersion() == 12
+        def test_version(): assert dnn.cudnnGetVersion() == 12
         def test_second(): plan()
         def test_other(): pass""")
     done = cudaemu("run", sys.executable, "-m", "pytest", "-q")
     assert re.findall(r"FAILED test_mine.py::test_(\w+)", done.stdout) == ["first", "second"]
     assert done.stdout.count("gave 7") == 2
+    subprocess.run(
+        "cc -shared -xc /dev/null -L. -Wl,--no-as-needed -l:libcudnn.so.9 -o user.so".split(), cwd=tmp_path, check=True
+    )
+    assert "needs libcudnn" in cudaemu("doctor", "user.so").stdout
 
 
 @pytest.mark.parametrize(

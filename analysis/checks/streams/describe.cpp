@@ -148,11 +148,14 @@ Finding describeRace(const Use& use, const Use& earlier, const Meeting& meeting)
                      ? kMissingEdge
                      : "make one's stream wait, with cudaStreamWaitEvent(), for an event recorded after the other; or "
                        "put both in one stream";
-  const auto isUnbound = [](const Use* each) {
-    return each->step->stream == 0 && nameOf(*each->step).starts_with("cublas");
-  };
-  if (isUnbound(&use) != isUnbound(&earlier))
-    finding.hint = "give the handle the other's stream with cublasSetStream(), or order the two with an event";
+  for (const std::string_view library : {"cublas", "cufft", "cusolverDn", "cusparse"}) {
+    const auto isUnbound = [&](const Use& each) {
+      return each.step->stream == 0 && nameOf(*each.step).starts_with(library);
+    };
+    if (isUnbound(use) == isUnbound(earlier)) continue;
+    finding.hint = fmt::format("give the {} the other's stream with {}SetStream(), or order the two with an event",
+                               library == "cufft" ? "plan" : "handle", library);
+  }
   for (size_t n = 0; n < 2; ++n) {
     allowForUpload(finding, *uses[n]->step, *uses[1 - n]->step);
     allowForFlag(finding, *uses[n], *uses[1 - n], meeting.sites[1 - n]);

@@ -1,22 +1,9 @@
-#include <string_view>
+#include "ocelot_like/libraries/common/entry_points.h"
 
-#include "ocelot_like/api/common/unsupported.h"
-#include "ocelot_like/loader/interpose.h"
+constexpr int kStatusNotSupported = 15;
 
-namespace {
-
-[[gnu::noinline]] int notSupported(const char* name) {
-  constexpr int kStatusNotSupported = 15;  // cuBLAS's header would declare the names that are defined here.
-  cudaemu::api::notSupported(name, cudaemu::device::Api::Library);
-  return kStatusNotSupported;
-}
-
-}  // namespace
-
-// A real definition takes the place of a weak one. Neither these nor the table need to know any parameters.
-#define X(name) \
-  extern "C" [[gnu::weak, gnu::visibility("default")]] int name() { return notSupported(#name); }
-#define ROUTINE(name, ...) extern "C" [[gnu::visibility("default")]] int name();
+#define X(name) CUDAEMU_UNLESS_DEFINED(name, kStatusNotSupported)
+#define ROUTINE(name, ...) CUDAEMU_DEFINED(name)
 #define TRANSFER ROUTINE
 #define BOTH(name, ...) ROUTINE(name, __VA_ARGS__) ROUTINE(name##_64, __VA_ARGS__)
 #include "ocelot_like/libraries/cublas/entry_points.def"
@@ -26,14 +13,12 @@ namespace {
 namespace cudaemu::cublas {
 
 void intercept(loader::Export& function) {
-  static constinit const std::pair<std::string_view, int (*)()> kEntryPoints[] = {
+  static constinit const libraries::EntryPoint kEntryPoints[] = {
 #define X(name, ...) {#name, name},
 #define ROUTINE X
 #include "ocelot_like/libraries/cublas/entry_points.def"
   };
-  for (const auto& [name, ours] : kEntryPoints) {
-    if (name == function.name) function.ours = reinterpret_cast<void*>(ours);
-  }
+  libraries::replace(function, kEntryPoints);
 }
 
 }  // namespace cudaemu::cublas

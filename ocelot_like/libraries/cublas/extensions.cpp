@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
-
 #include "ocelot_like/libraries/cublas/routines.h"
 
 namespace cudaemu::cublas {
@@ -64,60 +62,9 @@ void pack(Call& c) {
   });
 }
 
-/// With no array, no rows are exchanged.
-static void shapePivots(Call& c, Use use) { c.integers("pivots", c.at("pivots").value == 0 ? 0 : c["n"], use); }
-
-static std::vector<int> pivotsOf(const Problem& p) {
-  std::vector<int> pivots(static_cast<size_t>(p.size("n")));
-  std::iota(pivots.begin(), pivots.end(), 1);
-  if (const int* given = static_cast<int*>(p["pivots"])) pivots.assign(given, given + pivots.size());
-  for (const int row : pivots) {
-    if (row < 1 || row > p.size("n")) throw BadInput{fmt::format("is given {} as a pivot, which is no row", row)};
-  }
-  return pivots;
-}
-
-/// The position of the first zero on the diagonal, from 1, or else 0.
-static int singularity(const Matrix& factors, int n) {
-  for (int k = 0; k < n; ++k) {
-    if (factors(k, k) == 0.0) return k + 1;
-  }
-  return 0;
-}
-
-static void eliminate(const Matrix& a, int n) {
-  for (int k = 0; k < n && a(k, k) != 0.0; ++k) {
-    for (int row = k + 1; row < n; ++row) {
-      a.set(row, k, a(row, k) / a(k, k));
-      for (int column = k + 1; column < n; ++column) a.set(row, column, a(row, column) - a(row, k) * a(k, column));
-    }
-  }
-}
-
-void getrf(Call& c) {
-  c.matrix("A", c["n"], c["n"], Use::Updated);
-  shapePivots(c, Use::Written);
+void batchedGetrf(Call& c) {
   c.integers("info", c["n"] == 0 || c.at("info").value == 0 ? 0 : 1, Use::Written);
-  c.queue([getrf = c.fortran("getrf")](const Problem& p) {
-    int info = 0;
-    if (p["pivots"] != nullptr) {
-      getrf({p["n"], p["n"], p["A"], p["lda"], p["pivots"], &info});
-    } else {
-      eliminate(p.matrix("A"), p.size("n"));
-    }
-    device::setIfAsked(static_cast<int*>(p["info"]), singularity(p.matrix("A"), p.size("n")));
-  });
-}
-
-void getrs(Call& c) {
-  c.matrix("A", c["n"], c["n"]);
-  shapePivots(c, Use::Read);
-  c.matrix("B", c["n"], c["nrhs"], Use::Updated);
-  if (c["trans"] == CUBLAS_OP_C && !c.element.isComplex()) c.at("trans").fortran = 'T';
-  c.queue([getrs = c.fortran("getrs")](const Problem& p) {
-    int info = 0;
-    getrs({p["trans"], p["n"], p["nrhs"], p["A"], p["lda"], pivotsOf(p).data(), p["B"], p["ldb"], &info});
-  });
+  getrf(c);
 }
 
 // getri, and matinv, which factorises first.
@@ -125,7 +72,7 @@ void invert(Call& c) {
   const bool isFactorised = c.has("pivots");
   if (!isFactorised && c["n"] > 32) c.refuse("n", "is given a matrix of more than 32 rows", "use getrf and getri");
   c.matrix("A", c["n"], c["n"]);
-  if (isFactorised) shapePivots(c, Use::Read);
+  if (isFactorised) shapePivots(c, c["n"], Use::Read);
   c.matrix("C", c["n"], c["n"], Use::Written);
   c.integers("info", std::min(c["n"], 1), Use::Written);
   c.queue(
@@ -136,15 +83,6 @@ void invert(Call& c) {
         if (!isFactorised) getrf({&n, &n, p["C"], p["ldc"], pivots.data(), p["info"]});
         getri({&n, p["C"], p["ldc"], pivots.data(), p.scratch(n, 1).base, &n, p["info"]});
       });
-}
-
-void geqrf(Call& c) {
-  c.matrix("A", c["m"], c["n"], Use::Updated);
-  c.array("tau", std::min(c["m"], c["n"]), 1, 0, Use::Written);
-  c.queue([geqrf = c.fortran("geqrf")](Problem& p) {
-    int info = 0;
-    geqrf({p["m"], p["n"], p["A"], p["lda"], p["tau"], p.scratch(p.size("n"), 1).base, p["n"], &info});
-  });
 }
 
 void gels(Call& c) {

@@ -1,29 +1,18 @@
 #pragma once
 
-#include "ocelot_like/libraries/cublas/call.h"
+#include "ocelot_like/libraries/common/factorisations.h"
+#include "ocelot_like/libraries/cublas/handles.h"
 
 namespace cudaemu::cublas {
 
-/// Gives each array of a call its shape, and queues the work. They are in routines.cpp and extensions.cpp.
-using Describe = void(Call&);
+// They are in routines.cpp and extensions.cpp.
 Describe axpy, scal, copy, dot, reduce, rot, rotg, rotmg, gemv, symv, trmv, ger;
-Describe gemm, groupedGemm, symm, syrk, syrkx, trmm, trsm, geam, dgmm, pack, getrf, getrs;
-Describe invert, geqrf, gels;
+Describe gemm, groupedGemm, symm, syrk, syrkx, trmm, trsm, geam, dgmm, pack;
+Describe batchedGetrf, invert, gels;
 
-/// Routines with the same parameters and shapes, whatever their types. The handle is not among the parameters.
-template <size_t N>
-struct Family {
-  template <class... Parameters>
-  constexpr Family(Describe* how, const Parameters&... all) : describe(how), parameters{all...} {}
+namespace families {
 
-  Describe* describe;
-  std::array<Parameter, N> parameters;
-};
-
-template <class... Parameters>
-Family(Describe*, Parameters...) -> Family<sizeof...(Parameters)>;
-
-namespace parameters {
+using namespace parameters;
 
 // clang-format off
 inline constexpr Family kAxpy{axpy, n, alpha, x, incx, y, incy};
@@ -97,7 +86,7 @@ inline constexpr Family kGeam{geam, transa, transb, m, n, alpha, A, lda, beta, B
 inline constexpr Family kDgmm{dgmm, side, m, n, A, lda, x, incx, C, ldc};
 inline constexpr Family kTpttr{pack, uplo, n, AP, A, lda};
 inline constexpr Family kTrttp{pack, uplo, n, A, lda, AP};
-inline constexpr Family kGetrfBatched{getrf, n, A, lda, pivots, info, batchCount};
+inline constexpr Family kGetrfBatched{batchedGetrf, n, A, lda, pivots, info, batchCount};
 inline constexpr Family kGetrsBatched{getrs, trans, n, nrhs, A, lda, pivots, B, ldb, hostInfo, batchCount};
 inline constexpr Family kGetriBatched{invert, n, A, lda, pivots, C, ldc, info, batchCount};
 inline constexpr Family kMatinvBatched{invert, n, A, lda, C, ldc, info, batchCount};
@@ -105,5 +94,5 @@ inline constexpr Family kGeqrfBatched{geqrf, m, n, A, lda, tau, hostInfo, batchC
 inline constexpr Family kGelsBatched{gels, trans, m, n, nrhs, A, lda, C, ldc, hostInfo, info, batchCount};
 // clang-format on
 
-}  // namespace parameters
+}  // namespace families
 }  // namespace cudaemu::cublas

@@ -59,12 +59,6 @@ cublasStatus_t statusOf(cudaError_t error) {
   }
 }
 
-int toInt(int64_t size) {
-  if (!std::in_range<int>(size))
-    giveUp(std::string(thisThread().call.name) + " is given a size beyond 32 bits, which is not supported");
-  return static_cast<int>(size);
-}
-
 std::shared_ptr<BlasHandle> BlasHandle::of(void* handle) {
   return device::find<BlasHandle>(handle, cudaErrorInitializationError);
 }

@@ -2,14 +2,16 @@
 
 #include "ocelot_like/api/common/call.h"
 #include "ocelot_like/device/copies.h"
+#include "ocelot_like/libraries/common/call.h"
 
 // NVIDIA's declarations give each entry point its C linkage, and here its visibility too.
 #pragma GCC visibility push(default)
 #include <cublasLt.h>
-#include <cublas_v2.h>
 #pragma GCC visibility pop
 
 namespace cudaemu::cublas {
+
+using namespace libraries;
 
 cublasStatus_t statusOf(cudaError_t error);
 
@@ -18,9 +20,6 @@ template <class Body>
 cublasStatus_t call(Body body, const char* name = __builtin_FUNCTION()) noexcept {
   return statusOf(api::callFromLibrary(name, body));
 }
-
-/// For the sizes of a `_64` routine. Makes the run incomplete if one does not fit.
-int toInt(int64_t size);
 
 // cublasSetMatrix and its kin.
 void transferMatrix(cudaMemcpyKind kind, int64_t rows, int64_t columns, int64_t size, const void* from,

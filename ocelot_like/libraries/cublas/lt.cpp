@@ -36,6 +36,7 @@ enum Epilogue : uint16_t {
 constexpr std::string_view kLayout = "448884884";
 constexpr std::string_view kProduct = "444444448088888448888848814000044444848";
 constexpr std::string_view kPreference = "4804044444008";
+constexpr std::string_view kAlgorithm = "444444422";
 
 constexpr std::array kEpilogues{
     CUBLASLT_EPILOGUE_DEFAULT,     CUBLASLT_EPILOGUE_RELU,          CUBLASLT_EPILOGUE_BIAS,
@@ -96,6 +97,8 @@ Descriptor freshProduct(cublasComputeType_t computeType, cudaDataType scaleType)
 
 constexpr Descriptor kFreshPreference{kPreference,
                                       {0, 0, 0, CUBLASLT_REDUCTION_SCHEME_MASK, 0, 256, 256, 256, 256, 0, 0, 0, -1}};
+
+Descriptor freshAlgorithm(int id) { return {kAlgorithm, {id, 0, 1}}; }
 
 size_t sizeOf(const Descriptor& descriptor, int attribute) {
   const auto index = static_cast<size_t>(attribute);
@@ -310,7 +313,8 @@ void writeAttribute(std::string_view kind, void* descriptor, int attribute, cons
   store(descriptor, changed);
 }
 
-void readAttribute(std::string_view kind, void* descriptor, int attribute, void* value, size_t size, size_t* written) {
+void readAttribute(std::string_view kind, const void* descriptor, int attribute, void* value, size_t size,
+                   size_t* written) {
   const Descriptor kept = descriptorOf(descriptor, kind);
   const size_t needed = sizeOf(kept, attribute);
   require(size == 0 ? written != nullptr : size == needed && value != nullptr);
@@ -372,6 +376,31 @@ DESCRIPTOR(cublasLtMatmulDesc, cublasLtMatmulDescAttributes_t, lt::kProduct)
 DESCRIPTOR(cublasLtMatmulPreference, cublasLtMatmulPreferenceAttributes_t, lt::kPreference)
 #undef DESCRIPTOR
 
+cublasStatus_t cublasLtMatmulAlgoInit(cublasLtHandle_t handle, cublasComputeType_t /*computeType*/,
+                                      cudaDataType_t /*scaleType*/, cudaDataType_t /*a*/, cudaDataType_t /*b*/,
+                                      cudaDataType_t /*c*/, cudaDataType_t /*d*/, int id,
+                                      cublasLtMatmulAlgo_t* algorithm) {
+  return call([&] {
+    BlasHandle::of(handle);
+    lt::store(&(at(algorithm) = {}), lt::freshAlgorithm(id));
+  });
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigSetAttribute(cublasLtMatmulAlgo_t* algorithm,
+                                                    cublasLtMatmulAlgoConfigAttributes_t which, const void* value,
+                                                    size_t size) {
+  return call([&] {
+    require(which != CUBLASLT_ALGO_CONFIG_ID);
+    lt::writeAttribute(lt::kAlgorithm, algorithm, which, value, size);
+  });
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algorithm,
+                                                    cublasLtMatmulAlgoConfigAttributes_t which, void* value,
+                                                    size_t size, size_t* written) {
+  return call([&] { lt::readAttribute(lt::kAlgorithm, algorithm, which, value, size, written); });
+}
+
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t product,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
@@ -383,6 +412,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     require(wanted > 0);
     lt::prepare(handle, product, {a, b, c, d});
     at(results) = lt::resultFor({});
+    lt::store(&results->algo, lt::freshAlgorithm(0));
     *count = 1;
   });
 }

@@ -304,10 +304,4 @@ void trmm(Call& c) {
   });
 }
 
-Argument::Part triangleOf(const Call& c) {
-  return [upper = isUpper(c), skipped = unitDiagonal(c)](int64_t column) {
-    return upper ? std::pair(int64_t{0}, column + 1 - skipped) : std::pair(column + skipped, INT64_MAX);
-  };
-}
-
 }  // namespace cudaemu::cublas

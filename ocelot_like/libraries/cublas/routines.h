@@ -9,7 +9,4 @@ inline Argument& operated(Call& c, std::string_view name, std::string_view opera
   return c[operation] == CUBLAS_OP_N ? c.matrix(name, rows, columns) : c.matrix(name, columns, rows);
 }
 
-/// The triangle that `uplo` names, less its diagonal if `diag` says that it is all ones.
-Argument::Part triangleOf(const Call& c);
-
 }  // namespace cudaemu::cublas

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ocelot_like/libraries/cublas/call.h"
+#include "ocelot_like/libraries/cublas/handles.h"
 
 // The types, layouts and alignments for which cuBLAS has kernels on Hopper. Each function fails as cuBLAS would.
 

@@ -7,49 +7,6 @@
 namespace cudaemu::cublas {
 namespace {
 
-template <class T>
-using Pointee = std::remove_cv_t<std::remove_pointer_t<T>>;
-
-template <class T>
-constexpr bool canHaveType(const Parameter& parameter) {
-  using enum Parameter::Kind;
-  using One = Pointee<T>;  // A grouped call has an array of each size and option.
-  switch (parameter.kind) {
-    case Operation: return std::is_same_v<One, cublasOperation_t>;
-    case FillMode: return std::is_same_v<T, cublasFillMode_t>;
-    case Diagonal: return std::is_same_v<T, cublasDiagType_t>;
-    case Side: return std::is_same_v<T, cublasSideMode_t>;
-    case Array: return std::is_pointer_v<T>;
-    case Stride: return std::is_same_v<T, long long>;
-    case DataType: return std::is_same_v<T, cudaDataType>;
-    case ComputeType: return std::is_same_v<T, cublasComputeType_t>;
-    case HostInfo: return std::is_same_v<T, int*>;
-    case Hint: return std::is_enum_v<T>;
-    default: return std::is_same_v<One, int> || std::is_same_v<One, int64_t>;
-  }
-}
-
-template <class... Types>
-constexpr bool haveTypes(std::span<const Parameter> all) {
-  auto next = all.begin();
-  return all.size() == sizeof...(Types) && (canHaveType<Types>(*next++) && ...);
-}
-
-template <class T>
-Value valueOf(T argument) {
-  if constexpr (std::is_pointer_v<T>) {
-    return {reinterpret_cast<int64_t>(argument), std::is_pointer_v<Pointee<T>> ? 2U : 1U};
-  } else {
-    return {static_cast<int64_t>(argument), 0, std::is_same_v<T, int64_t>};
-  }
-}
-
-struct Routine {
-  const char* name;
-  const char* types;
-  const char* stem;
-};
-
 [[gnu::noinline]] cublasStatus_t compute(const Routine& routine, Describe* describe, std::span<const Parameter> all,
                                          cublasHandle_t handle, std::span<const Value> values) {
   const auto body = [&] {
@@ -91,7 +48,7 @@ using namespace cudaemu::cublas;
 #define TRANSFER(name, function, kind) \
   CUDAEMU_THUNK(name, decltype(name), call([&] { function(kind, arguments...); }, #name))
 #define TYPED(name, Signature, family, types, stem) \
-  CUDAEMU_THUNK(name, Signature, callRoutine<parameters::family>({#name, #types, #stem}, arguments...))
+  CUDAEMU_THUNK(name, Signature, callRoutine<families::family>({#name, #types, #stem}, arguments...))
 #define ROUTINE(name, ...) TYPED(name, decltype(name), __VA_ARGS__)
 #define BOTH(name, ...) TYPED(name, Narrowed<decltype(name##_64)>::type, __VA_ARGS__) ROUTINE(name##_64, __VA_ARGS__)
 #include "ocelot_like/libraries/cublas/entry_points.def"

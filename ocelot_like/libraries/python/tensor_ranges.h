@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "emulator/scheduling/computation.h"
+#include "ocelot_like/libraries/common/boxes.h"
 
 namespace cudaemu::python {
 
@@ -18,11 +18,6 @@ struct TensorRanges {
     Hole,  ///< Written with a copy of unwritten bytes.
   };
 
-  struct Dimension {
-    uint64_t size;
-    uint64_t pitch;  ///< In bytes.
-  };
-
   static std::vector<TensorRanges> decode(std::span<const uint64_t> words);
 
   /// Few boxes that hold those elements and no others. The elements must be in live memory.
@@ -34,7 +29,7 @@ struct TensorRanges {
   uint64_t elementBytes;
   /// In elements from `address`: where each selected slice starts. If there is none, the whole is one slice.
   std::span<const uint64_t> starts;
-  std::vector<Dimension> dimensions{};  ///< Of a slice.
+  std::vector<libraries::Dimension> dimensions{};  ///< Of a slice.
 };
 
 }  // namespace cudaemu::python

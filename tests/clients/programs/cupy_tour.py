@@ -107,8 +107,13 @@ def overrun():
     cp.RawKernel(source, "clear")((1,), (101,), (cp.empty(100, cp.float32),))
 
 
-def fft():
-    cp.fft.fft(cp.asarray(a))
+def numerics():
+    from cupyx.scipy.sparse import csr_matrix
+
+    x = cp.asarray(a)
+    assert_allclose(cp.fft.rfft2(x), np.fft.rfft2(a), atol=1e-3)
+    assert_allclose(cp.linalg.svd(x, compute_uv=False), np.linalg.svd(a, compute_uv=False), atol=1e-4)
+    assert_allclose(csr_matrix(x * (x > 1)) @ cp.asarray(b[0]), (a * (a > 1)) @ b[0], atol=1e-4)
 
 
 for part in sys.argv[1:]:

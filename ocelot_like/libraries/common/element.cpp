@@ -1,4 +1,4 @@
-#include "ocelot_like/libraries/cublas/element.h"
+#include "ocelot_like/libraries/common/element.h"
 
 #include <library_types.h>
 
@@ -7,7 +7,7 @@
 #include "emulator/common/narrow_floats.h"
 #include "ocelot_like/device/failure.h"
 
-namespace cudaemu::cublas {
+namespace cudaemu::libraries {
 namespace {
 
 template <class T>
@@ -15,6 +15,20 @@ void storeInteger(void* base, int64_t index, double value) {
   using Limits = std::numeric_limits<T>;
   static_cast<T*>(base)[index] =
       static_cast<T>(std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max()));
+}
+
+Element halfOf(Element pair) { return {pair.letter == 'H' ? 'h' : 'b'}; }
+
+/// For the types of BLAS, gives `body` a constant, so that a loop in it chooses the type only once.
+template <class Body>
+void withConstant(Element type, Body body) {
+  switch (type.letter) {
+    case 's': return body([] { return Element{'s'}; });
+    case 'd': return body([] { return Element{'d'}; });
+    case 'c': return body([] { return Element{'c'}; });
+    case 'z': return body([] { return Element{'z'}; });
+    default: return body([type] { return type; });
+  }
 }
 
 }  // namespace
@@ -34,8 +48,8 @@ Element Element::of(int dataType) {
     case CUDA_R_32I: return {'j'};
     case CUDA_R_4F_E2M1:
     case CUDA_R_6F_E2M3:
-    case CUDA_R_6F_E3M2: device::giveUp("cuBLAS is given 4-bit or 6-bit numbers, which are not supported");
-    default: device::fail(cudaErrorNotSupported, "cuBLAS has no routine for one of the types");
+    case CUDA_R_6F_E3M2: device::giveUp("a library is given 4-bit or 6-bit numbers, which are not supported");
+    default: device::fail(cudaErrorNotSupported, "the library has no routine for one of the types");
   }
 }
 
@@ -46,6 +60,8 @@ unsigned Element::bytes() const {
     case 'c':
     case 'l': return 8;
     case 's':
+    case 'H':
+    case 'B':
     case 'j': return 4;
     case 'h':
     case 'b':
@@ -72,6 +88,8 @@ Number Element::load(const void* base, int64_t index) const {
     case '5': return emulator::kE5m2.widen(static_cast<const uint8_t*>(base)[index]);
     case 'i': return small[index];
     case 'k': return {static_cast<double>(small[2 * index]), static_cast<double>(small[2 * index + 1])};
+    case 'H':
+    case 'B': return {halfOf(*this).load(base, 2 * index).real(), halfOf(*this).load(base, 2 * index + 1).real()};
     case 'u': return static_cast<const uint8_t*>(base)[index];
     case 'j': return static_cast<const int32_t*>(base)[index];
     default: return static_cast<double>(static_cast<const int64_t*>(base)[index]);
@@ -98,10 +116,27 @@ void Element::store(void* base, int64_t index, Number value) const {
       storeInteger<int8_t>(base, 2 * index, value.real());
       storeInteger<int8_t>(base, 2 * index + 1, value.imag());
       break;
+    case 'H':
+    case 'B':
+      halfOf(*this).store(base, 2 * index, value.real());
+      halfOf(*this).store(base, 2 * index + 1, value.imag());
+      break;
     case 'u': storeInteger<uint8_t>(base, index, value.real()); break;
     case 'j': storeInteger<int32_t>(base, index, value.real()); break;
     default: static_cast<int64_t*>(base)[index] = static_cast<int64_t>(value.real());
   }
 }
 
-}  // namespace cudaemu::cublas
+[[gnu::flatten]] void Element::loadAll(const void* base, int64_t step, std::span<Number> values) const {
+  withConstant(*this, [&](auto type) {
+    for (int64_t index = 0; Number & value : values) value = type().load(base, index++ * step);
+  });
+}
+
+[[gnu::flatten]] void Element::storeAll(void* base, int64_t step, std::span<const Number> values) const {
+  withConstant(*this, [&](auto type) {
+    for (int64_t index = 0; const Number value : values) type().store(base, index++ * step, value);
+  });
+}
+
+}  // namespace cudaemu::libraries

@@ -1,20 +1,18 @@
 // What a worker does for a call. Only then can it read scalars and lists of pointers that are in device memory.
 
-#include "ocelot_like/libraries/cublas/problem.h"
+#include "ocelot_like/libraries/common/problem.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 
-#include "analysis/findings/collector.h"
 #include "emulator/memory/address_space.h"
 #include "emulator/scheduling/computation.h"
-#include "ocelot_like/device/access_rights.h"
-#include "ocelot_like/device/host_findings.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/process/blas.h"
 
-namespace cudaemu::cublas {
+namespace cudaemu::libraries {
 namespace {
 
 using namespace device;
@@ -36,8 +34,8 @@ void convert(const Argument& shape, Element toType, void* to, Element fromType, 
 /// Brings the arrays of one problem to where BLAS can work on them, and notes what is touched.
 class Staging {
  public:
-  Staging(const Call& call, int index, const AccessRights& rights, std::vector<Computation::Operand>& touched)
-      : problem{call}, index_(index), rights_(rights), touched_(touched), places_(call.arguments.size()) {
+  Staging(const Call& call, int index, Task& task)
+      : problem{call}, index_(index), task_(task), touched_(task.computation.operands), places_(call.arguments.size()) {
     problem.addresses.resize(call.arguments.size());
     for (const bool hasFactor : {false, true}) {
       for (size_t n = 0; n < call.arguments.size(); ++n) {
@@ -82,10 +80,11 @@ class Staging {
     const bool isIgnored = !argument.factor.empty() && problem.scalar(argument.factor) == 0.0;
     if (isIgnored && !argument.isWritten()) return zeros();
     if (argument.isOnHost) {
-      place = argument.isWritten() ? reinterpret_cast<std::byte*>(argument.value)
-                                   : const_cast<std::byte*>(argument.copy.data());
+      place = argument.isWritten()
+                  ? reinterpret_cast<std::byte*>(argument.value + index_ * argument.stride * argument.stored.bytes())
+                  : const_cast<std::byte*>(argument.copy.data());
     } else {
-      place = touch(argument, !isIgnored && (argument.use == Use::Read || argument.use == Use::Updated));
+      place = touch(argument, !isIgnored && computesWith(argument.use));
     }
     if (argument.stored == argument.working) return place;
     void* widened = zeros();
@@ -94,20 +93,11 @@ class Staging {
   }
 
   emulator::Strided find(const Argument& argument, uint64_t address, const emulator::Box& box, uint64_t pitch) const {
-    emulator::Allocation* allocation = machine().memory.near(address);
-    const uint64_t span = emulator::Strided{.rowPitch = pitch}.span(box);
-    if (allocation != nullptr && allocation->contains(address, span))
-      return {allocation->bytesAt(address), allocation, pitch};
-    HostBug bug{.what = fmt::format("would {} outside its argument {}{}", argument.isWritten() ? "write" : "read",
-                                    argument.name, argument.isList ? fmt::format("[{}]", index_) : ""),
-                .note = fmt::format("The address {:#x} is in no allocation of CUDA's.", address),
-                .allocation = allocation};
-    if (allocation != nullptr) {
-      bug.note = allocation->accessible == 0
-                     ? "The memory was freed before the call's turn came."
-                     : fmt::format("The {}-byte range {}.", span, describePosition(*allocation, address, span));
-    }
-    throw bug;
+    emulator::Strided side =
+        task_.find(argument.isList ? fmt::format("{}[{}]", argument.name, index_) : std::string(argument.name), address,
+                   emulator::Strided{.rowPitch = pitch}.span(box), false);
+    side.rowPitch = pitch;
+    return side;
   }
 
   std::byte* touch(const Argument& argument, bool mustBeInitialised) {
@@ -117,14 +107,11 @@ class Staging {
       const emulator::Strided entry = find(argument, static_cast<uint64_t>(argument.value + index_ * 8), {8}, 0);
       touched_.push_back({entry, {8}, false, argument.name});
       address = *reinterpret_cast<uint64_t*>(entry.bytes);
-      if (const auto* denial = rights_.denialOf(address, false)) {
-        throw HostBug{.what = fmt::format("cannot reach its argument {}[{}]: {}", argument.name, index_, denial->why),
-                      .hint = denial->hint};
-      }
     }
     const auto [box, pitch] = extentOf(argument);
     const emulator::Strided side = find(argument, address, box, pitch);
     const std::string_view input = mustBeInitialised ? argument.name : "";
+    if (argument.isFilled) touched_.push_back({side, box, true});
     if (!argument.part) touched_.push_back({side, box, argument.isWritten(), input});
     for (int64_t column = 0; argument.part && column < argument.columns; ++column) {
       const auto [first, end] = rowsOf(argument, column);
@@ -138,7 +125,7 @@ class Staging {
   }
 
   int64_t index_;
-  const AccessRights& rights_;
+  const Task& task_;
   std::vector<Computation::Operand>& touched_;
   std::vector<std::byte*> places_;
 };
@@ -155,6 +142,27 @@ Problem::Matrix Problem::scratch(int64_t rows, int64_t columns) {
   return {call.element, buffers.emplace_back(static_cast<size_t>(rows * columns) * call.element.bytes()).data(), rows};
 }
 
+int Problem::withWorkspace(const Fortran& routine, std::vector<const void*> before,
+                           std::span<const void* const> after) {
+  Number wanted;
+  int room = -1;
+  int info = 0;
+  const size_t position = before.size();
+  before.insert(before.end(), {&wanted, &room});
+  before.insert(before.end(), after.begin(), after.end());
+  before.push_back(&info);
+  routine(before);
+  // A float may have rounded the size down.
+  room = static_cast<int>(std::min<double>(call.element.load(&wanted, 0).real() * (1 + 0x1p-22) + 1, INT_MAX));
+  before[position] = scratch(room, 1).base;
+  routine(before);
+  return info;
+}
+
+void Problem::setInfo(int info) const {
+  if (call.has("info")) setIfAsked(static_cast<int*>((*this)["info"]), info);
+}
+
 Fortran::Fortran(const std::string& symbol) : address(process::findBlasRoutine(symbol)) {
   if (address == nullptr)
     giveUp(fmt::format("{} needs {} from libopenblas.so.0; install OpenBLAS", thisThread().call.name, symbol));
@@ -163,10 +171,10 @@ Fortran::Fortran(const std::string& symbol) : address(process::findBlasRoutine(s
 void Fortran::operator()(std::span<const void* const> arguments) const {
   // The caller clears the stack, so a routine ignores what it does not take. The lengths of its options come last.
   using P = const void*;
-  std::array<P, 15> all{};
+  std::array<P, 18> all{};
   all.fill(reinterpret_cast<P>(1));
   std::ranges::copy(arguments, all.begin());
-  std::apply(reinterpret_cast<void (*)(P, P, P, P, P, P, P, P, P, P, P, P, P, P, P)>(address), all);
+  std::apply(reinterpret_cast<void (*)(P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P)>(address), all);
 }
 
 std::pair<emulator::Box, uint64_t> extentOf(const Argument& argument) {
@@ -176,24 +184,13 @@ std::pair<emulator::Box, uint64_t> extentOf(const Argument& argument) {
   return {{bytes(argument.rows), static_cast<uint64_t>(argument.columns)}, bytes(argument.leading)};
 }
 
-emulator::OperationPtr computationOf(std::shared_ptr<const Call> call, int count, std::function<void(Problem&)> solve,
-                                     const Context& context, const emulator::HostStack& site) {
-  return std::make_shared<Computation>(site, context.device, [=, rights = AccessRights(context)](Computation& self) {
-    try {
-      for (int index = 0; index < count && self.device.fault() == emulator::FaultKind::None; ++index) {
-        Staging staging(*call, index, rights, self.operands);
-        solve(staging.problem);
-        staging.storeResults();
-        staging.noteMoves(self.moves);
-      }
-    } catch (const HostBug& bug) {
-      reportMisuse(bug, self.caller);
-    } catch (const BadInput& bad) {
-      reportMisuse({bad.what}, self.caller);
-    } catch (const std::exception& error) {
-      collector().addIncomplete(fmt::format("{} failed: {}", self.caller.call, error.what()));
-    }
-  });
+void solveAll(Task& task, const Call& call, int count, const std::function<void(Problem&)>& solve) {
+  for (int index = 0; index < count && task.computation.device.fault() == emulator::FaultKind::None; ++index) {
+    Staging staging(call, index, task);
+    solve(staging.problem);
+    staging.storeResults();
+    staging.noteMoves(task.computation.moves);
+  }
 }
 
-}  // namespace cudaemu::cublas
+}  // namespace cudaemu::libraries

@@ -4,23 +4,24 @@
 #include <span>
 #include <vector>
 
-#include "ocelot_like/device/access_rights.h"
-#include "ocelot_like/libraries/cublas/element.h"
-#include "ocelot_like/libraries/cublas/handles.h"
-#include "ocelot_like/libraries/cublas/parameters.h"
+#include "ocelot_like/api/common/call.h"
+#include "ocelot_like/libraries/common/element.h"
+#include "ocelot_like/libraries/common/parameters.h"
+#include "ocelot_like/libraries/common/task.h"
 
-// cuBLAS is BLAS with a handle in front. A routine says what shape each of its arrays has, and what is to be computed;
-// the checks, the batches, the narrow types and the place in a stream are the same for all, and are here.
+// NVIDIA's declarations give each entry point its C linkage, and here its visibility too.
+#pragma GCC visibility push(default)
+#include <cublas_v2.h>
+#pragma GCC visibility pop
 
-namespace cudaemu::cublas {
+// cuBLAS and cuSOLVER are BLAS and LAPACK with a handle in front. A routine says what shape each of its arrays has, and
+// what is to be computed; the checks, the batches, the narrow types and the place in a stream are the same for all, and
+// are here.
 
-enum class Use : uint8_t {
-  Read,
-  Written,
-  Updated,
-  Moved,    ///< Read, but not computed with, so it need not be initialised.
-  Swapped,  ///< Likewise, and written.
-};
+namespace cudaemu::libraries {
+
+/// For the sizes of a routine with 64-bit integers. Makes the run incomplete if one does not fit.
+int toInt(int64_t size);
 
 /// What the program passed for a parameter.
 struct Value {
@@ -33,7 +34,7 @@ struct Argument : Parameter {
   /// The rows of a column that are touched, from the first to just past the last.
   using Part = std::function<std::pair<int64_t, int64_t>(int64_t column)>;
 
-  bool isWritten() const { return use != Use::Read && use != Use::Moved; }
+  bool isWritten() const { return writes(use); }
   bool isEmpty() const { return rows <= 0 || columns <= 0; }
   /// It is not read while that scalar is 0.
   Argument& scaledBy(std::string_view scalar) { return factor = scalar, *this; }
@@ -53,6 +54,7 @@ struct Argument : Parameter {
   int64_t leading = 0;
   int64_t stride = 0;  ///< In elements, from one problem of the batch to the next.
   Part part{};
+  bool isFilled = false;  ///< All of it is written, though only a part is read.
   std::string_view factor{};
   std::string_view source{};  ///< The vector of which it becomes a copy.
   bool isOnHost = false;
@@ -60,6 +62,7 @@ struct Argument : Parameter {
 };
 
 class Call;
+struct Fortran;
 
 /// One problem of a batch as it is solved, with its arrays in a type that BLAS has.
 class Problem {
@@ -80,15 +83,19 @@ class Problem {
   Number scalar(std::string_view name) const { return matrix(name)(0); }
   /// Zeros, which last as long as the problem.
   Matrix scratch(int64_t rows, int64_t columns);
+  /// Calls a routine of LAPACK with `before`, the workspace that it asks for, and `after`. Gives its `info`.
+  int withWorkspace(const Fortran& routine, std::vector<const void*> before, std::span<const void* const> after = {});
+  /// If the call has an `info` on the device.
+  void setInfo(int info) const;
 
   const Call& call;
   std::vector<void*> addresses{};
   std::vector<std::vector<std::byte>> buffers{};
 };
 
-/// Thrown while a problem is solved, to end the call with a finding.
-struct BadInput {
-  std::string what;
+/// The failure of a call for one of its arguments.
+struct Refusal : device::Failure {
+  std::string_view name;
 };
 
 /// A function of OpenBLAS, which is loaded on first use, as it is large and starts threads.
@@ -146,4 +153,7 @@ class Call {
   void check(Argument& argument, int count, const device::AccessRights& rights) const;
 };
 
-}  // namespace cudaemu::cublas
+/// The triangle that `uplo` names, less its diagonal if `diag` says that it is all ones.
+Argument::Part triangleOf(const Call& c);
+
+}  // namespace cudaemu::libraries

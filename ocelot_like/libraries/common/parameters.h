@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace cudaemu::cublas {
+namespace cudaemu::libraries {
 
 /// What a parameter of a routine means. Its type in NVIDIA's declaration says the rest: a pointer to pointers is a list
 /// with an array for each problem of a batch, and a pointer to sizes or options has one for each group.
@@ -14,6 +14,7 @@ struct Parameter {
     Operation, FillMode, Diagonal, Side,
     Size, Leading, Increment, Array,
     Count, Stride, DataType, ComputeType, HostInfo, Hint,  // BLAS has none of these.
+    Other,  ///< Of any type, which its family reads for itself.
     // clang-format on
   };
 
@@ -26,7 +27,7 @@ struct Parameter {
   std::array<std::string_view, 2> arrays{};  ///< Those whose type it gives.
 };
 
-/// Each has the name that cuBLAS's manual gives it.
+/// Each has the name that NVIDIA's manual gives it.
 namespace parameters {
 
 using enum Parameter::Kind;
@@ -58,4 +59,4 @@ constexpr Parameter typeOf(const Parameter& array, const Parameter& other = {}) 
 }
 
 }  // namespace parameters
-}  // namespace cudaemu::cublas
+}  // namespace cudaemu::libraries

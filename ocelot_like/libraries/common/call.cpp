@@ -1,20 +1,21 @@
 // Reading and checking a call's arguments. problem.cpp has what happens when its turn comes.
 
-#include "ocelot_like/libraries/cublas/call.h"
+#include "ocelot_like/libraries/common/call.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "emulator/memory/allocation.h"
 #include "ocelot_like/device/copies.h"
 #include "ocelot_like/device/host_findings.h"
 #include "ocelot_like/device/state.h"
 #include "ocelot_like/device/stream.h"
-#include "ocelot_like/libraries/cublas/problem.h"
+#include "ocelot_like/libraries/common/problem.h"
 
-namespace cudaemu::cublas {
+namespace cudaemu::libraries {
 
 using namespace device;
 using Kind = Argument::Kind;
@@ -28,6 +29,12 @@ std::string_view lettersOf(Kind option) {
 
 }  // namespace
 
+int toInt(int64_t size) {
+  if (!std::in_range<int>(size))
+    giveUp(std::string(thisThread().call.name) + " is given a size beyond 32 bits, which is not supported");
+  return static_cast<int>(size);
+}
+
 Call::Call(std::span<const Parameter> parameters, std::span<const Value> values, std::string_view types)
     : hasWideIntegers(std::ranges::any_of(values, &Value::isWide)),
       input{types.front()},
@@ -37,8 +44,7 @@ Call::Call(std::span<const Parameter> parameters, std::span<const Value> values,
   for (size_t n = 0; n < parameters.size(); ++n) {
     Argument& argument = arguments.emplace_back(Argument{parameters[n], values[n].bits});
     argument.isList = values[n].pointerDepth == 2;
-    argument.isPerGroup =
-        values[n].pointerDepth == 1 && argument.kind != Kind::Array && argument.kind != Kind::HostInfo;
+    argument.isPerGroup = values[n].pointerDepth == 1 && argument.kind != Kind::Array && argument.kind < Kind::HostInfo;
   }
   for (Argument& argument : arguments) {
     if (!argument.isPerGroup) assign(argument, argument.value);
@@ -96,7 +102,7 @@ size_t Call::indexOf(std::string_view name) const {
 void Call::refuse(std::string_view name, std::string what, std::string hint) const {
   if (has("hostInfo")) setIfAsked(reinterpret_cast<int*>(at("hostInfo").value), -1 - static_cast<int>(indexOf(name)));
   reportMisuse({.what = std::move(what), .hint = std::move(hint)});
-  fail(cudaErrorInvalidValue);
+  throw Refusal{{cudaErrorInvalidValue}, at(name).name};
 }
 
 int Call::following(std::string_view name) const {
@@ -112,7 +118,8 @@ Argument& Call::array(std::string_view name, int64_t rows, int64_t columns, int6
   argument.leading = leading;
   argument.use = use;
   if (const std::string stride = "stride" + std::string(name); has(stride)) argument.stride = at(stride).value;
-  if (argument.stored.letter == 0) argument.stored = argument.isWritten() ? output : input;
+  if (argument.stored.letter == 0)
+    argument.stored = argument.isReal ? element.real() : argument.isWritten() ? output : input;
   argument.working = argument.isReal ? element.real() : element;
   return argument;
 }
@@ -189,14 +196,8 @@ void Call::queue(std::function<void(Problem&)> solve) {
     }
   }
   const bool waits = std::ranges::any_of(arguments, [&](const auto& each) { return each.isOnHost && isResult(each); });
-  if (waits) target->requireNoCapture();
   const auto call = std::make_shared<const Call>(std::move(*this));
-  const emulator::OperationPtr queued =
-      target->enqueue(LibraryWork{[call, count, solve = std::move(solve), &context = target->context](
-                                      const auto& site) { return computationOf(call, count, solve, context, site); }});
-  if (!waits) return;
-  waitFor(queued);
-  target->context.settle();
+  enqueue(call->stream, [=, solve = std::move(solve)](Task& task) { solveAll(task, *call, count, solve); }, waits);
 }
 
 void Call::queueBlas() {
@@ -209,4 +210,10 @@ void Call::queueBlas() {
   });
 }
 
-}  // namespace cudaemu::cublas
+Argument::Part triangleOf(const Call& c) {
+  return [upper = c["uplo"] == CUBLAS_FILL_MODE_UPPER, skipped = c.has("diag") ? c["diag"] : 0](int64_t column) {
+    return upper ? std::pair(int64_t{0}, column + 1 - skipped) : std::pair(column + skipped, INT64_MAX);
+  };
+}
+
+}  // namespace cudaemu::libraries
