@@ -205,11 +205,18 @@ void consumeDownload(bool isInOneStream) {
   cudaLaunchHostFunc(streams[isInOneStream ? 0 : 1], [](void* value) { ++*static_cast<int*>(value); }, host);
 }
 
+/// The bytes are written by the time their old value is used.
+__global__ void takeAndReset(int* data, int* out) {
+  const int old = data[threadIdx.x];
+  data[threadIdx.x] = 0;
+  out[threadIdx.x] = old + 1;
+}
+
 void updateInPlace(bool isCleared) {
   int* data;
   cudaMalloc(&data, 64 * sizeof(int));
   if (isCleared) cudaMemset(data, 0, 64 * sizeof(int));
-  twice<<<1, 64>>>(data);
+  takeAndReset<<<1, 64>>>(data, zeros());
 }
 
 template <bool M>
