@@ -84,7 +84,8 @@ std::string randomUses(std::mt19937& random) {
       "mov.b32 %r{0}, 3; @%p{3} mov.b32 %r{0}, %r{1};",
       "shfl.sync.bfly.b32 %r{0}, %r{1}, {5}, 31, -1;",
       "shfl.sync.idx.b32 %r{0}, %r{1}, {5}, 31, -1;",
-      "redux.sync.add.u32 %r{0}, %r{1}, -1;",
+      "shfl.sync.bfly.b32 %r{0}, %r{1}, %r{2}, 31, -1;",
+      "mov.b32 %r99, -1; redux.sync.add.u32 %r{0}, %r{1}, %r99;",
       "mov.b32 %r{0}, 1; @%p{3} bra over{0}; add.u32 %r{0}, %r{1}, 5; over{0}:",
   };
   static constexpr std::array kTests{"setp.eq.u32 %p{0}, %r{1}, 0;",   "setp.ne.u32 %p{0}, %r{1}, {4};",

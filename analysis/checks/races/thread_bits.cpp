@@ -51,10 +51,13 @@ ThreadBits::ThreadBits(const ptx::Function& code, unsigned threads) : registers_
   }
 }
 
+Threads ThreadBits::mayBe(bool value, ptx::RegisterId predicate) const {
+  const Register& known = registers_[predicate];
+  return value ? known.knownNotZero | ~known.whollyKnown : ~known.knownNotZero;
+}
+
 Threads ThreadBits::mayRun(const ptx::Instruction& instruction) const {
-  if (!instruction.isGuarded()) return Threads().set();
-  const Register& guard = registers_[instruction.guard];
-  return instruction.guardNegated ? ~guard.knownNotZero : guard.knownNotZero | ~guard.whollyKnown;
+  return instruction.isGuarded() ? mayBe(!instruction.guardNegated, instruction.guard) : Threads().set();
 }
 
 ThreadBits::Bits ThreadBits::of(const ptx::Operand& operand, unsigned thread) const {

@@ -17,6 +17,7 @@ class ThreadBits {
   ThreadBits(const ptx::Function& code, unsigned threads);
 
   Threads whollyKnown(ptx::RegisterId id) const { return registers_[id].whollyKnown; }
+  Threads mayBe(bool value, ptx::RegisterId predicate) const;
   /// All but those in which its guard is known to fail.
   Threads mayRun(const ptx::Instruction& instruction) const;
 

@@ -41,18 +41,28 @@ class Needs {
  private:
   void visit(size_t position) {
     const ptx::Instruction& instruction = code_.instructions[position];
+    const std::span operands = instruction.operands;
     const ptx::Opcode opcode = instruction.opcode();
-    const bool exchanges = (opcode == ptx::Opcode::Shfl || opcode == ptx::Opcode::Redux) && !instruction.isGuarded() &&
-                           std::ranges::all_of(std::span(instruction.operands).subspan(2), &ptx::Operand::isImmediate);
-    const Threads threads = opcode == ptx::Opcode::Bra ? swayedBy(position)
-                            : exchanges                ? sourcesOfExchange(instruction)
-                                                       : whereItMatters(instruction);
-    sources_.clear();
-    instruction.collectUses(sources_);
-    for (const ptx::RegisterId id : sources_) {
-      hasGrown_ |= (threads & ~needed_[id]).any();
-      needed_[id] |= threads;
+    const Threads threads = opcode == ptx::Opcode::Bra ? swayedBy(position) : whereItMatters(instruction);
+    if (!instruction.isGuarded() && (opcode == ptx::Opcode::Shfl || opcode == ptx::Opcode::Redux)) {
+      need(operands[1], sourcesOfExchange(instruction));
+      for (const ptx::Operand& control : operands.subspan(2)) need(control, threads);
+    } else if (!instruction.isGuarded() && opcode == ptx::Opcode::Selp &&
+               operands[3].is(ptx::Operand::Kind::Register)) {
+      need(operands[1], threads & bits_.mayBe(!operands[3].negated, operands[3].index));
+      need(operands[2], threads & bits_.mayBe(operands[3].negated, operands[3].index));
+      need(operands[3], threads);
+    } else {
+      sources_.clear();
+      instruction.collectUses(sources_);
+      for (const ptx::RegisterId id : sources_) need(ptx::Operand::ofRegister(id), threads);
     }
+  }
+
+  void need(const ptx::Operand& operand, const Threads& threads) {
+    if (!operand.is(ptx::Operand::Kind::Register)) return;
+    hasGrown_ |= (threads & ~needed_[operand.index]).any();
+    needed_[operand.index] |= threads;
   }
 
   /// A load matters wherever it runs, since a wrong address could fault.
@@ -61,7 +71,8 @@ class Needs {
   }
 
   Threads sourcesOfExchange(const ptx::Instruction& exchange) {
-    const bool isButterfly = exchange.mnemonic->has("bfly") && exchange.operands[3].value == kWarpSize - 1;
+    const bool isButterfly = exchange.mnemonic->has("bfly") && exchange.operands[2].isImmediate() &&
+                             exchange.operands[3] == ptx::Operand::ofInteger(kWarpSize - 1);
     const Threads takers = ofResults(exchange);
     Threads givers;
     for (unsigned thread = 0; thread < threads_; ++thread) {
