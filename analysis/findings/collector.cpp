@@ -6,6 +6,8 @@
 #include <ranges>
 #include <utility>
 
+#include "analysis/findings/dialects.h"
+
 namespace cudaemu::analysis {
 namespace {
 
@@ -48,6 +50,7 @@ Collector::Collector(Listener listener, const Policy& policy)
 }
 
 void Collector::add(Finding finding) {
+  translate(finding);
   std::unique_lock lock(mutex_);
   ++revision_;
   if (producer_) finding.seenBy = {producer_()};
@@ -100,6 +103,7 @@ void Collector::keepKnown(Finding finding) {
 
 void Collector::sight(Finding finding) {
   if (finding.isKnown()) return;
+  translate(finding);
   {
     const std::scoped_lock lock(mutex_);
     if (producer_) finding.seenBy = {producer_()};

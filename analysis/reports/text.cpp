@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/common/names.h"
+#include "analysis/findings/dialects.h"
 #include "analysis/findings/text.h"
 #include "analysis/reports/sources.h"
 
@@ -117,7 +118,8 @@ std::string whoDidWhat(const Finding& finding, const FindingSite& site) {
   if (!site.thread) return site.action;
   const bool oneBlock = std::ranges::all_of(
       finding.sites, [&](const FindingSite& each) { return !each.block || each.block == finding.sites[0].block; });
-  const std::string block = oneBlock || !site.block ? "" : fmt::format("block {} ", toText(*site.block));
+  const std::string block =
+      oneBlock || !site.block ? "" : fmt::format("{} {} ", wordForBlock(finding), toText(*site.block));
   return fmt::format("{}thread {} {}", block, toText(*site.thread), site.action);
 }
 
