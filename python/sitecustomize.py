@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # After each of these modules has run, it is given to that function.
 ADAPTERS = {
     "cupy": ("cudaemu.cupy_memory", "adapt"),
+    "jax._src.hardware_utils": ("cudaemu.jax_backend", "adapt"),
+    "numba.cuda.compiler": ("cudaemu.numba_lines", "adapt"),
     "torch": ("cudaemu.pytorch", "adapt"),
     "torch._inductor.cudagraph_trees": ("cudaemu.pytorch.memory", "adapt_graph_trees"),
     "torch.utils.cpp_extension": ("cudaemu.pytorch.extensions", "adapt"),

@@ -172,6 +172,8 @@ Trial runTrial(const config::Configuration& configuration, const Arguments& comm
   if (const auto links = makeStandIns(libraries, folder)) environment.set(run::kStandInsVariable, *links);
   // What a program compiles as it runs must keep its PTX too.
   environment.set(run::kNvccWrapperVariable, launcherPath());
+  // Without lines, Triton's cubins hold no PTX either.
+  if (std::getenv("TRITON_DISABLE_LINE_INFO") != nullptr) environment.set("TRITON_DISABLE_LINE_INFO", "0");
   // CuPy's own build of CUB has PTX only for sm_120. Without it, CuPy compiles its reductions for any device.
   if (std::getenv("CUPY_ACCELERATORS") == nullptr) environment.set("CUPY_ACCELERATORS", "");
   // Nothing outside Python can flush its buffers.

@@ -1,5 +1,5 @@
 // The libraries that cannot run here. Most fail cleanly when the driver refuses them, so their calls are only noted.
-// CUPTI would crash and NCCL would hang, so theirs are refused.
+// CUPTI would crash and NCCL would hang, so theirs are refused. So are those of cuDNN, but for its handles.
 
 #include <algorithm>
 #include <cstring>
@@ -12,6 +12,7 @@ namespace cudaemu::closed {
 namespace {
 
 constexpr int kCuptiErrorNotSupported = 27;
+constexpr int kCudnnStatusNotSupported = 3000;
 constexpr int kNcclUnhandledCudaError = 1;
 constexpr size_t kNcclUniqueIdBytes = 128;
 
@@ -79,6 +80,28 @@ void wrapNccl(loader::Export& function) {
                                                          : reinterpret_cast<void*>(refuseNccl);
 }
 
+int refuseCudnn() {
+  api::callFromLibrary("cuDNN", [] {
+    device::giveUp(
+        "the program calls cuDNN, a closed library of NVIDIA's that cannot run here; avoid it in this build");
+  });
+  return kCudnnStatusNotSupported;
+}
+
+int makeCudnnHandle(void** handle) {
+  static constinit char only = 0;
+  device::setIfAsked(handle, static_cast<void*>(&only));
+  return 0;
+}
+
+/// XLA compiles nothing without a handle, even if it will never use one.
+void wrapCudnn(loader::Export& function) {
+  if (!function.name.starts_with("cudnn") || onlyDescribes(function.name)) return;
+  const bool doesNoWork = function.name == "cudnnDestroy" || function.name == "cudnnSetStream";
+  function.ours = function.name == "cudnnCreate" ? reinterpret_cast<void*>(makeCudnnHandle)
+                                                 : reinterpret_cast<void*>(doesNoWork ? succeed : refuseCudnn);
+}
+
 void flagCalls(loader::Export& function) {
   // The C functions of libcufft start with "cuf", and so on. A later test may be the one to destroy a handle.
   if (!function.name.starts_with(function.file.substr(3, 3)) || onlyDescribes(function.name) ||
@@ -92,6 +115,7 @@ void flagCalls(loader::Export& function) {
 void intercept(loader::Export& function) {
   if (function.file.starts_with("libcupti")) return wrapCupti(function);
   if (function.file.starts_with("libnccl.") || function.file.starts_with("libnccl-")) return wrapNccl(function);
+  if (function.file.starts_with("libcudnn.")) return wrapCudnn(function);
   flagCalls(function);
 }
 
