@@ -15,6 +15,8 @@
 #include <fstream>
 #include <thread>
 
+#include "emulator/host/linux_numbers.h"
+
 namespace cudaemu::process {
 namespace {
 

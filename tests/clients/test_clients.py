@@ -1,4 +1,4 @@
-"""NVIDIA's C++ libraries, CuPy, Numba and tinygrad run unchanged, with every check on. Run these with `./dev clients`."""
+"""NVIDIA's C++ libraries, CuPy, Numba, JAX and tinygrad run unchanged, with every check on. Run these with `./dev clients`."""
 
 import hashlib
 import json
@@ -137,6 +137,10 @@ def test_bugs_in_numba_kernels_are_reported_at_their_python_lines(run):
     for finding in report["findings"]:
         [marked] = [n for n, line in enumerate(source.read_text().splitlines(), 1) if line.endswith("# " + finding["kind"])]
         assert marked in lines_of(finding, source.name)
+
+
+def test_jax(run):
+    assert run(sys.executable, PROGRAMS / "jax_tour.py", XLA_FLAGS="--xla_gpu_enable_pdl=false")[0] == 0
 
 
 @pytest.mark.parametrize("device", ["CUDA", "CUDA:PTX"])

@@ -38,12 +38,12 @@ def count(states, bins):
         cuda.atomic.add(bins, int(xoroshiro128p_uniform_float32(states, cuda.grid(1)) * 4), 1)
 
 
-@cuda.jit(lineinfo=True)
+@cuda.jit
 def unguarded(y):
     y[cuda.grid(1)] = 1  # out-of-bounds
 
 
-@cuda.jit(lineinfo=True)
+@cuda.jit
 def reverse(y):
     row = cuda.shared.array(64, float32)
     row[cuda.threadIdx.x] = cuda.threadIdx.x  # shared-race
