@@ -49,5 +49,9 @@ def test_a_missing_mask_is_found_whatever_the_user_has_set(run):
     assert "mask=" in said and "launched at triton_bugs.py" in said
 
 
+def test_a_descriptor_whose_rank_is_never_set_has_one_dimension(run):
+    assert run(IDIOMS, "one_dimension")[0] == 0
+
+
 def test_tensor_cores(run):
     assert run(HERE / "scripts/triton_correct.py", "matmul_ragged", "matmul_tma_host_descriptor")[0] == 0

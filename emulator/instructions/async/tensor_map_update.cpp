@@ -39,7 +39,9 @@ struct Replace {
       case Field::Swizzle: map.swizzle = byte; break;
       case Field::Fill: map.fillsWithNan = to != 0; break;
     }
-    map.magic = TensorMap::kMagic;  // A kernel may build a map from zeros.
+    // A kernel may build a map from zeros, and leave out the fields that stay so. A GPU keeps the rank less one.
+    map.magic = TensorMap::kMagic;
+    map.rank = std::max<uint8_t>(map.rank, 1);
   }
 
   bool run(const Op& op, Warp& warp) const {

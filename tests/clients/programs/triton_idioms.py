@@ -50,6 +50,11 @@ def stamp(counters, out, step, WAITS: tl.constexpr, B: tl.constexpr):
     tl.store(out + tl.program_id(0) * B + tl.arange(0, B), ticket)
 
 
+@triton.jit
+def fill_by_descriptor(x, B: tl.constexpr):
+    tl.make_tensor_descriptor(x, [B], [1], [B]).store([0], tl.arange(0, B))
+
+
 def numbers(*values):
     return to_device(np.array(values, np.int32))
 
@@ -66,6 +71,13 @@ def correct():
         decay_and_sum[(2,)](x, sums, size)
         assert (set(x.numpy()), set(sums.numpy())) == ({2}, {4 * size})
     stamp[(2,)](numbers(0, 0), Array(512, np.int32), 1, True, 256)
+
+
+def one_dimension():
+    triton.set_allocator(lambda size, alignment, stream: Array(size, np.int8))
+    x = Array(64, np.int32)
+    fill_by_descriptor[(1,)](x, 64)
+    assert x.numpy().tolist() == list(range(64))
 
 
 def within_a_program():
