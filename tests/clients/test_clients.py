@@ -107,7 +107,8 @@ def test_cupy(run, part):
 
 @pytest.mark.parametrize("part", ["sorting", "generator"])
 def test_parts_of_cupy_have_ptx_only_for_a_later_device(run, part):
-    _, report = run(sys.executable, PROGRAMS / "cupy_tour.py", part)
+    assert run(sys.executable, PROGRAMS / "cupy_tour.py", part)[0] == 0
+    _, report = run("--device", "h100", sys.executable, PROGRAMS / "cupy_tour.py", part)
     assert any("sm_120" in reason for reason in report["incomplete"])
 
 
