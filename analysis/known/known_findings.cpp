@@ -1,4 +1,4 @@
-// Each row is confirmed in the library's source: CUDA 13.0, and CuPy 14.2.
+// Each row is confirmed in the library's source: CUDA 13.0, CuPy 14.2, PyTorch 2.10 and Triton 3.9.
 
 #include "analysis/known/known_findings.h"
 
@@ -23,6 +23,7 @@ struct KnownFinding {
   bool (*code)(const AccessPair&) = nullptr;
   bool (*race)(const Race&, const emulator::Launch&) = nullptr;
   bool (*use)(const emulator::UndefinedUse&) = nullptr;
+  bool (*fault)(const emulator::Fault&) = nullptr;
   const char* predecessor = nullptr;  ///< A pattern too.
   std::string_view reason;
 };
@@ -94,10 +95,35 @@ bool compactsPairsInPlace(const Race& race, const Launch& launch) {
 /// An unwritten input keeps its origin in global memory.
 bool comesFromSharedMemory(const emulator::UndefinedUse& use) { return use.origin.place == emulator::Place::Shared; }
 
+bool followsWriteOfOtherBlock(const Race& race, const Launch& /*launch*/) {
+  return race.earlier.block != race.later.block && race.earlier.traits.writes;
+}
+
+bool hasOneRead(const Race& race, const Launch& /*launch*/) {
+  return race.earlier.traits.writes != race.later.traits.writes;
+}
+
+/// The inputs are all read before the atomic that counts the blocks.
+bool branchesOnPartialResult(const emulator::UndefinedUse& use) {
+  const std::vector<ptx::Instruction>& code = use.origin.site->routine->code.instructions;
+  const auto count = std::ranges::find(code, ptx::Opcode::Atom, &ptx::Instruction::opcode);
+  return use.kind == emulator::UndefinedUse::Kind::Branch && count != code.end() &&
+         use.origin.site->instruction->line > count->line;
+}
+
+/// Each of a block's four rows of threads has one index.
+bool readsIndexOfSpareRow(const emulator::Fault& fault) {
+  return fault.access == emulator::AccessKind::Load && fault.size == 8 && fault.allocation != nullptr &&
+         fault.address - fault.allocation->base - fault.allocation->size < 3 * fault.size;
+}
+
 const std::vector<KnownFinding>& table() {
   constexpr std::string_view kMemcpyAsync =
       "cuda::memcpy_async turns an aligned copy into a bulk copy, and adds no proxy fence. The program has ordered the "
       "two accesses, which is all that memcpy_async asks for.";
+  constexpr std::string_view kTensorAddress =
+      "Triton passes the address of its tensor memory through shared memory, and then reuses that word for a bulk copy "
+      "with no proxy fence. Every thread has read the address by then.";
   static const std::vector<KnownFinding> rows{
       {.kind = "shared-race",
        .code = useScratchOfTile,
@@ -145,6 +171,8 @@ const std::vector<KnownFinding>& table() {
                  "bytes as it finds them."},
       {.cause = Race::Cause::Proxy, .code = isCopyOfMemcpyAsync, .reason = kMemcpyAsync},
       {.cause = Race::Cause::ProxyAfterRead, .code = isCopyOfMemcpyAsync, .reason = kMemcpyAsync},
+      {.cause = Race::Cause::Proxy, .code = passesTensorAddress, .reason = kTensorAddress},
+      {.cause = Race::Cause::ProxyAfterRead, .code = passesTensorAddress, .reason = kTensorAddress},
       {.kind = "shared-race",
        .kernels = {"cupy_nonzero_kernel_incomplete_scan"},
        .race = overwritesReadOfOwnWarp,
@@ -159,6 +187,34 @@ const std::vector<KnownFinding>& table() {
        .kernels = {"cupyx_scipy_ndimage_label_connect", "cupyx_scipy_ndimage_label_count"},
        .reason = "cupyx.scipy.ndimage.label joins sets with plain loads beside its stores. Whichever parent a thread "
                  "reads, it leads to the same root."},
+      {.kind = "global-race",
+       .kernels = {"void at::native::reduce_kernel<*", "fmha_cutlassB_*(PyTorchMemEffAttention::*"},
+       .race = followsWriteOfOtherBlock,
+       .reason = "In PyTorch's reductions and attention, one thread sees the other blocks' signal, and passes it on at "
+                 "a barrier with no fence before that."},
+      {.kind = "uninitialized-read",
+       .kernels = {"void at::native::reduce_kernel<*"},
+       .use = branchesOnPartialResult,
+       .reason = "In PyTorch's reductions, threads that have no output still combine the blocks' partial results, "
+                 "which nothing wrote for them."},
+      {.kind = "shared-race",
+       .kernels = {"void at::native::*::layer_norm_grad_input_kernel*"},
+       .race = overwritesReadOfOwnWarp,
+       .reason = "In PyTorch's layer norm, a lane overwrites a sum that its neighbour has read and shuffled to it. The "
+                 "model does not count the shuffle."},
+      {.kind = "shared-race",
+       .kernels = {"void at::native::*::gatherKthValue<*"},
+       .race = hasOneRead,
+       .reason =
+           "torch.kthvalue reads the least index so far while others lower it. A stale one only delays its exit."},
+      {.kind = "uninitialized-read",
+       .kernels = {"void at::native::compute_mode<*"},
+       .use = comesFromSharedMemory,
+       .reason = "torch.mode sorts a row with unwritten padding, and ignores how that compares."},
+      {.kind = "out-of-bounds",
+       .kernels = {"void *::indexing_backward_kernel_stride_1<*"},
+       .fault = readsIndexOfSpareRow,
+       .reason = "In the gradient of PyTorch's indexing, spare threads read past the last index, and do not use it."},
   };
   return rows;
 }
@@ -196,6 +252,11 @@ bool hasKnownBlockOrder(const emulator::Kernel& kernel) {
 const KnownFinding* knownUseIn(const emulator::Kernel& kernel, const emulator::UndefinedUse& use) {
   return findRow("uninitialized-read", kernel,
                  [&](const KnownFinding& known) { return known.use != nullptr && known.use(use); });
+}
+
+const KnownFinding* knownOverrunIn(const emulator::Kernel& kernel, const emulator::Fault& fault) {
+  return findRow("out-of-bounds", kernel,
+                 [&](const KnownFinding& known) { return known.fault != nullptr && known.fault(fault); });
 }
 
 const KnownFinding* knownEarlyReadIn(const emulator::Kernel& kernel, const emulator::Kernel& predecessor) {

@@ -22,6 +22,9 @@ bool hasKnownBlockOrder(const emulator::Kernel& kernel);
 /// The row that a use of an unwritten value fits, if any.
 const KnownFinding* knownUseIn(const emulator::Kernel& kernel, const emulator::UndefinedUse& use);
 
+/// The row that an access out of bounds fits, if any.
+const KnownFinding* knownOverrunIn(const emulator::Kernel& kernel, const emulator::Fault& fault);
+
 /// The row that a dependent launch fits, if it has read what `predecessor` writes before waiting for it.
 const KnownFinding* knownEarlyReadIn(const emulator::Kernel& kernel, const emulator::Kernel& predecessor);
 

@@ -125,4 +125,18 @@ bool isCopyOfMemcpyAsync(const AccessPair& pair) {
          isFollowedBy(copy.routine->code, *copy.instruction, kSteps);
 }
 
+bool passesTensorAddress(const AccessPair& pair) {
+  const emulator::Site& site = *pair.earlier.site;
+  const ptx::Function& code = site.routine->code;
+  if (site.instruction->location == ptx::kNone) return false;
+  const ptx::SourceLocation& place = code.locations[site.instruction->location];
+  const auto& files = pair.launch.kernel().image().module().files;
+  const auto allocatesThere = [&](const ptx::Instruction& each) {
+    return each.opcode() == ptx::Opcode::Tcgen05Alloc && each.location != ptx::kNone &&
+           code.locations[each.location] == place;
+  };
+  return files.contains(place.file) && files.at(place.file).ends_with(".py") &&
+         std::ranges::any_of(code.instructions, allocatesThere);
+}
+
 }  // namespace cudaemu::analysis

@@ -23,4 +23,7 @@ bool clearsMatchMask(const AccessPair& pair);
 /// The later one is a bulk copy that `cuda::memcpy_async` started.
 bool isCopyOfMemcpyAsync(const AccessPair& pair);
 
+/// The earlier one belongs to Triton's allocation of tensor memory, which passes the address through shared memory.
+bool passesTensorAddress(const AccessPair& pair);
+
 }  // namespace cudaemu::analysis

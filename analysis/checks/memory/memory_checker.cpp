@@ -6,6 +6,7 @@
 #include "analysis/checks/sync/deadlock.h"
 #include "analysis/common/names.h"
 #include "analysis/findings/text.h"
+#include "analysis/known/known_findings.h"
 #include "analysis/source/memory.h"
 #include "analysis/source/sites.h"
 #include "emulator/tool/launch.h"
@@ -211,10 +212,16 @@ class FaultObserver : public emulator::LaunchObserver {
       return collector_.addIncomplete(explainer.incompleteness());
     if (fault.kind == FaultKind::InvalidSync) return;  // The sync checker's.
     if (!nearMisses_ && !emulator::endsLaunch(fault.kind)) return;
+    const KnownFinding* known =
+        fault.kind == FaultKind::OutOfBounds ? knownOverrunIn(warp.launch().kernel(), fault) : nullptr;
     const LaunchFindings::Key key{fault.site->id, reinterpret_cast<uint64_t>(warp.frame().path),
-                                  static_cast<uint64_t>(fault.kind)};
-    findings_.add(key, fault.kind == FaultKind::Deadlock ? 1 : emulator::countLanes(fault.lanes),
-                  [&] { return explainer.finding(); });
+                                  known == nullptr ? static_cast<uint64_t>(fault.kind) : UINT64_MAX};
+    findings_.add(key, fault.kind == FaultKind::Deadlock ? 1 : emulator::countLanes(fault.lanes), [&] {
+      Finding finding = explainer.finding();
+      if (known != nullptr) finding.knownReason = reasonOf(*known);
+      if (known != nullptr) finding.hint.clear();
+      return finding;
+    });
   }
 
   Role roleIn(emulator::Trial& /*trial*/) override { return Role::Joins; }
