@@ -35,9 +35,9 @@ void SpinProbe::noteRead(Warp& warp, const Site& site) {
       if (inWindow(address, kSharedWindow) || inWindow(address, kLocalWindow) || inWindow(address, kParamWindow))
         continue;
       const Allocation* allocation = warp.block.memory.nearOwned(address);
-      helpers = std::max(helpers, allocation == nullptr             ? Helpers::Anyone
-                                  : isHostVisible(allocation->kind) ? Helpers::HostThreads
-                                                                    : Helpers::Operations);
+      helpers = std::max(helpers, allocation == nullptr || allocation->isShared ? Helpers::Anyone
+                                  : isHostVisible(allocation->kind)             ? Helpers::HostThreads
+                                                                                : Helpers::Operations);
     }
   }
 }

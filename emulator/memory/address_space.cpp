@@ -43,7 +43,8 @@ Allocation& AddressSpace::record(AllocationRequest request, uint64_t base, std::
   allocation.bytes = bytes;
   allocation.accessible = allocation.size = request.size;
   allocation.kind = request.kind;
-  allocation.isFreed = allocation.isSparse = false;
+  allocation.isFreed = allocation.isSparse = allocation.isShared = false;
+  allocation.onFree = nullptr;
   allocation.unwritten = 0;
   allocation.written.reset();
   allocation.firstMappings.clear();
@@ -128,6 +129,7 @@ bool AddressSpace::free(Allocation& allocation, Origin origin) {
   const std::scoped_lock lock(mutex_);
   if (allocation.isFreed) return false;
   retire(allocation, std::move(origin));
+  if (allocation.onFree) allocation.onFree();
   if (allocation.kind == MemoryKind::Registered) {
     registered_.erase(allocation.base);
   } else if (isHostVisible(allocation.kind)) {

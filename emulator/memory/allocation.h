@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -61,11 +62,13 @@ struct Allocation {
   MemoryKind kind = MemoryKind::Device;
   bool isFreed = false;
   bool isSparse = false;  ///< Its bytes are our own pages, and so many that the host may lack room for them all.
+  bool isShared = false;  ///< Another process may use its bytes at any time.
   int device = 0;
   unsigned flags = 0;  ///< The caller's, kept for it.
   std::string name;    ///< A variable's mangled name.
   /// If any of its pages of virtual memory has another mapping too: for each page, the mapping with the lowest address.
   std::vector<Mapping> firstMappings;
+  std::function<void()> onFree;  ///< Called with the address space locked, before the bytes go.
   Origin made;
   Origin freed;
 

@@ -10,6 +10,7 @@
 #include "ocelot_like/device/gpu.h"
 #include "ocelot_like/device/host_findings.h"
 #include "ocelot_like/device/ignored_errors.h"
+#include "ocelot_like/device/ipc.h"
 #include "ocelot_like/device/memory.h"
 #include "ocelot_like/device/modules.h"
 
@@ -54,6 +55,7 @@ struct State {
   // These have locks of their own.
   RunningGrids grids;
   StreamWrites streamWrites;
+  IpcState ipc;
   ClosedLibraries closedLibraries;
   process::CurrentTest test;
 

@@ -113,6 +113,7 @@ void Stream::record(const std::shared_ptr<Event>& event, bool isExternal) {
   event->capture.reset();
   if (capture) return void(enqueue(EventRecord{event}));
   enqueueDirectly([&](Placement placement) { return submit(EventRecord{event}, {}, std::move(placement)); });
+  if (event->shared) shareRecord(*event);
 }
 
 void Stream::recordEarly(const std::shared_ptr<Event>& event, const cudaGraphEdgeData& edge) {
@@ -134,6 +135,7 @@ void Stream::waitForEvent(const std::shared_ptr<Event>& event, bool isExternal) 
     fail(cudaErrorInvalidValue, "the event was last recorded in a capture that has ended");
   }
   if (!capture) {
+    if (event->shared) catchUp(*event);
     std::optional<Overlap> overlap;
     if (overlap_ || event->early) {
       overlap = overlapOfNext(false);

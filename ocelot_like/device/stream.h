@@ -8,17 +8,19 @@
 namespace cudaemu::device {
 
 struct Capture;
+struct SharedEvent;
 
 using NodeHandles = std::vector<cudaGraphNode_t>;
 /// The captured kernels that a kernel after them may overlap, and how.
 using EarlyEdges = std::map<cudaGraphNode_t, cudaGraphEdgeData>;
 
 struct Event : Object {
-  explicit Event(unsigned eventFlags) : context(Context::current()), flags(eventFlags) {}
+  explicit Event(unsigned eventFlags, Context& owner = Context::current()) : context(owner), flags(eventFlags) {}
 
   Context& context;
   const unsigned flags;
   emulator::OperationPtr recorded;
+  std::shared_ptr<SharedEvent> shared;         ///< If other processes have it too.
   std::optional<Overlap::Prerequisite> early;  ///< If a launch recorded it, to fire before that ends.
   // If it was last recorded in a stream that was being captured:
   bool isCaptured = false;  ///< Once the capture has ended, the event is of no use until it is recorded again.

@@ -37,11 +37,14 @@ void findFirstMappings() {
 
 }  // namespace
 
-PhysicalMemory::PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted)
+PhysicalMemory::PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted, SharedFile imported)
     : size(bytes),
       properties(wanted),
+      file(imported || (wanted.requestedHandleTypes & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) == 0
+               ? std::move(imported)
+               : SharedFile::make(size + bytesOfBitsFor(size))),
       pages(mmap(nullptr, size + bytesOfBitsFor(size), PROT_READ | PROT_WRITE,
-                 MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+                 MAP_SHARED | (file ? 0 : MAP_ANONYMOUS) | MAP_NORESERVE, file.get(), 0)) {
   require(pages != MAP_FAILED, cudaErrorMemoryAllocation);
   state().accounts.physicalBytes[properties.location.id] += size;
 }
@@ -96,6 +99,9 @@ void Reservation::update() {
     runs.back()->written = std::make_unique<emulator::WrittenBytes>(reinterpret_cast<uint64_t*>(bitsOf(start)));
     runs.back()->unwritten = INT64_MAX / 2;  // Another mapping may change the bits, so the count must never reach 0.
   }
+  for (emulator::Allocation* run : runs)
+    run->isShared =
+        std::ranges::any_of(pagesAt(run->base, run->size), [](const auto& page) { return page.physical->isShared; });
   if (hadAliases || std::ranges::any_of(pages, mayHaveAlias)) findFirstMappings();
 }
 

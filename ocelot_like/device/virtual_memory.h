@@ -8,6 +8,7 @@
 
 #include "emulator/memory/allocation.h"
 #include "ocelot_like/device/object.h"
+#include "ocelot_like/device/shared_file.h"
 
 // Virtual memory management. A reservation has a mirror in the host's address space, into which physical memory is
 // mapped in the same places. Each unbroken run of accessible pages is one allocation to the emulator.
@@ -20,7 +21,8 @@ constexpr uint64_t bytesOfBitsFor(uint64_t bytes) { return bytes / 8; }
 
 /// Shared pages, which `mremap` can show at a second address.
 struct PhysicalMemory : Object {
-  PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted);
+  /// It makes a file of its own, if it is to be shared and is given none.
+  PhysicalMemory(uint64_t bytes, const CUmemAllocationProp& wanted, SharedFile imported = SharedFile());
   PhysicalMemory(const PhysicalMemory&) = delete;
   PhysicalMemory& operator=(const PhysicalMemory&) = delete;
   ~PhysicalMemory() override;
@@ -34,7 +36,9 @@ struct PhysicalMemory : Object {
 
   const uint64_t size;
   const CUmemAllocationProp properties;
+  const SharedFile file;
   void* const pages;
+  bool isShared = false;
   unsigned references = 0;
   unsigned timesMapped = 0;
 };

@@ -47,8 +47,8 @@ FLAWS = [
 @pytest.mark.parametrize(("flaw", "kind", "marks", "words"), FLAWS, ids=[flaw[0] for flaw in FLAWS])
 def test_a_flaw_is_found(cudaemu, program, tmp_path, engine, flaw, kind, marks, words):
     done = cudaemu("run", "--report=out.json", "--engine", engine, program, flaw)
-    findings = json.loads((tmp_path / "out.json").read_text())["findings"]
-    named = [{frame["line"] for site in finding["sites"] for frame in site["stack"]} for finding in findings if finding["kind"] == kind]
+    findings = [each for each in json.loads((tmp_path / "out.json").read_text())["findings"] if each["kind"] == kind]
+    named = [{frame["line"] for site in finding["sites"] for frame in site["stack"]} for finding in findings]
     assert any(lines >= {LINE[mark] for mark in marks.split()} for lines in named), done.stderr
     assert (done.returncode, words in done.stderr) == (66, True), done.stderr
 

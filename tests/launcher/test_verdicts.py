@@ -224,25 +224,16 @@ def test_every_test_that_calls_a_closed_library_is_marked(cudaemu, tmp_path):
     assert "needs libcudnn" in cudaemu("doctor", "user.so").stdout
 
 
-@pytest.mark.parametrize(
-    ("name", "file", "harmless", "call"),
-    [
-        ("CUPTI", "libcupti.so.13", "cuptiFinalize", "cuptiSubscribe"),
-        ("NCCL", "libnccl.so.2", "ncclGetUniqueId", "ncclCommInitRank"),
-    ],
-)
-def test_a_library_that_would_crash_or_hang_is_refused(cudaemu, tmp_path, name, file, harmless, call):
-    version = name.lower() + "GetVersion"
-    gives = "abort();" if name == "CUPTI" else "*version = 22800; return 0;"
-    library(tmp_path, file, f"{version}(int* version) {{ {gives} }} {harmless}() {{ abort(); }} {call}() {{ abort(); }}")
+def test_a_library_that_would_crash_is_refused(cudaemu, tmp_path):
+    names = ["cuptiGetVersion", "cuptiFinalize", "cuptiSubscribe"]
+    library(tmp_path, "libcupti.so.13", " ".join(f"{name}() {{ abort(); }}" for name in names))
 
     def run(expression):
-        done = cudaemu("run", sys.executable, "-c", f"import ctypes; it = ctypes.CDLL('./{file}'); print({expression})")
-        return done.returncode, done.stdout, f"the program calls {name}" in done.stderr
+        done = cudaemu("run", sys.executable, "-c", f"import ctypes; it = ctypes.CDLL('./libcupti.so.13'); print({expression})")
+        return done.returncode, done.stdout, "the program calls CUPTI" in done.stderr
 
-    asks = f"it.{version}(out := (ctypes.c_int * 32)()), out[0] > 0, it.{harmless}(out)"
-    assert run(asks) == (0, "0 True 0\n", False)
-    assert run(f"it.{call}() != 0") == (69, "True\n", True)
+    assert run("it.cuptiGetVersion(out := (ctypes.c_int * 32)()), out[0] > 0, it.cuptiFinalize(out)") == (0, "0 True 0\n", False)
+    assert run("it.cuptiSubscribe() != 0") == (69, "True\n", True)
 
 
 def test_a_source_path_that_is_not_utf8_keeps_its_bytes(cudaemu, launcher, tmp_path):

@@ -84,6 +84,7 @@ cudaError_t enterErased(const ApiCall& call, cudaError_t (*run)(void*), void* bo
     const CancellationDeferred deferred;
     const std::scoped_lock lock(state.mutex);
     thread.call = call;
+    if (!state.ipc.imports.empty()) device::dropStaleImports();
     result = attempt(run, body);
     if (result != cudaSuccess) {
       noteFailedQuery(state, call.name);

@@ -60,8 +60,9 @@ void answer(void* data, CUpointer_attribute attribute, CUdeviceptr address) {
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return give(found == nullptr ? 0 : found->base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return give(found == nullptr ? 0 : found->size);
     case CU_POINTER_ATTRIBUTE_MAPPED: return give(1U);
-    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      return give(ownership != nullptr && kind == MemoryKind::Device && !ownership->pool ? 1U : 0U);
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: return give(0U);
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: return give(CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
@@ -171,6 +172,20 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute* att
     for (size_t n = 0; n < numAttributes; ++n)
       answer(listOf(data, numAttributes)[n], listOf(attributes, numAttributes)[n], ptr);
   });
+}
+
+// Their flags are wider than the runtime's.
+
+CUresult cuMemPoolExportToShareableHandle(void* handle_out, CUmemoryPool pool, CUmemAllocationHandleType handleType,
+                                          unsigned long long flags) {
+  const auto type = static_cast<cudaMemAllocationHandleType>(handleType);
+  return call([&] { check(cudaMemPoolExportToShareableHandle(handle_out, pool, type, flags == 0 ? 0 : 1)); });
+}
+
+CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool* pool_out, void* handle, CUmemAllocationHandleType handleType,
+                                            unsigned long long flags) {
+  const auto type = static_cast<cudaMemAllocationHandleType>(handleType);
+  return call([&] { check(cudaMemPoolImportFromShareableHandle(pool_out, handle, type, flags == 0 ? 0 : 1)); });
 }
 
 CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount) {

@@ -100,9 +100,9 @@ class Wait : public emulator::ValueWait {
     if (!comparison_.word.isLive() || opens()) return Progress::Exhausted;
     const emulator::MemoryKind memory = allocation.kind;
     using enum emulator::Helpers;
-    const auto helpers = memory == emulator::MemoryKind::Registered ? Anyone
-                         : isHostVisible(memory)                    ? HostThreads
-                                                                    : Operations;
+    const auto helpers = memory == emulator::MemoryKind::Registered || allocation.isShared ? Anyone
+                         : isHostVisible(memory)                                           ? HostThreads
+                                                                                           : Operations;
     if (!machine().scheduler.isDeadlocked(*this, era, helpers)) {
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       return Progress::Waiting;

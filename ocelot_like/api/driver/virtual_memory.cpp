@@ -1,6 +1,8 @@
 // The calls of virtual memory management.
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -50,6 +52,11 @@ void requireWholeMappings(std::span<const VirtualPage> pages) {
       cudaErrorInvalidValue, "the range holds only a part of a mapping");
 }
 
+void requireFileDescriptor(CUmemAllocationHandleType type) {
+  if (type == CU_MEM_HANDLE_TYPE_FABRIC) giveUp("the program shares memory by a fabric handle; use a file descriptor");
+  require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+}
+
 std::shared_ptr<PhysicalMemory> physicalOf(CUmemGenericAllocationHandle handle) {
   return find<PhysicalMemory>(reinterpret_cast<void*>(handle), cudaErrorInvalidValue);
 }
@@ -76,6 +83,35 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
     requireDevice(prop->location.id);
     require(size <= freeDeviceBytes(prop->location.id), cudaErrorMemoryAllocation);
     *handle = std::make_shared<PhysicalMemory>(size, *prop)->retain();
+  });
+}
+
+CUresult cuMemExportToShareableHandle(void* shareableHandle, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType handleType, unsigned long long flags) {
+  return call([&] {
+    requireFileDescriptor(handleType);
+    const auto physical = physicalOf(handle);
+    require(physical->file && flags == 0, cudaErrorInvalidValue, "cuMemCreate was not asked for that type of handle");
+    at(static_cast<int*>(shareableHandle)) = dup(physical->file.get());
+    physical->isShared = true;
+    for (const auto& [base, reservation] : state().reservations) reservation->update();
+  });
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* osHandle,
+                                        CUmemAllocationHandleType shHandleType) {
+  return call([&] {
+    requireFileDescriptor(shHandleType);
+    SharedFile file(fcntl(static_cast<int>(reinterpret_cast<intptr_t>(osHandle)), F_DUPFD_CLOEXEC, 0));
+    const uint64_t pages = file.size() / (kVirtualPageBytes + bytesOfBitsFor(kVirtualPageBytes));
+    require(handle != nullptr && pages != 0);
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.requestedHandleTypes = shHandleType;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, Context::current().device.ordinal};
+    const auto physical = std::make_shared<PhysicalMemory>(pages * kVirtualPageBytes, properties, std::move(file));
+    physical->isShared = true;
+    *handle = physical->retain();
   });
 }
 

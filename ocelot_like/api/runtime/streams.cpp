@@ -26,6 +26,7 @@ std::shared_ptr<Event> eventOf(cudaEvent_t handle) {
 std::shared_ptr<Event> uncapturedEventOf(cudaEvent_t handle) {
   std::shared_ptr<Event> event = eventOf(handle);
   require(!event->isCaptured, event->capture.expired() ? cudaErrorInvalidValue : cudaErrorCapturedEvent);
+  if (event->shared) catchUp(*event);
   return event;
 }
 

@@ -1,8 +1,7 @@
 // The libraries that cannot run here. Most fail cleanly when the driver refuses them, so their calls are only noted.
-// CUPTI would crash and NCCL would hang, so theirs are refused. So are those of cuDNN, but for its handles.
+// CUPTI would crash, so its calls are refused. So are those of cuDNN, but for its handles.
 
 #include <algorithm>
-#include <cstring>
 
 #include "ocelot_like/api/common/call.h"
 #include "ocelot_like/device/state.h"
@@ -13,8 +12,6 @@ namespace {
 
 constexpr int kCuptiErrorNotSupported = 27;
 constexpr int kCudnnStatusNotSupported = 3000;
-constexpr int kNcclUnhandledCudaError = 1;
-constexpr size_t kNcclUniqueIdBytes = 128;
 
 bool holdsAny(std::string_view name, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
@@ -45,19 +42,6 @@ int describeCuptiResult(int result, const char** text) {
   return 0;
 }
 
-int refuseNccl() {
-  api::callFromLibrary("NCCL", [] {
-    device::giveUp("the program calls NCCL, a closed library of NVIDIA's that cannot run here; avoid it in this build");
-  });
-  return kNcclUnhandledCudaError;
-}
-
-/// One rank makes the id. If that failed, the others would wait for it for ever.
-int makeNcclId(void* id) {
-  if (id != nullptr) std::memset(id, 0, kNcclUniqueIdBytes);
-  return 0;
-}
-
 int succeed() { return 0; }
 
 // None of its own code can run: even to give its version, it starts by asking the driver for a private table.
@@ -71,13 +55,6 @@ void wrapCupti(loader::Export& function) {
     const bool onlyEnds = holdsAny(function.name, {"Finalize", "Unsubscribe", "Disable", "Flush"});
     function.ours = reinterpret_cast<void*>(onlyEnds ? succeed : refuseCupti);
   }
-}
-
-void wrapNccl(loader::Export& function) {
-  if (!function.name.starts_with("nccl") && !function.name.starts_with("pnccl")) return;
-  if (onlyDescribes(function.name) || holdsAny(function.name, {"GetLastError", "ncclParam", "ResetDebug"})) return;
-  function.ours = function.name.ends_with("GetUniqueId") ? reinterpret_cast<void*>(makeNcclId)
-                                                         : reinterpret_cast<void*>(refuseNccl);
 }
 
 int refuseCudnn() {
@@ -114,7 +91,6 @@ void flagCalls(loader::Export& function) {
 
 void intercept(loader::Export& function) {
   if (function.file.starts_with("libcupti")) return wrapCupti(function);
-  if (function.file.starts_with("libnccl.") || function.file.starts_with("libnccl-")) return wrapNccl(function);
   if (function.file.starts_with("libcudnn.")) return wrapCudnn(function);
   flagCalls(function);
 }

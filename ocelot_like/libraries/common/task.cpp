@@ -57,15 +57,20 @@ static void runTask(Task task, const std::function<void(Task&)>& body) {
   }
 }
 
+emulator::OperationPtr makeTask(const Context& context, const emulator::HostStack& site,
+                                std::function<void(Task&)> body) {
+  return std::make_shared<emulator::Computation>(
+      site, context.device, [body = std::move(body), rights = AccessRights(context)](emulator::Computation& self) {
+        runTask({self, rights}, body);
+      });
+}
+
 void enqueue(cudaStream_t stream, std::function<void(Task&)> body, bool waits) {
   const auto target = Stream::of(stream);
   if (waits) target->requireNoCapture();
-  const emulator::OperationPtr queued = target->enqueue(LibraryWork{
-      [body = std::move(body), &context = target->context](const emulator::HostStack& site) -> emulator::OperationPtr {
-        return std::make_shared<emulator::Computation>(
-            site, context.device,
-            [body, rights = AccessRights(context)](emulator::Computation& self) { runTask({self, rights}, body); });
-      }});
+  const emulator::OperationPtr queued =
+      target->enqueue(LibraryWork{[body = std::move(body), &context = target->context](
+                                      const emulator::HostStack& site) { return makeTask(context, site, body); }});
   if (!waits) return;
   waitFor(queued);
   target->context.settle();

@@ -35,6 +35,8 @@ struct Task {
   const device::AccessRights& rights;
 };
 
+emulator::OperationPtr makeTask(const device::Context& context, const emulator::HostStack& site,
+                                std::function<void(Task&)> body);
 /// `waits` is for a call that gives the host a result. It cannot be captured.
 void enqueue(cudaStream_t stream, std::function<void(Task&)> body, bool waits = false);
 

@@ -101,7 +101,7 @@ void NoteTaker::onSynchronise(const emulator::BlockView& block, const emulator::
 
 bool NoteTaker::prepare(const Note& write, const emulator::Allocation& memory) {
   // The host could act on a strong write at once, and a second mapping would save the same bytes again.
-  if (memory.kind == emulator::MemoryKind::Registered || !memory.firstMappings.empty() ||
+  if (memory.kind == emulator::MemoryKind::Registered || memory.isShared || !memory.firstMappings.empty() ||
       (isHostVisible(memory.kind) && launch_.launch.program().sites[write.site].isStrong())) {
     launch_.doubt(Doubt::Unfit);
     return false;
