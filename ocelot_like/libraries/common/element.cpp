@@ -19,16 +19,14 @@ void storeInteger(void* base, int64_t index, double value) {
 
 Element halfOf(Element pair) { return {pair.letter == 'H' ? 'h' : 'b'}; }
 
-/// For the types of BLAS, gives `body` a constant, so that a loop in it chooses the type only once.
+/// For the types of BLAS, gives `body` the array as real numbers, and how many of them make an element. False
+/// otherwise.
 template <class Body>
-void withConstant(Element type, Body body) {
-  switch (type.letter) {
-    case 's': return body([] { return Element{'s'}; });
-    case 'd': return body([] { return Element{'d'}; });
-    case 'c': return body([] { return Element{'c'}; });
-    case 'z': return body([] { return Element{'z'}; });
-    default: return body([type] { return type; });
-  }
+bool withReals(Element type, const void* base, Body body) {
+  const int64_t parts = type.isComplex() ? 2 : 1;
+  if (type.real().letter == 's') body(static_cast<float*>(const_cast<void*>(base)), parts);
+  if (type.real().letter == 'd') body(static_cast<double*>(const_cast<void*>(base)), parts);
+  return type.real().letter == 's' || type.real().letter == 'd';
 }
 
 }  // namespace
@@ -127,16 +125,27 @@ void Element::store(void* base, int64_t index, Number value) const {
   }
 }
 
-[[gnu::flatten]] void Element::loadAll(const void* base, int64_t step, std::span<Number> values) const {
-  withConstant(*this, [&](auto type) {
-    for (int64_t index = 0; Number & value : values) value = type().load(base, index++ * step);
-  });
+void Element::loadAll(const void* base, int64_t step, std::span<Number> values) const {
+  const auto quickly = [&](const auto* reals, int64_t parts) {
+    for (int64_t at = 0; Number & value : values) {
+      value = Number(reals[at], parts == 2 ? reals[at + 1] : 0);
+      at += step * parts;
+    }
+  };
+  if (withReals(*this, base, quickly)) return;
+  for (int64_t index = 0; Number & value : values) value = load(base, index++ * step);
 }
 
-[[gnu::flatten]] void Element::storeAll(void* base, int64_t step, std::span<const Number> values) const {
-  withConstant(*this, [&](auto type) {
-    for (int64_t index = 0; const Number value : values) type().store(base, index++ * step, value);
-  });
+void Element::storeAll(void* base, int64_t step, std::span<const Number> values) const {
+  const auto quickly = [&]<class Real>(Real* reals, int64_t parts) {
+    for (int64_t at = 0; const Number& value : values) {
+      reals[at] = static_cast<Real>(value.real());
+      if (parts == 2) reals[at + 1] = static_cast<Real>(value.imag());
+      at += step * parts;
+    }
+  };
+  if (withReals(*this, base, quickly)) return;
+  for (int64_t index = 0; const Number& value : values) store(base, index++ * step, value);
 }
 
 }  // namespace cudaemu::libraries

@@ -81,14 +81,14 @@ void Transform::run(Task& task, const void* from, void* to, bool isInverse) {
   Fft& fft = fftOf(length);
   // A real row's whole spectrum spills into the next row, which comes later, or into the room at the end.
   std::vector<Number> grid(rows * kept + length - kept);
-  std::vector<Number> line(length);
+  line_.resize(length);
   std::vector<Number> reals(output.type.isComplex() ? 0 : length);
   for (size_t first = 0; first < rows * static_cast<size_t>(batch); first += rows) {
     for (size_t row = 0; row < rows; ++row) {
-      const std::span<Number> loaded = reals.empty() ? std::span(line) : std::span(&grid[row * kept], kept);
+      const std::span<Number> loaded = reals.empty() ? std::span(line_) : std::span(&grid[row * kept], kept);
       input.type.loadAll(source + offsetOfRow(sources, first + row), input.stride, loaded);
       conjugateIf(isInverse, loaded);
-      if (reals.empty()) fft(line, &grid[row * kept]);
+      if (reals.empty()) fft(line_, &grid[row * kept]);
     }
     transformColumns({grid.data(), rows * kept});
     for (size_t row = 0; row < rows; ++row) {
@@ -96,8 +96,8 @@ void Transform::run(Task& task, const void* from, void* to, bool isInverse) {
       if (reals.empty()) {
         conjugateIf(isInverse, result);
       } else {
-        for (size_t k = 0; k < length; ++k) line[k] = k < kept ? result[k] : std::conj(result[length - k]);
-        fft(line, reals.data());
+        for (size_t k = 0; k < length; ++k) line_[k] = k < kept ? result[k] : std::conj(result[length - k]);
+        fft(line_, reals.data());
         result = reals;
       }
       output.type.storeAll(target + offsetOfRow(targets, first + row), output.stride, result);

@@ -39,6 +39,7 @@ class Transform {
 
   std::mutex mutex_;
   std::map<size_t, Fft> ffts_;
+  std::vector<Number> line_;  ///< Kept, since a long one would take page faults in every run.
 };
 
 }  // namespace cudaemu::cufft

@@ -2,7 +2,8 @@
 // expect: clean
 // flags: -lcufft -lcusolver -lcusparse -lcublasLt -DDISABLE_CUSPARSE_DEPRECATED
 #include <cublasLt.h>
-#include <cufft.h>
+#include <cuda_fp16.h>
+#include <cufftXt.h>
 #include <cusolverDn.h>
 #include <cusparse.h>
 
@@ -31,7 +32,7 @@ template <class T>
 static Matrix fetch(const T* device, int rows, int columns = 1) {
   vector<T> host(rows * columns);
   cudaMemcpy(host.data(), device, host.size() * sizeof(T), cudaMemcpyDefault);
-  return [=](int i, int j) { return Z(host[i + j * rows]); };
+  return [=](int i, int j) { return Z(std::conditional_t < sizeof(T) == 2, double, T > (host[i + j * rows])); };
 }
 
 static Z* place(int rows, int columns, const Matrix& a) {
@@ -71,6 +72,15 @@ static void transforms() {
     OK(cufftExecZ2Z(plan, raw(data), raw(data), CUFFT_INVERSE));
     SAME(n, 1, fetch(data, n), product(fourier(n, 1), mixed, n));
   }
+  const vector<__half> wave{1, 0, 0, 1, -1, 0, 0, -1};
+  __half* halves = upload(wave);
+  long long four = 4;
+  size_t bytes;
+  cufftCreate(&plan);
+  OK(cufftXtMakePlanMany(plan, 1, &four, nullptr, 1, 0, CUDA_C_16F, nullptr, 1, 0, CUDA_C_16F, 1, &bytes, CUDA_C_16F));
+  OK(cufftXtExec(plan, halves, halves, CUFFT_FORWARD));
+  SAME(8, 1, fetch(halves, 8), [](int i, int) { return i == 2 ? 4 : 0; });
+
   // Two real dimensions, captured in a graph, and back again.
   const Matrix real = [](int i, int j) { return mixed(i, j).real(); };
   vector<double> host;
@@ -206,6 +216,12 @@ static void sparseMatrices() {
   OK(cusparseSpSM_analysis(h, H, N, &one, formats[0], right, result, C, CUSPARSE_SPSM_ALG_DEFAULT, plan, work));
   OK(cusparseSpSM_solve(h, H, N, &one, formats[0], right, result, C, CUSPARSE_SPSM_ALG_DEFAULT, plan));
   SAME(4, 3, product(adjoint(lower), fetch(y, 4, 3), 4), mixed);
+
+  bsrsm2Info_t info;
+  cusparseCreateBsrsm2Info(&info);
+  OK(cusparseZbsrsm2_solve(h, BY, N, N, 2, 3, count, (cuDoubleComplex*)&one, plain, raw(blocks), blockOffsets,
+                           blockIndices, 2, info, raw(x), 4, raw(y), 4, CUSPARSE_SOLVE_POLICY_NO_LEVEL, work));
+  SAME(4, 3, product(lower, fetch(y, 4, 3), 4), mixed);
 
   // With a full triangle, the incomplete factor is the complete one.
   csric02Info_t factors;
