@@ -49,6 +49,11 @@ def test_distributed_training(python, tmp_path):
     assert python(PROGRAMS / "torch_distributed.py", tmp_path / "meeting")[0].returncode == 0
 
 
+def test_training_over_nccl(python):
+    ranks = ["--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    assert python("-m", "torch.distributed.run", *ranks, PROGRAMS / "torch_nccl.py")[0].returncode == 0
+
+
 def test_the_users_choice_of_allocator_stands(python):
     program = "import torch; print(torch.arange(5, device='cuda').sum().item(), len(torch.cuda.memory_snapshot()))"
     done, _ = python("-c", program, PYTORCH_CUDA_ALLOC_CONF="backend:native")

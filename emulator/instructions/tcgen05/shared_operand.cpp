@@ -10,14 +10,14 @@ bool readShared(const Issuer& issuer, const Block& owner, const MatrixLayout& la
                 unsigned count, Codes& codes) {
   struct Unit {
     uint32_t address;
-    uint16_t line;
-    uint16_t place;
+    unsigned line;
+    unsigned place;
   };
   const bool isTransposed = layout.isTransposed();
   const unsigned unitBytes = packing.bits * packing.perUnit / 8;
   std::vector<Unit> units;
-  for (uint16_t line = 0; line < (isTransposed ? codes.depth : count); ++line) {
-    for (uint16_t place = 0; place < (isTransposed ? count : codes.depth) / packing.perUnit; ++place)
+  for (unsigned line = 0; line < (isTransposed ? codes.depth : count); ++line) {
+    for (unsigned place = 0; place < (isTransposed ? count : codes.depth) / packing.perUnit; ++place)
       units.push_back({layout.addressOf(line, place), line, place});
   }
   // The tools take each run of bytes as one access.
