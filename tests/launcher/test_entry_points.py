@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 APIS = {"Runtime": "api/runtime", "Driver": "api/driver", "cuBLAS": "libraries/cublas"}
-APIS |= {name: "libraries/" + name.lower() for name in ("cuFFT", "cuSOLVER", "cuSPARSE")}
+APIS |= {name: "libraries/" + name.lower() for name in ("cuFFT", "cuSOLVER", "cuSPARSE", "NCCL")}
 # How the names of one family start.
 FAMILIES = {
     "cuBLAS": r"[a-z]+(Lt|Xt|[A-Z])",
