@@ -60,6 +60,12 @@ def test_the_users_choice_of_allocator_stands(python):
     assert (done.returncode, done.stdout) == (0, "10 1\n")
 
 
+def test_a_switch_that_is_off_chooses_no_allocator(python):
+    program = "import torch; torch.ones(5, device='cuda').add_(1); torch.empty(5, device='cuda').sum()"
+    _, report = python("-c", program, PYTORCH_NO_CUDA_MEMORY_CACHING="0")
+    assert [finding["kind"] for finding in report["findings"]] == ["uninitialized-read"]
+
+
 @pytest.mark.parametrize(("target", "operators"), [("compute_80", 0), ("compute_120", 1)])
 def test_a_build_with_ptx_for_the_device_keeps_its_own_kernels(python, target, operators):
     _, report = python("-c", f"import torch; torch.cuda.get_arch_list = lambda: ['{target}']; torch.ones(3, device='cuda')")

@@ -248,6 +248,8 @@ def _perform(operator: Operator, arguments: Arguments, device: torch.device) -> 
             results, replaced = (_capture if is_captured else _run_now)(call, arguments, device, access)
         finally:
             native.end(run, *access.ranges.buffer())
+    if operator.answers_host:
+        torch.cuda.current_stream().synchronize()
     for tensor, value in replaced:
         (tensor if tensor.is_sparse else tensor.resize_as_sparse_(value)).copy_(value)
     return results[0] if len(results) == 1 else tuple(results) or None

@@ -12,8 +12,8 @@ def _names(text: str) -> frozenset[str]:
 
 # Their CUDA kernels launch nothing.
 LEFT_ALONE = _names("""
-    _efficientzerotensor _fused_sdp_choice _local_scalar_dense _nested_compute_contiguous_strides_offsets _use_cudnn_ctc_loss
-    _use_miopen_ctc_loss empty empty_strided is_set_to record_stream resize set
+    _efficientzerotensor _fused_sdp_choice _nested_compute_contiguous_strides_offsets _use_cudnn_ctc_loss _use_miopen_ctc_loss
+    empty empty_strided is_set_to record_stream resize set
 """)
 
 # A quantised tensor has no view on the CPU.
@@ -88,6 +88,9 @@ def accumulates(family: str, arguments: Mapping[str, Any]) -> bool:
 # Beside a device's tensors, only these and scalars may be on the CPU.
 HOST_ARGUMENTS = _names("cpu_nested_shape_example input_lengths lr p scalars target_lengths")
 SUBSCRIPTING = _names("_index_put_impl index")
+
+# Beside half precision, CUDA keeps a number in single precision. The CPU would round it first.
+SUMS = _names("add sub")
 
 # cuBLAS and cuDNN sum these in single precision, and have no integers. The CPU's own half precision is also very slow.
 PRODUCTS = _names("_addmm_activation _convolution addbmm addmm addmv baddbmm bmm convolution_backward dot mm vdot")

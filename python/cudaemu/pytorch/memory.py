@@ -15,7 +15,7 @@ _allocator: Any = None
 def install() -> None:
     global _allocator
     settings = os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "") + os.environ.get("PYTORCH_ALLOC_CONF", "")
-    if "backend" in settings or "PYTORCH_NO_CUDA_MEMORY_CACHING" in os.environ:
+    if "backend" in settings or os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") == "1":
         return
     at = native.address_of
     _allocator = torch._C._cuda_customAllocator(at("cudaemu_torch_allocate"), at("cudaemu_torch_free"))

@@ -56,7 +56,8 @@ class Operator:
         owners = {min(each.alias_info.before_set): each.name for each in schema.arguments if _is_labelled(each)}
         self.results = [owners[min(each.alias_info.before_set)] if _is_labelled(each) else None for each in schema.returns]
         self.is_random = torch.Tag.nondeterministic_seeded in tags or "generator" in self.names
-        self._waits = torch.Tag.dynamic_output_shape in tags or torch.Tag.data_dependent_output in tags
+        self.answers_host = torch.Tag.data_dependent_output in tags  # So it has ended when it returns.
+        self._waits = torch.Tag.dynamic_output_shape in tags or self.answers_host
         self._takes_numbers = torch._C._should_allow_numbers_as_tensors(packet)
         self._function = SUBSTITUTES.get(name, self.overload)
         self._takes_generator = "generator" in self.names or (self.is_random and name in SUBSTITUTES)
@@ -89,6 +90,8 @@ class Operator:
     def makes_host_wait(self, arguments: Arguments) -> bool:
         """Whether its CUDA kernel must learn a size or a result, and so waits for its stream."""
         if self.family in facts.SUBSCRIPTING:
+            if _is_masked_fill(arguments):
+                return False
             return any(selections.is_mask(each) or (each is not None and each.is_cpu) for each in arguments["indices"])
         return self._waits and arguments.get("output_size") is None
 
@@ -125,6 +128,8 @@ class Operator:
         if not self._takes_numbers:
             self._wrap_numbers(arguments)
         if self.family in facts.PRODUCTS and self._is_narrow_product(arguments):
+            return self._compute_widened(arguments)
+        if self.family in facts.SUMS and _is_narrow_with_number(arguments):
             return self._compute_widened(arguments)
         try:
             return self._call(arguments)
@@ -183,6 +188,21 @@ class Operator:
 
 def family_of(name: str) -> str:
     return name.partition(".")[0].removesuffix("_")
+
+
+def _is_narrow_with_number(arguments: Arguments) -> bool:
+    tensors = [each for each in arguments.values() if isinstance(each, Tensor)]
+    has_number = any(isinstance(arguments.get(name), int | float) for name in ("self", "other"))
+    is_narrow = {each.dtype for each in tensors} in ({torch.float16}, {torch.bfloat16})
+    return has_number and is_narrow and all(each.layout is torch.strided for each in tensors)
+
+
+def _is_masked_fill(arguments: Arguments) -> bool:
+    """PyTorch does `x[mask] = number` with `masked_fill_`, which need not count the mask's elements."""
+    indices, values = [each for each in arguments["indices"] if each is not None], arguments.get("values")
+    if values is None or arguments.get("accumulate") or len(indices) != 1:
+        return False
+    return bool(selections.is_mask(indices[0]) and indices[0].is_cuda and values.is_cpu and values.numel() == 1)
 
 
 def _is_labelled(argument: Any) -> bool:

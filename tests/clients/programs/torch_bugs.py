@@ -21,6 +21,7 @@ def ready():
 
 
 half_written().sum()  # uninitialized-read
+half_written()[3, 3].item()  # uninitialized-read
 half_written().add_(1)  # uninitialized-read
 half_written().index_add_(0, rows, ready()[:2])  # uninitialized-read
 half_written()[rows].exp()  # uninitialized-read

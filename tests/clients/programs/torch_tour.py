@@ -57,6 +57,8 @@ def operators():
     same_on_both(lambda x: (torch.linalg.cholesky(x @ x.T), torch.linalg.pinv(x)), x, tolerance=1e-3)
     same_on_both(lambda x: torch.vmap(torch.func.grad(lambda row: row.sin().sum()))(x), x)
     close(torch.fft.rfft(x.cuda().half()).cfloat(), torch.fft.rfft(x), 2e-2)
+    narrow = torch.tensor([-256, 256], dtype=torch.bfloat16, device="cuda")  # It cannot hold 257.
+    assert ((narrow + 257)[0].item(), (257 - narrow)[1].item(), narrow.sub_(257)[1].item()) == (1, 1, -1)
     with torch.device("cuda"), torch.inference_mode():
         assert torch.arange(4).add_(1).tolist() == [1, 2, 3, 4] and torch.tril_indices(2, 2).is_cuda
 
@@ -230,6 +232,19 @@ def streams():
     event.record()
     event.synchronize()
     assert arrived == 64 + 36 + 84
+
+
+@part
+def waits_of_the_host():
+    x, mask = torch.ones(4, device="cuda"), torch.arange(4, device="cuda") < 3
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert torch.equal(x, x[:])  # It has read all of x once it answers.
+    x += 1
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        x.index_put_((mask,), torch.tensor(0.0))  # It does not wait, so it may be captured.
+    graph.replay()
+    assert x.tolist() == [0, 0, 0, 2]
 
 
 @part
