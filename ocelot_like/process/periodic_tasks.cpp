@@ -25,6 +25,12 @@ PeriodicTasks::PeriodicTasks(const config::Configuration& configuration, Reporte
       mostWorkers_(scheduler.workerCount()),
       line_(configuration, run::ProgressLine::Audience::Terminal) {
   if (table_ != nullptr) tellLauncher(true, {});
+  {
+    // A first wait looks up the C library's function, which takes the loader's lock. This thread holds that if a
+    // library calls CUDA as it loads, and the new one would then block with `mutex_` locked.
+    std::unique_lock lock(mutex_);
+    wake_.wait_for(lock, std::chrono::seconds(0));
+  }
   const emulator::SignalsBlocked blocked;
   try {
     thread_ = std::thread([this] { run(); });
