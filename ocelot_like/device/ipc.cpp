@@ -158,8 +158,8 @@ IpcHandle exportMemory(emulator::Allocation& allocation) {
     holdLock(file, lockOfExporter(allocation.serial));
     allocation.onFree = [&allocation, &file] { endExport(allocation, file); };
   }
-  return {IpcHandle::Kind::Memory, getpid(),         file.get(), reinterpret_cast<uint64_t>(allocation.bytes),
-          allocation.size,         allocation.serial};
+  return {IpcHandle::Kind::Memory, getpid(),          file.get(), reinterpret_cast<uint64_t>(allocation.bytes),
+          allocation.size,         allocation.serial, 0};
 }
 
 void* importMemory(const IpcHandle& handle) {
@@ -217,7 +217,7 @@ IpcHandle exportEvent(Event& event) {
   // No allocation has so low an address.
   const uint64_t serial = state().ipc.events++;
   constexpr uint64_t kSize = sizeof(uint64_t);
-  event.shared = openEvent({IpcHandle::Kind::Event, getpid(), exportFile().get(), serial * kSize, kSize, serial});
+  event.shared = openEvent({IpcHandle::Kind::Event, getpid(), exportFile().get(), serial * kSize, kSize, serial, 0});
   if (event.recorded && !event.recorded->isComplete()) shareRecord(event);
   return event.shared->handle;
 }

@@ -27,6 +27,7 @@ struct IpcHandle {
   uint64_t offset;
   uint64_t size;
   uint64_t serial;
+  uint64_t pool;
 };
 
 struct Import;

@@ -25,6 +25,7 @@ struct Pool : Object {
 
   const cudaMemPoolProps properties;
   bool isDefault = false;
+  uint64_t identity = 0;  ///< Among all processes, once it is shared.
   std::map<cudaMemPoolAttr, int> reusePolicies;
   std::map<std::pair<cudaMemLocationType, int>, cudaMemAccessFlags> access;
   uint64_t releaseThreshold = 0;

@@ -15,7 +15,7 @@ class HoleJudge {
 
   bool isMissing(Hole hole) {
     if (hole.size == 0) return false;
-    if (hole.size >= kLeastMissing) return true;
+    if (hole.size >= std::min(kLeastMissing, copied_)) return true;
     const bool isPadding = copied_ <= kLargestStruct || recurs(hole);
     earlier_[count_++ % earlier_.size()] = hole.offset;
     return !isPadding;

@@ -2,7 +2,7 @@
 
 #include "ocelot_like/device/ipc.h"
 
-#include <fcntl.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -29,6 +29,12 @@ IpcHandle handleIn(const Opaque& opaque) {
 }
 
 const Ownership& ownershipAt(const void* pointer) { return at(ownershipOf(at(allocationAt(pointer)))); }
+
+uint64_t identityOf(Pool& pool) {
+  if (pool.identity == 0)
+    pool.identity = static_cast<uint64_t>(getpid()) << 40 ^ reinterpret_cast<uint64_t>(pool.handle().value);
+  return pool.identity;
+}
 
 void requireDescriptor(cudaMemAllocationHandleType type, unsigned flags) {
   if (type == cudaMemHandleTypeFabric) giveUp("the program shares a pool by a fabric handle; use a file descriptor");
@@ -65,14 +71,18 @@ cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* event, cudaIpcEventHandle_t hand
   return call([&] { at(event) = importEvent(handleIn(handle))->publish(&Context::current()); });
 }
 
-// A pointer's own handle says all that an importer needs, so that of its pool carries nothing.
+// A pointer's own handle says where its bytes are. That of a pool holds only the pool's identity.
 
 cudaError_t cudaMemPoolExportToShareableHandle(void* shareableHandle, cudaMemPool_t memPool,
                                                cudaMemAllocationHandleType handleType, unsigned flags) {
   return call([&] {
     requireDescriptor(handleType, flags);
-    require((find<Pool>(memPool, cudaErrorInvalidValue)->properties.handleTypes & handleType) != 0);
-    at(static_cast<int*>(shareableHandle)) = SharedFile::make(0).release();
+    const auto pool = find<Pool>(memPool, cudaErrorInvalidValue);
+    require((pool->properties.handleTypes & handleType) != 0 && shareableHandle != nullptr);
+    const uint64_t identity = identityOf(*pool);
+    SharedFile file = SharedFile::make(sizeof identity);
+    file.write(0, std::as_bytes(std::span(&identity, 1)));
+    *static_cast<int*>(shareableHandle) = file.release();
   });
 }
 
@@ -80,12 +90,16 @@ cudaError_t cudaMemPoolImportFromShareableHandle(cudaMemPool_t* memPool, void* s
                                                  cudaMemAllocationHandleType handleType, unsigned flags) {
   return call([&] {
     requireDescriptor(handleType, flags);
-    require(fcntl(static_cast<int>(reinterpret_cast<intptr_t>(shareableHandle)), F_GET_SEALS) >= 0);
+    uint64_t identity = 0;
+    const auto file = static_cast<int>(reinterpret_cast<intptr_t>(shareableHandle));
+    require(pread(file, &identity, sizeof identity, 0) == sizeof identity);
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.handleTypes = handleType;
     properties.location = {cudaMemLocationTypeDevice, Context::current().device.ordinal};
-    at(memPool) = std::make_shared<Pool>(properties)->publish();
+    const auto pool = std::make_shared<Pool>(properties);
+    pool->identity = identity;
+    at(memPool) = pool->publish();
   });
 }
 
@@ -93,14 +107,17 @@ cudaError_t cudaMemPoolExportPointer(cudaMemPoolPtrExportData* exportData, void*
   return call([&] {
     const Ownership& ownership = ownershipAt(ptr);
     require(ownership.pool && ownership.pool->properties.handleTypes != cudaMemHandleTypeNone);
-    giveHandle(exportData, exportMemory(*ownership.allocation));
+    IpcHandle handle = exportMemory(*ownership.allocation);
+    handle.pool = identityOf(*ownership.pool);
+    giveHandle(exportData, handle);
   });
 }
 
 cudaError_t cudaMemPoolImportPointer(void** ptr, cudaMemPool_t memPool, cudaMemPoolPtrExportData* exportData) {
   return call([&] {
-    require(ptr != nullptr &&
-            find<Pool>(memPool, cudaErrorInvalidValue)->properties.handleTypes != cudaMemHandleTypeNone);
-    *ptr = importMemory(handleIn(at(exportData)));
+    const IpcHandle handle = handleIn(at(exportData));
+    require(ptr != nullptr && handle.pool == find<Pool>(memPool, cudaErrorInvalidValue)->identity,
+            cudaErrorInvalidValue, "the pointer was exported from another pool");
+    *ptr = importMemory(handle);
   });
 }

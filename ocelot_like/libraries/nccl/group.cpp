@@ -33,8 +33,16 @@ std::byte* reachParts(Task& task, const char* name, const void* buffer, const Tr
   return task.reach(name, {reinterpret_cast<uint64_t>(buffer), 1, {{bytes * parts, 1}}}, use);
 }
 
+/// Programs make a barrier of an all-reduce of one element, which they never write and never read.
+bool isBarrier(const Task& task, const Transfer& transfer) {
+  if (transfer.request.verb != Verb::AllReduce || transfer.request.count != 1) return false;
+  const auto address = reinterpret_cast<uint64_t>(transfer.source);
+  const emulator::Allocation& memory = *task.find("sendbuff", address, 1, false).allocation;
+  return memory.unwritten != 0 && memory.written && memory.written->read(address - memory.base, 1) == 0;
+}
+
 /// The peers get their messages even if the buffer is bad, or they would wait for ever.
-void post(Task& task, const Transfer& transfer) {
+void post(Task& task, Transfer& transfer) {
   const Request& request = transfer.request;
   const Pattern& pattern = request.pattern();
   Rank& rank = *transfer.rank;
@@ -50,7 +58,8 @@ void post(Task& task, const Transfer& transfer) {
           {reinterpret_cast<uint64_t>(transfer.scalar.onDevice), Request{request.verb, 1, request.type}.partBytes()},
           Use::Read);
     }
-    const Use use = pattern.arrival == Arrival::Combined ? Use::Read : Use::Moved;
+    transfer.isBarrier = isBarrier(task, transfer);
+    const Use use = pattern.arrival == Arrival::Combined && !transfer.isBarrier ? Use::Read : Use::Moved;
     if (sends) source = reachParts(task, "sendbuff", transfer.source, transfer, pattern.sendsByRank, use);
   } catch (const device::HostBug&) {
     bug = std::current_exception();
@@ -75,6 +84,7 @@ void deliver(Task& task, Transfer& transfer) {
   if (request.verb == Verb::Send || (pattern.onlyRootReceives && transfer.rank->number != request.root)) return;
   std::byte* target =
       reachParts(task, "recvbuff", transfer.target, transfer, pattern.arrival == Arrival::ByRank, Use::Written);
+  if (transfer.isBarrier) task.computation.holes = task.computation.operands;
   std::vector<const std::byte*> parts;
   for (const std::optional<Message>& answer : answers) {
     if (answer && (!pattern.onlyRootSends || answer->heading().sender == request.root)) parts.push_back(answer->data());

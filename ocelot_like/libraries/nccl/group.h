@@ -19,6 +19,7 @@ struct Transfer : Call {
   void* target = nullptr;
   std::shared_ptr<device::Stream> stream{};
   Scalar scalar{};
+  bool isBarrier = false;  ///< Its input was unwritten, and so its result will be.
 };
 
 /// A rank's wish to be in a part of its communicator.

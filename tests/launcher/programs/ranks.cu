@@ -66,6 +66,10 @@ void collectives(ncclComm_t world) {
   ncclGroupEnd();
   assert(holds(out, {previous, 10 + previous}));
 
+  int* unwritten = nullptr;
+  cudaMalloc(&unwritten, sizeof *unwritten);
+  ncclAllReduce(unwritten, unwritten, 1, ncclInt, ncclSum, world, nullptr);
+
   ncclComm_t part = nullptr;
   ncclCommSplit(world, rank % 2, -rank, &part, nullptr);
   ncclAllGather(own, out, 1, ncclInt, part, nullptr);
