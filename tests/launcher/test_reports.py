@@ -80,7 +80,7 @@ def test_sarif(full, bugs):
     assert {place(each) for each in race["relatedLocations"][:2]} == {(file, line_of("write")), (file, line_of("read"))}
     assert run["originalUriBaseIds"]["%SRCROOT%"]["uri"] == bugs.as_uri() + "/"
     assert not run["invocations"][0]["executionSuccessful"]
-    assert "cudaIpcGetMemHandle" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
+    assert "cudaDestroyExternalMemory" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
 
 
 def test_fingerprints_outlast_edits_moves_and_seeds(cudaemu, full, tmp_path):
@@ -280,7 +280,7 @@ def test_patterns(suppressed, tmp_path, rule, left):
 
 
 def test_what_was_hidden_is_counted(suppressed, tmp_path):
-    rules = [{"kind": "incomplete", "message": "*cudaIpc*"}, {"kind": "invalid-address"}, {"kind": "leak"}, {"function": "put"}]
+    rules = [{"kind": "incomplete", "message": "*External*"}, {"kind": "invalid-address"}, {"kind": "leak"}, {"function": "put"}]
     done = suppressed(rules, "overrun", "overrun", "sync", "unsupported", "wild")
     assert (done.returncode, done.stderr.splitlines()) == (
         0,

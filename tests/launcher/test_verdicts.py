@@ -204,24 +204,24 @@ def library(folder, name, text):
 
 def test_every_test_that_calls_a_closed_library_is_marked(cudaemu, tmp_path):
     text = """int cuGetExportTable(void**, void*), asked;
-        int cudnnGetVersion() { return 12; }
-        int cudnnPlan(double a, int b) { void* table; if (!asked++) cuGetExportTable(&table, 0); return a + b; }"""
-    library(tmp_path, "libcudnn.so.9", text)
+        int cutensorGetVersion() { return 12; }
+        int cutensorPlan(double a, int b) { void* table; if (!asked++) cuGetExportTable(&table, 0); return a + b; }"""
+    library(tmp_path, "libcutensor.so.2", text)
     (tmp_path / "test_mine.py").write_text("""if True:
         import ctypes
-        dnn = ctypes.CDLL("./libcudnn.so.9")
-        def plan(): print("gave", dnn.cudnnPlan(ctypes.c_double(3), 4))
+        tensors = ctypes.CDLL("./libcutensor.so.2")
+        def plan(): print("gave", tensors.cutensorPlan(ctypes.c_double(3), 4))
         def test_first(): plan()
-        def test_version(): assert dnn.cudnnGetVersion() == 12
+        def test_version(): assert tensors.cutensorGetVersion() == 12
         def test_second(): plan()
         def test_other(): pass""")
     done = cudaemu("run", sys.executable, "-m", "pytest", "-q")
     assert re.findall(r"FAILED test_mine.py::test_(\w+)", done.stdout) == ["first", "second"]
     assert done.stdout.count("gave 7") == 2
     subprocess.run(
-        "cc -shared -xc /dev/null -L. -Wl,--no-as-needed -l:libcudnn.so.9 -o user.so".split(), cwd=tmp_path, check=True
+        "cc -shared -xc /dev/null -L. -Wl,--no-as-needed -l:libcutensor.so.2 -o user.so".split(), cwd=tmp_path, check=True
     )
-    assert "needs libcudnn" in cudaemu("doctor", "user.so").stdout
+    assert "needs libcutensor" in cudaemu("doctor", "user.so").stdout
 
 
 def test_a_library_that_would_crash_is_refused(cudaemu, tmp_path):

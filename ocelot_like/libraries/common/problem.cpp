@@ -95,7 +95,7 @@ class Staging {
   emulator::Strided find(const Argument& argument, uint64_t address, const emulator::Box& box, uint64_t pitch) const {
     emulator::Strided side =
         task_.find(argument.isList ? fmt::format("{}[{}]", argument.name, index_) : std::string(argument.name), address,
-                   emulator::Strided{.rowPitch = pitch}.span(box), false);
+                   emulator::Strided{.rowPitch = pitch}.span(box), argument.isWritten());
     side.rowPitch = pitch;
     return side;
   }

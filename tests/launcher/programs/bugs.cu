@@ -80,8 +80,8 @@ extern "C" void step(const char* name) {
     cudaMemcpy(copy, fresh, sizeof copy, cudaMemcpyDeviceToHost);
   }
   if (what == "unsupported") {
-    cudaIpcMemHandle_t handle;
-    cudaIpcGetMemHandle(&handle, data);
+    cudaExternalMemory_t foreign = nullptr;
+    cudaDestroyExternalMemory(foreign);
     cudaGetLastError();
   }
   if (what == "linger" || what == "linger-overrun") {

@@ -60,8 +60,8 @@ int main(int argc, char** argv) {
   if (scenario == "hang") pause();
   if (scenario == "host-read") return *static_cast<volatile int*>(device + 3);  // @host-read
   if (scenario == "unsupported") {
-    cudaIpcMemHandle_t handle;
-    show(cudaIpcGetMemHandle(&handle, device));
+    cudaExternalMemory_t foreign = nullptr;
+    show(cudaDestroyExternalMemory(foreign));
   }
   if (scenario == "fork") {
     if (fork() == 0) return show(cudaDeviceSynchronize()), 0;
