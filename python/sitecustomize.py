@@ -24,6 +24,15 @@ ADAPTERS = {
     "torch._inductor.cudagraph_trees": ("cudaemu.pytorch.memory", "adapt_graph_trees"),
     "torch.utils.cpp_extension": ("cudaemu.pytorch.extensions", "adapt"),
 }
+HERE = os.path.dirname(os.path.realpath(__file__))
+
+
+def import_own(name: str) -> ModuleType:
+    """The wheel's package `cudaemu` has only the command, and a program may have put it before this folder."""
+    from importlib import import_module
+
+    import_module("cudaemu").__path__ = [os.path.join(HERE, "cudaemu")]
+    return import_module(name)
 
 
 class AdaptingFinder:
@@ -40,7 +49,7 @@ class AdaptingFinder:
             execute(module)
             if module.__name__ == name and ADAPTERS.get(name):
                 adapter, function = ADAPTERS.pop(name)
-                getattr(__import__(adapter, fromlist=[function]), function)(module)
+                getattr(import_own(adapter), function)(module)
 
         spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
         return spec
@@ -49,9 +58,8 @@ class AdaptingFinder:
 def run_hidden_module() -> None:
     from importlib.machinery import PathFinder
 
-    here = os.path.dirname(os.path.realpath(__file__))
     folders = [os.path.realpath(folder) for folder in sys.path]
-    spec = PathFinder.find_spec(__name__, sys.path[folders.index(here) + 1 :])
+    spec = PathFinder.find_spec(__name__, sys.path[folders.index(HERE) + 1 :])
     if spec is not None and spec.loader is not None:
         from importlib.util import module_from_spec
 

@@ -13,6 +13,14 @@ def test_only_the_users_sitecustomize_shows(cudaemu, tmp_path):
     assert (done.returncode, done.stdout) == (0, "mine []\n")
 
 
+def test_a_client_is_adapted_when_the_wheels_package_comes_first(cudaemu, tmp_path):
+    for name in ("cudaemu/__init__.py", "jax/__init__.py", "jax/_src/__init__.py", "jax/_src/hardware_utils.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    done = cudaemu("run", sys.executable, "-c", "import jax._src.hardware_utils as it; print(it.has_visible_nvidia_gpu())")
+    assert (done.returncode, done.stdout) == (0, "True\n")
+
+
 def test_nvml_describes_the_device_and_lets_the_program_fork(cudaemu):
     program = """
 import ctypes as c, os
