@@ -1,5 +1,6 @@
 #include "ocelot_like/device/state.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <charconv>
@@ -39,12 +40,32 @@ bool isSwitchedOn(const char* variable) {
   return value != nullptr && std::string_view(value) == "1";
 }
 
-bool hasOnlyOtherPtx(const void* fatbin, unsigned architecture) try {
+std::optional<ptx::Target> ptxTargetOf(const void* fatbin, unsigned architecture) try {
   const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
   const ptx::FatbinEntry* chosen = ptx::choose(entries, ptx::FatbinEntry::Kind::Ptx, architecture);
-  return chosen != nullptr && !chosen->target.loadsOn(architecture);
+  return chosen == nullptr ? std::nullopt : std::optional(chosen->target);
 } catch (const ptx::Error&) {
-  return false;  // It is reported if the program comes to need it.
+  return std::nullopt;  // It is reported if the program comes to need it.
+}
+
+/// A folder of libraries whose modules mostly hold no PTX, as PyTorch's from PyPI, suits no device. So it has no say.
+size_t countRefusals(unsigned architecture) {
+  struct Tally {
+    size_t refused = 0;
+    int64_t excessWithPtx = 0;
+  };
+  std::map<std::filesystem::path, Tally> folders;
+  for (const void* fatbin : state().earlyFatbins) {
+    Dl_info place{};
+    dladdr(fatbin, &place);
+    Tally& folder = folders[std::filesystem::path(place.dli_fname == nullptr ? "" : place.dli_fname).parent_path()];
+    const std::optional<ptx::Target> target = ptxTargetOf(fatbin, architecture);
+    folder.excessWithPtx += target ? 1 : -1;
+    folder.refused += target && !target->loadsOn(architecture) ? 1 : 0;
+  }
+  size_t total = 0;
+  for (const auto& [path, folder] : folders) total += folder.excessWithPtx >= 0 ? folder.refused : 0;
+  return total;
 }
 
 void start(State& self) try {
@@ -104,11 +125,7 @@ State& state() {
 }
 
 Gpu gpuFor(const config::Configuration& settings) {
-  const auto refusals = [](unsigned architecture) {
-    return static_cast<size_t>(std::ranges::count_if(
-        state().earlyFatbins, [&](const void* fatbin) { return hasOnlyOtherPtx(fatbin, architecture); }));
-  };
-  return {Gpu::choose(settings.device, refusals), static_cast<uint64_t>(settings.memoryMegabytes) << 20,
+  return {Gpu::choose(settings.device, countRefusals), static_cast<uint64_t>(settings.memoryMegabytes) << 20,
           static_cast<int>(settings.multiprocessors)};
 }
 

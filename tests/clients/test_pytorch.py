@@ -66,6 +66,10 @@ def test_a_switch_that_is_off_chooses_no_allocator(python):
     assert [finding["kind"] for finding in report["findings"]] == ["uninitialized-read"]
 
 
+def test_the_default_device_stays_the_h100(python):
+    assert "H100" in python("-c", "import torch; print(torch.cuda.get_device_name())")[0].stdout
+
+
 @pytest.mark.parametrize(("target", "operators"), [("compute_80", 0), ("compute_120", 1)])
 def test_a_build_with_ptx_for_the_device_keeps_its_own_kernels(python, target, operators):
     _, report = python("-c", f"import torch; torch.cuda.get_arch_list = lambda: ['{target}']; torch.ones(3, device='cuda')")
