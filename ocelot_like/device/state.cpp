@@ -48,6 +48,20 @@ std::optional<ptx::Target> ptxTargetOf(const void* fatbin, unsigned architecture
   return std::nullopt;  // It is reported if the program comes to need it.
 }
 
+/// Their kernels are never run, or hardly by a program that merely loads them.
+bool isNvidiasLibrary(const std::string& name) {
+#define REPLACED(start, folder) start,
+#define WRAPPED(start, folder) start,
+#define CLOSED(start) start,
+  constexpr std::array kStarts{
+#include "ocelot_like/loader/libraries.def"
+      "libnvshmem"};
+#undef REPLACED
+#undef WRAPPED
+#undef CLOSED
+  return std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
+}
+
 /// A folder of libraries whose modules mostly hold no PTX, as PyTorch's from PyPI, suits no device. So it has no say.
 size_t countRefusals(unsigned architecture) {
   struct Tally {
@@ -58,7 +72,9 @@ size_t countRefusals(unsigned architecture) {
   for (const void* fatbin : state().earlyFatbins) {
     Dl_info place{};
     dladdr(fatbin, &place);
-    Tally& folder = folders[std::filesystem::path(place.dli_fname == nullptr ? "" : place.dli_fname).parent_path()];
+    const std::filesystem::path file(place.dli_fname == nullptr ? "" : place.dli_fname);
+    if (isNvidiasLibrary(file.filename())) continue;
+    Tally& folder = folders[file.parent_path()];
     const std::optional<ptx::Target> target = ptxTargetOf(fatbin, architecture);
     folder.excessWithPtx += target ? 1 : -1;
     folder.refused += target && !target->loadsOn(architecture) ? 1 : 0;
