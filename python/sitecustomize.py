@@ -23,6 +23,7 @@ ADAPTERS = {
     "torch": ("cudaemu.pytorch", "adapt"),
     "torch._inductor.cudagraph_trees": ("cudaemu.pytorch.memory", "adapt_graph_trees"),
     "torch.utils.cpp_extension": ("cudaemu.pytorch.extensions", "adapt"),
+    "triton.runtime.jit": ("cudaemu.triton_cache", "adapt"),
 }
 HERE = os.path.dirname(os.path.realpath(__file__))
 

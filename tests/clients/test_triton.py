@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,12 @@ def test_a_missing_mask_is_found_whatever_the_user_has_set(run):
     status, said, [finding] = run(HERE / "scripts/triton_bugs.py", "unmasked_load", TRITON_DISABLE_LINE_INFO="1")
     assert status == 66 and "FAULT" in faulty_lines(finding)[0]
     assert "mask=" in said and "launched at triton_bugs.py" in said
+
+
+def test_a_copy_of_a_program_gets_its_own_lines_from_a_warm_cache(run, tmp_path):
+    for program in (IDIOMS, shutil.copy(IDIOMS, tmp_path)):
+        _, _, [finding] = run(program, "between_programs")
+        assert finding["sites"][0]["stack"][0]["file"] == str(program)
 
 
 def test_a_descriptor_whose_rank_is_never_set_has_one_dimension(run):
