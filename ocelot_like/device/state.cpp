@@ -1,12 +1,12 @@
 #include "ocelot_like/device/state.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
 #include <charconv>
 
 #include "ocelot_like/device/access_rights.h"
 #include "ocelot_like/device/exit.h"
+#include "ocelot_like/device/gpu_choice.h"
 #include "ocelot_like/device/graph.h"
 #include "ocelot_like/device/images.h"
 #include "ocelot_like/device/thread_state.h"
@@ -15,7 +15,6 @@
 #include "ocelot_like/run/environment.h"
 #include "ocelot_like/run/outcome.h"
 #include "ocelot_like/run/stale_reports.h"
-#include "ptx/ir/error.h"
 
 namespace cudaemu::device {
 namespace {
@@ -38,50 +37,6 @@ int visibleDevices(int present) {
 bool isSwitchedOn(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr && std::string_view(value) == "1";
-}
-
-std::optional<ptx::Target> ptxTargetOf(const void* fatbin, unsigned architecture) try {
-  const std::vector<ptx::FatbinEntry> entries = entriesOf(fatbin);
-  const ptx::FatbinEntry* chosen = ptx::choose(entries, ptx::FatbinEntry::Kind::Ptx, architecture);
-  return chosen == nullptr ? std::nullopt : std::optional(chosen->target);
-} catch (const ptx::Error&) {
-  return std::nullopt;  // It is reported if the program comes to need it.
-}
-
-/// Their kernels are never run, or hardly by a program that merely loads them.
-bool isNvidiasLibrary(const std::string& name) {
-#define REPLACED(start, folder) start,
-#define WRAPPED(start, folder) start,
-#define CLOSED(start) start,
-  constexpr std::array kStarts{
-#include "ocelot_like/loader/libraries.def"
-      "libnvshmem"};
-#undef REPLACED
-#undef WRAPPED
-#undef CLOSED
-  return std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
-}
-
-/// A folder of libraries whose modules mostly hold no PTX, as PyTorch's from PyPI, suits no device. So it has no say.
-size_t countRefusals(unsigned architecture) {
-  struct Tally {
-    size_t refused = 0;
-    int64_t excessWithPtx = 0;
-  };
-  std::map<std::filesystem::path, Tally> folders;
-  for (const void* fatbin : state().earlyFatbins) {
-    Dl_info place{};
-    dladdr(fatbin, &place);
-    const std::filesystem::path file(place.dli_fname == nullptr ? "" : place.dli_fname);
-    if (isNvidiasLibrary(file.filename())) continue;
-    Tally& folder = folders[file.parent_path()];
-    const std::optional<ptx::Target> target = ptxTargetOf(fatbin, architecture);
-    folder.excessWithPtx += target ? 1 : -1;
-    folder.refused += target && !target->loadsOn(architecture) ? 1 : 0;
-  }
-  size_t total = 0;
-  for (const auto& [path, folder] : folders) total += folder.excessWithPtx >= 0 ? folder.refused : 0;
-  return total;
 }
 
 void start(State& self) try {
@@ -141,7 +96,7 @@ State& state() {
 }
 
 Gpu gpuFor(const config::Configuration& settings) {
-  return {Gpu::choose(settings.device, countRefusals), static_cast<uint64_t>(settings.memoryMegabytes) << 20,
+  return {choosePreset(settings.device, state().earlyFatbins), static_cast<uint64_t>(settings.memoryMegabytes) << 20,
           static_cast<int>(settings.multiprocessors)};
 }
 

@@ -11,6 +11,7 @@
 #include "ocelot_like/launcher/options.h"
 #include "ocelot_like/launcher/system.h"
 #include "ocelot_like/loader/elf_file.h"
+#include "ocelot_like/loader/libraries.h"
 #include "ocelot_like/process/blas.h"
 #include "ptx/ir/error.h"
 #include "ptx/parser/parser.h"

@@ -147,19 +147,6 @@ std::vector<std::string_view> ElfFile::libraries() const {
   return names;
 }
 
-bool isClosedLibrary(std::string_view name) {
-  constexpr std::array kNames{
-#define REPLACED(file, folder)
-#define WRAPPED(start, folder)
-#define CLOSED(start) start,
-#include "ocelot_like/loader/libraries.def"
-#undef REPLACED
-#undef WRAPPED
-#undef CLOSED
-  };
-  return std::ranges::any_of(kNames, [&](std::string_view start) { return name.starts_with(start); });
-}
-
 std::vector<std::string> ptxInCubin(std::span<const char> cubin) {
   std::vector<std::string> texts;
   const ElfFile file(cubin);

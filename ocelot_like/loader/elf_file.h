@@ -78,9 +78,6 @@ class ElfFile {
   uint32_t sectionNames_ = 0;
 };
 
-/// Whether a file's name is that of a library of NVIDIA's that cannot run here, and that we do not replace.
-bool isClosedLibrary(std::string_view name);
-
 /// The PTX that ptxas keeps under `-lineinfo` or `-G`, one text for each file.
 std::vector<std::string> ptxInCubin(std::span<const char> cubin);
 

@@ -16,6 +16,7 @@
 #include "ocelot_like/device/thread_state.h"
 #include "ocelot_like/device/toolkit.h"
 #include "ocelot_like/loader/elf_file.h"
+#include "ocelot_like/loader/libraries.h"
 
 using namespace cudaemu::device;
 using namespace cudaemu::driver;
