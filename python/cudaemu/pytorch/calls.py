@@ -67,7 +67,7 @@ class Call:
             local, results = self._compute(access, _fork(self.generator))
         except (RuntimeError, IndexError) as error:
             if self.operator.family == "_assert_async" or _ASSERTION.search(str(error)):
-                native.fail_assertion(access.run, str(error).partition("\n")[0].encode())
+                _fail_assertion(access.run, error)
             raise
         outcome = Outcome(results, self._reshaped(local), {})
         selection = self.operator.select(local) if self.operator.select else None
@@ -87,8 +87,7 @@ class Call:
             raise
         except (RuntimeError, IndexError):  # It has refused those values, or else it will refuse these shapes too.
             local = {name: mapped(_without_data, value) for name, value in self.arguments.items()}
-            results = operator.overload(**local)
-            results = [results] if len(operator.results) == 1 else list(results or ())
+            results = operator.list_results(operator.overload(**local))
         return Outcome(results, self._reshaped(local), {})
 
     def _compute(self, access: HostAccess, generator: Any, is_rehearsal: bool = False) -> tuple[Arguments, list[Any]]:
@@ -174,6 +173,10 @@ class Call:
                     access.note_holes(place, outcome.holes.get(id(tensor)))
                 elif name == operator.selected and operator.family not in facts.GATHERING:
                     add(Use.MOVED, parameter.label, place)  # It scatters into a copy of the whole.
+
+
+def _fail_assertion(run: int, error: Exception) -> None:
+    native.fail_assertion(run, str(error).partition("\n")[0].encode())
 
 
 def _place_if_on_device(value: Any) -> Any:
@@ -314,7 +317,7 @@ def _replay(token: int, run: int, computation: int) -> None:
     except BadMemory:
         pass
     except Exception as error:  # No caller is there to hear of it.
-        native.fail_assertion(run, str(error).partition("\n")[0].encode())
+        _fail_assertion(run, error)
     native.replayed(computation, *access.ranges.buffer())
 
 

@@ -139,7 +139,9 @@ class Operator:
         return self._compute_widened(arguments)
 
     def _call(self, arguments: Arguments) -> list[Any]:
-        results = self._function(**arguments)
+        return self.list_results(self._function(**arguments))
+
+    def list_results(self, results: Any) -> list[Any]:
         return [results] if len(self.results) == 1 else list(results or ())
 
     def _wrap_numbers(self, arguments: Arguments) -> None:
