@@ -66,6 +66,11 @@ def test_a_switch_that_is_off_chooses_no_allocator(python):
     assert [finding["kind"] for finding in report["findings"]] == ["uninitialized-read"]
 
 
+@pytest.mark.parametrize("device", ["b200", "rtx5090"])
+def test_products_with_block_scales(python, device):
+    assert python(PROGRAMS / "torch_block_scales.py", options=["--device", device])[0].returncode == 0
+
+
 def test_the_default_device_stays_the_h100(python):
     assert "H100" in python("-c", "import torch; print(torch.cuda.get_device_name())")[0].stdout
 

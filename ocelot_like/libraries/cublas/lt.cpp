@@ -9,6 +9,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ocelot_like/libraries/cublas/block_scales.h"
 #include "ocelot_like/libraries/cublas/routines.h"
 #include "ocelot_like/libraries/cublas/support.h"
 
@@ -23,7 +24,7 @@ enum Layout : uint8_t { kType, kOrder, kRows, kColumns, kLeading, kBatchCount, k
 enum Product : uint8_t {
   kComputeType, kScaleType, kPointerMode, kTransA, kTransB, kTransC, kFillMode, kEpilogue, kBias, kBiasStride = 10,
   kAux, kAuxLeading, kAuxStride, kScaleA = 17, kScaleB, kScaleC, kScaleD, kLargestD, kAuxType, kAuxScale, kLargestAux,
-  kBiasType = 26, kScaleModeA = 31, kScaleModeB,
+  kBiasType = 26, kScaleModeA = 31, kScaleModeB, kScaleModeC, kScaleModeD, kScaleModeAux, kOutScale, kOutScaleMode,
 };
 /// The bits of `cublasLtEpilogue_t`.
 enum Epilogue : uint16_t {
@@ -116,13 +117,9 @@ std::pair<double, double> gelu(double x) {
 /// All that a worker needs to know of a product beyond its arguments. A matrix stored by rows is its own transpose.
 struct Matmul {
   void operator()(Problem& p) const {
-    const Problem::Matrix sums = p.scratch(m, n);
-    const Problem::Matrix one = p.scratch(1, 1);
-    one.set(0, 0, 1);
-    gemm({&operations[0], &operations[1], &m, &n, &k, one.base, p["A"], p["lda"], p["B"], p["ldb"],
-          p.scratch(1, 1).base, sums.base, &m});
+    const Problem::Matrix sums = multiply(p);
     const auto scale = [&](const char* name) { return p[name] == nullptr ? 1 : p.scalar(name).real(); };
-    const Number alpha = p.scalar("alpha") * scale("aScale") * scale("bScale");
+    const Number alpha = scaleMode != 0 ? p.scalar("alpha") : p.scalar("alpha") * scale("aScale") * scale("bScale");
     const Number beta = p.scalar("beta") * scale("cScale");
     const double dScale = scale("dScale");
     double largest = 0;
@@ -135,16 +132,37 @@ struct Matmul {
         Number value = alpha * sums(row, column) + beta * (isByRows[0] ? c(column, row) : c(row, column));
         if ((epilogue & kAddBias) != 0) value += bias(row);
         if (epilogue > 1 && !d.type.isComplex()) value = activate(value.real(), aux, row, column);
-        isByRows[1] ? d.set(column, row, value * dScale) : d.set(row, column, value * dScale);
+        if (!quantises) isByRows[1] ? d.set(column, row, value * dScale) : d.set(row, column, value * dScale);
         sums.set(row, column, value);
         largest = std::max(largest, std::abs(value.real()));
       }
     }
+    if (quantises) BlockScales(scaleMode, m, n).quantise(d, p.matrix("dOutScale"), sums, dScale);
     if (p["amax"] != nullptr) p.matrix("amax").set(0, 0, largest);
     if ((epilogue & kBiasGradient) != 0) sumRows(bias, sums, false, m, n);
     if ((epilogue & kSumA) != 0) sumRows(bias, p.matrix("A"), operations[0] != 'N', m, k);
     if ((epilogue & kSumB) != 0) sumRows(bias, p.matrix("B"), operations[1] == 'N', n, k);
   }
+
+  Problem::Matrix multiply(Problem& p) const {
+    const Problem::Matrix sums = p.scratch(m, n);
+    const Problem::Matrix one = p.scratch(1, 1);
+    one.set(0, 0, 1);
+    const void* zero = p.scratch(1, 1).base;
+    if (scaleMode == 0) {
+      gemm({&operations[0], &operations[1], &m, &n, &k, one.base, p["A"], p["lda"], p["B"], p["ldb"], zero, sums.base,
+            &m});
+    } else if (k != 0) {
+      const Problem::Matrix a = p.scratch(k, m);
+      const Problem::Matrix b = p.scratch(k, n);
+      BlockScales(scaleMode, k, m).dequantise(a, p.matrix("A"), !isTransposed(0), p.matrix("aScale"));
+      BlockScales(scaleMode, k, n).dequantise(b, p.matrix("B"), isTransposed(1), p.matrix("bScale"));
+      gemm({"T", "N", &m, &n, &k, one.base, a.base, &k, b.base, &k, zero, sums.base, &m});
+    }
+    return sums;
+  }
+
+  bool isTransposed(size_t side) const { return operations[side] == 'T' || operations[side] == 'C'; }
 
   /// ReLU keeps a bit for each element, and GELU its input.
   double activate(double x, const Problem::Matrix& aux, int row, int column) const {
@@ -171,6 +189,8 @@ struct Matmul {
   int64_t epilogue;
   std::array<char, 2> operations;
   std::array<bool, 2> isByRows;  ///< C and D.
+  int64_t scaleMode;             ///< Of A and B. Unless it is 0, they have scales by blocks.
+  bool quantises;                ///< D gets such scales too.
 };
 
 int narrowed(int64_t size) {
@@ -205,11 +225,46 @@ void shapeEpilogue(Call& c, const Descriptor& product, const Matmul& matmul) {
       .stride = product[kAuxStride] / perByte;
 }
 
+/// Of A and B.
+int64_t scaleModeOf(const Descriptor& product) {
+  for (const Product mode : {kScaleModeA, kScaleModeB, kOutScaleMode}) {
+    if (product[mode] > CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0)
+      giveUp("cuBLASLt's scales for each row, for blocks of 128 and for each problem of a batch are not supported");
+  }
+  const int64_t mode = product[kScaleModeA];
+  require(product[kScaleModeB] == mode && (product[kOutScaleMode] == 0 || product[kOutScaleMode] == mode),
+          cudaErrorNotSupported, "its matrices have different scale modes");
+  return mode;
+}
+
+void shapeScales(Call& c, const Matmul& matmul) {
+  for (const char* name : {"aScale", "bScale", "cScale", "dScale"}) c.array(name, c.at(name).value == 0 ? 0 : 1, 1, 1);
+  if (matmul.scaleMode == 0) return;
+  BlockScales(matmul.scaleMode, matmul.k, matmul.m).shape(c, "aScale", Use::Read);
+  BlockScales(matmul.scaleMode, matmul.k, matmul.n).shape(c, "bScale", Use::Read);
+  if (!matmul.quantises) return;
+  if (matmul.isByRows[1]) giveUp("cuBLASLt's block scales for a result that is stored by rows are not supported");
+  BlockScales(matmul.scaleMode, matmul.m, matmul.n).shape(c, "dOutScale", Use::Written);
+}
+
+/// Counts an FP4 matrix in bytes. Gives whether it is one.
+bool packPairs(Descriptor& layout) {
+  if (layout[kType] != CUDA_R_4F_E2M1) return false;
+  const Layout along = layout[kOrder] == CUBLASLT_ORDER_ROW ? kColumns : kRows;
+  for (const Layout size : {along, kLeading, kStride}) {
+    require(layout[size] % 2 == 0, cudaErrorNotSupported, "the columns of an FP4 matrix must be aligned to 16 bytes");
+    layout.values[size] /= 2;
+  }
+  layout.values[kType] = CUDA_R_8I;
+  return true;
+}
+
 constexpr auto kMatmulParameters = [] {
   using namespace parameters;
-  return std::array{transa, transb,  alpha,  beta,      A,      typeOf(A), lda,  strideA,   B,   typeOf(B),
-                    ldb,    strideB, C,      typeOf(C), ldc,    strideC,   D,    typeOf(D), ldd, strideD,
-                    bias,   aux,     aScale, bScale,    cScale, dScale,    amax, batchCount};
+  constexpr Parameter dOutScale{"dOutScale", Parameter::Kind::Array};
+  return std::array{transa, transb,  alpha,  beta,      A,      typeOf(A), lda,       strideA,   B,         typeOf(B),
+                    ldb,    strideB, C,      typeOf(C), ldc,    strideC,   D,         typeOf(D), ldd,       strideD,
+                    bias,   aux,     aScale, bScale,    cScale, dScale,    dOutScale, amax,      batchCount};
 }();
 
 /// `pointers` are alpha, beta and the four matrices. Fails if the descriptors do not fit together.
@@ -220,40 +275,46 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
   std::vector<Descriptor> layouts;
   std::vector<int64_t> values{product[kTransA], product[kTransB]};
   for (const void* scalar : {pointers[0], pointers[1]}) values.push_back(reinterpret_cast<int64_t>(scalar));
+  std::array<std::array<int, 2>, 4> sizes{};  // In elements, after the operation.
+  std::array<bool, 4> isFp4{};
   for (size_t n = 0; n < 4; ++n) {
-    const Descriptor& layout = layouts.emplace_back(descriptorOf(layoutHandles[n], kLayout));
+    Descriptor& layout = layouts.emplace_back(descriptorOf(layoutHandles[n], kLayout));
+    sizes[n] = {narrowed(layout[kRows]), narrowed(layout[kColumns])};
+    if (n < 2 && product[kTransA + n] != 0) std::swap(sizes[n][0], sizes[n][1]);
+    isFp4[n] = packPairs(layout);
     if (layout[kOrder] > CUBLASLT_ORDER_ROW || layout[kPlaneOffset] != 0)
       giveUp("cuBLASLt's tiled and planar layouts are not supported");
     values.insert(values.end(), {reinterpret_cast<int64_t>(pointers[n + 2]), layout[kType], narrowed(layout[kLeading]),
                                  layout[kStride]});
     require(layout[kBatchCount] == layouts[0][kBatchCount]);
   }
-  for (const Product option : {kTransC, kAuxScale, kLargestAux, kScaleModeA, kScaleModeB}) {
+  for (const Product option : {kTransC, kAuxScale, kLargestAux, kScaleModeC, kScaleModeD, kScaleModeAux}) {
     if (product[option] != 0) giveUp(fmt::format("attribute {} of a cublasLtMatmulDesc is not supported", int{option}));
   }
   if (product[kPointerMode] > CUBLASLT_POINTER_MODE_DEVICE)
     giveUp("cuBLASLt's vectors of alpha and beta are not supported");
   require(product[kFillMode] == CUBLAS_FILL_MODE_FULL, cudaErrorNotSupported);
   values.insert(values.end(), {product[kBias], product[kAux], product[kScaleA], product[kScaleB], product[kScaleC],
-                               product[kScaleD], product[kLargestD], layouts[0][kBatchCount]});
+                               product[kScaleD], product[kOutScale], product[kLargestD], layouts[0][kBatchCount]});
   std::array<Value, kMatmulParameters.size()> passed{};
   std::ranges::transform(values, passed.begin(), [](int64_t bits) { return Value{bits}; });
   Call c(kMatmulParameters, passed, "s");
   c.scalarsAreOnDevice = product[kPointerMode] == CUBLASLT_POINTER_MODE_DEVICE;
+  const int64_t scaleMode = scaleModeOf(product);
+  if (scaleMode != 0) c.element = {'d'};  // An element times its scale may be too large for a float.
 
-  std::array<std::array<int, 2>, 4> sizes{};  // After the operation.
   for (size_t n = 0; n < 4; ++n) {
-    const auto& [rows, columns] = sizes[n] = {narrowed(layouts[n][kRows]), narrowed(layouts[n][kColumns])};
     const bool isByRows = layouts[n][kOrder] == CUBLASLT_ORDER_ROW;
-    const int height = isByRows ? columns : rows;
-    const int width = isByRows ? rows : columns;
+    const int64_t height = layouts[n][isByRows ? kColumns : kRows];
+    const int64_t width = layouts[n][isByRows ? kRows : kColumns];
     // With a leading dimension of 0, one column of C stands for all.
-    Argument& matrix = n == 2 && layouts[n][kLeading] == 0 ? c.array("C", height, std::min(width, 1), 0)
+    Argument& matrix = n == 2 && layouts[n][kLeading] == 0 ? c.array("C", height, std::min<int64_t>(width, 1), 0)
                                                            : c.matrix(std::string_view("ABCD").substr(n, 1), height,
                                                                       width, n == 3 ? Use::Written : Use::Read);
     matrix.isList = layouts[n][kBatchMode] == 1;
     if (n < 3) matrix.scaledBy(n == 2 ? "beta" : "alpha");
-    if (n < 2 && product[kTransA + n] != 0) std::swap(sizes[n][0], sizes[n][1]);
+    if (isFp4[n]) matrix.stored = kFp4Pair;
+    if (isFp4[n] || (scaleMode != 0 && n != 2)) matrix.working = matrix.stored;
   }
   const auto [m, n] = sizes[3];
   if (sizes[0][0] != m || sizes[1][1] != n || sizes[0][1] != sizes[1][0] || sizes[2] != sizes[3]) {
@@ -261,7 +322,6 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
                               sizes[0][1], sizes[1][0], sizes[1][1], sizes[2][0], sizes[2][1], m, n));
   }
   c.scale = Element::of(static_cast<int>(product[kScaleType]));
-  for (const char* name : {"aScale", "bScale", "cScale", "dScale"}) c.array(name, c.at(name).value == 0 ? 0 : 1, 1, 1);
   c.array("amax", product[kLargestD] == 0 ? 0 : 1, 1, 1, Use::Written);
   if (product[kLargestD] != 0 && c["batchCount"] > 1) giveUp("cuBLASLt's largest value of a batch is not supported");
   // OpenBLAS has 'R' for a conjugate without a transposition.
@@ -274,13 +334,16 @@ std::pair<Call, Matmul> prepare(void* handle, void* description, std::array<void
                       sizes[0][1],
                       product[kEpilogue],
                       {operation(0), operation(1)},
-                      {layouts[2][kOrder] == CUBLASLT_ORDER_ROW, layouts[3][kOrder] == CUBLASLT_ORDER_ROW}};
+                      {layouts[2][kOrder] == CUBLASLT_ORDER_ROW, layouts[3][kOrder] == CUBLASLT_ORDER_ROW},
+                      scaleMode,
+                      product[kOutScaleMode] != 0};
   require(std::ranges::count(kEpilogues, matmul.epilogue) != 0);
   require(matmul.isByRows[0] == matmul.isByRows[1], cudaErrorInvalidValue, "C and D must be stored in the same order");
-  const auto isTransposed = [](char how) { return how == 'T' || how == 'C'; };
-  requireSupportedMatmul(c, {static_cast<int>(product[kComputeType]), isTransposed(operation(0)),
-                             isTransposed(operation(1)), matmul.isByRows[1], matmul.epilogue,
-                             (matmul.epilogue & kUsesBias) != 0 ? typeIn(product, kBiasType) : std::nullopt});
+  requireSupportedMatmul(
+      c, {static_cast<int>(product[kComputeType]), matmul.isTransposed(0), matmul.isTransposed(1), matmul.isByRows[1],
+          matmul.epilogue, (matmul.epilogue & kUsesBias) != 0 ? typeIn(product, kBiasType) : std::nullopt, scaleMode,
+          matmul.quantises});
+  shapeScales(c, matmul);
   shapeEpilogue(c, product, matmul);
   return {std::move(c), matmul};
 }
@@ -444,6 +507,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
     const Argument& added = routine.at("C");
     require(c != d || (added.leading == routine.at("D").leading && added.stored == routine.at("D").stored),
             cudaErrorInvalidValue, "C and D are one matrix with two layouts");
+    for (const char* name : {"aScale", "bScale", "dOutScale"}) {
+      const Argument& scales = routine.at(name);
+      require(solve.scaleMode == 0 || scales.isEmpty() || (scales.value != 0 && scales.value % 16 == 0),
+              cudaErrorInvalidValue, "block scales must be given, and be aligned to 16 bytes");
+    }
     routine.stream = stream;
     routine.queue(solve);
   });

@@ -1,4 +1,5 @@
-// A word of the tables has one letter of `Element` for each type. All of them were recorded on a GPU.
+// A word of the tables has one letter of `Element` for each type. They were recorded on a Hopper GPU. What only
+// Blackwell has is from cuBLAS's manual.
 
 #include "ocelot_like/libraries/cublas/support.h"
 
@@ -8,6 +9,7 @@
 #include <algorithm>
 
 #include "ocelot_like/device/state.h"
+#include "ocelot_like/libraries/cublas/block_scales.h"
 
 namespace cudaemu::cublas {
 namespace {
@@ -43,7 +45,8 @@ struct ProductKind {
   char scale;
   /// In bytes: of the start, the leading dimension and the stride of A and B.
   int64_t alignment = 1;
-  /// Only cuBLASLt has it, and only with A transposed and B not. The alignment holds for C and D, and for all columns.
+  /// Only cuBLASLt has it, and mostly only with A transposed and B not. The alignment holds for C and D, and for all
+  /// columns.
   bool isNarrow = false;
 };
 
@@ -57,6 +60,7 @@ constexpr ProductKind kProductKinds[] = {
     {Precision::Integer, "iiii", 's', 4, true},
     {Precision::Single,
      "44hh 44bb 44ss 44h4 44b4 45hh 45bb 45ss 45h4 45b4 45h5 45b5 54hh 54bb 54ss 54h4 54b4 54h5 54b5", 's', 16, true},
+    {Precision::Single, "uuhh uubb uuss uuhu uubu", 's', 16, true},  // FP4
 };
 
 /// Old programs pass a `cudaDataType`.
@@ -87,6 +91,7 @@ Precision precisionOf(int computeType) {
 
 char letterOf(const Call& c, std::string_view array) { return c.at(array).stored.letter; }
 bool isFp8(char letter) { return letter == '4' || letter == '5'; }
+bool isFp8OrFp4(char letter) { return isFp8(letter) || letter == kFp4Pair.letter; }
 
 /// All words of a list are equally long, so no match spans two.
 bool lists(std::string_view words, std::string_view word) { return words.find(word) != std::string_view::npos; }
@@ -138,12 +143,29 @@ bool hasEpilogue(const Call& c, const MatmulTraits& traits) {
   const bool hasWideFactors = c.at("A").stored.bytes() > 1;
   if (epilogue == CUBLASLT_EPILOGUE_BGRADA) return hasWideFactors && !traits.isATransposed;
   if (epilogue == CUBLASLT_EPILOGUE_BGRADB) return hasWideFactors && traits.isBTransposed;
-  if (isFp8(letterOf(c, "D"))) {
+  if (isFp8OrFp4(letterOf(c, "D"))) {
     return !isOneOf(CUBLASLT_EPILOGUE_DRELU, CUBLASLT_EPILOGUE_DRELU_BGRAD, CUBLASLT_EPILOGUE_DGELU,
                     CUBLASLT_EPILOGUE_DGELU_BGRAD);
   }
   return !isFp8(letterOf(c, "A")) || letterOf(c, "D") != 's' ||
          !isOneOf(CUBLASLT_EPILOGUE_DRELU_BGRAD, CUBLASLT_EPILOGUE_GELU_AUX_BIAS, CUBLASLT_EPILOGUE_DGELU_BGRAD);
+}
+
+void requireSupportedBlockScales(const Call& c, const MatmulTraits& traits) {
+  const bool hasFp4 = c.at("A").stored == kFp4Pair;
+  if (!hasFp4 && traits.scaleMode == 0) return;
+  require(device::gpu().architecture() >= 100, cudaErrorNotSupported,
+          "FP4 and block scales need a Blackwell; run with --device b200 or rtx5090");
+  require(traits.scaleMode ==
+                  (hasFp4 ? CUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3 : CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0) &&
+              isFp8OrFp4(letterOf(c, "A")),
+          cudaErrorNotSupported, "FP4 needs the scale mode VEC16_UE4M3, and only FP8 can have VEC32_UE8M0");
+  require(traits.hasScalesForD == isFp8OrFp4(letterOf(c, "D")), cudaErrorNotSupported,
+          "D needs a D_OUT scale mode if it is FP8 or FP4, and may have none otherwise");
+  require(c.at("cScale").value == 0 && (hasFp4 || c.at("dScale").value == 0), cudaErrorInvalidValue,
+          "beside block scales, only an FP4 result can have a single scale");
+  require(!c.at("A").isList && !c.at("B").isList && !c.at("D").isList, cudaErrorNotSupported,
+          "a batch of pointers cannot have block scales");
 }
 
 }  // namespace
@@ -173,31 +195,33 @@ void requireSupportedGemm(Call& c) {
 }
 
 Element biasTypeOf(const Call& c) {
-  if (isFp8(letterOf(c, "A"))) return {letterOf(c, "C") == 'h' ? 'h' : 'b'};
+  if (isFp8OrFp4(letterOf(c, "A"))) return {letterOf(c, "C") == 'h' ? 'h' : 'b'};
   return letterOf(c, "D") == 'i' ? c.scale : c.at("D").stored;
 }
 
 void requireSupportedMatmul(const Call& c, const MatmulTraits& traits) {
   const std::string types{letterOf(c, "A"), letterOf(c, "B"), letterOf(c, "C"), letterOf(c, "D")};
-  const bool hasFp8 = isFp8(types[0]);
-  const std::string usual = hasFp8 ? types : std::string{types[0], types[0], types[3], types[3]};
+  const bool isNarrowFloat = isFp8OrFp4(types[0]);
+  const std::string usual = isNarrowFloat ? types : std::string{types[0], types[0], types[3], types[3]};
   const ProductKind& kind = kindOf(traits.computeType, usual);
   require(types == usual, cudaErrorInvalidValue, "A and B must have one type, and so must C and D");
   require(c.scale.letter == kind.scale, cudaErrorInvalidValue, "the scale type does not fit the other types");
-  require(!hasFp8 || (traits.computeType != CUBLAS_COMPUTE_32F_PEDANTIC && device::gpu().architecture() >= 89),
+  require(!isNarrowFloat || (traits.computeType != CUBLAS_COMPUTE_32F_PEDANTIC && device::gpu().architecture() >= 89),
           cudaErrorNotSupported, kNoSuchTypes);
-  require(hasFp8 || (c.at("aScale").value | c.at("bScale").value | c.at("cScale").value) == 0, cudaErrorInvalidValue,
-          "only FP8 matrices can have scales");
-  require(isFp8(types[3]) || (c.at("dScale").value | c.at("amax").value) == 0, cudaErrorInvalidValue,
-          "only an FP8 result can have a scale or a largest value");
+  require(isNarrowFloat || (c.at("aScale").value | c.at("bScale").value | c.at("cScale").value) == 0,
+          cudaErrorInvalidValue, "only FP8 and FP4 matrices can have scales");
+  requireSupportedBlockScales(c, traits);
+  require(isFp8OrFp4(types[3]) || (c.at("dScale").value | c.at("amax").value) == 0, cudaErrorInvalidValue,
+          "only an FP8 or FP4 result can have a scale or a largest value");
   require(traits.biasType.value_or(biasTypeOf(c)) == biasTypeOf(c),
-          hasFp8 ? cudaErrorNotSupported : cudaErrorInvalidValue, "the bias type does not fit the other types");
-  require(!kind.isNarrow || (traits.isATransposed && !traits.isBTransposed), cudaErrorNotSupported,
+          isNarrowFloat ? cudaErrorNotSupported : cudaErrorInvalidValue, "the bias type does not fit the other types");
+  const bool takesAnyLayout = !kind.isNarrow || (isFp8(types[0]) && device::gpu().architecture() == 100);
+  require(takesAnyLayout || (traits.isATransposed && !traits.isBTransposed), cudaErrorNotSupported,
           "with these types, A must be transposed and B must not");
   for (const char* name : {"A", "B", "C", "D"}) {
     if (kind.isNarrow || *name < 'C') requireAligned(c, name, kind);
   }
-  if (kind.alignment != 1 && traits.isATransposed && traits.isBTransposed) requireWholeWords(c);
+  if (kind.alignment == 4 && traits.isATransposed && traits.isBTransposed) requireWholeWords(c);
   require(hasEpilogue(c, traits), cudaErrorNotSupported, "these types and layouts cannot have that epilogue");
 }
 

@@ -2,7 +2,8 @@
 
 #include "ocelot_like/libraries/cublas/handles.h"
 
-// The types, layouts and alignments for which cuBLAS has kernels on Hopper. Each function fails as cuBLAS would.
+// The types, layouts and alignments for which cuBLAS has kernels on Hopper and Blackwell. Each function fails as cuBLAS
+// would.
 
 namespace cudaemu::cublas {
 
@@ -22,6 +23,8 @@ struct MatmulTraits {
   bool isDByRows;
   int64_t epilogue;
   std::optional<Element> biasType;  ///< If the program names one.
+  int64_t scaleMode;                ///< Of A and B.
+  bool hasScalesForD;               ///< By blocks.
 };
 
 void requireSupportedMatmul(const Call& c, const MatmulTraits& traits);

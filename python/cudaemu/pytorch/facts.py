@@ -16,6 +16,9 @@ LEFT_ALONE = _names("""
     empty empty_strided is_set_to record_stream resize set
 """)
 
+# Their third argument is the scales of the first.
+SCALED_PRODUCTS = _names("_scaled_mm _scaled_mm_v2")
+
 # A quantised tensor has no view on the CPU.
 QUANTISING = _names("""
     _make_per_channel_quantized_tensor _make_per_tensor_quantized_tensor quantize_per_channel quantize_per_tensor

@@ -17,7 +17,7 @@ from torch import Tensor
 from cudaemu import native
 from cudaemu.pytorch import facts
 from cudaemu.pytorch.calls import perform
-from cudaemu.pytorch.operators import Operator, family_of
+from cudaemu.pytorch.operators import Operator, family_of, listed
 from cudaemu.pytorch.substitutes import SUBSTITUTES
 from cudaemu.pytorch.tensors import View
 
@@ -54,7 +54,9 @@ def adapt_device_calls() -> None:
 def _taken_over() -> Iterator[tuple[str, str, Callable[..., Any]]]:
     """Each operator's name, with a dispatch key and what is to run there."""
     for name in _registered_for("CUDA"):
-        if _launches_kernels(name):
+        if family_of(name) in facts.SCALED_PRODUCTS and hasattr(torch.library, "get_kernel"):
+            yield name, "CUDA", functools.partial(_multiply_scaled, torch.library.get_kernel(f"aten::{name}", "CUDA"))
+        elif _launches_kernels(name):
             yield name, "CUDA", _run if _runs_on_cpu(name) else _refuse
     for key, families in ("SparseCUDA", facts.SPARSE), ("SparseCsrCUDA", facts.SPARSE), ("NestedTensorCUDA", facts.NESTED):
         yield from ((name, key, _run) for name in _registered_for(key) if family_of(name) in families)
@@ -91,6 +93,13 @@ def _run(operator: Operator, /, *positional: Any, **named: Any) -> Any:
 
 def _refuse(operator: Operator, /, *_positional: Any, **_named: Any) -> Any:
     native.refuse(f"the program calls PyTorch's {operator.overload}")
+
+
+def _multiply_scaled(own_kernel: Any, operator: Operator, /, *positional: Any, **named: Any) -> Any:
+    """The CPU's kernel lacks Blackwell's scales by blocks, for which PyTorch's own code only calls cuBLASLt."""
+    if any(each.element_size() == 1 for each in listed(positional[2])):
+        return own_kernel.call_boxed(torch._C.DispatchKeySet(_Key.CUDA), *positional, **named)
+    return _run(operator, *positional, **named)
 
 
 def _copy(operator: Operator, target: Tensor, source: Any, non_blocking: bool = False) -> Any:
