@@ -1,4 +1,5 @@
-// Each row is confirmed in the library's source: CUDA 13.0, CuPy 14.2, PyTorch 2.10 and Triton 3.9.
+// Each row is confirmed in the library's source: CUDA 13.0, CuPy 14.2, CUTLASS 4.7, DeepGEMM 54e2261, PyTorch 2.10 and
+// Triton 3.9.
 
 #include "analysis/known/known_findings.h"
 
@@ -10,6 +11,7 @@
 #include "analysis/common/names.h"
 #include "analysis/shadow/record.h"
 #include "emulator/tool/launch.h"
+#include "emulator/tool/tensor_memory.h"
 
 namespace cudaemu::analysis {
 
@@ -17,7 +19,7 @@ namespace cudaemu::analysis {
 struct KnownFinding {
   std::string_view kind{};
   Race::Cause cause = Race::Cause::Unordered;
-  /// Shell patterns for the signatures of the library's own kernels.
+  /// Shell patterns for the signatures of the library's own kernels. CUTLASS's are mostly too long to be demangled.
   std::vector<const char*> kernels{};
   /// For a library that is inlined in the user's kernel.
   bool (*code)(const AccessPair&) = nullptr;
@@ -99,6 +101,10 @@ bool followsWriteOfOtherBlock(const Race& race, const Launch& /*launch*/) {
   return race.earlier.block != race.later.block && race.earlier.traits.writes;
 }
 
+bool isOrderedTooWeakly(const Race& race, const Launch& /*launch*/) {
+  return race.shortfall == Race::Shortfall::TooWeak;
+}
+
 bool hasOneRead(const Race& race, const Launch& /*launch*/) {
   return race.earlier.traits.writes != race.later.traits.writes;
 }
@@ -117,13 +123,28 @@ bool readsIndexOfSpareRow(const emulator::Fault& fault) {
          fault.address - fault.allocation->base - fault.allocation->size < 3 * fault.size;
 }
 
+bool namesFirstQuarter(const emulator::Fault& fault) {
+  return fault.kind == emulator::FaultKind::TensorOutOfQuarter &&
+         emulator::TensorMemory::laneOf(static_cast<uint32_t>(fault.address)) <= 16;
+}
+
+bool followsTensorStore(const AccessPair& pair) {
+  return pair.earlier.site->instruction->opcode() == ptx::Opcode::Tcgen05St;
+}
+
+// These stand in the place of a kind, for races in tensor memory.
+constexpr std::string_view kTensorWarning = "tensor-warning";
+constexpr std::string_view kTensorError = "tensor-error";
+
 const std::vector<KnownFinding>& table() {
+  constexpr std::string_view kMoreOrder =
+      "Triton, CUTLASS and DeepGEMM rely on more order among tcgen05 operations than the manual promises.";
   constexpr std::string_view kMemcpyAsync =
       "cuda::memcpy_async turns an aligned copy into a bulk copy, and adds no proxy fence. The program has ordered the "
       "two accesses, which is all that memcpy_async asks for.";
   constexpr std::string_view kTensorAddress =
       "Triton passes the address of its tensor memory through shared memory, and then reuses that word for a bulk copy "
-      "with no proxy fence. Every thread has read the address by then.";
+      "with no fence. Every thread has read the address by then.";
   static const std::vector<KnownFinding> rows{
       {.kind = "shared-race",
        .code = useScratchOfTile,
@@ -173,6 +194,34 @@ const std::vector<KnownFinding>& table() {
       {.cause = Race::Cause::ProxyAfterRead, .code = isCopyOfMemcpyAsync, .reason = kMemcpyAsync},
       {.cause = Race::Cause::Proxy, .code = passesTensorAddress, .reason = kTensorAddress},
       {.cause = Race::Cause::ProxyAfterRead, .code = passesTensorAddress, .reason = kTensorAddress},
+      {.code = passesTensorAddress, .race = isOrderedTooWeakly, .reason = kTensorAddress},
+      {.kind = kTensorWarning, .code = isOfTritonOrCute, .reason = kMoreOrder},
+      {.kind = kTensorError,
+       .kernels = {"*cutlass*device_kernel*MainloopSm100*StreamKScheduler*"},
+       .code = followsTensorStore,
+       .reason =
+           "CUTLASS's stream-K scheduler stores its sums back to tensor memory with no tcgen05.wait::st. The same "
+           "threads load them next, and use them before they release the columns."},
+      {.kind = kTensorWarning, .kernels = {"*cutlass*device_kernel*", "void deep_gemm::*"}, .reason = kMoreOrder},
+      {.kind = "out-of-bounds",
+       .kernels = {"void deep_gemm::*"},
+       .fault = namesFirstQuarter,
+       .reason = "In DeepGEMM every warp names the first quarter of tensor memory, since a GPU gives each its own."},
+      {.kind = "shared-race",
+       .cause = Race::Cause::ProxyAfterRead,
+       .kernels = {"*cutlass*device_kernel*MainloopSm120*"},
+       .reason = "CUTLASS's main loops for sm_120 hand a stage back to the bulk copies with no proxy fence after their "
+                 "reads. A barrier and an mbarrier order the two."},
+      {.kind = "shared-race",
+       .kernels = {"*cutlass*device_kernel*MainloopSm120TmaWarpSpecializedSparse*"},
+       .code = hasUnusedMatrixLoad,
+       .reason = "CUTLASS's sparse main loop for sm_120 loads fragments of B from past its tile, and never uses them."},
+      {.kind = "shared-race",
+       .cause = Race::Cause::Proxy,
+       .kernels = {"*cutlass*device_kernel*MainloopSm100UmmaCpAsyncWarpSpecialized*"},
+       .reason =
+           "CUTLASS's main loop for unaligned matrices on sm_100 fills its stages with cp.async and plain stores, "
+           "and has no proxy fence before the tensor core reads them."},
       {.kind = "shared-race",
        .kernels = {"cupy_nonzero_kernel_incomplete_scan"},
        .race = overwritesReadOfOwnWarp,
@@ -247,6 +296,12 @@ bool explains(const KnownFinding& known, const Race& race, const Launch& launch)
 
 bool hasKnownBlockOrder(const emulator::Kernel& kernel) {
   return findRow("global-race", kernel, [](const KnownFinding& known) { return !known.kernels.empty(); }) != nullptr;
+}
+
+const KnownFinding* knownTensorRaceAt(const AccessPair& pair, bool isWarning) {
+  return findRow(isWarning ? kTensorWarning : kTensorError, pair.launch.kernel(), [&](const KnownFinding& known) {
+    return !known.kind.empty() && (known.code == nullptr || known.code(pair));
+  });
 }
 
 const KnownFinding* knownUseIn(const emulator::Kernel& kernel, const emulator::UndefinedUse& use) {

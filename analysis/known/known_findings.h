@@ -19,6 +19,9 @@ bool explains(const KnownFinding& known, const Race& race, const emulator::Launc
 /// Whether a known race of the kernel may stand for an order among its blocks.
 bool hasKnownBlockOrder(const emulator::Kernel& kernel);
 
+/// The row that a race in tensor memory fits, if any.
+const KnownFinding* knownTensorRaceAt(const AccessPair& pair, bool isWarning);
+
 /// The row that a use of an unwritten value fits, if any.
 const KnownFinding* knownUseIn(const emulator::Kernel& kernel, const emulator::UndefinedUse& use);
 

@@ -139,4 +139,21 @@ bool passesTensorAddress(const AccessPair& pair) {
          std::ranges::any_of(code.instructions, allocatesThere);
 }
 
+bool hasUnusedMatrixLoad(const AccessPair& pair) {
+  return std::ranges::any_of(std::array{pair.earlier.site, pair.later.site}, [](const emulator::Site* site) {
+    if (site->instruction->opcode() != ptx::Opcode::Ldmatrix) return false;
+    std::vector<ptx::RegisterId> loaded;
+    std::vector<ptx::RegisterId> used;
+    site->instruction->collectDefinitions(loaded);
+    for (const Instruction& each : site->routine->code.instructions) each.collectUses(used);
+    return std::ranges::find_first_of(used, loaded) == used.end();
+  });
+}
+
+bool isOfTritonOrCute(const AccessPair& pair) {
+  if (!hasLines(pair.later)) return false;
+  const std::string file = stackOf(pair, pair.later).front().file;
+  return file.ends_with(".py") || file.find("/cute/arch/") != std::string::npos;
+}
+
 }  // namespace cudaemu::analysis

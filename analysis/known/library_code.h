@@ -26,4 +26,10 @@ bool isCopyOfMemcpyAsync(const AccessPair& pair);
 /// The earlier one belongs to Triton's allocation of tensor memory, which passes the address through shared memory.
 bool passesTensorAddress(const AccessPair& pair);
 
+/// One of them is an `ldmatrix` whose results nothing uses.
+bool hasUnusedMatrixLoad(const AccessPair& pair);
+
+/// The later one is made by code that Triton wrote, or by one of CuTe's wrappers of an instruction.
+bool isOfTritonOrCute(const AccessPair& pair);
+
 }  // namespace cudaemu::analysis

@@ -104,6 +104,7 @@ struct Atomic {
 void decodeAtomic(Decoder& d) {
   const Type type = d.type();
   d.takeOrdering();
+  d.take("mmio");
   d.takeCacheHints();
   const bool returns = d.opcode() == ptx::Opcode::Atom;
   const size_t first = returns ? 1 : 0;

@@ -1,5 +1,6 @@
 // Conversions to and from the floats that are narrower than f32 (PTX ISA 9.7.9). They all pass through f32.
 
+#include "emulator/common/ue8m0.h"
 #include "emulator/instructions/families.h"
 #include "emulator/instructions/floats.h"
 
@@ -50,26 +51,19 @@ void keepPayload(Decoder& d, NarrowFormat format, Slot result) {
   emitLanewise(d, result, meaning, result, sourceAs<double>(d, 1));
 }
 
-/// A ue8m0 is a power of two from 2^-127 on. It has no sign, and its last code is NaN.
 void decodeToScales(Decoder& d, Type from) {
   const std::vector<Slot> parts = sourceParts(d, kBf16, from, 2);
-  const auto scaleOf = [roundsUp = d.requireOneOf({"rz", "rp"}) == 1,
-                        most = d.take("satfinite") ? 254U : 255U](uint32_t a) {
-    const uint32_t size = a & 0x7fffffff;
-    const uint32_t code = (size + (roundsUp && size > 0x400000 ? 0x7fffff : 0)) >> 23;
-    return size > 0x7f800000 ? 255 : code < most ? code : most;
+  const auto scaleOf = [roundsUp = d.requireOneOf({"rz", "rp"}) == 1, saturates = d.take("satfinite")](float a) {
+    return narrowToUe8m0(a, roundsUp, saturates);
   };
   emitLanewise(
       d, d.destination(d.operand(0), Type::UE8M0x2),
-      [scaleOf](uint32_t low, uint32_t high) { return scaleOf(low) | scaleOf(high) << 8; }, parts[0], parts[1]);
+      [scaleOf](float low, float high) { return scaleOf(low) | scaleOf(high) << 8; }, parts[0], parts[1]);
 }
 
 void decodeFromScales(Decoder& d) {
   d.take("rn");
-  define(d, [](uint32_t a) {
-    const auto widen = [](uint32_t code) { return code == 255 ? kBf16.nan() : code == 0 ? 0x40 : code << 7; };
-    return widen(a & 0xff) | widen(a >> 8 & 0xff) << 16;
-  });
+  define(d, [](uint32_t a) { return toBits(widenUe8m0(a)) >> 16 | (toBits(widenUe8m0(a >> 8)) & 0xffff0000); });
 }
 
 /// `.rs` adds random bits to those that it drops, and rounds away from zero if that carries.
@@ -127,6 +121,7 @@ void convertToNarrow(Decoder& d, Type to, Type from) {
   const NarrowFormat format = formatOf(to);
   const unsigned count = ptx::bitsOf(to) / format.pitch();
   if (count == 2 && format.bits() == 16 && d.take("rs")) return decodeStochastic(d, format);
+  if (d.take("scaled::n2::ue8m0")) Decoder::unsupported("its scale is not modelled");
   if (d.operandCount() != (from == Type::F32 ? count + 1 : 2)) Decoder::unsupported("it has too many operands");
   std::vector<Slot> parts = sourceParts(d, format, from, count);
   if (const auto integral = takeIntegralRounding(d)) parts[0] = roundToIntegral(d, *integral, parts[0]);

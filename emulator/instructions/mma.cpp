@@ -219,6 +219,7 @@ void decodeMma(Decoder& d) {
   const bool isNarrowFloat = ptx::isFloat(d.type(1)) && ptx::bitsOf(d.type(1)) <= 8;
   if (isNarrowFloat && shape.m == 16 && d.kernel().image().module().architecture() >= 120)
     return emitNarrowProduct(d, std::move(product), shape.k, isSparse);
+  d.take("kind::f8f6f4");  // Before sm_120 it has only the types of 8 bits, which need no kind.
   product.how = takeMultiplication(d, d.type(1), d.type(2), d.type(3), d.type(0), shape.k);
   product.how.halves = shape.m / 8;
   if (isSparse) {

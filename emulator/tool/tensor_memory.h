@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bitset>
 #include <vector>
 
@@ -49,6 +50,13 @@ struct TensorMemory {
 
   static unsigned laneOf(uint32_t address) { return address >> 16; }
   static unsigned columnOf(uint32_t address) { return address & 0xffff; }
+
+  /// Whether one allocation has all of these columns.
+  bool holds(unsigned column, unsigned columns) const {
+    return std::ranges::any_of(pieces, [&](const Piece& piece) {
+      return piece.column <= column && column + columns <= piece.column + piece.columns;
+    });
+  }
 
   /// For a new block.
   void start() {

@@ -68,7 +68,7 @@ constexpr Feature kFeatures[] = {
     {"st.async", "release", {100, 87}}, {"red.async", "release", {100, 87}},
     {"ldmatrix", "m8n16|m16n16", {100, 86, true}}, {"stmatrix", "m16n8", {100, 86, true}},
     {"cp.async", "tile::gather4", {100, 86}}, {"cp.async", "tile::scatter4", {100, 86, true, 110}},
-    {"mma", "kind::f8f6f4|block_scale", {120, 87, true}},
+    {"mma", "kind::f8f6f4", {100, 86, true}}, {"mma", "e2m1|e2m3|e3m2|block_scale", {120, 87, true}},
 };
 
 /// Those that a device of ours can load.

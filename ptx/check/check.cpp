@@ -73,7 +73,7 @@ struct Verdict {
     operands = letters.value_or("");
     if (mnemonic.opcode == Opcode::Cvt) {
       fault = whyBadRounding(mnemonic);
-      operands = "ts";
+      operands = mnemonic.types.size() == 2 ? "ts" : "";  // One may be a type that we lack.
     } else if (isAccess(mnemonic.opcode)) {
       fault = whyBadAccess(mnemonic);
       operands = mnemonic.opcode == Opcode::St ? "*t" : "t";

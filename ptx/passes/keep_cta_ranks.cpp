@@ -1,10 +1,14 @@
 #include "ptx/passes/keep_cta_ranks.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace cudaemu::ptx {
 namespace {
+
+constexpr std::array kAddressArithmetic{Opcode::Mov, Opcode::Add, Opcode::Sub, Opcode::Mad,
+                                        Opcode::Or,  Opcode::Xor, Opcode::Cvt, Opcode::Selp};
 
 bool clearsRankBits(const Instruction& instruction) {
   if (instruction.opcode() != Opcode::And || instruction.mnemonic->types != std::vector{Type::B32} ||
@@ -23,12 +27,11 @@ std::vector<bool> findClusterAddresses(const Function& function) {
       isAddress[operand.index] = changed = true;
     };
     for (const Instruction& instruction : function.instructions) {
-      const Opcode opcode = instruction.opcode();
       const bool reachesCluster = std::ranges::count(instruction.mnemonic->spaces, Space::SharedCluster) != 0;
       for (const Operand& operand : instruction.operands) {
         if (reachesCluster && operand.is(Operand::Kind::Address)) mark(operand.elements[0]);
       }
-      const bool passesOn = opcode == Opcode::Mov || opcode == Opcode::Add || opcode == Opcode::Selp;
+      const bool passesOn = std::ranges::count(kAddressArithmetic, instruction.opcode()) != 0;
       if (passesOn && instruction.operands[0].is(Operand::Kind::Register) && isAddress[instruction.operands[0].index])
         std::ranges::for_each(instruction.operands, mark);
     }

@@ -96,6 +96,8 @@ constexpr std::string_view kExamples = R"(
   vset.u32.u32.lt r, r, r; vset2.u32.u32.lt r, r, r, r; vset4.u32.u32.lt r, r, r, r; vshl.u32.u32.u32.wrap r, r, r;
   vshr.u32.u32.u32.wrap r, r, r; vsub.u32.u32.u32 r, r, r; vsub2.u32.u32.u32 r, r, r, r; vsub4.u32.u32.u32 r, r, r, r;
 
+  cp.async.bulk.global.shared::cta.bulk_group.cp_mask [d], [r], r, r;
+  red.async.mmio.release.sys.global.add.u32 [d], r;
   st.bulk.weak.shared::cta [r], d, 0; clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, q;
   clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [r], [r];
   tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [r], 32; tcgen05.dealloc.cta_group::1.sync.aligned.b32 r, 32;
@@ -107,9 +109,9 @@ constexpr std::string_view kExamples = R"(
   tcgen05.shift.cta_group::1.down [r]; tcgen05.cp.cta_group::1.4x256b [r], d;
   tcgen05.cp.cta_group::1.128x128b.b8x16.b4x16_p64 [r], d; tcgen05.mma.cta_group::1.kind::f16.ashift [r], [r], d, r, p;
   tcgen05.mma.ws.cta_group::1.kind::f16 [r], d, d, r, p, d; cvt.rs.satfinite.e2m1x4.f32 r, {r, r, r, r}, r;
-  cp.async.bulk.global.shared::cta.bulk_group.cp_mask [d], [r], r, r;
   cp.async.bulk.tensor.3d.shared::cta.global.im2col::w.mbarrier::complete_tx::bytes [r], [d, {r, r, r}], [r], {r, r};
   tensormap.replace.tile.swizzle_atomicity.global.b1024.b32 [d], 1;
+  cvt.rn.scaled::n2::ue8m0.bf16x2.e4m3x2 r, r, r;
 )";
 
 constexpr std::array kFamilyNames{

@@ -65,9 +65,7 @@ class Explainer {
                               "give tcgen05.dealloc the address and the count of one tcgen05.alloc, from one warp");
       case FaultKind::TensorLeak:
         return ofTensorMemory("leak", "leak of", "allocates", "free them with tcgen05.dealloc on every way out");
-      case FaultKind::TensorMisuse:
-        return ofTensorMemory("invalid-sync", "invalid allocation of", "allocates",
-                              "allocate the largest part first, and relinquish the permit after the last");
+      case FaultKind::TensorMisuse: return ofTensorMemory("invalid-sync", "invalid operation on", "executes", {});
       case FaultKind::Deadlock: return describeDeadlock(warp_);
       case FaultKind::IllegalInstruction:
         return other("invalid-sync", "illegal instruction", "executes",
@@ -212,8 +210,8 @@ class FaultObserver : public emulator::LaunchObserver {
       return collector_.addIncomplete(explainer.incompleteness());
     if (fault.kind == FaultKind::InvalidSync) return;  // The sync checker's.
     if (!nearMisses_ && !emulator::endsLaunch(fault.kind)) return;
-    const KnownFinding* known =
-        fault.kind == FaultKind::OutOfBounds ? knownOverrunIn(warp.launch().kernel(), fault) : nullptr;
+    const bool overruns = fault.kind == FaultKind::OutOfBounds || fault.kind == FaultKind::TensorOutOfQuarter;
+    const KnownFinding* known = overruns ? knownOverrunIn(warp.launch().kernel(), fault) : nullptr;
     const LaunchFindings::Key key{fault.site->id, reinterpret_cast<uint64_t>(warp.frame().path),
                                   known == nullptr ? static_cast<uint64_t>(fault.kind) : UINT64_MAX};
     findings_.add(key, fault.kind == FaultKind::Deadlock ? 1 : emulator::countLanes(fault.lanes), [&] {

@@ -495,6 +495,7 @@ bool CellChecker::report(Race race) {
   if (isNew) candidate->second = log_.candidateFor(race);
   if (candidate->second != nullptr) {
     race.isKnownInWarp = race.earlier.block == race.later.block && isKnownInWarp();
+    race.shortfall = shortfallOf(race);
     if (log_.explains(*candidate->second, race)) race.known = candidate->second;
   }
   if (race.known == nullptr && (race.cause == Race::Cause::Unordered || race.cause == Race::Cause::LostUpdate)) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "analysis/known/known_findings.h"
+
 namespace cudaemu::analysis {
 namespace {
 
@@ -120,13 +122,15 @@ void TensorChecker::check(const Synchronisation& event) {
       {event.site, event.path, block_->index(), warp * emulator::kWarpSize + emulator::firstLane(event.lanes)}};
   std::erase_if(*history_, [&](const TensorAccess& earlier) {
     if (!earlier.region.meets(access.region)) return false;
+    if (opcode == Tcgen05Alloc) return true;
     if (earlier.region.writes || access.region.writes) compare(earlier, access);
+    if (opcode == Tcgen05Dealloc) return false;  // The other block of a pair has yet to free them.
     // Whatever would race with the earlier access then races with this one too.
     const bool repeats = !earlier.region.writes && earlier.stamp.block == stamp.block &&
                          earlier.stamp.actor == stamp.actor && earlier.lanes == access.lanes;
     return access.region.covers(earlier.region) && (access.region.writes || repeats);
   });
-  if (opcode != Tcgen05Dealloc) history_->push_back(access);
+  if (opcode != Tcgen05Alloc && opcode != Tcgen05Dealloc) history_->push_back(access);
   if (opcode != Tcgen05Ld) return;
   warps_[warp].loads.emplace_back(event.site, stamp.time);
   loading_ |= emulator::laneBit(warp);
@@ -134,12 +138,14 @@ void TensorChecker::check(const Synchronisation& event) {
 
 void TensorChecker::compare(const TensorAccess& earlier, const TensorAccess& later) {
   const unsigned warp = later.stamp.actor.warp;
-  const bool isInOneWarp = earlier.stamp.block == later.stamp.block && earlier.stamp.actor.warp == warp;
+  const bool isInOneWarp = earlier.isOfWarpOf(later);
   const bool wasCommitted = earlier.stamp.actor.queue == kTensorCore;
   Stamp followed = earlier.stamp;
   const auto knows = [&] { return (earlier.lanes & ~causality_.issuedBefore(followed, warp, later.lanes)) == 0; };
   const bool isOver = knows();
   if (!isOver) {
+    if (later.stamp.actor.queue == kThreads && later.region.rank != block_->rank)
+      return report(Lack::PeerOrder, earlier, later);
     const bool isInOneThread = isInOneWarp && earlier.lanes == later.lanes;
     followed.actor.queue = kThreads;
     if (!wasCommitted || later.stamp.actor.queue != kTensorCore || (!isInOneThread && !knows()))
@@ -152,6 +158,46 @@ void TensorChecker::compare(const TensorAccess& earlier, const TensorAccess& lat
   if (!earlier.isFenced && !(isOver && wasCommitted)) return report(Lack::FenceBefore, earlier, later);
   if ((earlier.lanes & ~warps_[warp].fenced.lanesIssued(causality_.numbered(followed))) != 0)
     report(Lack::FenceAfter, earlier, later);
+}
+
+void TensorChecker::explain(Finding& finding, Lack lack, const TensorAccess& earlier, const TensorAccess& later) const {
+  const std::string first = tensorOperationOf(earlier);
+  const std::string second = tensorOperationOf(later);
+  const auto say = [&](std::string note, std::string hint) {
+    finding.notes = {std::move(note)};
+    finding.hint = std::move(hint);
+  };
+  constexpr const char* kFenceNote =
+      "The two are synchronised, but the manual wants a tcgen05.fence on each side of that.";
+  switch (lack) {
+    case Lack::Order: break;
+    case Lack::Pipeline:
+      return say(fmt::format("The manual does not promise that a {} stays behind this {}. Much code relies on it.",
+                             second, first),
+                 waitFor(earlier, true));
+    case Lack::PeerOrder:
+      return say(
+          "The blocks of a pair free their columns together, and the manual wants the accesses of both to be over.",
+          "synchronise the two blocks before the tcgen05.dealloc, as with a cluster barrier");
+    case Lack::FenceBefore:
+      return say(kFenceNote,
+                 fmt::format("put tcgen05.fence::before_thread_sync after the {}, before the barrier", first));
+    case Lack::FenceAfter:
+      return say(kFenceNote, fmt::format("put tcgen05.fence::after_thread_sync after the wait, before the {}", second));
+  }
+  const bool isInOneWarp = earlier.isOfWarpOf(later);
+  if (isInOneWarp && earlier.point.site == later.point.site && earlier.lanes != later.lanes) {
+    return say(fmt::format("Each thread that executes a {} starts a whole operation of its own.", first),
+               "let one thread issue it, such as the one that elect.sync chooses");
+  }
+  Stamp issued = earlier.stamp;
+  issued.actor.queue = kThreads;
+  if (isInOneWarp || causality_.issuedBefore(issued, later.stamp.actor.warp, later.lanes) != 0) {
+    return say(fmt::format("The {} is asynchronous, and nothing has waited for its end.", first),
+               waitFor(earlier, isInOneWarp));
+  }
+  say(fmt::format("Nothing orders the {} after the {}.", second, first),
+      fmt::format("synchronise the two warps, once the {} has been waited for", first));
 }
 
 void TensorChecker::report(Lack lack, const TensorAccess& earlier, const TensorAccess& later) {
@@ -170,36 +216,10 @@ void TensorChecker::report(Lack lack, const TensorAccess& earlier, const TensorA
         "shared-race",
         fmt::format("{} column {} of tensor memory", lacksFence ? "missing tcgen05.fence for" : "race on", column),
         launch_, {siteOf(later, "writes", "reads"), siteOf(earlier, "had written", "had read")});
-    const std::string first = tensorOperationOf(earlier);
-    const std::string second = tensorOperationOf(later);
-    if (lack == Lack::Order) {
-      const bool isInOneWarp =
-          earlier.stamp.block == later.stamp.block && earlier.stamp.actor.warp == later.stamp.actor.warp;
-      Stamp issued = earlier.stamp;
-      issued.actor.queue = kThreads;
-      const bool followsIssue =
-          isInOneWarp || causality_.issuedBefore(issued, later.stamp.actor.warp, later.lanes) != 0;
-      finding.notes = {followsIssue ? fmt::format("The {} is asynchronous, and nothing has waited for its end.", first)
-                                    : fmt::format("Nothing orders the {} after the {}.", second, first)};
-      finding.hint = followsIssue ? waitFor(earlier, isInOneWarp)
-                                  : fmt::format("synchronise the two warps, once the {} has been waited for", first);
-      return finding;
-    }
-    finding.severity = Severity::Warning;
-    if (lack == Lack::Pipeline) {
-      finding.notes = {fmt::format(
-          "The manual does not promise that a {} stays behind this {}. Much code relies on it.", second, first)};
-      finding.hint = waitFor(earlier, true);
-    } else {
-      finding.notes = {"The two are synchronised, but the manual wants a tcgen05.fence on each side of that."};
-      finding.hint = lack == Lack::FenceBefore
-                         ? fmt::format("put tcgen05.fence::before_thread_sync after the {}, before the barrier", first)
-                         : fmt::format("put tcgen05.fence::after_thread_sync after the wait, before the {}", second);
-    }
-    const Stack& frames = finding.sites[0].stack;
-    if (!frames.empty() &&
-        (frames[0].file.ends_with(".py") || frames[0].file.find("/cute/arch/") != std::string::npos)) {
-      finding.knownReason = "Triton and CUTLASS rely on more order among tcgen05 operations than the manual promises.";
+    explain(finding, lack, earlier, later);
+    if (lack != Lack::Order) finding.severity = Severity::Warning;
+    if (const KnownFinding* known = knownTensorRaceAt({launch_, earlier.point, later.point, 0}, lack != Lack::Order)) {
+      finding.knownReason = reasonOf(*known);
       finding.hint.clear();
     }
     return finding;

@@ -11,6 +11,10 @@ namespace cudaemu::analysis {
 
 /// One `tcgen05` operation's access to tensor memory.
 struct TensorAccess {
+  bool isOfWarpOf(const TensorAccess& other) const {
+    return stamp.block == other.stamp.block && stamp.actor.warp == other.stamp.actor.warp;
+  }
+
   emulator::TensorRegion region;
   Stamp stamp;  ///< Its queue says which wait ends it.
   Mask lanes;
@@ -45,12 +49,14 @@ class TensorChecker {
     std::vector<std::pair<const emulator::Site*, Time>> loads;  ///< Those that are not known to be over.
     Past fenced;  ///< What it knew at its last `fence::after_thread_sync`.
   };
-  enum class Lack : uint8_t { Order, Pipeline, FenceBefore, FenceAfter };
+  /// Only the first is an error.
+  enum class Lack : uint8_t { Order, Pipeline, PeerOrder, FenceBefore, FenceAfter };
 
   Sequel sequelOf(const emulator::Site& load);
   void endLoadsUsedBefore(const emulator::Synchronisation& event);
   void endLoads(unsigned warp, size_t count);
   void compare(const TensorAccess& earlier, const TensorAccess& later);
+  void explain(Finding& finding, Lack lack, const TensorAccess& earlier, const TensorAccess& later) const;
   void report(Lack lack, const TensorAccess& earlier, const TensorAccess& later);
 
   const emulator::Launch& launch_;

@@ -26,7 +26,8 @@ struct Wait {
   std::string what;
   uint64_t threads = 0;
   const WarpView* warp = nullptr;
-  uint64_t polled = 0;  ///< An address.
+  uint64_t polled = 0;         ///< An address.
+  const char* hint = nullptr;  ///< If the sort of wait is enough to give one.
 };
 
 Wait waitOf(const WarpView& warp, const Split& split) {
@@ -44,10 +45,12 @@ Wait waitOf(const WarpView& warp, const Split& split) {
     unsigned held = 0;
     for (const emulator::TensorMemory::Piece& piece : warp.block.tensorMemory->pieces) held += piece.columns;
     wait.what = fmt::format("waits for tensor memory (its block holds {} of 512 columns)", held);
+    wait.hint = "free columns before allocating more; a block has 512, and takes them in powers of two";
   } else if (split.state == Split::State::Barrier && split.key == emulator::BlockView::kPeerBarrier) {
     const bool hasExited = warp.block.cluster.blocks()[warp.block.rank ^ 1].liveWarps() == 0;
     wait.what = hasExited ? "waits for the other block of its pair, which has exited"
                           : "waits for the other block of its pair to do the same";
+    wait.hint = "let both blocks of the pair allocate and free, at the same place among their cluster barriers";
   } else if (split.state == Split::State::Barrier) {
     const emulator::BlockView::Barrier& barrier = warp.block.barrier(split.key);
     const unsigned needed =
@@ -143,13 +146,7 @@ Evidence evidenceOf(const Wait& wait, bool othersWaitAtBarrier) {
   auto& warp = const_cast<WarpView&>(*wait.warp);
   const emulator::ValidRange range = wait.polled == 0 ? emulator::ValidRange{} : warp.rangeAt(wait.polled);
   const ptx::Mnemonic& mnemonic = wait.point.site->mnemonic();
-  if (mnemonic.opcode == ptx::Opcode::Tcgen05Alloc || mnemonic.opcode == ptx::Opcode::Tcgen05Dealloc) {
-    return {{},
-            wait.what.find("pair") == std::string::npos
-                ? "free columns before allocating more; a block has 512, and takes them in powers of two"
-                : "let both blocks of the pair allocate and free, at the same place among their cluster barriers",
-            Sure};
-  }
+  if (wait.hint != nullptr) return {{}, wait.hint, Sure};
   const unsigned size = mnemonic.types.empty() ? 0 : ptx::bytesOf(mnemonic.types[0]);
   if (size == 0 || size > 8 || !range.contains(wait.polled, size)) return {};
   if (mnemonic.semantics.isMbarrier) return evidenceOfMbarrier(wait, range);

@@ -142,7 +142,8 @@ void examineTensorMemory(Session& session, std::string_view arguments) {
       format.letter == 'f' ? *session.types.builtIn("float") : session.types.integer(4, format.letter == 'd');
   std::string row = fmt::format("Lane {}, column {}:", lane, first);
   for (unsigned column = first; column < first + format.count; ++column) {
-    row += '\t' + (memory->states[column][lane] == TensorMemory::kUnwritten
+    row += '\t' + (!memory->holds(column, 1) ? "<free>"
+                   : memory->states[column][lane] == TensorMemory::kUnwritten
                        ? "<unwritten>"
                        : toText(Value::of(unit, memory->cells[column][lane]), thread,
                                 format.letter == 0 ? 'x' : format.letter));

@@ -255,7 +255,8 @@ UndefinedOrigin UndefinedValues::originOf(const Access& access, const Memory& me
   here.place = access.place;
   if (isCopy(*here.site) || ptx::factsOf(here.site->instruction->opcode()).family == ptx::Family::Matrix) {
     here.address += at;
-    here.size = isCopy(*here.site) ? 1 : static_cast<uint16_t>(ptx::bytesOf(here.site->mnemonic().types.back()));
+    const std::vector<ptx::Type>& types = here.site->mnemonic().types;
+    here.size = isCopy(*here.site) || types.empty() ? 1 : static_cast<uint16_t>(ptx::bytesOf(types.back()));
   }
   return here;
 }

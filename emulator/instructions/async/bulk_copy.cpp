@@ -114,6 +114,13 @@ class Transfer {
     std::ranges::for_each(gaps, pass);
   }
 
+  /// PTX ISA 9.7.9.25.5.2. A multicast signals by offset.
+  bool signalsWhereItWrites() const {
+    const unsigned to = rankIn(static_cast<uint32_t>(addressIn(warp_, delivery_.to, lane_)), warp_.block.rank);
+    const unsigned signalled = rankIn(static_cast<uint32_t>(signal_), warp_.block.rank);
+    return delivery_.multicast || to == signalled || (delivery_.isForPairs && (to ^ 1) == signalled);
+  }
+
   /// Calls `put(address)` for each destination, and then signals its mbarrier that `bytes` have come.
   template <class Put>
   bool deliverAll(uint32_t bytes, Put put) {
@@ -157,6 +164,23 @@ struct RangeCopy {
   Delivery delivery;
   AddressOperand from;
   Slot size;
+  std::optional<Slot> byteMask;  ///< Which bytes of each 16 it writes.
+
+  static bool writeSome(const Transfer& transfer, uint64_t to, std::span<const std::byte> data, uint32_t mask,
+                        std::vector<Gap>& gaps) {
+    const auto isWritten = [&](size_t at) { return (mask >> at % 16 & 1) != 0; };
+    for (size_t first = 0, end = 0; first < data.size(); first = ++end) {
+      while (end < data.size() && isWritten(end)) ++end;
+      if (!transfer.write(Space::Global, to + first, data.subspan(first, end - first), to % 16 == 0 ? 1 : 16, {}))
+        return false;
+    }
+    for (Gap& gap : gaps) {
+      for (unsigned n = 0; n < sizeof gap.value.bits; ++n) {
+        if (!isWritten(gap.at + n)) gap.value.bits &= ~(lowBitsOf(8) << 8 * n);
+      }
+    }
+    return true;
+  }
 
   bool run(const Op& op, Warp& warp) const {
     for (const unsigned lane : LanesOf{warp.active}) {
@@ -168,9 +192,11 @@ struct RangeCopy {
       }
       Bytes data(bytes);
       if (!transfer.read(from.space, addressIn(warp, from, lane), data, 16)) return false;
-      const std::vector<Gap> gaps = takeGaps(warp);
+      std::vector<Gap> gaps = takeGaps(warp);
       const auto put = [&](uint64_t to) {
-        if (!transfer.write(delivery.to.space, to, data, 16, delivery.combination)) return false;
+        if (byteMask ? !writeSome(transfer, to, data, wordIn(warp, *byteMask, lane), gaps)
+                     : !transfer.write(delivery.to.space, to, data, 16, delivery.combination))
+          return false;
         transfer.followWrite(gaps, to, bytes, delivery.combination.has_value());
         return true;
       };
@@ -230,8 +256,9 @@ class Tile {
     for (const Gap& gap : gaps) {
       const uint32_t at = swizzled(start + gap.at, map_.swizzle) - start;
       const uint32_t n = at / pitch_;
-      if (n < rows.size() && at % pitch_ >= rows[n].skipped)
-        sorted[n].push_back({gap.lane, at % pitch_ - rows[n].skipped, gap.value});
+      const uint32_t inRow = at % pitch_ * map_.pieceBytes() / 16;
+      if (n < rows.size() && inRow >= rows[n].skipped)
+        sorted[n].push_back({gap.lane, inRow - rows[n].skipped, gap.value});
     }
     return sorted;
   }
@@ -246,14 +273,24 @@ class Tile {
       for (uint32_t row = start; row < start + footprint; row += pitch_) {
         for (uint32_t at = row; at < row + map_.paddedRowBytes(); at += 16, own += size) {
           std::byte* piece = shared + (swizzled(at, map_.swizzle) - start);
-          const auto [to, from] = kind == AccessKind::Store ? std::pair(piece, own) : std::pair(own, piece);
-          size == 16 ? std::memcpy(to, from, 16) : std::memcpy(to, from, size);
+          if (size == 16) {
+            kind == AccessKind::Store ? std::memcpy(piece, own, 16) : std::memcpy(own, piece, 16);
+          } else {
+            kind == AccessKind::Store ? void(std::memcpy(piece, own, size)) : packSixBits(own, piece);
+          }
         }
       }
     });
   }
 
  private:
+  /// A load pads after each 16 elements, but a store finds each element in a byte of its own (PTX ISA 5.5.1.1.1).
+  static void packSixBits(std::byte* to, const std::byte* from) {
+    WideBits packed = 0;
+    for (unsigned n = 0; n < 16; ++n) packed |= WideBits{std::to_integer<unsigned>(from[n]) & 63} << 6 * n;
+    std::memcpy(to, &packed, 12);
+  }
+
   const TensorMap& map_;
   size_t rows_;
   uint32_t pitch_;
@@ -276,6 +313,11 @@ struct TensorCopy {
   std::optional<Operator> reduction;
 
   bool load(Transfer& transfer, const TensorMap& tensor, const std::vector<TensorMap::Row>& rows) const {
+    if (!transfer.signalsWhereItWrites()) {
+      return transfer.fail(FaultKind::IllegalInstruction,
+                           "its mbarrier is in another block than its destination; only .cta_group::2 may signal the "
+                           "other block of a pair");
+    }
     Tile tile(tensor, rows.size());
     if (tensor.fillsWithNan) tile.fillWithNan();
     std::vector<Gap> gaps;
@@ -294,11 +336,12 @@ struct TensorCopy {
   bool store(const Transfer& transfer, const TensorMap& tensor, const std::vector<TensorMap::Row>& rows,
              uint64_t from) const {
     constexpr std::array kTypes{Type::U8,  Type::U16, Type::U32,  Type::S32, Type::U64, Type::S64, Type::F16,
-                                Type::F32, Type::F64, Type::BF16, Type::F32, Type::F32, Type::F32, Type::B8};
-    if (tensor.pieceBytes() != 16)
-      return transfer.fail(FaultKind::Unsupported, "a store from padded elements is not modelled");
-    const Type type = kTypes[static_cast<size_t>(tensor.element)];
-    if (reduction && !Combination::exists(*reduction, type))
+                                Type::F32, Type::F64, Type::BF16, Type::F32, Type::F32, Type::F32};
+    if (tensor.element == TensorMap::Element::PaddedU4)
+      return transfer.fail(FaultKind::IllegalInstruction, "padded elements of 4 bits can only be loaded");
+    const bool isSubByte = tensor.elementBits() < 8;
+    const Type type = isSubByte ? Type::B8 : kTypes[static_cast<size_t>(tensor.element)];
+    if (reduction && (isSubByte || !Combination::exists(*reduction, type)))
       return transfer.fail(FaultKind::IllegalInstruction, "its reduction does not suit the tensor's type");
     const auto combination = reduction ? std::optional(Combination(*reduction, type)) : std::nullopt;
     Tile tile(tensor, rows.size());
@@ -341,6 +384,9 @@ struct TensorCopy {
     for (size_t n = 0; n < offsets.size(); ++n) shift[n] = wordIn(warp, offsets[n], lane) & 0xffff;
     if (at[0] * tensor.unitBits() % 128 != 0)
       return transfer.fail(FaultKind::IllegalInstruction, "its box does not start at a multiple of 16 bytes");
+    if (tensor.pieceBytes() != 16 && at[0] % 128 != 0)
+      return transfer.fail(FaultKind::IllegalInstruction,
+                           "its box of padded elements does not start at a multiple of 128");
     const std::vector<TensorMap::Row> rows = hasFourRows ? tensor.fourRowsAt(at) : tensor.rowsAt(at, shift);
     return delivery.mbarrier ? load(transfer, tensor, rows)
                              : store(transfer, tensor, rows, addressIn(warp, delivery.to, lane));
@@ -405,7 +451,9 @@ void decodeBulkCopy(Decoder& d) {
     return decodeTensorCopy(d);
   Delivery delivery = takeDelivery(d, d.address(d.operand(0), d.takeSpace(0)), 3);
   if (d.opcode() == Opcode::CpReduceAsyncBulk) delivery.combination = takeCombination(d, d.type());
-  emitDetailed(d, RangeCopy{delivery, d.address(d.operand(1), d.takeSpace(1)), d.source(d.operand(2), Type::U32)});
+  RangeCopy copy{delivery, d.address(d.operand(1), d.takeSpace(1)), d.source(d.operand(2), Type::U32), std::nullopt};
+  if (d.take("cp_mask")) copy.byteMask = d.source(d.operand(d.operandCount() - 1), Type::U16);
+  emitDetailed(d, copy);
 }
 
 }  // namespace cudaemu::emulator

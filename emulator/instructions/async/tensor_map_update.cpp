@@ -36,7 +36,7 @@ struct Replace {
       case Field::Step: map.steps[dimension] = byte; break;
       case Field::Element: map.element = elementNumbered(to); break;
       case Field::Interleave: map.interleave = byte; break;
-      case Field::Swizzle: map.swizzle = byte; break;
+      case Field::Swizzle: map.swizzle = byte < kWideAtoms ? byte : UINT8_MAX; break;  // 96 bytes need sm_103a.
       case Field::Fill: map.fillsWithNan = to != 0; break;
     }
     // A kernel may build a map from zeros, and leave out the fields that stay so. A GPU keeps the rank less one.
@@ -57,6 +57,7 @@ void decodeReplace(Decoder& d) {
   d.take("tile");
   d.take("b1024");
   d.type();
+  if (d.take("swizzle_atomicity")) Decoder::unsupported("nothing confirms how it combines with the swizzling mode");
   const auto field = static_cast<Field>(
       d.requireOneOf({"global_address", "global_stride", "rank", "box_dim", "global_dim", "element_stride", "elemtype",
                       "interleave_layout", "swizzle_mode", "fill_mode"}));

@@ -35,7 +35,14 @@ const Op* awaitPeer(const Op& op, Warp& warp) {
   return hasCome ? op.next() : tryAgainLater(op, warp, Block::kPeerBarrier);
 }
 
-bool isValidCount(const Issuer& issuer, uint32_t columns) {
+void emitMeeting(Decoder& d) {
+  d.emit(comeToPeer);
+  d.emit(awaitPeer);
+}
+
+bool isValidCount(const Issuer& issuer, Slot count) {
+  issuer.expectWholeWarp("number of columns", count);
+  const uint32_t columns = issuer.word(count);
   if (columns >= 32 && columns <= TensorMemory::kColumns && std::has_single_bit(columns)) return true;
   return issuer.report(FaultKind::IllegalInstruction,
                        fmt::format("its count of {} columns is not a power of two from 32 to 512", columns));
@@ -56,15 +63,15 @@ const Op* allocate(const Op& op, Warp& warp) {
   const Issuer issuer(op, warp, warp.active);
   TensorMemory& memory = tensorMemoryOf(warp.block);
   const uint32_t columns = issuer.word(op.slots[0]);
-  if (!isValidCount(issuer, columns)) return suspended();
+  if (!isValidCount(issuer, op.slots[0])) return suspended();
   const std::optional<unsigned> first = findRoom(memory, columns);
   if (!first) return tryAgainLater(op, warp, Block::kColumnsBarrier);
   if (memory.isRelinquished) {
-    issuer.report(FaultKind::TensorMisuse,
-                  "The block has given up its right to, with tcgen05.relinquish_alloc_permit.");
+    issuer.report(FaultKind::TensorMisuse, "The block may not allocate after a tcgen05.relinquish_alloc_permit.");
   } else if (columns > memory.latestColumns) {
-    issuer.report(FaultKind::TensorMisuse, fmt::format("It asks for {} columns after {}, and the number may not rise.",
-                                                       columns, memory.latestColumns));
+    issuer.report(FaultKind::TensorMisuse,
+                  fmt::format("It asks for {} columns after {}. A block must allocate its largest part first.", columns,
+                              memory.latestColumns));
   }
   memory.latestColumns = columns;
   memory.pieces.push_back({*first, columns, op.site, warp.index});
@@ -72,6 +79,7 @@ const Op* allocate(const Op& op, Warp& warp) {
     memory.states[column].fill(TensorMemory::kUnwritten);
     memory.freed[column] = false;
   }
+  issuer.tellTools(warp.block, *first, columns);
   const auto& to = op.as<AddressOperand>();
   const ScatteredAccess access{{op.site, AccessKind::Store, ptx::Space::Shared, 4, 4}};
   // To the warp's threads the store lies between two meetings.
@@ -83,13 +91,13 @@ const Op* allocate(const Op& op, Warp& warp) {
   return op.next();
 }
 
-/// The slots hold the address, and the number of columns.
+/// The slots hold the address, and the number of columns. `flags` is set for a pair.
 const Op* deallocate(const Op& op, Warp& warp) {
   const Issuer issuer(op, warp, warp.active);
   TensorMemory& memory = tensorMemoryOf(warp.block);
   const uint32_t address = issuer.word(op.slots[0]);
   const uint32_t columns = issuer.word(op.slots[1]);
-  if (!isValidCount(issuer, columns)) return suspended();
+  if (!isValidCount(issuer, op.slots[1])) return suspended();
   const auto piece = std::ranges::find(memory.pieces, address, &TensorMemory::Piece::column);
   if (piece == memory.pieces.end()) {
     issuer.report(FaultKind::TensorInvalidFree, fmt::format("The block holds no allocation at {:#x}.", address));
@@ -99,7 +107,7 @@ const Op* deallocate(const Op& op, Warp& warp) {
     issuer.report(FaultKind::TensorInvalidFree,
                   fmt::format("It frees {} columns of an allocation of {}.", columns, piece->columns));
   }
-  issuer.reach(warp.block, address, piece->columns, TensorRegion::kAllHalves, true);
+  for (const Block* owner : issuer.blocks(op.flags != 0)) issuer.tellTools(*owner, address, piece->columns);
   for (unsigned column = address; column < address + piece->columns; ++column) memory.freed[column] = true;
   memory.pieces.erase(piece);
   wakeWaiters(warp.block, Block::kColumnsBarrier);
@@ -118,14 +126,14 @@ void decodeTensorAllocation(Decoder& d) {
   if (d.opcode() == ptx::Opcode::Tcgen05Relinquish) return void(d.emit(relinquish));
   d.type();
   const Slot columns = d.source(d.operand(1), ptx::Type::U32);
-  if (isPair) {
-    d.emit(comeToPeer);
-    d.emit(awaitPeer);
+  if (isPair) emitMeeting(d);
+  if (d.opcode() == ptx::Opcode::Tcgen05Dealloc) {
+    d.emit(deallocate, {d.source(d.operand(0), ptx::Type::U32), columns}).flags = isPair ? 1 : 0;
+    return;
   }
-  if (d.opcode() == ptx::Opcode::Tcgen05Dealloc)
-    return void(d.emit(deallocate, {d.source(d.operand(0), ptx::Type::U32), columns}));
   const AddressOperand* to = d.keep(d.address(d.operand(0), d.takeSpace()));
   d.emit(allocate, {columns}).detail = to;
+  if (isPair) emitMeeting(d);  // Either block may use the other's columns at once.
 }
 
 }  // namespace cudaemu::emulator

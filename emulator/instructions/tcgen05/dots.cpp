@@ -1,5 +1,7 @@
 #include "emulator/instructions/tcgen05/dots.h"
 
+#include "emulator/common/ue8m0.h"
+
 namespace cudaemu::emulator {
 namespace {
 
@@ -25,10 +27,7 @@ Factor Factor::of(ptx::Type type, uint32_t code) {
     case E3M2: return widened<kE3m2>(code);
     case E2M1: return widened<kE2m1>(code);
     case UE4M3: return widened<kE4m3>(code & 0x7f);
-    case UE8M0: {
-      const int exponent = static_cast<int>(code & 0xff) - 127;
-      return {exponent == 128 ? NAN : std::ldexp(1.0, exponent), static_cast<int16_t>(exponent)};
-    }
+    case UE8M0: return {widenUe8m0(code), static_cast<int16_t>(static_cast<int>(code & 0xff) - 127)};
     case S8: return {static_cast<double>(static_cast<int8_t>(code)), 0};
     default: return {static_cast<double>(code & 0xff), 0};
   }

@@ -1,5 +1,7 @@
 // `tcgen05.cp` (PTX ISA 9.7.16.9.2), which fills tensor memory from shared memory.
 
+#include <fmt/core.h>
+
 #include "emulator/execution/operands.h"
 #include "emulator/instructions/tcgen05/shared_operand.h"
 #include "emulator/instructions/tcgen05/tcgen05.h"
@@ -18,8 +20,9 @@ struct TensorFill {
   bool fill(const Issuer& issuer, Block& block) const {
     Codes codes;
     codes.resize(rows, columns);
-    const auto layout = MatrixLayout::ofTcgen05(issuer.warp.lanes<uint64_t>(descriptor)[issuer.lane()], false);
-    if (!readShared(issuer, block, layout, {32, 4}, 0, rows, codes)) return false;
+    if (!readShared(issuer, block, layoutIn(issuer, descriptor, 32, false), {32, 4}, 0, rows, codes)) return false;
+    if (const unsigned lane = TensorMemory::laneOf(issuer.address(to)); lane != 0)
+      return issuer.report(FaultKind::TensorOutOfBounds, fmt::format("It writes 128 lanes from lane {} on.", lane));
     const unsigned first = TensorMemory::columnOf(issuer.address(to));
     if (!issuer.reach(block, first, columns, TensorRegion::kAllHalves, true)) return true;
     TensorMemory& memory = tensorMemoryOf(block);

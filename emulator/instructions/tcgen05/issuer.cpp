@@ -15,6 +15,29 @@ uint32_t Issuer::address(const AddressOperand& operand) const {
   return static_cast<uint32_t>(addressIn(warp, operand, lane()));
 }
 
+void Issuer::expectWholeWarp(const char* operand, const PerLane<uint64_t>& values) const {
+  const uint64_t threads =
+      std::min<uint64_t>(warp.launch().config().block.volume() - warp.index * kWarpSize, kWarpSize);
+  if (countLanes(lanes) != threads) {
+    report(FaultKind::TensorMisuse, fmt::format("All threads of the warp must execute it, and only {} of them {}.",
+                                                countLanes(lanes), countLanes(lanes) == 1 ? "does" : "do"));
+  }
+  for (const unsigned other : LanesOf{lanes}) {
+    const auto [first, own] = std::pair<uint32_t, uint32_t>(values[lane()], values[other]);
+    if (own == first) continue;
+    return void(
+        report(FaultKind::TensorMisuse,
+               fmt::format("All threads of the warp must give the same {}. Lane {} gives {:#x}, and lane {} {:#x}.",
+                           operand, lane(), first, other, own)));
+  }
+}
+
+void Issuer::expectWholeWarp(const char* operand, Slot slot) const {
+  PerLane<uint64_t> values;
+  std::copy_n(warp.lanes<uint32_t>(slot), kWarpSize, values.data());
+  expectWholeWarp(operand, values);
+}
+
 std::vector<Block*> Issuer::blocks(bool isPair) const {
   if (!isPair) return {&warp.block};
   std::deque<Block>& all = warp.block.cluster.blocks();
@@ -24,15 +47,17 @@ std::vector<Block*> Issuer::blocks(bool isPair) const {
   return {};
 }
 
+void Issuer::tellTools(const Block& owner, unsigned column, unsigned columns, uint8_t halves, bool writes,
+                       uint32_t shape) const {
+  const TensorRegion region{static_cast<uint16_t>(column), static_cast<uint16_t>(columns), halves,
+                            static_cast<uint8_t>(owner.rank), writes};
+  announce(warp, site, Synchronisation::Kind::TensorMemory, lanes, shape, std::bit_cast<uint64_t>(region));
+}
+
 bool Issuer::reach(Block& owner, unsigned column, unsigned columns, uint8_t halves, bool writes, uint32_t shape) const {
   const TensorMemory& memory = tensorMemoryOf(owner);
-  const auto holds = [&](const TensorMemory::Piece& piece) {
-    return piece.column <= column && column + columns <= piece.column + piece.columns;
-  };
-  if (std::ranges::any_of(memory.pieces, holds)) {
-    const TensorRegion region{static_cast<uint16_t>(column), static_cast<uint16_t>(columns), halves,
-                              static_cast<uint8_t>(owner.rank), writes};
-    announce(warp, site, Synchronisation::Kind::TensorMemory, lanes, shape, std::bit_cast<uint64_t>(region));
+  if (memory.holds(column, columns)) {
+    tellTools(owner, column, columns, halves, writes, shape);
     return true;
   }
   const auto named = [](unsigned first, unsigned count) {

@@ -38,6 +38,7 @@ struct TensorMove {
 
   /// The cell at the address, if the access may be made.
   std::optional<Cell> locate(const Issuer& issuer) const {
+    issuer.expectWholeWarp("address", addressesIn(issuer.warp, address));
     const uint32_t at = issuer.address(address);
     const unsigned lanes = shape == Shape::S32x32b ? 32 : 16;
     const unsigned quarter = issuer.warp.index % 4 * 32;
@@ -45,9 +46,12 @@ struct TensorMove {
     // A GPU takes the quarter from the warp, whatever the address says.
     const Cell first{quarter + named % 32 / lanes * lanes, TensorMemory::columnOf(at)};
     if (named != first.lane) {
-      issuer.report(FaultKind::TensorOutOfQuarter,
-                    fmt::format("It names lanes {} to {}, and warp {} may reach only lanes {} to {}.", named,
-                                named + lanes - 1, issuer.warp.index, quarter, quarter + 31));
+      issuer.warp.report({.kind = FaultKind::TensorOutOfQuarter,
+                          .site = &issuer.site,
+                          .lanes = issuer.lanes,
+                          .detail = fmt::format("It names lanes {} to {}, and warp {} may reach only lanes {} to {}.",
+                                                named, named + lanes - 1, issuer.warp.index, quarter, quarter + 31),
+                          .address = at});
     }
     const bool isSplit = shape == Shape::S16x32bx2;
     const auto columns = static_cast<unsigned>(slots.size()) * halves * (isSplit ? 1 : 32 / lanes);

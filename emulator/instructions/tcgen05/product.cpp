@@ -1,5 +1,7 @@
 // `tcgen05.mma` (PTX ISA 9.7.16.10). The layouts of scales and of metadata are those that CuTe's fragments state.
 
+#include <fmt/core.h>
+
 #include "emulator/execution/operands.h"
 #include "emulator/host/per_thread.h"
 #include "emulator/instructions/tcgen05/product_form.h"
@@ -35,6 +37,13 @@ struct Workspace {
   DotRows rows;
 };
 
+/// Reads `count` rows of A or columns of B from a block's shared memory. Returns whether the launch goes on.
+bool readSide(const Issuer& issuer, const Block& owner, const ProductForm& form, const ProductForm::Side& side,
+              Slot descriptor, unsigned first, unsigned count, Codes& codes) {
+  const MatrixLayout layout = layoutIn(issuer, descriptor, ptx::bitsOf(side.type), side.isTransposed);
+  return readShared(issuer, owner, layout, form.packingOf(side), first, count, codes);
+}
+
 /// One block's share of a product. It goes through the quarters of the lanes, each of which has its own copy of what
 /// comes from tensor memory.
 class BlockProduct {
@@ -49,15 +58,13 @@ class BlockProduct {
         space_(space),
         width_(form.n / form.parts()),
         d_(columnOf(product.d)),
-        firstLane_(TensorMemory::laneOf(issuer.address(product.d))) {}
+        firstLane_(laneOf(product.d)) {}
 
   /// Returns whether the launch goes on.
   bool run() {
     space_.a.resize(form_.rows(), form_.storedDepth());
-    const auto layout = MatrixLayout::ofTcgen05(issuer_.warp.lanes<uint64_t>(product_.aDescriptor)[issuer_.lane()],
-                                                form_.a.isTransposed);
     if (!product_.aInTensorMemory &&
-        !readShared(issuer_, block_, layout, form_.packingOf(form_.a), 0, form_.rows(), space_.a))
+        !readSide(issuer_, block_, form_, form_.a, product_.aDescriptor, 0, form_.rows(), space_.a))
       return false;
     if (!reachesAll()) return true;
     for (unsigned quarter = 0; quarter < 4; ++quarter) multiply(quarter * kWarpSize);
@@ -66,17 +73,26 @@ class BlockProduct {
 
  private:
   unsigned columnOf(const AddressOperand& address) const { return TensorMemory::columnOf(issuer_.address(address)); }
+  unsigned laneOf(const AddressOperand& address) const { return TensorMemory::laneOf(issuer_.address(address)); }
   /// With 16-bit and 32-bit elements one column holds the metadata, and otherwise two.
   bool hasNarrowMetadata() const { return ptx::bitsOf(form_.a.type) >= 16; }
   unsigned metadataColumn() const { return columnOf(*product_.metadata) + (hasNarrowMetadata() ? form_.selector : 0); }
 
   bool reachesAll() const {
     if (firstLane_ != 0 && (firstLane_ != 16 || !form_.usesHalfTheLanes())) {
-      issuer_.report(FaultKind::TensorOutOfBounds, "Its accumulators begin at lane " + std::to_string(firstLane_) +
-                                                       ", and a product of this shape cannot.");
+      issuer_.report(FaultKind::TensorOutOfBounds,
+                     fmt::format("Its accumulators begin at lane {}, and a product of this shape cannot.", firstLane_));
       return false;
     }
-    const auto halves = static_cast<uint8_t>(form_.usesHalfTheLanes() ? 0x55 << firstLane_ / 16 : 0xff);
+    if (product_.aInTensorMemory && laneOf(*product_.aInTensorMemory) != firstLane_) {
+      issuer_.report(FaultKind::TensorMisuse,
+                     fmt::format("A begins at lane {}, and must begin where D does, at lane {}.",
+                                 laneOf(*product_.aInTensorMemory), firstLane_));
+    }
+    uint8_t halves = 0;
+    for (unsigned n = 0; n < 8; ++n) {
+      if ((lanesInUse(n / 2 * kWarpSize) >> n % 2 * 16 & 0xffff) != 0) halves |= static_cast<uint8_t>(1 << n);
+    }
     const auto reads = [&](unsigned column, unsigned count) {
       return issuer_.reach(block_, column, count, halves, false);
     };
@@ -115,17 +131,20 @@ class BlockProduct {
     applyScales(form_.rule, factors, form_.scaleType, form_.scales, cell >> 8 * side.firstScale);
   }
 
+  /// The nth element of A in a lane. Alone in a byte, an e2m1 lies in the middle.
+  uint32_t codeInTensorMemory(unsigned lane, unsigned n, Doubt& doubt) const {
+    const unsigned pitch = 128 / form_.packingOf(form_.a).perUnit;
+    const unsigned padding = pitch == 8 && form_.a.type == ptx::Type::E2M1 ? 2 : 0;
+    return read(columnOf(*product_.aInTensorMemory) + n * pitch / 32, lane, doubt) >> (n * pitch % 32 + padding);
+  }
+
   void takeRow(unsigned lane, Doubt& doubt) {
     const unsigned row = form_.rowOf(lane);
-    const unsigned bits = ptx::bitsOf(form_.a.type);
-    const unsigned inTensorMemory = product_.aInTensorMemory ? columnOf(*product_.aInTensorMemory) : 0;
     doubt = space_.a.doubtIn(row);
     const uint64_t metadata = form_.isSparse ? metadataOf(lane, doubt) : 0;
     std::array<Factor, kDeepestDot> factors;
     for (unsigned n = 0; n < form_.storedDepth(); ++n) {
-      const uint32_t code = product_.aInTensorMemory
-                                ? read(inTensorMemory + n * bits / 32, lane, doubt) >> n * bits % 32
-                                : space_.a[row][n];
+      const uint32_t code = product_.aInTensorMemory ? codeInTensorMemory(lane, n, doubt) : space_.a[row][n];
       Factor& factor = factors[form_.isSparse ? depthOf(metadata, n) : n] = Factor::of(form_.a.type, code);
       if (form_.a.isNegated != form_.b.isNegated) factor.value = -factor.value;
     }
@@ -195,19 +214,17 @@ bool issue(const TensorProduct& product, const Issuer& issuer) {
   form.rule.scaleDown = product.scaleDown;
   if (const std::string why = form.whyInvalid(); !why.empty())
     return issuer.report(FaultKind::IllegalInstruction, "its instruction descriptor " + why);
-  if (product.aInTensorMemory && ptx::bitsOf(form.a.type) < 8 && !form.packsPairs())
-    return issuer.report(FaultKind::Unsupported, "only a figure says how tensor memory holds elements so narrow");
+  if (product.aInTensorMemory && ptx::bitsOf(form.a.type) == 6)
+    return issuer.report(FaultKind::Unsupported, "only a figure says how tensor memory holds elements of 6 bits");
   const std::vector<Block*> blocks = issuer.blocks(form.isPair);
   if (blocks.empty()) return false;
 
   // Each block of a pair holds half of B's columns.
   auto& space = perThread<Workspace>();
   space.b.resize(form.n, form.rule.depth);
-  const auto layout =
-      MatrixLayout::ofTcgen05(issuer.warp.lanes<uint64_t>(product.bDescriptor)[issuer.lane()], form.b.isTransposed);
   const auto share = static_cast<unsigned>(form.n / blocks.size());
   for (unsigned n = 0; n < blocks.size(); ++n) {
-    if (!readShared(issuer, *blocks[n], layout, form.packingOf(form.b), n * share, share, space.b)) return false;
+    if (!readSide(issuer, *blocks[n], form, form.b, product.bDescriptor, n * share, share, space.b)) return false;
   }
   space.columns.resize(space.b.bits.size());
   std::ranges::transform(space.b.bits, space.columns.begin(),
@@ -225,19 +242,18 @@ bool TensorProduct::run(const Op& op, Warp& warp) const {
 
 ProductKind takeKind(Decoder& d) {
   using Kind = ProductKind::Kind;
-  const ProductKind text{static_cast<Kind>(d.requireOneOf({"kind::tf32", "kind::f16", "kind::f8f6f4", "kind::i8",
-                                                           "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"})),
-                         takesPair(d), d.take("sp"), d.take("ws")};
+  ProductKind text{static_cast<Kind>(d.requireOneOf({"kind::tf32", "kind::f16", "kind::f8f6f4", "kind::i8",
+                                                     "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"})),
+                   takesPair(d), d.take("sp"), d.take("ws")};
   // Collectors only spare a GPU from reading a matrix again.
   for (const std::string& modifier : d.site().mnemonic().modifiers) {
     if (modifier.starts_with("collector::")) d.take(modifier);
   }
   if (!text.isScaled()) return text;
-  ProductKind scaled = text;
   d.take("block_scale");
   d.takeOneOf({"scale_vec::1X", "scale_vec::2X", "block32"});
-  scaled.scales = !text.packsPairs() ? 1 : d.takeOneOf({"scale_vec::4X", "block16"}) ? 4 : 2;
-  return scaled;
+  text.scales = !text.packsPairs() ? 1 : d.takeOneOf({"scale_vec::4X", "block16"}) ? 4 : 2;
+  return text;
 }
 
 }  // namespace

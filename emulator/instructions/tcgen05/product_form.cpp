@@ -34,7 +34,8 @@ ProductForm::ProductForm(const ProductKind& text, uint32_t descriptor)
       m((descriptor >> 24 & 31) * 16),
       n((descriptor >> 17 & 63) * 8),
       selector(descriptor & 3),
-      saysSparse((descriptor & 4) != 0) {
+      saysSparse((descriptor & 4) != 0),
+      saysDepthOf96(packsPairs() && descriptor >> 31 != 0) {
   const auto field = [&](unsigned first, unsigned bits) { return descriptor >> first & ((1U << bits) - 1); };
   a = {factorTypeOf(kind, field(7, 3)), field(13, 1) != 0, field(15, 1) != 0, field(29, 2)};
   b = {factorTypeOf(kind, field(10, 3)), field(14, 1) != 0, field(16, 1) != 0, field(4, 2)};
@@ -50,12 +51,21 @@ Packing ProductForm::packingOf(const Side& side) const {
   return {bits, packsPairs() ? 32 : 128 / std::max(bits, 8U)};
 }
 
+/// PTX ISA 9.7.16.2.1.
+bool ProductForm::hasValidShape() const {
+  if (n == 0 || n > 256) return false;
+  if (isWeightStationary) return (m == 32 || m == 64 || m == 128) && (n == 64 || n == 128 || (n == 256 && !isSparse));
+  const unsigned step = (isPair ? 16 : 8) * (kind == Kind::I8 && (isPair || n > 32) ? 2 : 1);
+  return n % step == 0 && (rows() == 128 || (rows() == 64 && (!isScaled() || (isPair && !isSparse))));
+}
+
 std::string ProductForm::whyInvalid() const {
   if (a.type == kNoType || b.type == kNoType || rule.sum == kNoType) return "names a type that its kind lacks";
   if (saysSparse != isSparse) return isSparse ? "says that A is dense" : "says that A is sparse";
-  const bool fitsM = rows() == 128 || (rows() == 64 && (isPair || !isScaled())) || (m == 32 && isWeightStationary);
-  const unsigned step = isWeightStationary ? 64 : isPair ? 16 : 8;
-  if (!fitsM || n == 0 || n > 256 || n % step != 0) return fmt::format("has the shape {} x {}", m, n);
+  if (!hasValidShape()) return fmt::format("has the shape {} x {}", m, n);
+  if (saysDepthOf96) return "says that K is 96, which needs sm_103a";
+  if (rule.sum == Type::F16 && (a.type == Type::BF16 || b.type == Type::BF16)) return "sums bf16 products in f16";
+  if (kind == Kind::I8 && (a.isNegated || b.isNegated)) return "negates integers";
   if ((a.isTransposed || b.isTransposed) && packsPairs()) return "transposes 4-bit elements";
   if (b.isTransposed && n / (isPair ? 2 : 1) % packingOf(b).perUnit != 0)
     return fmt::format("transposes B, whose {} columns do not fill units of 16 bytes", n);

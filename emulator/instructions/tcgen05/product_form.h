@@ -55,6 +55,10 @@ struct ProductForm : ProductKind {
   unsigned n;
   unsigned selector;
   bool saysSparse;
+  bool saysDepthOf96;
+
+ private:
+  bool hasValidShape() const;
 };
 
 }  // namespace cudaemu::emulator

@@ -1,10 +1,34 @@
 #include "emulator/instructions/tcgen05/shared_operand.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 #include "emulator/execution/scattered_access.h"
 
 namespace cudaemu::emulator {
+namespace {
+
+/// PTX ISA 9.7.16.4.1 and 9.7.16.10.3.
+const char* whyBadDescriptor(uint64_t descriptor, unsigned bits, bool isTransposed) {
+  const uint64_t swizzle = descriptor >> 61;
+  if ((descriptor >> 46 & 7) != 1)
+    return "lacks the constant 1 in bits 46 to 48, which wgmma's descriptors do not have";
+  if (swizzle % 2 == 1 && swizzle != 1) return "names no swizzling mode in bits 61 to 63";
+  if ((descriptor >> 52 & 1) != 0) return "has an absolute address in the place of a stride, which needs sm_103a";
+  if (isTransposed && (swizzle == 1) != (bits == 32))
+    return "does not suit a transposed matrix: tf32 needs the swizzle with atoms of 32 bytes, and no other type has it";
+  return nullptr;
+}
+
+}  // namespace
+
+MatrixLayout layoutIn(const Issuer& issuer, Slot descriptor, unsigned bits, bool isTransposed) {
+  const uint64_t value = issuer.warp.lanes<uint64_t>(descriptor)[issuer.lane()];
+  if (const char* why = whyBadDescriptor(value, bits, isTransposed))
+    issuer.report(FaultKind::TensorMisuse, fmt::format("The matrix descriptor {:#018x} {}.", value, why));
+  return MatrixLayout::ofTcgen05(value, isTransposed);
+}
 
 bool readShared(const Issuer& issuer, const Block& owner, const MatrixLayout& layout, Packing packing, unsigned first,
                 unsigned count, Codes& codes) {

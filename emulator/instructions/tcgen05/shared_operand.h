@@ -35,6 +35,9 @@ struct Packing {
   unsigned perUnit;
 };
 
+/// From a shared memory descriptor, for elements of so many bits. Reports what the manual does not allow in it.
+MatrixLayout layoutIn(const Issuer& issuer, Slot descriptor, unsigned bits, bool isTransposed);
+
 /// Reads `count` rows or columns from a block's shared memory, through the async proxy, into `codes` from `first` on.
 /// Returns whether the launch goes on.
 bool readShared(const Issuer& issuer, const Block& owner, const MatrixLayout& layout, Packing packing, unsigned first,

@@ -27,6 +27,22 @@ __global__ void wide(uint64_t* words) {
   PTX("red.async.release.gpu.global.add.u64 [%0], 5;", "l"(own + 1));
 }
 
+// The bytes that the mask leaves out are unwritten in the source, and another thread writes them in the destination.
+__global__ void masked(uint8_t* bytes) {
+  __shared__ alignas(16) uint8_t source[32];
+  const unsigned n = threadIdx.x;
+  constexpr uint16_t kMask = 0x80f6;
+  const bool isCopied = kMask >> n % 16 & 1;
+  (isCopied ? source : bytes)[n] = isCopied ? n : 99;
+  PTX("fence.proxy.async; bar.sync 0;");
+  if (n == 0) {
+    PTX("cp.async.bulk.global.shared::cta.bulk_group.cp_mask [%0], [%1], 32, %2;", "l"(bytes), "r"(at(source)), "h"(kMask));
+    PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");
+  }
+  __syncthreads();
+  assert(bytes[n] == (isCopied ? n : 99));
+}
+
 __global__ void matrices() {
   __shared__ alignas(16) uint8_t rows[32][16], padded[32][16], stored[16][16];
   const unsigned lane = threadIdx.x, g = lane / 4, t = lane % 4;
@@ -39,6 +55,8 @@ __global__ void matrices() {
   assert(r[0].x == rows[4 * t][g] && r[1].w == rows[4 * t + 3][g + 8] && r[2].y == rows[17 + 4 * t][g]);
   asm volatile("ldmatrix.sync.aligned.m8n16.x2.shared.b8x16.b4x16_p64 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "r"(at(padded[lane])) : "memory");
   assert(r[0].x == rows[g][2 * t] % 16 && r[1].w == rows[8 + g][2 * t + 1] / 16);
+  asm volatile("ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.b6x16_p32 {%0}, [%1];" : "=r"(w[0]) : "r"(at(padded[lane])) : "memory");
+  assert(t > 1 || r[0].x == rows[g][3 * t] % 64);  // The other threads hold unwritten elements, and do not use them.
   asm volatile("ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.b6x16_p32 {%0}, [%1];" : "=r"(w[0]) : "r"(at(rows[lane])) : "memory");
   assert(r[0].y == (rows[g][3 * t] / 64 | rows[g][3 * t + 1] % 16 * 4) && r[0].w == rows[g][3 * t + 2] / 4);
   PTX("stmatrix.sync.aligned.m16n8.x2.trans.shared.b8 [%0], {%1, %2};", "r"(at(stored[lane % 16])), "r"(w[0]), "r"(w[1]));
@@ -69,6 +87,11 @@ __global__ void copyBox(const __grid_constant__ CUtensorMap map, Form form, unsi
       if (form == kWideAtoms) assert(tile[row][n ^ row << 5] == byteAt(first + 128 + n));
     }
   }
+  if (form == kPaddedU6) {
+    for (unsigned n = 0; n < 512; ++n) tile[n / 128][n % 128] = 0xc0 | n % 4 * 21;
+    PTX("fence.proxy.async; cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {384, 0}], [%1];", "l"(&map), "r"(at(tile)));
+    PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");
+  }
   if (form != kGather) return;
   PTX("cp.async.bulk.tensor.2d.global.shared::cta.tile::scatter4.bulk_group [%0, {0, 7, 6, 4, 3}], [%1];", "l"(&map), "r"(at(tile)));
   PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");
@@ -77,10 +100,11 @@ __global__ void copyBox(const __grid_constant__ CUtensorMap map, Form form, unsi
 int main() {
   uint64_t* words;
   uint8_t* tensor;
-  cudaMallocManaged(&words, 1024);
+  cudaMallocManaged(&words, 1024 + 32);
   cudaMallocManaged(&tensor, 8 * 384);
   for (unsigned n = 0; n < 8 * 384; ++n) tensor[n] = byteAt(n);
   wide<<<1, 32>>>(words);
+  masked<<<1, 32>>>(reinterpret_cast<uint8_t*>(words + 128));
   matrices<<<1, 32>>>();
   const auto copy = [&](Form form, CUtensorMapDataType type, unsigned bits, cuuint32_t width, CUtensorMapSwizzle swizzle) {
     CUtensorMap map;
@@ -97,4 +121,5 @@ int main() {
   copy(kGather, CU_TENSOR_MAP_DATA_TYPE_UINT8, 8, 128, CU_TENSOR_MAP_SWIZZLE_NONE);
   std::printf("%s\n", cudaGetErrorName(cudaDeviceSynchronize()));
   std::printf("%d %d %d\n", int(words[124]), int(words[125]), tensor[6 * 384 + 3] == byteAt(384 + 131));
+  std::printf("%02x%02x%02x\n", tensor[383], tensor[382], tensor[381]);  // 63, 42, 21 and 0, in six bits each.
 }

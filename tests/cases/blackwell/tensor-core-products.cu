@@ -156,7 +156,8 @@ int wrongIn(const Form& form, BlockData* data) {
         const int k = chunk * perChunk + n;
         const float value = a[row][form.isSparse ? 2 * chunk * perChunk + place : k] = rand() % 7 - 3;
         put(own.shared + kAAt, r, k, value);
-        for (int part = 0; part < parts; ++part) putBits(&own.cells[lane + 64 * part][kRowsOfA], k * bits, bits, encoded(form.type, value));
+        for (int part = 0; part < parts; ++part)
+          putBits(&own.cells[lane + 64 * part][kRowsOfA], k * 128 / perUnit + (bits == 4 && !packs ? 2 : 0), bits, encoded(form.type, value));
       }
     }
     for (int s = 0; isScaled && s < scales; ++s) {
@@ -197,6 +198,7 @@ int main() {
       {"e4m3, transposed", kF8, E4M3, 128, 32, false, false, true},
       {"e3m2", kF8, E3M2, 128, 16},
       {"e2m1", kF8, E2M1, 64, 16},
+      {"e2m1, A in tensor memory", kF8, E2M1, 128, 16, false, false, false, true},
       {"s8", kI8, S8, 128, 48},
       {"sparse tf32", kTf32, TF32, 128, 16, false, true},
       {"sparse f16", kF16, F16, 64, 16, false, true},

@@ -9,9 +9,10 @@
 
 // clang-format off
 #define FLAWS(X) X(none) X(no_proxy_fence) X(no_wait_for_product) X(operand_overwritten) X(commit_by_another) \
-  X(first_accumulates) X(unwritten_column) X(other_quarter) X(column_too_far) X(no_wait_for_store) X(no_wait_for_load) \
-  X(load_is_used) X(no_fence) X(freed_too_soon) X(used_after_free) X(freed_twice) X(never_freed) \
-  X(allocates_after_relinquishing) X(allocates_too_much) X(bad_descriptor) X(pair) X(peer_exits) X(pair_in_opposite_orders)
+  X(unwritten_operand) X(first_accumulates) X(unwritten_column) X(other_quarter) X(column_too_far) X(no_wait_for_store) \
+  X(no_wait_for_load) X(load_is_used) X(no_fence) X(freed_too_soon) X(used_after_free) X(freed_twice) X(never_freed) \
+  X(allocates_after_relinquishing) X(allocates_too_much) X(bad_descriptor) X(cancels) X(pair) X(pair_at_once) \
+  X(peer_exits) X(pair_in_opposite_orders)
 // clang-format on
 #define AS_NAME(name) name,
 #define AS_TEXT(name) #name,
@@ -33,7 +34,7 @@ __global__ void multiply(Flaw flaw, float* out) {
   __shared__ unsigned allocated;
   const unsigned t = threadIdx.x;
   out += blockIdx.x * 128;
-  for (int n = 0; n < 16; ++n) ones[n * 128 + t] = 1;  // @fill
+  for (int n = flaw == unwritten_operand ? 1 : 0; n < 16; ++n) ones[n * 128 + t] = 1;  // @fill
   if (t == 0) PTX("mbarrier.init.shared.b64 [%0], 1;", "r"(at(&done)));
   if (t < 32) {
     if (flaw == allocates_after_relinquishing) PTX("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
@@ -87,12 +88,34 @@ __global__ void multiply(Flaw flaw, float* out) {
 
 __global__ void __cluster_dims__(2) allocateTogether(Flaw flaw) {
   __shared__ unsigned allocated;
+  __shared__ alignas(16) char rows[128];
+  if (flaw == pair_at_once) PTX("barrier.cluster.arrive; barrier.cluster.wait;");
   if (flaw == peer_exits && blockIdx.x == 1) return;
   PTX("tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [%0], 64;", "r"(at(&allocated)));  // @together
+  if (flaw == pair_at_once) {
+    __shared__ uint64_t done;
+    if (threadIdx.x == 0) {
+      PTX("mbarrier.init.shared.b64 [%0], 1;", "r"(at(&done)));
+      PTX("tcgen05.cp.cta_group::2.32x128b.warpx4 [%0], %1;", "r"(allocated + 4 * blockIdx.x),
+          "l"(at(rows) / 16 | uint64_t{1} << 46));
+      PTX("tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.b64 [%0];", "r"(at(&done)));
+      PTX("{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra again;}", "r"(at(&done)));
+    }
+    __syncwarp();
+  }
   const bool freesFirst = flaw == pair_in_opposite_orders && blockIdx.x == 1;
   if (!freesFirst) PTX("barrier.cluster.arrive; barrier.cluster.wait;");
   PTX("tcgen05.dealloc.cta_group::2.sync.aligned.b32 %0, 64;", "r"(allocated));  // @apart
   if (freesFirst) PTX("barrier.cluster.arrive; barrier.cluster.wait;");
+}
+
+__global__ void cancelOne() {
+  __shared__ int4 response;
+  __shared__ uint64_t done;
+  PTX("mbarrier.init.shared.b64 [%1], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%1], 16;"
+      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [%0], [%1];"
+      "{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%1], 0; @!p bra again;}",
+      "r"(at(&response)), "r"(at(&done)));
 }
 
 int main(int /*argc*/, char** argv) {
@@ -101,6 +124,7 @@ int main(int /*argc*/, char** argv) {
   float* out = nullptr;
   cudaMallocManaged(&out, 8 * 128 * sizeof *out);
   std::fill_n(out, 128, 0.0F);
+  if (flaw == cancels) cancelOne<<<32, 1>>>();
   flaw >= pair ? allocateTogether<<<2, 32>>>(flaw) : multiply<<<8, 128>>>(flaw, out);
   if (cudaDeviceSynchronize() == cudaSuccess) std::printf("%g\n", out[127]);
 }
