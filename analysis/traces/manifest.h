@@ -17,7 +17,7 @@ struct TracedLaunch {
   std::string kernel{};  ///< Its signature.
   std::string path{};
   Totals totals{};
-  std::string cut{};  ///< Why a part is missing: "maxBlocks", "maxInstructions", "formatLimit" or "fault".
+  std::string cut{};  ///< Why a part is missing: "maxBlocks", "maxInstructions", "formatLimit", "fault" or "cancelled".
 };
 
 struct Manifest {

@@ -82,6 +82,12 @@ class Tracer final : public emulator::Tool {
     }
     collector_.addMeasurements(
         {.traces = {{folder_->path(), {std::string(format->name), 1, launch.totals.instructions}}}});
+    if (launch.cut == "cancelled") {
+      collector_.addIncomplete(
+          fmt::format("the {} format cannot cancel blocks, so the trace of {}() lacks those whose "
+                      "work others took with clusterlaunchcontrol",
+                      format->name, name));
+    }
     if (launch.cut == "formatLimit") {
       collector_.addIncomplete(fmt::format(
           "the {} trace of {}() has only the first {} of its {} blocks, which is the format's limit; set maxBlocks, or "
@@ -195,6 +201,15 @@ class Tracer final : public emulator::Tool {
   std::vector<std::pair<uint64_t, uint64_t>> uploads_;
 };
 
+bool hasInstruction(const emulator::Kernel& kernel, auto fits) {
+  return std::ranges::any_of(kernel.routines(), [&](const emulator::Routine& routine) {
+    return std::ranges::any_of(routine.code.instructions, fits);
+  });
+}
+
+bool cancelsBlocks(const ptx::Instruction& instruction) { return instruction.opcode() == ptx::Opcode::ClcTryCancel; }
+bool usesTensorMemory(const ptx::Instruction& instruction) { return instruction.hasEffect(ptx::kTensorMemory); }
+
 class LaunchTracer final : public emulator::LaunchObserver {
  public:
   LaunchTracer(Tracer& tracer, const Launch& launch, LaunchShape shape, std::string folder)
@@ -263,7 +278,9 @@ class LaunchTracer final : public emulator::LaunchObserver {
  private:
   std::string cut() const {
     if (recording_.isCapped) return "maxInstructions";
-    if (recording_.hasLiveLanes || traced_.totals.blocks < recording_.blockLimit) return "fault";
+    if (recording_.hasLiveLanes) return "fault";
+    if (traced_.totals.blocks < recording_.blockLimit)
+      return hasInstruction(launch_.kernel(), cancelsBlocks) ? "cancelled" : "fault";
     if (traced_.totals.blocks == traced_.shape.grid.volume()) return "";
     return traced_.totals.blocks == tracer_.options.maxBlocks ? "maxBlocks" : "formatLimit";
   }
@@ -280,13 +297,6 @@ class LaunchTracer final : public emulator::LaunchObserver {
   std::vector<std::unique_ptr<BlockWriter>> blockWriters_;
 };
 
-bool usesTensorMemory(const emulator::Kernel& kernel) {
-  return std::ranges::any_of(kernel.routines(), [](const emulator::Routine& routine) {
-    return std::ranges::any_of(routine.code.instructions,
-                               [](const ptx::Instruction& each) { return each.hasEffect(ptx::kTensorMemory); });
-  });
-}
-
 std::unique_ptr<emulator::LaunchObserver> Tracer::observe(const Launch& launch) {
   const std::scoped_lock lock(mutex_);
   ++launches_;
@@ -295,7 +305,7 @@ std::unique_ptr<emulator::LaunchObserver> Tracer::observe(const Launch& launch) 
     uploads_.clear();
     return nullptr;
   }
-  if (usesTensorMemory(launch.kernel())) {
+  if (hasInstruction(launch.kernel(), usesTensorMemory)) {
     collector_.addIncomplete(
         fmt::format("the {} format has no tensor memory, so the trace of {}() has no-ops for tcgen05", format->name,
                     functionName(launch.kernel().name())));
