@@ -128,8 +128,9 @@ bool namesFirstQuarter(const emulator::Fault& fault) {
          emulator::TensorMemory::laneOf(static_cast<uint32_t>(fault.address)) <= 16;
 }
 
-bool followsTensorStore(const AccessPair& pair) {
-  return pair.earlier.site->instruction->opcode() == ptx::Opcode::Tcgen05St;
+template <ptx::Opcode Earlier>
+bool follows(const AccessPair& pair) {
+  return pair.earlier.site->instruction->opcode() == Earlier;
 }
 
 // These stand in the place of a kind, for races in tensor memory.
@@ -198,11 +199,17 @@ const std::vector<KnownFinding>& table() {
       {.kind = kTensorWarning, .code = isOfTritonOrCute, .reason = kMoreOrder},
       {.kind = kTensorError,
        .kernels = {"*cutlass*device_kernel*MainloopSm100*StreamKScheduler*"},
-       .code = followsTensorStore,
+       .code = follows<ptx::Opcode::Tcgen05St>,
        .reason =
            "CUTLASS's stream-K scheduler stores its sums back to tensor memory with no tcgen05.wait::st. The same "
            "threads load them next, and use them before they release the columns."},
       {.kind = kTensorWarning, .kernels = {"*cutlass*device_kernel*", "void deep_gemm::*"}, .reason = kMoreOrder},
+      {.kind = "shared-race",
+       .kernels = {"void deep_gemm::*"},
+       .code = follows<ptx::Opcode::Tcgen05Alloc>,
+       .race = isOrderedTooWeakly,
+       .reason =
+           "In DeepGEMM's pairs, only a relaxed barrier lies between tcgen05.alloc and the reads of its address."},
       {.kind = "out-of-bounds",
        .kernels = {"void deep_gemm::*"},
        .fault = namesFirstQuarter,
