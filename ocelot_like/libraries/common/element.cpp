@@ -19,16 +19,6 @@ void storeInteger(void* base, int64_t index, double value) {
 
 Element halfOf(Element pair) { return {pair.letter == 'H' ? 'h' : 'b'}; }
 
-/// For the types of BLAS, gives `body` the array as real numbers, and how many of them make an element. False
-/// otherwise.
-template <class Body>
-bool withReals(Element type, const void* base, Body body) {
-  const int64_t parts = type.isComplex() ? 2 : 1;
-  if (type.real().letter == 's') body(static_cast<float*>(const_cast<void*>(base)), parts);
-  if (type.real().letter == 'd') body(static_cast<double*>(const_cast<void*>(base)), parts);
-  return type.real().letter == 's' || type.real().letter == 'd';
-}
-
 }  // namespace
 
 Element Element::of(int dataType) {
@@ -123,29 +113,6 @@ void Element::store(void* base, int64_t index, Number value) const {
     case 'j': storeInteger<int32_t>(base, index, value.real()); break;
     default: static_cast<int64_t*>(base)[index] = static_cast<int64_t>(value.real());
   }
-}
-
-void Element::loadAll(const void* base, int64_t step, std::span<Number> values) const {
-  const auto quickly = [&](const auto* reals, int64_t parts) {
-    for (int64_t at = 0; Number & value : values) {
-      value = Number(reals[at], parts == 2 ? reals[at + 1] : 0);
-      at += step * parts;
-    }
-  };
-  if (withReals(*this, base, quickly)) return;
-  for (int64_t index = 0; Number & value : values) value = load(base, index++ * step);
-}
-
-void Element::storeAll(void* base, int64_t step, std::span<const Number> values) const {
-  const auto quickly = [&]<class Real>(Real* reals, int64_t parts) {
-    for (int64_t at = 0; const Number& value : values) {
-      reals[at] = static_cast<Real>(value.real());
-      if (parts == 2) reals[at + 1] = static_cast<Real>(value.imag());
-      at += step * parts;
-    }
-  };
-  if (withReals(*this, base, quickly)) return;
-  for (int64_t index = 0; const Number& value : values) store(base, index++ * step, value);
 }
 
 }  // namespace cudaemu::libraries

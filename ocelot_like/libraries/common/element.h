@@ -2,7 +2,6 @@
 
 #include <complex>
 #include <cstdint>
-#include <span>
 
 namespace cudaemu::libraries {
 
@@ -23,9 +22,6 @@ struct Element {
 
   Number load(const void* base, int64_t index) const;
   void store(void* base, int64_t index, Number value) const;
-  /// Many, which lie `step` elements apart.
-  void loadAll(const void* base, int64_t step, std::span<Number> values) const;
-  void storeAll(void* base, int64_t step, std::span<const Number> values) const;
   bool operator==(const Element&) const = default;
 };
 

@@ -30,32 +30,57 @@ static int singularity(const Problem::Matrix& factors, int n) {
   return 0;
 }
 
-/// LU with no pivots, which LAPACK lacks.
-static void eliminate(Problem& p, const Fortran& ger, int m, int n) {
-  const Problem::Matrix a = p.matrix("A");
-  const Problem::Matrix minusOne = p.scratch(1, 1);
-  minusOne.set(0, 0, -1);
-  const auto at = [&](int row, int column) {
-    return static_cast<std::byte*>(a.base) + (row + column * a.leading) * a.type.bytes();
-  };
-  for (int k = 0, one = 1; k < std::min(m, n) && a(k, k) != 0.0; ++k) {
-    for (int row = k + 1; row < m; ++row) a.set(row, k, a(row, k) / a(k, k));
-    const int below = m - k - 1;
-    const int beyond = n - k - 1;
-    ger({&below, &beyond, minusOne.base, at(k + 1, k), &one, at(k, k + 1), p["lda"], at(k + 1, k + 1), p["lda"]});
+namespace {
+
+/// LU with no pivots, which LAPACK lacks. Halving the columns leaves nearly all of the work to BLAS.
+struct Elimination {
+  /// Of the columns from `first` to `end`, which all earlier ones have been applied to.
+  void operator()(Problem& p, int first, int end) const {
+    const Problem::Matrix a = p.matrix("A");
+    const int done = std::min(std::max((end - first) / 2, 1), m - first);
+    const int middle = first + done;
+    if (done > 1) (*this)(p, first, middle);
+    // As on a GPU, a pivot of 0 eliminates nothing.
+    for (int row = middle; done == 1 && row < m; ++row)
+      a.set(row, first, a(first, first) == 0.0 ? 0 : a(row, first) / a(first, first));
+    if (middle == end) return;
+    const auto at = [&](int row, int column) {
+      return static_cast<std::byte*>(a.base) + (row + column * a.leading) * a.type.bytes();
+    };
+    Number one, minusOne;
+    a.type.store(&one, 0, 1);
+    a.type.store(&minusOne, 0, -1);
+    const int below = m - middle;
+    const int beyond = end - middle;
+    const void* lda = p["lda"];
+    trsm({"L", "L", "N", "U", &done, &beyond, &one, at(first, first), lda, at(first, middle), lda});
+    if (below == 0) return;
+    gemm({"N", "N", &below, &beyond, &done, &minusOne, at(middle, first), lda, at(first, middle), lda, &one,
+          at(middle, middle), lda});
+    (*this)(p, middle, end);
   }
-}
+
+  int m;
+  Fortran trsm, gemm;
+};
+
+}  // namespace
 
 void getrf(Call& c) {
   const int m = c[c.has("m") ? "m" : "n"];
   const int n = c["n"];
   c.matrix("A", m, n, Use::Updated);
   shapePivots(c, std::min(m, n), Use::Written);
-  c.queue([m, n, getrf = c.fortran("getrf"), ger = c.fortran(c.element.isComplex() ? "geru" : "ger")](Problem& p) {
-    int info = 0;
-    p["pivots"] != nullptr ? getrf({&m, &n, p["A"], p["lda"], p["pivots"], &info}) : eliminate(p, ger, m, n);
-    p.setInfo(singularity(p.matrix("A"), std::min(m, n)));
-  });
+  c.queue(
+      [m, n, getrf = c.fortran("getrf"), eliminate = Elimination{m, c.fortran("trsm"), c.fortran("gemm")}](Problem& p) {
+        int info = 0;
+        if (p["pivots"] != nullptr) {
+          getrf({&m, &n, p["A"], p["lda"], p["pivots"], &info});
+        } else if (p["A"] != nullptr) {
+          eliminate(p, 0, n);
+        }
+        p.setInfo(singularity(p.matrix("A"), std::min(m, n)));
+      });
 }
 
 void getrs(Call& c) {

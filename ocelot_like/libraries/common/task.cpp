@@ -44,6 +44,21 @@ std::byte* Task::reach(std::string_view name, const Slices& slices, Use use) {
   return bytes;
 }
 
+std::vector<Hole> Task::holesIn(uint64_t address, uint64_t size) {
+  const emulator::Allocation& allocation = *machine().memory.near(address);
+  std::vector<Hole> holes;
+  if (allocation.unwritten == 0 || !allocation.written) return holes;
+  const uint64_t begin = address - allocation.base;
+  const uint64_t end = begin + size;
+  for (uint64_t at = begin; (at = allocation.written->find(at, end, false)) != end; at += holes.back().size)
+    holes.push_back({at - begin, allocation.written->find(at, end, true) - at});
+  return holes;
+}
+
+void Task::leaveUnwritten(uint64_t address, std::span<const Hole> holes) {
+  for (const auto [offset, size] : holes) Slices{address + offset, size}.addBoxes(computation.holes, true, {});
+}
+
 static void runTask(Task task, const std::function<void(Task&)>& body) {
   const emulator::HostStack& site = task.computation.caller;
   try {

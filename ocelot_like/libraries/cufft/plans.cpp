@@ -6,7 +6,7 @@
 #include "ocelot_like/api/common/call.h"
 #include "ocelot_like/device/toolkit.h"
 #include "ocelot_like/libraries/common/version.h"
-#include "ocelot_like/libraries/cufft/transform.h"
+#include "ocelot_like/libraries/cufft/callbacks.h"
 
 // NVIDIA's declarations give each entry point its C linkage, and here its visibility too.
 #pragma GCC visibility push(default)
@@ -51,7 +51,14 @@ struct Plan : Object {
     return plan;
   }
 
+  /// Fails if it has only been created.
+  const std::shared_ptr<Transform>& made() const {
+    require(transform != nullptr, kInvalidPlan, "the plan has been created, but not made");
+    return transform;
+  }
+
   cudaStream_t stream = nullptr;
+  Callbacks callbacks;
   std::shared_ptr<Transform> transform;
 };
 
@@ -116,7 +123,7 @@ std::shared_ptr<Transform> describe(int rank, const Integer* n, Integer batch, T
           cudaErrorNotSupported, "in half precision, the lengths must be powers of two");
   const auto sideOf = [&](Element type, const Layout<Integer>& layout) {
     if (layout.embedding == nullptr) return Side{type};
-    require(layout.stride > 0 && (layout.distance > 0 || batch == 1), cudaErrorInvalidValue,
+    require(layout.stride > 0 && layout.distance > 0, cudaErrorInvalidValue,
             "the strides and distances must be at least 1");
     return Side{type, {layout.embedding, layout.embedding + rank}, layout.stride, layout.distance};
   };
@@ -137,8 +144,9 @@ void planNew(cufftHandle* handle, std::shared_ptr<Transform> transform) {
 void makePlan(cufftHandle handle, size_t* workSize, std::shared_ptr<Transform> transform) {
   const auto plan = Plan::of(handle);
   require(plan->transform == nullptr, kInvalidPlan, "the plan has been made already");
+  at(workSize) = 0;
+  plan->callbacks.requireTypesOf(*transform);
   plan->transform = std::move(transform);
-  setIfAsked(workSize, size_t{0});
 }
 
 void estimate(size_t* workSize, const std::shared_ptr<Transform>& /*transform*/) { at(workSize) = 0; }
@@ -150,23 +158,23 @@ void getSize(cufftHandle handle, size_t* workSize, const std::shared_ptr<Transfo
 
 void execute(cufftHandle handle, const void* from, void* to, int direction, std::optional<cufftType> type = {}) {
   const auto plan = Plan::of(handle);
-  const std::shared_ptr<Transform> transform = plan->transform;
-  require(transform != nullptr, kInvalidPlan, "the plan has been created, but not made");
+  const std::shared_ptr<Transform>& transform = plan->made();
   const Types types{transform->input.type, transform->output.type};
   if (type && typesOf(*type) != types) {
     return reportMisuse({.what = "is given a plan for another type of transform",
                          .note = "A GPU returns success, and takes the data to have the plan's types.",
                          .hint = "call the cufftExec function whose name matches the plan's cufftType"});
   }
-  require(direction == CUFFT_FORWARD || (direction == CUFFT_INVERSE && types.input.isComplex()) ||
-              !types.output.isComplex(),
+  require(direction == CUFFT_FORWARD ? types.output.isComplex() : direction == CUFFT_INVERSE && types.input.isComplex(),
           cudaErrorInvalidValue, "the direction is not one that the plan has");
   require((reinterpret_cast<uintptr_t>(from) | reinterpret_cast<uintptr_t>(to)) %
                   std::max(types.input.bytes(), types.output.bytes()) ==
               0,
           cudaErrorInvalidValue, "both arrays must be aligned as complex numbers are");
-  const bool isInverse = direction == CUFFT_INVERSE || !types.output.isComplex();
-  libraries::enqueue(plan->stream, [=](libraries::Task& task) { transform->run(task, from, to, isInverse); });
+  plan->callbacks.surround(transform->arraysAt(from, to), plan->stream, [&](const Arrays& arrays) {
+    libraries::enqueue(plan->stream,
+                       [=](libraries::Task& task) { transform->run(task, arrays, direction == CUFFT_INVERSE); });
+  });
 }
 
 libraries::Version version() {
@@ -184,7 +192,12 @@ cufftResult cufftCreate(cufftHandle* handle) {
 }
 
 cufftResult cufftDestroy(cufftHandle plan) {
-  return call([&] { Plan::of(plan)->retire(); });
+  return call([&] {
+    const auto ended = Plan::of(plan);
+    ended->retire();
+    if (ended->transform != nullptr) Context::current().synchronize();  // As on a GPU, where it frees memory.
+    ended->callbacks.unload();
+  });
 }
 
 #define LIST(...) __VA_ARGS__
@@ -228,7 +241,7 @@ TYPED_PLAN(cufftXtMakePlanMany, makePlan)
 TYPED_PLAN(cufftXtGetSizeMany, getSize)
 
 cufftResult cufftGetSize(cufftHandle plan, size_t* workSize) {
-  return call([&] { getSize(plan, workSize, nullptr); });
+  return call([&] { estimate(workSize, Plan::of(plan)->made()); });
 }
 
 cufftResult cufftSetWorkArea(cufftHandle plan, void* /*workArea*/) {
@@ -241,6 +254,33 @@ cufftResult cufftSetAutoAllocation(cufftHandle plan, int /*allocates*/) {
 
 cufftResult cufftXtSetWorkAreaPolicy(cufftHandle plan, cufftXtWorkAreaPolicy /*policy*/, size_t* /*workSize*/) {
   return call([&] { Plan::of(plan); });
+}
+
+cufftResult cufftXtSetJITCallback(cufftHandle plan, const char* name, const void* image, size_t size,
+                                  cufftXtCallbackType type, void** callerInfo) {
+  const cufftResult status = call([&] {
+    require(Plan::of(plan)->transform == nullptr, kInvalidPlan, "a callback must be set before the plan is made");
+    require(static_cast<unsigned>(type) < CUFFT_CB_UNDEFINED, kInvalidType);
+    require(image != nullptr && size != 0);
+    if (name == nullptr) giveUp("cufftXtSetJITCallback is not supported without the name of the callback");
+  });
+  if (status != CUFFT_SUCCESS) return status;
+  Callback callback{name,
+                    {"czsd"[type % CUFFT_CB_ST_COMPLEX]},
+                    type >= CUFFT_CB_ST_COMPLEX,
+                    callerInfo == nullptr ? nullptr : *callerInfo};
+  const std::string ptx = callback.link({static_cast<const char*>(image), size});
+  return call([&] {
+    callback.load(ptx);
+    Callbacks& callbacks = Plan::of(plan)->callbacks;
+    (callback.stores ? callbacks.store : callbacks.load) = callback;
+  });
+}
+
+/// CUDA 12's header calls it by this name.
+CUDAEMU_EXPORT cufftResult __cufftXtSetJITCallback_12_7(cufftHandle plan, const char* name, const void* image,
+                                                        size_t size, cufftXtCallbackType type, void** callerInfo) {
+  return cufftXtSetJITCallback(plan, name, image, size, type, callerInfo);
 }
 
 cufftResult cufftSetStream(cufftHandle plan, cudaStream_t stream) {

@@ -16,30 +16,40 @@ struct Side {
   int64_t distance = 0;
 };
 
+/// Where one run has its elements. The dimensions are the batch, and then each axis.
+struct Arrays {
+  libraries::Slices input, output;
+};
+
 /// What every plan comes to: a batch of strided transforms. All precisions are computed in double.
 class Transform {
  public:
   Transform(std::vector<int64_t> sizes, int64_t count, Side from, Side to)
       : lengths(std::move(sizes)), batch(count), input(std::move(from)), output(std::move(to)) {}
 
-  void run(libraries::Task& task, const void* from, void* to, bool isInverse);
+  Arrays arraysAt(const void* from, const void* to) const;
+  void run(libraries::Task& task, const Arrays& arrays, bool isInverse);
 
   const std::vector<int64_t> lengths;  ///< The outermost first.
   const int64_t batch;
   const Side input, output;
 
  private:
-  /// The batch, then each axis.
   libraries::Slices slicesOf(const Side& side, const void* address, bool isInPlace) const;
   /// Of the complex side, along the last axis. A real transform keeps only half of its spectrum.
   size_t width() const;
-  Fft& fftOf(size_t length) { return ffts_.try_emplace(length, length).first->second; }
-  /// All but the last axis of a dense array.
-  void transformColumns(std::span<Number> grid);
+  Fft& fftOf(size_t length, bool isInverse) {
+    return ffts_.try_emplace({length, isInverse}, length, isInverse).first->second;
+  }
+  /// All but the last axis of the grid.
+  void transformColumns(bool isInverse);
 
   std::mutex mutex_;
-  std::map<size_t, Fft> ffts_;
-  std::vector<Number> line_;  ///< Kept, since a long one would take page faults in every run.
+  std::map<std::pair<size_t, bool>, Fft> ffts_;
+  std::optional<RealFft> realFft_;
+  // These are kept, since large ones would take page faults in every run.
+  std::vector<Number> grid_;  ///< The complex side of one member of the batch, with no gaps.
+  std::vector<Number> line_;
 };
 
 }  // namespace cudaemu::cufft

@@ -47,6 +47,7 @@ void requireWithin(const Call& c, std::string_view name, int64_t least, int64_t 
 }
 
 void potrf(Call& c) {
+  if (c.has("batchCount")) requireWithin(c, "batchCount", 1, INT32_MAX);
   triangle(c, Use::Updated);
   c.queue([routine = c.fortran("potrf")](const Problem& p) {
     int info = callTwin(routine, p);

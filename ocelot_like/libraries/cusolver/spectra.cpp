@@ -31,18 +31,31 @@ void assign(const Problem& p, std::string_view name, Source source) {
   }
 }
 
-/// LAPACK may print, or never return, for a matrix that is not finite. Such a one has not converged, and gives NaN.
-bool divergesAtOnce(const Problem& p, std::initializer_list<std::string_view> results) {
-  const Argument& shape = p.call.at("A");
-  const Matrix a = p.matrix("A");
-  bool isFinite = true;
+/// The order of the first leading minor that holds a NaN or an infinity, or else 0.
+int firstNonFiniteMinor(const Problem& p, std::string_view name) {
+  const Argument& shape = p.call.at(name);
+  const Matrix a = p.matrix(name);
+  int64_t first = INT64_MAX;
   for (int64_t column = 0; column < shape.columns; ++column) {
     auto [row, end] = shape.part ? shape.part(column) : std::pair(int64_t{0}, shape.rows);
-    for (; row < std::min(end, shape.rows); ++row) isFinite &= a(row, column) * 0.0 == 0.0;
+    for (; row < std::min(end, shape.rows); ++row) {
+      if (a(row, column) * 0.0 != 0.0) first = std::min(first, std::max(row, column) + 1);
+    }
   }
-  if (isFinite) return false;
+  return first == INT64_MAX ? 0 : static_cast<int>(first);
+}
+
+/// LAPACK may print, or never return, for a matrix that is not finite. Such a one has not converged, and gives NaN.
+bool divergesAtOnce(const Problem& p, std::initializer_list<std::string_view> results) {
+  const auto least = static_cast<int>(std::min(p.call.at("A").rows, p.call.at("A").columns));
+  if (const int minor = p.call.has("B") ? firstNonFiniteMinor(p, "B") : 0) {
+    p.setInfo(least + minor);  // B is not positive definite.
+  } else if (firstNonFiniteMinor(p, "A") != 0) {
+    p.setInfo(p.call.stem.ends_with('j') ? least + 1 : p.call.stem == "gesvd" ? least : 1);
+  } else {
+    return false;
+  }
   for (const std::string_view name : results) assign(p, name, [](int64_t, int64_t) { return Number(NAN, NAN); });
-  p.setInfo(1);
   return true;
 }
 
@@ -125,10 +138,8 @@ void queueSvd(Call& c, int left, int right) {
         return isLeft ? u(i, j) : i < n ? vt(i, j) : 0;
       });
     }
-    if (!p.call.has("residual")) return;
-    double dropped = 0;
-    for (int64_t k = p.call.at("S").rows; k < least; ++k) dropped += std::norm(s(k));
-    assign(p, "residual", [&](int64_t, int64_t) { return std::sqrt(dropped); });
+    // As on a GPU, it is the error of the whole decomposition, whatever rank is kept.
+    if (p.call.has("residual")) assign(p, "residual", [](int64_t, int64_t) { return 0.0; });
   });
 }
 
@@ -178,8 +189,8 @@ void gesvd(Call& c) {
   const int left = c["jobu"] == 'A' ? m : c["jobu"] == 'N' ? 0 : n;
   c.matrix("A", m, n, Use::Updated);
   c.array("S", n, 1, n, Use::Written);
-  if (isApart("jobu")) c.matrix("U", m, left, Use::Written);
-  if (isApart("jobvt")) c.matrix("VT", n, n, Use::Written);
+  c.matrix("U", isApart("jobu") ? m : 0, left, Use::Written);
+  c.matrix("VT", isApart("jobvt") ? n : 0, n, Use::Written);
   queueSvd(c, left, c["jobvt"] == 'N' ? 0 : n);
 }
 

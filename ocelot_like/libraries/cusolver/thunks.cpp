@@ -26,7 +26,7 @@ void shapeCommonArrays(Call& c) {
                     "the type of A is none of the four of LAPACK");
   }
   c.integers("info", c.at("info").value == 0 ? 0 : 1, Use::Written);
-  if (!c.has("work") || c.at("work").value == 0) return;
+  if (!c.has("work") || (c.at("work").value == 0 && !c.has("lwork"))) return;
   // A GPU takes an lwork of any size. getrf has none, and programs give it as much as the matrix.
   const int64_t given = c.has("lwork") ? c.at("lwork").value : c.at("m").value * c["n"];
   Argument& work = c.array("work", std::min<int64_t>(given, kWorkspace), 1, 0, Use::Written);

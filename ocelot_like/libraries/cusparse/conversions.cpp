@@ -1,7 +1,5 @@
 // From one format to another, and the sorts.
 
-#include <fmt/core.h>
-
 #include "ocelot_like/libraries/cusparse/routines.h"
 
 using namespace cudaemu::cusparse;
@@ -30,9 +28,10 @@ Operation operationFor(bool transposes) {
 
 /// By the lines, and within each by the other index. The permutation's elements move with their entries.
 void sortEntries(cusparseHandle_t handle, const Sparse& matrix, bool isByColumns, int* permutation, void* workspace) {
+  if (matrix.format == CUSPARSE_FORMAT_COO && matrix.count != 0) requireWorkspace(workspace);
   of(handle).run(workspace, [=](Task& task) {
     const Pattern pattern(task, "indices", matrix, 0, Use::Updated);
-    const Values order(task, "P", arrayOf(permutation), permutation == nullptr ? 0 : pattern.used, Use::Swapped);
+    const Values order(task, "P", arrayOf(permutation), permutation == nullptr ? 0 : pattern.used, Use::Updated);
     Rows rows = Rows::of(pattern, permutation == nullptr ? nullptr : &order, operationFor(isByColumns));
     rows.sortEachRow();
     const bool isCoo = matrix.format == CUSPARSE_FORMAT_COO;
@@ -154,7 +153,10 @@ cusparseStatus_t cusparseSparseToDense(cusparseHandle_t handle, cusparseConstSpM
         std::fill_n(dense.bytes + line * b.leading * bytes, lines.columns * bytes, std::byte{});
       const Pattern pattern(task, "matA", a);
       const Values values = pattern.values(task, Use::Moved);
-      pattern.forEach([&](int64_t row, int64_t column, int64_t place) { dense.set(row, column, values[place]); });
+      pattern.forEach([&](int64_t row, int64_t column, int64_t place) {
+        dense.set(row, column, values[place]);
+        carryHoles(task, b.values, dense.placeOf(row, column), a.values, place);
+      });
     });
   });
 }
@@ -206,7 +208,10 @@ cusparseStatus_t cusparseCsr2cscEx2(cusparseHandle_t handle, int m, int n, int c
       const Rows columns = Rows::of(pattern, moved ? &*moved : nullptr, CUSPARSE_OPERATION_TRANSPOSE);
       columns.writeOffsets(task, "cscColPtr", to);
       columns.writeIndices(task, "cscRowInd", to);
-      if (moved) columns.writeValues(task, "cscVal", to);
+      if (!moved) return;
+      columns.writeValues(task, "cscVal", to);
+      for (int64_t next = 0; const Rows::Entry& entry : columns.entries)
+        carryHoles(task, to.values, next++, from.values, entry.place);
     });
   });
 }
@@ -220,13 +225,7 @@ cusparseStatus_t cusparseXcoo2csr(cusparseHandle_t handle, const int* rows, int 
     of(handle).run(nullptr, [=](Task& task) {
       const Pattern pattern(task, "cooRowInd", from);
       Rows::of(pattern, nullptr).writeOffsets(task, "csrRowPtr", to);
-      for (int64_t n = 1; n < count; ++n) {
-        if (pattern.offsets.index(n) >= pattern.offsets.index(n - 1)) continue;
-        throw HostBug{.what = "is given row indices that fall",
-                      .note = fmt::format("Element {} is {}, after {}.", n, pattern.offsets.index(n),
-                                          pattern.offsets.index(n - 1)),
-                      .hint = "sort the entries first, with cusparseXcoosortByRow"};
-      }
+      pattern.requireSortedRows();
     });
   });
 }

@@ -18,11 +18,17 @@ cusparseStatus_t call(Body body, const char* name = __builtin_FUNCTION()) noexce
 /// which is missing, or which two streams share.
 inline constexpr size_t kWorkspaceBytes = 16;
 
+/// For a routine that a GPU never runs without one.
+inline void requireWorkspace(const void* workspace) {
+  if (workspace == nullptr)
+    refuse("is given a null pointer as its buffer", "allocate what its bufferSize call asks for");
+}
+
 /// A number that was read from the host during the call, or is read from the device when its turn comes.
 struct Scalar {
   Number operator()(Task& task) const;
 
-  const char* name;
+  const char* name = "";
   Array onDevice{};
   Number value{};
 };

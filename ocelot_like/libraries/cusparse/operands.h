@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "ocelot_like/api/common/call.h"
 #include "ocelot_like/libraries/common/element.h"
 #include "ocelot_like/libraries/common/task.h"
@@ -106,6 +108,9 @@ struct MatrixTraits {
   cusparseIndexBase_t base = CUSPARSE_INDEX_BASE_ZERO;
 };
 
+inline constexpr std::array kValueTypes{CUDA_R_32F,  CUDA_R_64F, CUDA_C_32F,  CUDA_C_64F, CUDA_R_16F,
+                                        CUDA_R_16BF, CUDA_C_16F, CUDA_C_16BF, CUDA_R_8I,  CUDA_R_32I};
+
 Element valueTypeOf(cudaDataType type);
 int baseOf(cusparseIndexBase_t base);
 
@@ -116,6 +121,7 @@ inline Array arrayOf(const cuComplex* address) { return {const_cast<cuComplex*>(
 inline Array arrayOf(const cuDoubleComplex* address) { return {const_cast<cuDoubleComplex*>(address), {'z'}}; }
 
 // These fail for sizes that cannot be.
+void requireSizes(int64_t rows, int64_t columns, int64_t count);
 Dense denseOf(Array values, int64_t rows, int64_t columns, int64_t leading, bool isByRows = false);
 Sparse csrOf(int64_t rows, int64_t columns, int64_t count, Array values, const int* offsets, const int* indices,
              int base);

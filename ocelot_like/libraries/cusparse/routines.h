@@ -31,6 +31,10 @@ struct Product {
 /// Of the values, whose arithmetic is asked for in `compute`.
 void requireTypes(Element a, Element b, Element result, cudaDataType compute);
 Operation checked(Operation operation);
+/// For the generic routines, to which a real matrix has no conjugate transpose.
+Operation checked(Operation operation, Element type);
+
+// sparse_results.cpp
 
 /// c = alpha a + beta b
 void addMatrices(const SparseHandle& handle, Scalar alpha, const Sparse& a, Scalar beta, const Sparse& b,
@@ -49,6 +53,7 @@ struct TriangularSystem {
 
 /// What the older solvers and factorisations keep between their calls.
 struct PivotInfo {
+  bool isAnalysed = false;
   int zeroAt = -1;                                   ///< Tasks use it, in stream order.
   std::optional<std::pair<Scalar, Scalar>> boost{};  ///< A tolerance, and what replaces a pivot that is within it.
 };

@@ -56,12 +56,23 @@ void checkSizes(const TriangularSystem& p) {
   requireEqual(right.columns, p.x.columns, "the columns of the right-hand side and of the solution");
 }
 
-TriangularSystem problemOf(cusparseHandle_t handle, Operation ofA, Operation ofB, const void* alpha, const Sparse& a,
-                           const Dense& b, const Dense& x, cudaDataType type) {
+/// Only the call that solves it reads alpha.
+TriangularSystem problemOf(cusparseHandle_t handle, Operation ofA, Operation ofB, const Sparse& a, const Dense& b,
+                           const Dense& x, cudaDataType type) {
+  of(handle);
   requireTypes(a.values.type, b.values.type, x.values.type, type);
-  const TriangularSystem problem{ofA, a, of(handle).scalar("alpha", alpha, type), ofB, b, x};
+  const TriangularSystem problem{checked(ofA, x.values.type), a, {}, ofB, b, x};
   checkSizes(problem);
   return problem;
+}
+
+/// SpSV needs no vectors until it solves.
+TriangularSystem problemOf(cusparseHandle_t handle, Operation ofA, const Sparse& a, cusparseConstDnVecDescr_t b,
+                           cusparseConstDnVecDescr_t x, cudaDataType type) {
+  const auto orAny = [&](cusparseConstDnVecDescr_t given) {
+    return given ? of(given) : Dense{{nullptr, valueTypeOf(type)}, a.height()};
+  };
+  return problemOf(handle, ofA, CUSPARSE_OPERATION_NON_TRANSPOSE, a, orAny(b), orAny(x), type);
 }
 
 /// The descriptor of SpSV or SpSM. As on a GPU, it keeps the values that the analysis saw.
@@ -79,6 +90,7 @@ struct Analysis {
 };
 
 void analyse(cusparseHandle_t handle, const void* plan, const TriangularSystem& p, void* workspace) {
+  if (p.a.count != 0) requireWorkspace(workspace);
   Analysis& analysis = held<Analysis>(plan) = {std::make_shared<Analysis::Kept>(), p.ofA, p.a, workspace};
   of(handle).run(workspace, [analysis](Task& task) {
     const std::scoped_lock lock(analysis.kept->mutex);
@@ -107,7 +119,8 @@ void update(cusparseHandle_t handle, const void* plan, void* values, bool isDiag
   });
 }
 
-void solveAnalysed(cusparseHandle_t handle, const void* plan, const TriangularSystem& p, bool isOfVectors) {
+void solveAnalysed(cusparseHandle_t handle, const void* plan, TriangularSystem p, Scalar alpha, bool isOfVectors) {
+  p.alpha = alpha;
   const Analysis& analysis = analysed(plan);
   requireEqual(analysis.a.height(), p.a.height(), "the rows of the matrix that was analysed and of this one");
   // The workspace is where a GPU keeps the analysis, so it must still be there.
@@ -121,6 +134,11 @@ void solveAnalysed(cusparseHandle_t handle, const void* plan, const TriangularSy
 Rows::Entry* entryAt(std::span<Rows::Entry> row, int64_t column) {
   const auto found = std::ranges::lower_bound(row, column, {}, &Rows::Entry::column);
   return found != row.end() && found->column == column ? &*found : nullptr;
+}
+
+SharedPivotInfo analysedPivots(const void* info) {
+  require(held<SharedPivotInfo>(info)->isAnalysed, cudaErrorInvalidValue, "the analysis must come first");
+  return held<SharedPivotInfo>(info);
 }
 
 void noteZero(PivotInfo& info, const Sparse& a, int64_t row) {
@@ -169,6 +187,7 @@ cusparseStatus_t tellZeroPivot(cusparseHandle_t handle, const void* info, int* p
 }  // namespace
 
 void findMissingPivot(const SparseHandle& handle, const Sparse& a, const void* info, void* workspace) {
+  held<SharedPivotInfo>(info)->isAnalysed = true;
   handle.run(workspace, [a, kept = held<SharedPivotInfo>(info)](Task& task) {
     kept->zeroAt = -1;
     std::vector<bool> isThere(static_cast<size_t>(a.height()), a.diagonal == CUSPARSE_DIAG_TYPE_UNIT);
@@ -182,7 +201,7 @@ void findMissingPivot(const SparseHandle& handle, const Sparse& a, const void* i
 
 void solveBlocks(const SparseHandle& handle, const TriangularSystem& p, const void* info, void* workspace) {
   checkSizes(p);
-  handle.run(workspace, [p, kept = held<SharedPivotInfo>(info)](Task& task) {
+  handle.run(workspace, [p, kept = analysedPivots(info)](Task& task) {
     Triangle triangle(Rows::read(task, "A", p.a, p.ofA), p.a, p.ofA);
     if (const auto zero = std::ranges::find(triangle.diagonal, 0.0); zero != triangle.diagonal.end())
       noteZero(*kept, p.a, zero - triangle.diagonal.begin());
@@ -192,7 +211,7 @@ void solveBlocks(const SparseHandle& handle, const TriangularSystem& p, const vo
 
 void factorIncompletely(const SparseHandle& handle, const Sparse& a, bool isCholesky, const void* info,
                         void* workspace) {
-  const SharedPivotInfo kept = held<SharedPivotInfo>(info);
+  const SharedPivotInfo kept = analysedPivots(info);
   handle.run(workspace, [a, isCholesky, kept, boost = kept->boost](Task& task) {
     const Pattern pattern(task, "A", a);
     const Values values = pattern.values(task, Use::Updated);
@@ -216,19 +235,22 @@ void solveTridiagonal(const SparseHandle& handle, const std::array<Dense, 3>& di
   if (x.rows < 3) refuse("is given a system of fewer than 3 equations");
   handle.run(workspace, [=, gtsv = Fortran("zgtsv_")](Task& task) {
     // The first element below the diagonal, and the last above it, lie outside the matrix.
-    const std::array given{DenseView(task, "dl", diagonals[0], Use::Moved),
-                           DenseView(task, "d", diagonals[1], Use::Read),
-                           DenseView(task, "du", diagonals[2], Use::Moved), DenseView(task, "B", x, Use::Updated)};
+    Dense below = diagonals[0];
+    Dense above = diagonals[2];
+    below.values.address = static_cast<std::byte*>(below.values.address) + below.values.type.bytes();
+    below.rows = above.rows = x.rows - 1;
+    const std::array given{DenseView(task, "dl", below, Use::Read), DenseView(task, "d", diagonals[1], Use::Read),
+                           DenseView(task, "du", above, Use::Read), DenseView(task, "B", x, Use::Updated)};
     const auto m = static_cast<int>(x.rows);
     Grid<Number> copies(4, m);
     for (int64_t column = 0; column < x.columns; ++column) {
       for (int n = 0; const DenseView& each : given) {
-        for (int row = 0; row < m; ++row) copies[n][row] = each(row, column);
+        for (int row = 0; row < each.shape.rows; ++row) copies[n][row] = each(row, column);
         ++n;
       }
       const int one = 1;
       int info = 0;
-      gtsv({&m, &one, copies[0] + 1, copies[1], copies[2], copies[3], &m, &info});
+      gtsv({&m, &one, copies[0], copies[1], copies[2], copies[3], &m, &info});
       for (int row = 0; row < m; ++row) given[3].set(row, column, info == 0 ? copies[3][row] : NAN);
     }
   });
@@ -244,24 +266,18 @@ cusparseStatus_t cusparseSpSV_destroyDescr(cusparseSpSVDescr_t plan) {
   return call([&] { destroy<Analysis>(plan); });
 }
 
-cusparseStatus_t cusparseSpSV_bufferSize(cusparseHandle_t handle, cusparseOperation_t ofA, const void* alpha,
+cusparseStatus_t cusparseSpSV_bufferSize(cusparseHandle_t handle, cusparseOperation_t ofA, const void* /*alpha*/,
                                          cusparseConstSpMatDescr_t a, cusparseConstDnVecDescr_t b,
                                          cusparseDnVecDescr_t x, cudaDataType type, cusparseSpSVAlg_t /*algorithm*/,
                                          cusparseSpSVDescr_t /*plan*/, size_t* size) {
-  return call([&] {
-    problemOf(handle, ofA, CUSPARSE_OPERATION_NON_TRANSPOSE, alpha, of(a), of(b), of(x), type),
-        at(size) = kWorkspaceBytes;
-  });
+  return call([&] { problemOf(handle, ofA, of(a), b, x, type), at(size) = kWorkspaceBytes; });
 }
 
-cusparseStatus_t cusparseSpSV_analysis(cusparseHandle_t handle, cusparseOperation_t ofA, const void* alpha,
+cusparseStatus_t cusparseSpSV_analysis(cusparseHandle_t handle, cusparseOperation_t ofA, const void* /*alpha*/,
                                        cusparseConstSpMatDescr_t a, cusparseConstDnVecDescr_t b, cusparseDnVecDescr_t x,
                                        cudaDataType type, cusparseSpSVAlg_t /*algorithm*/, cusparseSpSVDescr_t plan,
                                        void* workspace) {
-  return call([&] {
-    analyse(handle, plan, problemOf(handle, ofA, CUSPARSE_OPERATION_NON_TRANSPOSE, alpha, of(a), of(b), of(x), type),
-            workspace);
-  });
+  return call([&] { analyse(handle, plan, problemOf(handle, ofA, of(a), b, x, type), workspace); });
 }
 
 cusparseStatus_t cusparseSpSV_updateMatrix(cusparseHandle_t handle, cusparseSpSVDescr_t plan, void* values,
@@ -273,8 +289,8 @@ cusparseStatus_t cusparseSpSV_solve(cusparseHandle_t handle, cusparseOperation_t
                                     cusparseConstSpMatDescr_t a, cusparseConstDnVecDescr_t b, cusparseDnVecDescr_t x,
                                     cudaDataType type, cusparseSpSVAlg_t /*algorithm*/, cusparseSpSVDescr_t plan) {
   return call([&] {
-    solveAnalysed(handle, plan,
-                  problemOf(handle, ofA, CUSPARSE_OPERATION_NON_TRANSPOSE, alpha, of(a), of(b), of(x), type), true);
+    solveAnalysed(handle, plan, problemOf(handle, ofA, CUSPARSE_OPERATION_NON_TRANSPOSE, of(a), of(b), of(x), type),
+                  of(handle).scalar("alpha", alpha, type), true);
   });
 }
 
@@ -287,17 +303,17 @@ cusparseStatus_t cusparseSpSM_destroyDescr(cusparseSpSMDescr_t plan) {
 }
 
 cusparseStatus_t cusparseSpSM_bufferSize(cusparseHandle_t handle, cusparseOperation_t ofA, cusparseOperation_t ofB,
-                                         const void* alpha, cusparseConstSpMatDescr_t a, cusparseConstDnMatDescr_t b,
-                                         cusparseDnMatDescr_t x, cudaDataType type, cusparseSpSMAlg_t /*algorithm*/,
-                                         cusparseSpSMDescr_t /*plan*/, size_t* size) {
-  return call([&] { problemOf(handle, ofA, ofB, alpha, of(a), of(b), of(x), type), at(size) = kWorkspaceBytes; });
+                                         const void* /*alpha*/, cusparseConstSpMatDescr_t a,
+                                         cusparseConstDnMatDescr_t b, cusparseDnMatDescr_t x, cudaDataType type,
+                                         cusparseSpSMAlg_t /*algorithm*/, cusparseSpSMDescr_t /*plan*/, size_t* size) {
+  return call([&] { problemOf(handle, ofA, ofB, of(a), of(b), of(x), type), at(size) = kWorkspaceBytes; });
 }
 
 cusparseStatus_t cusparseSpSM_analysis(cusparseHandle_t handle, cusparseOperation_t ofA, cusparseOperation_t ofB,
-                                       const void* alpha, cusparseConstSpMatDescr_t a, cusparseConstDnMatDescr_t b,
+                                       const void* /*alpha*/, cusparseConstSpMatDescr_t a, cusparseConstDnMatDescr_t b,
                                        cusparseDnMatDescr_t x, cudaDataType type, cusparseSpSMAlg_t /*algorithm*/,
                                        cusparseSpSMDescr_t plan, void* workspace) {
-  return call([&] { analyse(handle, plan, problemOf(handle, ofA, ofB, alpha, of(a), of(b), of(x), type), workspace); });
+  return call([&] { analyse(handle, plan, problemOf(handle, ofA, ofB, of(a), of(b), of(x), type), workspace); });
 }
 
 cusparseStatus_t cusparseSpSM_updateMatrix(cusparseHandle_t handle, cusparseSpSMDescr_t plan, void* values,
@@ -309,8 +325,10 @@ cusparseStatus_t cusparseSpSM_solve(cusparseHandle_t handle, cusparseOperation_t
                                     const void* alpha, cusparseConstSpMatDescr_t a, cusparseConstDnMatDescr_t b,
                                     cusparseDnMatDescr_t x, cudaDataType type, cusparseSpSMAlg_t /*algorithm*/,
                                     cusparseSpSMDescr_t plan) {
-  return call(
-      [&] { solveAnalysed(handle, plan, problemOf(handle, ofA, ofB, alpha, of(a), of(b), of(x), type), false); });
+  return call([&] {
+    solveAnalysed(handle, plan, problemOf(handle, ofA, ofB, of(a), of(b), of(x), type),
+                  of(handle).scalar("alpha", alpha, type), false);
+  });
 }
 
 #define PIVOT_INFO(Name, name)                                                                              \

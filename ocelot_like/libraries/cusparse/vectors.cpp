@@ -27,6 +27,8 @@ struct VectorPair {
       change(one, other);
       if (writes(ofX)) sparse.set(n, one);
       if (writes(ofY)) dense.set(row, other);
+      if (ofX == Use::Moved) carryHoles(task, y.values, row, x.values, n);
+      if (ofY == Use::Moved) carryHoles(task, x.values, n, y.values, row);
     });
   }
 

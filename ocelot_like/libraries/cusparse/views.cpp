@@ -42,11 +42,19 @@ Values::Values(Task& task, std::string_view name, const Array& array, int64_t co
   bytes = task.reach(name, slices, use);
 }
 
-Values::Values(Task& task, std::string_view name, const Array& array, std::span<const uint64_t> places, Use use)
+Values::Values(Task& task, std::string_view name, const Array& array, std::span<const uint64_t> places, Use use,
+               int member)
     : type(array.type) {
-  Slices slices = slicesOf(array, 0);
+  Slices slices = slicesOf(array, member);
   slices.starts = places;
   bytes = places.empty() ? nullptr : task.reach(name, slices, use);
+}
+
+void carryHoles(Task& task, const Array& to, int64_t newPlace, const Array& from, int64_t place) {
+  const auto addressOf = [](const Array& array, int64_t n) {
+    return reinterpret_cast<uint64_t>(array.address) + static_cast<uint64_t>(n) * array.type.bytes();
+  };
+  task.leaveUnwritten(addressOf(to, newPlace), Task::holesIn(addressOf(from, place), from.type.bytes()));
 }
 
 DenseView::DenseView(Task& task, std::string_view name, const Dense& matrix, Use use, int member,
@@ -114,13 +122,31 @@ Pattern::Pattern(Task& task, std::string_view name, const Sparse& matrix, int me
 }
 
 Values Pattern::values(Task& task, Use use) const {
-  const bool isPadded = shape.sliceRows != 0 || shape.format == CUSPARSE_FORMAT_BLOCKED_ELL;
-  return {task,
-          name_,
-          shape.values,
-          used * shape.blockRows * shape.blockColumns,
-          isPadded && use == Use::Read ? Use::Moved : use,
-          member_};
+  if (shape.sliceRows == 0 && shape.format != CUSPARSE_FORMAT_BLOCKED_ELL)
+    return {task, name_, shape.values, used * shape.blockRows * shape.blockColumns, use, member_};
+  std::vector<uint64_t> places;
+  forEach([&](int64_t, int64_t, int64_t place) { places.push_back(static_cast<uint64_t>(place)); });
+  return {task, name_, shape.values, places, use, member_};
+}
+
+void Pattern::requireSortedRows() const {
+  for (int64_t n = 1; shape.format == CUSPARSE_FORMAT_COO && n < used; ++n) {
+    if (offsets.index(n) >= offsets.index(n - 1)) continue;
+    throw device::HostBug{.what = fmt::format("is given row indices of {} that fall", name_),
+                          .note = fmt::format("Element {} is {}, after {}. A GPU gives a wrong result.", n,
+                                              offsets.index(n), offsets.index(n - 1)),
+                          .hint = "sort the entries first, with cusparseXcoosortByRow"};
+  }
+}
+
+void Pattern::requireAllEntries() const {
+  if (used == shape.count || shape.batch != 1 || shape.format != CUSPARSE_FORMAT_CSR) return;
+  throw device::HostBug{
+      .what = fmt::format("is given offsets of {} that end before its entries do", name_),
+      .note = fmt::format(
+          "Element {} of the offsets is {}. They count from {}, and nnz is {}. A GPU may give a wrong result.",
+          linesOf(shape), used + shape.base, shape.base, shape.count),
+      .hint = "give the number of entries as nnz, and not the room for them"};
 }
 
 Rows Rows::of(const Pattern& pattern, const Values* values, cusparseOperation_t operation) {

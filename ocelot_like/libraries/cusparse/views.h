@@ -13,7 +13,8 @@ struct Values {
   /// `member` is the array's place in a batch.
   Values(Task& task, std::string_view name, const Array& array, int64_t count, Use use, int member = 0);
   /// Only the elements at those places.
-  Values(Task& task, std::string_view name, const Array& array, std::span<const uint64_t> places, Use use);
+  Values(Task& task, std::string_view name, const Array& array, std::span<const uint64_t> places, Use use,
+         int member = 0);
 
   Number operator[](int64_t n) const { return type.load(bytes, n); }
   void set(int64_t n, Number value) const { type.store(bytes, n, value); }
@@ -25,6 +26,9 @@ struct Values {
   Element type;
   std::byte* bytes;
 };
+
+/// For an element that is only moved: what was unwritten in it stays so. The arrays must have one type, and no batch.
+void carryHoles(Task& task, const Array& to, int64_t newPlace, const Array& from, int64_t place);
 
 struct DenseView {
   /// If `rowsUsed` is not empty, the other rows are not touched.
@@ -58,7 +62,12 @@ class Pattern {
       }
     });
   }
+  /// An ELL format's padding is not touched.
   Values values(Task& task, Use use) const;
+  /// Throws if the rows of a COO matrix are out of order.
+  void requireSortedRows() const;
+  /// Throws if the offsets leave out the last entries.
+  void requireAllEntries() const;
 
   const Sparse shape;
   /// The indices and values that the offsets lead to.

@@ -75,4 +75,16 @@ int main() {
   cufftPlan2d(&p, 2, 3, CUFFT_C2R);
   cufftExecC2R(p, complex(upload<float>({3, 0, 1, 2, -1, 0, 4, 5})), out);
   show("back to an odd length", out, 6);
+  STATUS(cufftXtExec(p, in, out, CUFFT_FORWARD));
+  STATUS(cufftPlanMany(&p, 1, &four, &four, 1, 0, &four, 1, 0, CUFFT_C2C, 1));
+  cufftCreate(&p);
+  STATUS(cufftGetSize(p, &size));
+  STATUS(cufftMakePlan1d(p, 8, CUFFT_C2C, 1, nullptr));
+  cufftCreate(&p);
+  STATUS(cufftMakePlanMany(p, 1, &four, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 1, nullptr));
+  cufftCreate(&p);
+  STATUS(cufftXtMakePlanMany(p, 1, &six, nullptr, 1, 0, CUDA_C_32F, nullptr, 1, 0, CUDA_C_32F, 1, nullptr, CUDA_C_32F));
+  cufftPlan1d(&p, 8, CUFFT_C2R, 1);
+  cufftExecC2R(p, complex(fresh()), out);
+  show("from ends that are not real", out, 8);
 }

@@ -103,4 +103,15 @@ int main() {
                        R, w, room, host.data(), room, info));
   show("their parts", s, 4);
   INFO(cusolverDnXgeev(h, params, V, V, 2, R, some(), 2, R, s, R, u, 2, R, v, 2, R, w, room, host.data(), room, info));
+
+  const auto withNan = [] { return upload<double>({4, NAN, 2, NAN, 5, 3, 2, 3, 6}); };
+  INFO(cusolverDnDsyevd(h, V, L, 3, withNan(), 3, s, w, room, info));
+  INFO(cusolverDnDsyevj(h, V, L, 3, withNan(), 3, s, w, room, info, jacobi));
+  INFO(cusolverDnDgesvd(h, 'A', 'A', 3, 3, withNan(), 3, s, u, 3, v, 3, w, room, nullptr, info));
+  INFO(cusolverDnDgesvdj(h, V, 0, 3, 3, withNan(), 3, s, u, 3, v, 3, w, room, info, svd));
+  INFO(cusolverDnDsygvd(h, CUSOLVER_EIG_TYPE_1, V, L, 3, spd(), 3, withNan(), 3, s, w, room, info));
+  INFO(cusolverDnDgesvd(h, 'N', 'N', 3, 3, spd(), 3, s, nullptr, 0, nullptr, 0, w, room, nullptr, info));
+  STATUS(cusolverDnDpotrfBatched(h, L, 3, upload<double*>({spd()}), 3, info, 0));
+  INFO(cusolverDnDgetrf(h, 3, 3, a = upload<double>({0, 1, 2, 1, 5, 3, 2, 3, 6}), 3, w, nullptr, info));
+  show("past a pivot of 0", a, 9);
 }

@@ -139,4 +139,40 @@ int main() {
   show("factors", y, 5);
   STATUS(cusparseSgtsv2(h, 2, 1, y, y, y, out, 2, w));
   for (int status : {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}) puts(cusparseGetErrorString(cusparseStatus_t(status)));
+
+  cusparseCreateCsr(&a, 3, 3, 5, rows, columns, values = upload<float>({2, -1, 4, 1, 5}), I, I, Z, F);
+  cusparseCreateCoo(&c, 3, 3, 5, upload<int>({0, 0, 1, 2, 2}), columns, values, I, Z, F);
+  cusparseCreateDnMat(&b, 3, 3, 3, some(), F, COL);
+  cusparseCreateDnMat(&d, 3, 3, 3, some(), F, COL);
+  STATUS(cusparseSpMV(h, N, &one, a, x3, &zero, y3, F, CUSPARSE_SPMV_COO_ALG1, w));
+  STATUS(cusparseSpMV(h, N, &one, c, x3, &zero, y3, F, CUSPARSE_SPMV_CSR_ALG2, w));
+  STATUS(cusparseSpMM(h, N, N, &one, a, b, &zero, d, F, CUSPARSE_SPMM_COO_ALG4, w));
+  STATUS(cusparseSpMM(h, N, N, &one, c, b, &zero, d, F, CUSPARSE_SPMM_CSR_ALG2, w));
+  STATUS(cusparseSpMM(h, N, H, &one, a, b, &zero, d, F, CUSPARSE_SPMM_ALG_DEFAULT, w));
+  STATUS(cusparseSDDMM(h, H, N, &one, b, b, &zero, a, F, CUSPARSE_SDDMM_ALG_DEFAULT, w));
+  STATUS(cusparseXcoosortByRow(h, 3, 3, 2, upload<int>({1, 0}), upload<int>({1, 0}), upload<int>({0, 1}), nullptr));
+  cusparseSpSV_createDescr(&solve);
+  STATUS(cusparseSpSV_bufferSize(h, H, &one, a, x3, y3, F, CUSPARSE_SPSV_ALG_DEFAULT, solve, &bytes));
+  cusparseSetPointerMode(h, CUSPARSE_POINTER_MODE_DEVICE);
+  STATUS(cusparseSpMV_bufferSize(h, N, &one, a, x3, &zero, y3, F, MV, &bytes));
+  STATUS(cusparseSpSV_bufferSize(h, N, &one, a, nullptr, nullptr, F, CUSPARSE_SPSV_ALG_DEFAULT, solve, &bytes));
+  STATUS(cusparseSpSV_analysis(h, N, &one, a, nullptr, nullptr, F, CUSPARSE_SPSV_ALG_DEFAULT, solve, w));
+  cusparseSetPointerMode(h, CUSPARSE_POINTER_MODE_HOST);
+  int64_t sizes[4];
+  cusparseCreateBsr(&c, 2, 3, 2, 2, 2, upload<int>({0, 1, 2}), upload<int>({0, 1}), y, I, I, Z, F, COL);
+  cusparseSpMatGetSize(c, &sizes[0], &sizes[1], &sizes[2]);
+  printf("BSR: %ld by %ld with %ld\n", sizes[0], sizes[1], sizes[2]);
+
+  const auto room = [] { return allocate<char>(1 << 20); };
+  size_t second, third;
+  cusparseSpGEMM_createDescr(&product);
+  cusparseCreateCsr(&c, 3, 3, 0, i = ints(), nullptr, nullptr, I, I, Z, F);
+  for (char* given : {(char*)nullptr, w})
+    cusparseSpGEMMreuse_workEstimation(h, N, N, a, a, c, G, product, &bytes, given);
+  cusparseSpGEMMreuse_nnz(h, N, N, a, a, c, G, product, &bytes, nullptr, &second, nullptr, &third, nullptr);
+  cusparseSpGEMMreuse_nnz(h, N, N, a, a, c, G, product, &bytes, room(), &second, room(), &third, room());
+  cusparseCsrSetPointers(c, i, j = ints(), out = some());
+  for (char* given : {(char*)nullptr, room()}) cusparseSpGEMMreuse_copy(h, N, N, a, a, c, G, product, &bytes, given);
+  STATUS(cusparseSpGEMMreuse_compute(h, N, N, &two, a, a, &one, c, F, G, product));
+  show("offsets", i, 4), show("columns", j, 5), show("product", out, 5);
 }

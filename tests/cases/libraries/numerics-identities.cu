@@ -1,11 +1,12 @@
 // Each result is compared with its definition, worked out on the host. Only what differs is printed.
 // expect: clean
-// flags: -lcufft -lcusolver -lcusparse -lcublasLt -DDISABLE_CUSPARSE_DEPRECATED
+// flags: -lcufft -lcusolver -lcusparse -lcublasLt -lnvrtc -DDISABLE_CUSPARSE_DEPRECATED
 #include <cublasLt.h>
 #include <cuda_fp16.h>
 #include <cufftXt.h>
 #include <cusolverDn.h>
 #include <cusparse.h>
+#include <nvrtc.h>
 
 #include <complex>
 #include <functional>
@@ -72,6 +73,17 @@ static void transforms() {
     OK(cufftExecZ2Z(plan, raw(data), raw(data), CUFFT_INVERSE));
     SAME(n, 1, fetch(data, n), product(fourier(n, 1), mixed, n));
   }
+  for (int n : {1, 2, 6, 8, 9, 2 * 47}) {  // Real numbers, which are every second double.
+    int room = n;
+    Z *data = place(n, 1, mixed), *spectrum = allocate<Z>(n / 2 + 1);
+    const Matrix real = [](int i, int j) { return mixed(i, j).real(); };
+    cufftPlanMany(&plan, 1, &n, &room, 2, 1, &room, 1, 1, CUFFT_D2Z, 1);
+    OK(cufftExecD2Z(plan, (double*)data, raw(spectrum)));
+    SAME(n / 2 + 1, 1, fetch(spectrum, n / 2 + 1), product(fourier(n, -1), real, n));
+    cufftPlanMany(&plan, 1, &n, &room, 1, 1, &room, 2, 1, CUFFT_Z2D, 1);
+    OK(cufftExecZ2D(plan, raw(spectrum), (double*)data));
+    SAME(n, 1, fetch(data, n), [&](int i, int j) { return Z(n * mixed(i, j).real(), mixed(i, j).imag()); });
+  }
   const vector<__half> wave{1, 0, 0, 1, -1, 0, 0, -1};
   __half* halves = upload(wave);
   long long four = 4;
@@ -102,6 +114,39 @@ static void transforms() {
   cufftPlan2d(&plan, 59, 21, CUFFT_Z2D);
   OK(cufftExecZ2D(plan, raw(spectrum), image));
   SAME(21, 59, fetch(image, 21, 59), [&](int i, int j) { return real(i, j) * (21.0 * 59); });
+}
+
+/// Each element is weighted by its offset on the way in, and conjugated on the way out.
+static void callbacks() {
+  const char* source = R"(
+    __device__ double weigh(void* data, unsigned long long offset, void* weights, void*) {
+      return ((double*)data)[offset] * ((double*)weights)[offset];
+    }
+    __device__ void mirror(void* data, unsigned long long offset, double2 value, void*, void*) {
+      ((double2*)data)[offset] = {value.x, -value.y};
+    })";
+  const char* options[] = {"-arch=compute_90", "-dlto", "-rdc=true"};
+  nvrtcProgram program;
+  size_t bytes;
+  nvrtcCreateProgram(&program, source, "callbacks.cu", 0, nullptr, nullptr);
+  OK(nvrtcCompileProgram(program, 3, options));
+  nvrtcGetLTOIRSize(program, &bytes);
+  vector<char> code(bytes);
+  nvrtcGetLTOIR(program, code.data());
+
+  const vector<double> host = pattern<double>(16);
+  void* weights = upload(host);
+  Z* spectra = allocate<Z>(8);
+  int six = 6;
+  cufftHandle plan;
+  cufftCreate(&plan);
+  OK(cufftXtSetJITCallback(plan, "weigh", code.data(), code.size(), CUFFT_CB_LD_REAL_DOUBLE, &weights));
+  OK(cufftXtSetJITCallback(plan, "mirror", code.data(), code.size(), CUFFT_CB_ST_COMPLEX_DOUBLE, nullptr));
+  OK(cufftMakePlanMany(plan, 1, &six, &six, 1, 8, &six, 2, 1, CUFFT_D2Z, 2, &bytes));
+  OK(cufftExecD2Z(plan, upload(host), raw(spectra)));
+  const Matrix squares = [&](int i, int j) { return host[i + 8 * j] * host[i + 8 * j]; };
+  SAME(2, 4, fetch(spectra, 2, 4), adjoint(product(fourier(6, -1), squares, 6)));
+  OK(cufftDestroy(plan));
 }
 
 static void factorisations() {
@@ -146,6 +191,13 @@ static void factorisations() {
   OK(cusolverDnZunmqr(h, CUBLAS_SIDE_LEFT, CUBLAS_OP_C, 5, 3, 3, raw(a), 5, raw(u), raw(b = place(5, 3, mixed)), 5,
                       work, room, info));
   SAME(5, 3, fetch(b, 5, 3), [r = fetch(a, 5, 3)](int i, int j) { return i <= j ? r(i, j) : 0; });
+
+  for (const auto& [m, n] : {std::pair(7, 7), std::pair(9, 5), std::pair(3, 11)}) {  // LU with no pivots.
+    OK(cusolverDnZgetrf(h, m, n, raw(a = place(m, n, hermitian)), m, work, nullptr, info));
+    const Matrix both = fetch(a, m, n);
+    const Matrix lower = [&](int i, int j) { return i > j ? both(i, j) : identity(i, j); };
+    SAME(m, n, product(lower, [&](int i, int j) { return i <= j ? both(i, j) : 0; }, std::min(m, n)), hermitian);
+  }
 
   const Matrix symmetric = [](int i, int j) { return i == j ? 0 : mixed(i, j) + mixed(j, i); };
   OK(cusolverDnZsytrf(h, L, 4, raw(a = place(4, 4, symmetric)), 4, pivots, work, room, info));
@@ -219,14 +271,20 @@ static void sparseMatrices() {
 
   bsrsm2Info_t info;
   cusparseCreateBsrsm2Info(&info);
+  const auto policy = CUSPARSE_SOLVE_POLICY_NO_LEVEL;
+  OK(cusparseZbsrsm2_analysis(h, BY, N, N, 2, 3, count, plain, raw(blocks), blockOffsets, blockIndices, 2, info, policy,
+                              work));
   OK(cusparseZbsrsm2_solve(h, BY, N, N, 2, 3, count, (cuDoubleComplex*)&one, plain, raw(blocks), blockOffsets,
-                           blockIndices, 2, info, raw(x), 4, raw(y), 4, CUSPARSE_SOLVE_POLICY_NO_LEVEL, work));
+                           blockIndices, 2, info, raw(x), 4, raw(y), 4, policy, work));
   SAME(4, 3, product(lower, fetch(y, 4, 3), 4), mixed);
 
   // With a full triangle, the incomplete factor is the complete one.
   csric02Info_t factors;
   cusparseCreateCsric02Info(&factors);
-  OK(cusparseZcsric02(h, 4, 12, plain, raw(values), offsets, indices, factors, CUSPARSE_SOLVE_POLICY_NO_LEVEL, work));
+  OK(cusparseZcsric02(h, 4, 12, plain, raw(values), offsets, indices, factors, policy, work) ==
+     CUSPARSE_STATUS_SUCCESS);
+  OK(cusparseZcsric02_analysis(h, 4, 12, plain, raw(values), offsets, indices, factors, policy, work));
+  OK(cusparseZcsric02(h, 4, 12, plain, raw(values), offsets, indices, factors, policy, work));
   cusparseCreateDnMat(&result, 4, 4, 4, y, C, CUSPARSE_ORDER_COL);
   OK(cusparseSparseToDense(h, formats[0], result, CUSPARSE_SPARSETODENSE_ALG_DEFAULT, work));
   const Matrix factor = [all = fetch(y, 4, 4)](int i, int j) { return j <= i ? all(i, j) : 0; };
@@ -263,6 +321,7 @@ static void algorithms() {
 
 int main() {
   transforms();
+  callbacks();
   factorisations();
   sparseMatrices();
   algorithms();

@@ -1,4 +1,4 @@
-// Prints what a library's call returns. The .out files of the cases that use this were recorded on an H200.
+// Prints what a library's call returns. The .out files of the cases that use this were recorded on Hopper.
 #pragma once
 #include "arrays.h"
 
