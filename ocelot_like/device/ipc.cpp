@@ -24,6 +24,7 @@ struct Import {
   uint64_t serial;
   void* pointer;
   emulator::Allocation* allocation;
+  bool isOfPool;
   unsigned timesOpened = 1;
   std::atomic<bool> isFreed = false;
 };
@@ -77,8 +78,16 @@ SharedFile openFileOf(const IpcHandle& handle) {
 }
 
 void requireForeign(const IpcHandle& handle, IpcHandle::Kind kind) {
-  require(handle.kind == kind, cudaErrorInvalidValue, "no process made that handle");
+  require(handle.kind == kind, kind == IpcHandle::Kind::Event ? cudaErrorMapBufferObjectFailed : cudaErrorInvalidValue,
+          "no process made that handle");
   require(handle.process != getpid(), cudaErrorDeviceUninitialized, "a process cannot open its own handle");
+}
+
+const Import* importOf(const emulator::Allocation& allocation) {
+  for (const auto& [key, import] : state().ipc.imports) {
+    if (!import->isFreed && import->allocation == &allocation) return import.get();
+  }
+  return nullptr;
 }
 
 void punch(const SharedFile& file, uint64_t offset, uint64_t size) {
@@ -147,10 +156,7 @@ class ForeignRecord : public emulator::Operation {
 
 IpcHandle exportMemory(emulator::Allocation& allocation) {
   const SharedFile& file = exportFile();
-  const auto isThis = [&](const auto& entry) {
-    return !entry.second->isFreed && entry.second->allocation == &allocation;
-  };
-  require(allocation.kind == emulator::MemoryKind::Device && std::ranges::none_of(state().ipc.imports, isThis));
+  require(allocation.kind == emulator::MemoryKind::Device && importOf(allocation) == nullptr);
   if (!allocation.isShared) {
     machine().scheduler.drain(std::chrono::milliseconds(100));
     moveToFile(allocation, file);
@@ -171,14 +177,14 @@ void* importMemory(const IpcHandle& handle) {
     return known->second->pointer;
   }
   SharedFile file = openFileOf(handle);
-  require(isHeldElsewhere(file, lockOfExporter(handle.serial)), cudaErrorInvalidResourceHandle,
+  require(isHeldElsewhere(file, lockOfExporter(handle.serial)), cudaErrorNotPermitted,
           "the process that made the handle has freed the memory");
   holdLock(file, lockOfImporters(handle.serial));
   const std::shared_ptr<std::byte> mapping =
       file.map(handle.offset - emulator::kRowSlack, handle.size + 2 * emulator::kRowSlack);
   void* pointer = allocate(emulator::MemoryKind::Device, handle.size);
   emulator::Allocation& allocation = *allocationAt(pointer);
-  const auto import = std::make_shared<Import>(std::move(file), handle.serial, pointer, &allocation);
+  const auto import = std::make_shared<Import>(std::move(file), handle.serial, pointer, &allocation, handle.pool != 0);
   markShared(allocation);
   // The mapping lasts as long as the record, because a racing kernel may be touching it.
   allocation.onFree = [import, mapping, own = std::exchange(allocation.bytes, mapping.get() + emulator::kRowSlack)] {
@@ -200,6 +206,11 @@ void closeImport(void* pointer) {
   import->file = SharedFile();
 }
 
+bool mustBeClosed(const emulator::Allocation& allocation) {
+  const Import* import = importOf(allocation);
+  return import != nullptr && !import->isOfPool;
+}
+
 void dropStaleImports() {
   std::erase_if(state().ipc.imports, [](const auto& entry) {
     Import& import = *entry.second;
@@ -213,6 +224,8 @@ void dropStaleImports() {
 IpcHandle exportEvent(Event& event) {
   require((event.flags & cudaEventInterprocess) != 0, cudaErrorInvalidResourceHandle,
           "the event was made without cudaEventInterprocess");
+  require(!event.shared || event.shared->handle.process == getpid(), cudaErrorInvalidResourceHandle,
+          "only the process that made an event can export it");
   if (event.shared) return event.shared->handle;
   // No allocation has so low an address.
   const uint64_t serial = state().ipc.events++;

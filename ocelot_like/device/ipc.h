@@ -41,6 +41,8 @@ struct IpcState {
 IpcHandle exportMemory(emulator::Allocation& allocation);
 void* importMemory(const IpcHandle& handle);
 void closeImport(void* pointer);
+/// Whether only `closeImport` may free it.
+bool mustBeClosed(const emulator::Allocation& allocation);
 /// Frees the imports that their exporters have freed, so that a later use is found.
 void dropStaleImports();
 

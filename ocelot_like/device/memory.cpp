@@ -143,6 +143,9 @@ Ownership& ownershipToFree(const void* pointer, bool isHost) {
     bug.what = "is given memory that it cannot free";
     bug.note = fmt::format("The pointer {}.", describePosition(*allocation, address, 1));
     bug.hint = "cudaFree goes with cudaMalloc and cudaMallocManaged, and cudaFreeHost with cudaMallocHost";
+  } else if (mustBeClosed(*allocation)) {
+    bug.what = "is given another process's memory";
+    bug.hint = "close it with cudaIpcCloseMemHandle";
   } else {
     return *ownership;
   }

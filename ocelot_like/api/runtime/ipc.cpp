@@ -54,7 +54,9 @@ cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* devPtr) {
 
 cudaError_t cudaIpcOpenMemHandle(void** devPtr, cudaIpcMemHandle_t handle, unsigned flags) {
   return call([&] {
-    require(devPtr != nullptr && flags <= cudaIpcMemLazyEnablePeerAccess);
+    require(devPtr != nullptr);
+    require(flags == cudaIpcMemLazyEnablePeerAccess, cudaErrorInvalidValue,
+            "the flags must be cudaIpcMemLazyEnablePeerAccess");
     *devPtr = importMemory(handleIn(handle));
   });
 }
@@ -64,7 +66,10 @@ cudaError_t cudaIpcCloseMemHandle(void* devPtr) {
 }
 
 cudaError_t cudaIpcGetEventHandle(cudaIpcEventHandle_t* handle, cudaEvent_t event) {
-  return call([&] { giveHandle(handle, exportEvent(*find<Event>(event))); });
+  return call([&] {
+    require(event != nullptr);
+    giveHandle(handle, exportEvent(*find<Event>(event)));
+  });
 }
 
 cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* event, cudaIpcEventHandle_t handle) {
