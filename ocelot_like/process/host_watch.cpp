@@ -12,7 +12,6 @@
 #include "emulator/tool/views.h"
 #include "ocelot_like/process/exit.h"
 #include "ocelot_like/process/reporter.h"
-#include "ocelot_like/process/thread_sample.h"
 #include "ocelot_like/run/outcome.h"
 #include "ocelot_like/run/terminal.h"
 
@@ -39,34 +38,6 @@ std::string linesOf(const std::vector<analysis::FindingSite>& sites) {
 }
 
 }  // namespace
-
-/// A thread that has not run since the last look has nothing new to show.
-void HostWatch::Evidence::look(emulator::ThreadId thread) {
-  const int64_t used = emulator::cpuNanosecondsOf(thread);
-  if (firstCpuTime < 0) firstCpuTime = used;
-  if (std::exchange(cpuTime, used) == used) return;
-  latestRun = Clock::now();
-  const std::optional<ThreadSample> sample = ThreadSample::of(thread);
-  if (!sample) return;
-  ++samples;
-  states.insert(sample->state);
-  isInSystemCall = sample->isInSystemCall;
-  waitsForThread = sample->waitsForThread;
-  if (sample->waitsForInput) latestWaitForInput = latestRun;
-  stack = sample->stack;
-}
-
-HostActivity HostWatch::Evidence::activity(Clock::duration recently) const {
-  using enum HostActivity::Kind;
-  constexpr int64_t kMostNanosecondsPerQuery = 500'000;
-  const Clock::time_point lately = Clock::now() - recently;
-  if (latestWaitForInput > lately) return {Sleeps, stack};
-  if (latestQuery > lately && cpuTime - firstCpuTime < queries * kMostNanosecondsPerQuery) return {Queries, queryStack};
-  const bool repeats = samples >= 2 * states.size() && samples != 0;
-  if (waitsForThread && (samples == 1 || latestRun < lately || repeats)) return {Waits, stack};
-  if (repeats && latestRun > lately) return {Repeats, stack};
-  return {isInSystemCall ? Sleeps : Works, stack};
-}
 
 HostWatch::HostWatch(const config::Configuration& configuration, Reporter& reporter, emulator::Machine& machine)
     : patience_(std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(
@@ -102,10 +73,12 @@ void HostWatch::stop() {
 
 void HostWatch::noteQuery(const emulator::HostStack& caller) {
   const std::scoped_lock lock(mutex_);
-  Evidence& evidence = threads_[emulator::thisThread()];
-  ++evidence.queries;
-  evidence.latestQuery = Clock::now();
-  evidence.queryStack = caller;
+  threads_[emulator::thisThread()].noteQuery(caller);
+}
+
+void HostWatch::keepSilent() {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(describedEra_, scheduler_.era()) != describedEra_) deviceText_.clear();
 }
 
 void HostWatch::noteWait(const emulator::WarpView& warp, bool isDeadlocked) {
@@ -113,7 +86,7 @@ void HostWatch::noteWait(const emulator::WarpView& warp, bool isDeadlocked) {
   if (isDeadlocked) {
     hasDeadlocked_ = true;
     start();
-  } else if (std::exchange(describedEra_, scheduler_.era()) != describedEra_) {
+  } else if (std::exchange(describedEra_, scheduler_.era()) != describedEra_ || deviceText_.empty()) {
     deviceText_ = fmt::format("{}() is still waiting, and no work on the device can end its wait\n{}",
                               analysis::printable(analysis::functionName(warp.launch().kernel().name())),
                               linesOf(analysis::whereThreadsWait(warp)));
@@ -167,7 +140,8 @@ void HostWatch::tell(const std::vector<HostActivity>& threads) {
   const std::string text = describedEra_ == era_
                                ? deviceText_
                                : "a stream is still waiting for a value, which no work on the device can write\n";
-  if (told_.insert(text).second) run::print("cudaemu: note: " + text + linesOf(analysis::whereHostIs(threads)));
+  if (!text.empty() && told_.insert(text).second)
+    run::print("cudaemu: note: " + text + linesOf(analysis::whereHostIs(threads)));
 }
 
 void HostWatch::endProgram(const std::vector<HostActivity>& threads) {

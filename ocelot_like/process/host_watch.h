@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "emulator/program/device.h"
-#include "emulator/scheduling/standstill.h"
 #include "ocelot_like/config/configuration.h"
+#include "ocelot_like/process/thread_evidence.h"
 
 namespace cudaemu::process {
 
@@ -24,28 +24,11 @@ class HostWatch {
   bool isWatching() const { return isWatching_.load(std::memory_order_relaxed); }
   /// The calling thread has asked whether work is done, and it is not.
   void noteQuery(const emulator::HostStack& caller);
+  /// What waits now has a note of its own.
+  void keepSilent();
 
  private:
   using Clock = std::chrono::steady_clock;
-
-  /// What has been seen of one thread since the watch last began afresh.
-  struct Evidence {
-    void look(emulator::ThreadId thread);
-    emulator::HostActivity activity(Clock::duration recently) const;
-
-    int64_t firstCpuTime = -1;
-    int64_t cpuTime = 0;
-    Clock::time_point latestRun;
-    Clock::time_point latestQuery;
-    Clock::time_point latestWaitForInput;
-    int64_t queries = 0;
-    emulator::HostStack queryStack;
-    size_t samples = 0;
-    std::set<size_t> states;
-    bool isInSystemCall = false;
-    bool waitsForThread = false;
-    emulator::HostStack stack;
-  };
 
   void start();
   void noteWait(const emulator::WarpView& warp, bool isDeadlocked);
@@ -64,11 +47,11 @@ class HostWatch {
   bool stops_ = false;
   uint64_t era_ = 0;
   Clock::time_point since_;
-  std::map<emulator::ThreadId, Evidence> threads_;
+  std::map<emulator::ThreadId, ThreadEvidence> threads_;  ///< Since the watch last began afresh.
   bool hasDeadlocked_ = false;
   bool hasGivenUp_ = false;
   uint64_t describedEra_ = 0;
-  std::string deviceText_;  ///< Where the warps wait.
+  std::string deviceText_;  ///< Where the warps wait. Empty for no note.
   std::set<std::string> told_;
   std::thread thread_;
 };

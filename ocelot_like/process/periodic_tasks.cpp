@@ -44,6 +44,11 @@ void PeriodicTasks::beforeEarlyEnd(std::function<void()> tell) {
   tellWhatIsHeld_ = std::move(tell);
 }
 
+void PeriodicTasks::alsoRun(std::function<void()> task) {
+  const std::scoped_lock lock(mutex_);
+  otherTask_ = std::move(task);
+}
+
 void PeriodicTasks::run() {
   emulator::nameThisThread(emulator::kPeriodicThread);
   for (std::unique_lock lock(mutex_); !wake_.wait_for(lock, run::kPollInterval, [&] { return stops_; });) {
@@ -58,6 +63,7 @@ void PeriodicTasks::runOnce() {
   endIfDue();
   reporter_.saveChanges();
   adviseOnRepeats();
+  if (otherTask_) otherTask_();
   const std::string activity = times_.describeActivity(scheduler_.oldestRunning().get());
   if (!reporter_.hasLauncher()) return line_.show({reporter_.launches(), reporter_.findings(), 1, activity});
   if (table_ == nullptr) return;

@@ -28,6 +28,8 @@ class PeriodicTasks {
 
   /// `tell` gives out what the device model holds back.
   void beforeEarlyEnd(std::function<void()> tell);
+  /// For one more task in every round.
+  void alsoRun(std::function<void()> task);
   void stop();
 
  private:
@@ -50,6 +52,7 @@ class PeriodicTasks {
   bool hasAccounted_ = false;
   bool hasAdvised_ = false;
   std::function<void()> tellWhatIsHeld_;
+  std::function<void()> otherTask_;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool stops_ = false;

@@ -12,7 +12,9 @@
 #include <boost/container_hash/hash.hpp>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
+#include <mutex>
 #include <thread>
 
 #include "emulator/host/linux_numbers.h"
@@ -71,6 +73,8 @@ bool ownsSignal() {
 
 std::optional<Snapshot> interrupt(emulator::ThreadId thread) {
   constexpr int kMostLooks = 50;
+  static constinit std::mutex oneAtATime;
+  const std::scoped_lock lock(oneAtATime);
   if (!ownsSignal()) return std::nullopt;
   isAnswered = false;
   asked = thread;
@@ -102,13 +106,25 @@ emulator::HostStack stackOf(const Snapshot& snapshot) {
   return stack;
 }
 
-bool awaitsInput(int call, std::span<const uint64_t> arguments) {
-  // With no descriptors, the first two kinds only sleep.
+// With no descriptors, poll and select only sleep.
+
+bool awaitsEvents(int call, std::span<const uint64_t> arguments) {
   if (call == SYS_poll || call == SYS_ppoll) return arguments[1] != 0;
+  return call == SYS_epoll_wait || call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
+}
+
+bool awaitsInput(int call, std::span<const uint64_t> arguments) {
   if (call == SYS_select || call == SYS_pselect6) return arguments[0] != 0;
-  constexpr std::array kOthers{SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_read,    SYS_readv,
-                               SYS_recvfrom,   SYS_recvmsg,     SYS_accept,       SYS_accept4, SYS_mq_timedreceive};
-  return std::ranges::count(kOthers, call) != 0;
+  constexpr std::array kOthers{SYS_read,   SYS_readv,   SYS_recvfrom,       SYS_recvmsg,
+                               SYS_accept, SYS_accept4, SYS_mq_timedreceive};
+  return awaitsEvents(call, arguments) || std::ranges::count(kOthers, call) != 0;
+}
+
+bool awaitsRelative(int call, std::span<const uint64_t> arguments) {
+  if (call != SYS_read) return call == SYS_wait4 || call == SYS_waitid;
+  std::error_code ignored;
+  const std::string file = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", arguments[0]), ignored);
+  return arguments[0] != STDIN_FILENO && file.starts_with("pipe:");
 }
 
 }  // namespace
@@ -127,11 +143,15 @@ std::optional<ThreadSample> ThreadSample::of(emulator::ThreadId thread) {
     const int number = std::stoi(call);
     sample.waitsForThread = number == SYS_futex && words[3] == 0;
     sample.waitsForInput = awaitsInput(number, words);
+    sample.waitsForEvents = awaitsEvents(number, words);
+    sample.waitsForRelative = awaitsRelative(number, words);
     std::ranges::copy(words, snapshot.emplace().registers.begin());
     snapshot->next = words[7] - 1;
     readStack(*snapshot, words[6]);
   } else if (call == "running") {
     snapshot = interrupt(thread);
+    // It may have woken, and be waiting for a core. `syscall` leaves the address after it in that register.
+    sample.isInSystemCall = snapshot && snapshot->registers[REG_RCX] == snapshot->next;
   }
   if (!snapshot) return std::nullopt;
   boost::hash_combine(sample.state, snapshot->registers);

@@ -75,3 +75,14 @@ def test_a_library_of_several_files_can_be_opened_and_closed(cudaemu, tmp_path):
     script = "import ctypes, _ctypes\nfor _ in 1, 2: f = ctypes.CDLL('./both.so'); print(f.go()); _ctypes.dlclose(f._handle)"
     result = cudaemu("run", sys.executable, "-c", script)
     assert (result.returncode, result.stdout) == (0, "25\n25\n")
+
+
+def test_a_library_may_start_cuda_and_exit_while_it_loads(cudaemu, tmp_path):
+    """Our own threads begin while the loader's lock is held, and must not wait for it with a lock of ours."""
+    (tmp_path / "early.c").write_text("""
+        int cudaFree(void*), usleep(unsigned);
+        void exit(int);
+        __attribute__((constructor)) static void start(void) { cudaFree(0); usleep(300000); exit(0); }""")
+    subprocess.run(["cc", "-shared", "-fPIC", "early.c", "-o", "early.so"], cwd=tmp_path, check=True)
+    result = cudaemu("run", sys.executable, "-c", "import ctypes; ctypes.CDLL('./early.so'); exit(1)", timeout=30)
+    assert result.returncode == 0, result.stderr

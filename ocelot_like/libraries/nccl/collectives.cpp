@@ -22,24 +22,57 @@ std::shared_ptr<device::Stream> streamOf(cudaStream_t handle, const Rank& rank) 
                                                          : device::Stream::of(handle);
 }
 
+/// In place, the smaller buffer is the rank's own part of the larger one. NCCL reads and writes piece by piece, so any
+/// other overlap corrupts the data.
+void reportOverlap(const Transfer& transfer) {
+  const Request& request = transfer.request;
+  const Pattern& pattern = request.pattern();
+  const Rank& rank = *transfer.rank;
+  if (request.isPointToPoint() || ((pattern.onlyRootSends || pattern.onlyRootReceives) && rank.number != request.root))
+    return;
+  const auto part = static_cast<int64_t>(request.partBytes());
+  const bool receivesByRank = pattern.arrival == Pattern::Arrival::ByRank;
+  const auto shift = reinterpret_cast<int64_t>(transfer.source) - reinterpret_cast<int64_t>(transfer.target);
+  if (shift >= part * (receivesByRank ? rank.size : 1) || -shift >= part * (pattern.sendsByRank ? rank.size : 1))
+    return;
+  const int direction = int{receivesByRank} - int{pattern.sendsByRank};
+  if (shift == direction * part * rank.number) return;
+  constexpr std::array kInPlace{"recvbuff = sendbuff + rank * count", "sendbuff = recvbuff",
+                                "sendbuff = recvbuff + rank * count"};
+  device::reportMisuse({.what = "is given buffers that overlap",
+                        .note = "On GPUs that may corrupt the data.",
+                        .hint = std::string("to work in place, pass ") + kInPlace.data()[direction + 1]});
+}
+
 /// For a send or a receive, `request.root` is the peer.
+Transfer transferOf(Request request, const void* source, void* target, void* comm, cudaStream_t stream) {
+  const std::shared_ptr<Rank> rank = rankOf(comm);
+  require(request.root >= 0 && request.root < rank->size, cudaErrorInvalidValue, "the communicator has no such rank");
+  require(request.type >= 0 && request.type < kTypes && request.reduction >= 0 && request.count < uint64_t{1} << 40);
+  Transfer made{callOfAll(rank, request), source, target, streamOf(stream, *rank)};
+  require(&made.stream->context == &rank->context, cudaErrorInvalidResourceHandle,
+          "the stream and the communicator belong to different devices");
+  if (request.reduction >= kFirstCustom) {
+    require(scalars().contains(request.reduction), cudaErrorInvalidValue, "there is no such reduction");
+    made.scalar = scalars().at(request.reduction);
+    require(made.scalar.type == request.type, cudaErrorInvalidValue, "the reduction was made for another type");
+    made.request.reduction = kFirstCustom;
+  }
+  if (request.isPointToPoint()) made.peers = {request.root};
+  if (request.verb == Verb::Send) made.request.root = rank->number;
+  reportOverlap(made);
+  return made;
+}
+
 int transfer(Request request, const void* source, void* target, void* comm, cudaStream_t stream,
              const char* name = __builtin_FUNCTION()) {
   const auto body = [&] {
-    const std::shared_ptr<Rank> rank = rankOf(comm);
-    require(request.root >= 0 && request.root < rank->size, cudaErrorInvalidValue, "the communicator has no such rank");
-    require(request.type >= 0 && request.type < kTypes && request.reduction >= 0 && request.count < uint64_t{1} << 40);
-    Transfer made{callOfAll(rank, request), source, target, streamOf(stream, *rank)};
-    require(&made.stream->context == &rank->context, cudaErrorInvalidResourceHandle,
-            "the stream and the communicator belong to different devices");
-    if (request.reduction >= kFirstCustom) {
-      require(scalars().contains(request.reduction), cudaErrorInvalidValue, "there is no such reduction");
-      made.scalar = scalars().at(request.reduction);
-      made.request.reduction = kFirstCustom;
+    try {
+      addToGroup(transferOf(request, source, target, comm, stream));
+    } catch (const device::Failure& failure) {
+      spoilGroup(failure);
+      throw;
     }
-    if (request.isPointToPoint()) made.peers = {request.root};
-    if (request.verb == Verb::Send) made.request.root = rank->number;
-    addToGroup(std::move(made));
   };
   return call(body, name);
 }
@@ -103,14 +136,14 @@ CUDAEMU_EXPORT int ncclRedOpCreatePreMulSum(int* op, void* scalar, int datatype,
   return call([&] {
     rankOf(comm);
     require(scalar != nullptr && datatype >= 0 && datatype < kTypes);
-    Scalar factor{.onDevice = residence == 0 ? scalar : nullptr};
+    Scalar factor{.type = datatype, .onDevice = residence == 0 ? scalar : nullptr};
     if (residence != 0) std::memcpy(factor.bytes.data(), scalar, Request{Verb::AllReduce, 1, datatype}.partBytes());
     scalars()[at(op) = scalars().empty() ? kFirstCustom : scalars().rbegin()->first + 1] = factor;
   });
 }
 
-CUDAEMU_EXPORT int ncclRedOpDestroy(int op, void* /*comm*/) {
-  return call([&] { require(scalars().erase(op) != 0); });
+CUDAEMU_EXPORT int ncclRedOpDestroy(int op, void* comm) {
+  return call([&] { rankOf(comm), require(scalars().erase(op) != 0); });
 }
 
 CUDAEMU_EXPORT int ncclGroupStart() { return call(startGroup); }

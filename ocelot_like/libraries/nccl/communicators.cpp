@@ -13,7 +13,6 @@ using device::at;
 using device::require;
 
 constexpr int kVersion = 22809;
-constexpr int kInvalidUsage = 5;
 constexpr uint64_t kMark = 0x6c63636e'756d6564;
 
 struct UniqueId {
@@ -50,16 +49,16 @@ void destroy(void* comm, bool aborts) {
 
 CUDAEMU_EXPORT int ncclGetVersion(int* version) {
   if (version != nullptr) *version = kVersion;
-  return version == nullptr ? 4 : 0;
+  return version == nullptr ? kInvalidArgument : 0;
 }
 
 CUDAEMU_EXPORT const char* ncclGetErrorString(int result) {
   constexpr std::array kTexts{"no error",
-                              "unhandled cuda error",
-                              "unhandled system error",
-                              "internal error",
-                              "invalid argument",
-                              "invalid usage",
+                              "unhandled cuda error (run with NCCL_DEBUG=INFO for details)",
+                              "unhandled system error (run with NCCL_DEBUG=INFO for details)",
+                              "internal error - please report this issue to the NCCL developers",
+                              "invalid argument (run with NCCL_DEBUG=WARN for details)",
+                              "invalid usage (run with NCCL_DEBUG=WARN for details)",
                               "remote process exited or there was a network error",
                               "NCCL operation in progress"};
   return static_cast<size_t>(result) < kTexts.size() ? kTexts[static_cast<size_t>(result)] : "unknown result code";
@@ -70,7 +69,7 @@ CUDAEMU_EXPORT const char* ncclGetLastError(void* /*comm*/) { return ""; }
 /// It starts nothing, as a program may fork its ranks afterwards.
 CUDAEMU_EXPORT int ncclGetUniqueId(UniqueId* uniqueId) {
   if (uniqueId != nullptr) *uniqueId = freshId();
-  return uniqueId == nullptr ? 4 : 0;
+  return uniqueId == nullptr ? kInvalidArgument : 0;
 }
 
 CUDAEMU_EXPORT int ncclCommInitRank(void** comm, int nranks, UniqueId commId, int rank) {
@@ -102,14 +101,15 @@ CUDAEMU_EXPORT int ncclCommInitAll(void** comm, int ndev, const int* devlist) {
 }
 
 CUDAEMU_EXPORT int ncclCommSplit(void* comm, int color, int key, void** newcomm, void* /*config*/) {
-  return call([&] {
-    require(color >= -1);
-    addToGroup(Division{callOfAll(rankOf(comm), {Verb::Split}), {color, key}, &at(newcomm)});
-  });
+  return call([&] { addToGroup(Division{callOfAll(rankOf(comm), {Verb::Split}), {color, key}, &at(newcomm)}); });
 }
 
 CUDAEMU_EXPORT int ncclCommFinalize(void* comm) {
-  return call([&] { device::waitFor(rankOf(comm)->latest->recorded); });
+  return call([&] {
+    if (comm == nullptr) return;
+    require(!std::exchange(rankOf(comm)->isFinalized, true), cudaErrorInvalidValue, "it has been finalized already");
+    device::waitFor(rankOf(comm)->latest->recorded);
+  });
 }
 
 CUDAEMU_EXPORT int ncclCommDestroy(void* comm) {

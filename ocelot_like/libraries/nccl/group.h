@@ -1,26 +1,11 @@
 #pragma once
 
 #include "ocelot_like/api/common/call.h"
-#include "ocelot_like/libraries/nccl/meeting.h"
+#include "ocelot_like/libraries/nccl/transfers.h"
 
 // Every call of NCCL is part of a group, if only of its own. Nothing starts until that ends.
 
 namespace cudaemu::nccl {
-
-/// A custom reduction's factor.
-struct Scalar {
-  std::array<std::byte, 8> bytes{};
-  const void* onDevice = nullptr;
-};
-
-/// A call that moves data in a stream.
-struct Transfer : Call {
-  const void* source = nullptr;
-  void* target = nullptr;
-  std::shared_ptr<device::Stream> stream{};
-  Scalar scalar{};
-  bool isBarrier = false;  ///< Its input was unwritten, and so its result will be.
-};
 
 /// A rank's wish to be in a part of its communicator.
 struct Division : Call {
@@ -38,8 +23,13 @@ void addToGroup(Transfer transfer);
 void addToGroup(Division division);
 /// The rank joins the others of its communicator.
 void addToGroup(std::shared_ptr<Rank> rank);
+/// A call in the group has been refused, so the group's end fails too, and starts nothing.
+void spoilGroup(const device::Failure& failure);
 void startGroup();
 void endGroup();
+
+inline constexpr int kInvalidArgument = 4;
+inline constexpr int kInvalidUsage = 5;
 
 /// Runs an entry point, and gives an `ncclResult_t`. `cudaErrorIllegalState` stands for invalid usage.
 template <class Body>
@@ -47,9 +37,9 @@ int call(Body body, const char* name = __builtin_FUNCTION()) noexcept {
   switch (api::callFromLibrary(name, body)) {
     case cudaSuccess: return 0;
     case cudaErrorInvalidValue:
-    case cudaErrorInvalidDevice: return 4;
+    case cudaErrorInvalidDevice: return kInvalidArgument;
     case cudaErrorNotSupported:
-    case cudaErrorIllegalState: return 5;
+    case cudaErrorIllegalState: return kInvalidUsage;
     default: return 1;
   }
 }

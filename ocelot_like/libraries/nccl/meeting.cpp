@@ -8,75 +8,39 @@
 #include <set>
 
 #include "analysis/findings/collector.h"
-#include "analysis/findings/text.h"
-#include "analysis/source/sites.h"
 #include "emulator/host/clock.h"
 #include "emulator/scheduling/scheduler.h"
 #include "ocelot_like/config/configuration.h"
 #include "ocelot_like/device/state.h"
+#include "ocelot_like/libraries/nccl/known_ranks.h"
+#include "ocelot_like/libraries/nccl/lookout.h"
+#include "ocelot_like/process/emulation.h"
 #include "ocelot_like/run/outcome.h"
 
 namespace cudaemu::nccl {
 namespace {
 
 using device::machine;
-using Statuses = std::vector<std::shared_ptr<Status>>;
 
-constexpr int64_t kSecond = 1'000'000'000;
+constexpr const char* kNeverComes = "a rank waits in NCCL for one that will never come";
 /// So many looks leave no message in flight, and no rank that has not had a turn since.
 constexpr uint64_t kLooksToBeSure = 1000;
 constexpr int64_t kPatienceWithTellers = 5 * kSecond;
 constexpr int64_t kPatienceBeforeNote = 30 * kSecond;
-constexpr int64_t kPatienceWithJoiners = 300 * kSecond;
-
-/// The ranks of all the communicators that this process has joined.
-class KnownRanks {
- public:
-  static KnownRanks& only() {
-    static KnownRanks& all = *new KnownRanks;
-    return all;
-  }
-
-  void add(const Statuses& statuses) {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(all_, [](const auto& each) { return each.expired(); });
-    all_.insert(all_.end(), statuses.begin(), statuses.end());
-  }
-
-  /// The waiting ranks of a process, of those that they wait for, and so on. Empty if any of these processes has none.
-  Statuses waitingBehind(pid_t first) {
-    const std::scoped_lock lock(mutex_);
-    Statuses found;
-    std::vector<pid_t> processes{first};
-    for (size_t n = 0; n < processes.size(); ++n) {
-      const size_t before = found.size();
-      for (const auto& each : all_) {
-        const std::shared_ptr<Status> status = each.lock();
-        const pid_t culprit = status && status->process == processes[n] ? status->culprit.load() : 0;
-        if (culprit == 0) continue;
-        found.push_back(status);
-        if (std::ranges::count(processes, culprit) == 0) processes.push_back(culprit);
-      }
-      if (found.size() == before) return {};
-    }
-    return found;
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<std::weak_ptr<Status>> all_;
-};
-
-template <size_t N>
-void copyText(Status::Text<N>& to, std::string_view text) {
-  to[text.copy(to.data(), N - 1)] = 0;
-}
+constexpr int64_t kInquiryInterval = kSecond / 2;
+// These count in `patience()`.
+constexpr int64_t kPatienceWithJoiners = 3;  ///< Nothing is known of a process before it joins.
+constexpr int64_t kPatienceWithDozers = 6;
+constexpr int64_t kPatienceWithWorkers = 60;
 
 class Meeting : public emulator::Operation {
  public:
   explicit Meeting(std::vector<std::shared_ptr<Call>> calls)
-      : Operation(Kind::Task, calls[0]->site), calls_(std::move(calls)), rank_(*calls_[0]->rank) {
-    if (calls_[0]->request.verb < Verb::Join) ++rank_.status().pending;
+      : Operation(Kind::Task, calls[0]->site),
+        calls_(std::move(calls)),
+        rank_(*calls_[0]->rank),
+        status_(*rank_.status()) {
+    if (calls_[0]->request.verb < Verb::Join) ++status_.pending;
   }
 
  private:
@@ -88,7 +52,7 @@ class Meeting : public emulator::Operation {
   };
 
   void begin() override {
-    began_ = emulator::steadyNanoseconds();
+    began_ = inquiredAt_ = deviceUsedAt_ = workedAt_ = emulator::steadyNanoseconds();
     for (const auto& call : calls_) call->answers.assign(call->peers.size(), std::nullopt);
   }
 
@@ -102,6 +66,7 @@ class Meeting : public emulator::Operation {
       return fail();
     } else if (const Call* waiting = collectAnswers(); waiting != nullptr) {
       watch(*waiting, machine().scheduler.isDeadlocked(*this, era, emulator::Helpers::Operations));
+      if (!bug_) inquire(*waiting);
     } else if (hasSent && !findDisagreement()) {
       return Progress::Exhausted;
     }
@@ -110,11 +75,10 @@ class Meeting : public emulator::Operation {
   }
 
   void finish() override {
-    Status& status = rank_.status();
     startAgain();
-    status.culprit = 0;
-    status.isHostStuck = false;
-    if (calls_[0]->request.verb < Verb::Join) --status.pending;
+    status_.culprit = 0;
+    status_.isHostStuck = false;
+    if (calls_[0]->request.verb < Verb::Join) --status_.pending;
     if (calls_[0]->request.verb != Verb::Join || calls_[0]->answers.empty()) return;
     rank_.statuses = statusesIn(*calls_[0]);
     KnownRanks::only().add(rank_.statuses);
@@ -136,14 +100,14 @@ class Meeting : public emulator::Operation {
         call->answers[n] = rank_.take(call->peers[n], call->request);
         call->answers[n] ? startAgain() : void(exhausted.insert(queue));
       }
-      if (waiting == nullptr && !call->isComplete()) waiting = call.get();
+      if (waiting == nullptr && !call->absentPeers().empty()) waiting = call.get();
     }
     return waiting;
   }
 
   void startAgain() {
-    rank_.status().blockedLooks = 0;
-    ++rank_.status().episode;
+    status_.blockedLooks = 0;
+    ++status_.episode;
   }
 
   Statuses statusesIn(const Call& call) const {
@@ -178,29 +142,81 @@ class Meeting : public emulator::Operation {
   /// The calls of a rank run in order. So a peer that has one under way cannot answer until that ends, nor can one
   /// whose host waits.
   void watch(const Call& call, bool isHostStuck) {
-    const int64_t waited = emulator::steadyNanoseconds() - began_;
-    Status& own = rank_.status();
-    own.isHostStuck = isHostStuck;
+    status_.isHostStuck = isHostStuck;
+    if (call.request.verb == Verb::Join) {
+      status_.culprit = status_.process;
+      return void(findDisagreement());
+    }
     pid_t culprit = 0;
-    for (size_t n = 0; n < call.peers.size(); ++n) {
-      if (call.answers[n]) continue;
-      const int peer = call.peers[n];
-      if (waited > kPatienceBeforeNote && !std::exchange(hasNoted_, true))
-        run::say(fmt::format("note: rank {} has long waited for rank {} in {}", rank_.number, peer,
-                             call.request.describe()));
-      if (call.request.verb == Verb::Join) {
-        if (!findDisagreement() && waited > kPatienceWithJoiners)
-          tellOfAbsence(call, peer, "has not joined in 5 minutes");
-        return;
-      }
-      if (rank_.hasLeft(peer) && ++looksSinceLeaving_ > 1)
+    for (const int peer : call.absentPeers()) {
+      if (rank_.hasLeft(peer) && ++looksSinceLeaving_ > 1) {
         return tellOfAbsence(call, peer, "has ended, or destroyed its communicator");
+      }
       const Status& other = *rank_.statuses[static_cast<size_t>(peer)];
       if ((other.pending != 0 && call.request.verb != Verb::Split) || isStuck(other.process)) culprit = other.process;
     }
-    own.culprit = culprit == 0 ? own.process : culprit;
-    culprit != 0 && machine().scheduler.isStalled() ? void(++own.blockedLooks) : startAgain();
-    if (own.blockedLooks >= kLooksToBeSure) lookForCycle(call);
+    status_.culprit = culprit == 0 ? status_.process : culprit;
+    culprit != 0 && machine().scheduler.isStalled() ? void(++status_.blockedLooks) : startAgain();
+    if (status_.blockedLooks >= kLooksToBeSure) lookForCycle(call);
+  }
+
+  /// For a peer that is outside NCCL. Only if every process stands still is it sure never to come.
+  void inquire(const Call& call) {
+    const int64_t now = emulator::steadyNanoseconds();
+    if (now - inquiredAt_ < kInquiryInterval) return;
+    inquiredAt_ = now;
+    device::emulation().hostWatch.keepSilent();
+    const auto describeWait = [&] {
+      return fmt::format("rank {} has long waited for rank {} in {}", rank_.number, call.absentPeers()[0],
+                         call.request.describe());
+    };
+    if (now - began_ > kPatienceBeforeNote && !std::exchange(hasNoted_, true)) run::say("note: " + describeWait());
+    if (now - began_ < patience() / 5) return;  // Most waits are short, and a look interrupts each thread that runs.
+
+    const bool joins = call.request.verb == Verb::Join;
+    Statuses ranks = statusesIn(call);
+    std::ranges::copy(KnownRanks::only().all(), std::back_inserter(ranks));
+    const Pace pace = inquiry_.paceOf(ranks);
+    if (pace == Pace::UsesDevice) deviceUsedAt_ = now;
+    if (pace >= Pace::Works) workedAt_ = now;
+    if (pace == Pace::Waits && (!joins || now - began_ > kPatienceWithJoiners * patience())) {
+      tellOfStandstill(call);
+    } else if (now - workedAt_ > kPatienceWithDozers * patience() ||
+               now - deviceUsedAt_ > kPatienceWithWorkers * patience()) {
+      device::collector().addIncomplete(
+          describeWait() + ", and no rank uses its device; if that rank is only slow, raise executive.hostPatience");
+      breakOff();
+    }
+  }
+
+  void tellOfAbsence(const Call& call, int peer, const char* why) {
+    tell(call, {rank_.status()},
+         {.kind = "deadlock",
+          .message = kNeverComes,
+          .notes = {fmt::format("Rank {} {}.", peer, why)},
+          .hint = "let every rank make this call"});
+  }
+
+  void tellOfStandstill(const Call& call) {
+    const Statuses ranks = statusesIn(call);
+    for (const auto& each : ranks) each->mustTell = true;
+    const bool joins = call.request.verb == Verb::Join;
+    tell(call, ranks,
+         {.kind = "deadlock",
+          .message = kNeverComes,
+          .notes = {fmt::format(
+              "Rank {} has not made this call, and every process has long done nothing but wait or poll.",
+              call.absentPeers()[0])},
+          .hint = fmt::format("{}; if it would have come later, raise executive.hostPatience",
+                              joins ? "let every rank join, and put the calls that one thread makes for several "
+                                      "between ncclGroupStart() and ncclGroupEnd()"
+                                    : "let every rank make this call before it waits for the others")});
+  }
+
+  /// With a sticky error, so that the program goes no further with data that never came.
+  void breakOff() {
+    rank_.context.device.setFault(emulator::FaultKind::Deadlock);
+    rank_.hasFailed = true;
   }
 
   static bool isStuck(pid_t process) {
@@ -219,6 +235,11 @@ class Meeting : public emulator::Operation {
     const bool isSame = std::exchange(episodes_, total(&Status::episode)) == episodes_;
     sureLooks_ = isSame && !ranks.empty() && std::ranges::all_of(ranks, isBlocked) ? sureLooks_ + 1 : 0;
     if (sureLooks_ < kLooksToBeSure) return;
+    const auto isThisRank = [&](const auto& each) {
+      return each->process == getpid() && each->heading.sender == rank_.number;
+    };
+    if (std::ranges::all_of(ranks, isThisRank))
+      return tellOfAbsence(call, call.absentPeers()[0], "has not made this call, and its host waits for the device");
     tell(call, ranks,
          {.kind = "deadlock",
           .message = "ranks wait for each other in NCCL",
@@ -227,27 +248,9 @@ class Meeting : public emulator::Operation {
                   "ncclGroupStart() and ncclGroupEnd()"});
   }
 
-  void tellOfAbsence(const Call& call, int peer, const char* why) {
-    const auto own = std::shared_ptr<Status>(call.rank, &rank_.status());
-    tell(call, {own},
-         {.kind = "deadlock",
-          .message = "a rank waits in NCCL for one that will never come",
-          .notes = {fmt::format("Rank {} {}.", peer, why)},
-          .hint = "let every rank make this call"});
-  }
-
-  /// Finding a line is slow, so a rank shows its call only now.
   void tell(const Call& call, Statuses ranks, analysis::Finding finding) {
-    Status& own = rank_.status();
-    if (!own.hasTold) {
-      const analysis::StackFrame place = analysis::shownFrame(analysis::hostSite({}, {}, call.site));
-      copyText(own.call, call.request.describe() +
-                             (call.request.verb == Verb::Send ? fmt::format(" to rank {}", call.peers[0]) : ""));
-      copyText(own.function, place.function);
-      copyText(own.file, place.file);
-      own.line = place.line;
-      own.hasTold = true;
-    }
+    const std::string receiver = call.request.verb == Verb::Send ? fmt::format(" to rank {}", call.peers[0]) : "";
+    status_.tell(fmt::format("calls {}{}", call.request.describe(), receiver), call.site);
     bug_ = {std::move(finding), std::move(ranks)};
   }
 
@@ -260,13 +263,13 @@ class Meeting : public emulator::Operation {
     std::ranges::stable_sort(bug_->ranks, {}, [](const auto& each) { return each->heading.sender; });
     for (const auto& each : bug_->ranks) {
       const analysis::FindingSite site{"call",
-                                       fmt::format("rank {} calls {}", each->heading.sender, each->call.data()),
+                                       fmt::format("rank {} {}", each->heading.sender, each->action.data()),
                                        {{each->function.data(), each->file.data(), each->line}}};
       if (each->hasTold && std::ranges::count(finding.sites, site) == 0) finding.sites.push_back(site);
     }
     const bool isDeadlock = finding.kind == "deadlock";
     if (isDeadlock || device::configuration().checkApi) device::collector().add(std::move(finding));
-    if (isDeadlock) rank_.context.device.setFault(emulator::FaultKind::Deadlock);
+    if (isDeadlock) breakOff();
     rank_.hasFailed = true;
     fail();
     return true;
@@ -274,7 +277,13 @@ class Meeting : public emulator::Operation {
 
   std::vector<std::shared_ptr<Call>> calls_;
   Rank& rank_;
+  Status& status_;
+  Inquiry inquiry_;
   int64_t began_ = 0;
+  int64_t inquiredAt_ = 0;
+  // When any process was last seen to do so:
+  int64_t deviceUsedAt_ = 0;
+  int64_t workedAt_ = 0;
   bool hasNoted_ = false;
   unsigned looksSinceLeaving_ = 0;  ///< What a rank sent before it left is fetched by the second.
   uint64_t episodes_ = 0;
@@ -284,7 +293,13 @@ class Meeting : public emulator::Operation {
 
 }  // namespace
 
-bool Call::isComplete() const { return std::ranges::all_of(answers, &std::optional<Message>::has_value); }
+std::vector<int> Call::absentPeers() const {
+  std::vector<int> absent;
+  for (size_t n = 0; n < peers.size(); ++n) {
+    if (!answers[n]) absent.push_back(peers[n]);
+  }
+  return absent;
+}
 
 emulator::OperationPtr makeMeeting(std::vector<std::shared_ptr<Call>> calls) {
   return std::make_shared<Meeting>(std::move(calls));

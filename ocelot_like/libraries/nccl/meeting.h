@@ -6,7 +6,8 @@ namespace cudaemu::nccl {
 
 /// One rank's part in one call. It posts a message to each of its peers, and needs one from each.
 struct Call {
-  bool isComplete() const;
+  /// Those that have not answered yet.
+  std::vector<int> absentPeers() const;
 
   std::shared_ptr<Rank> rank;
   Request request;

@@ -2,6 +2,7 @@
 #include <cuda_fp16.h>
 #include <nccl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,6 +10,16 @@
 #include <cassert>
 #include <string>
 #include <vector>
+
+// Open MPI's, whose header is in a package of its own.
+extern "C" {
+extern char ompi_mpi_comm_world, ompi_mpi_byte;
+int MPI_Init(int*, char***);
+int MPI_Comm_rank(void*, int*);
+int MPI_Bcast(void*, int, void*, int, void*);
+int MPI_Barrier(void*);
+int MPI_Finalize();
+}
 
 namespace {
 
@@ -70,6 +81,14 @@ void collectives(ncclComm_t world) {
   cudaMalloc(&unwritten, sizeof *unwritten);
   ncclAllReduce(unwritten, unwritten, 1, ncclInt, ncclSum, world, nullptr);
 
+  // More calls than a process may have files open.
+  const rlimit few{256, 256};
+  setrlimit(RLIMIT_NOFILE, &few);
+  ncclGroupStart();
+  for (int n = 0; n < 200; ++n) ncclAllReduce(own, out, 1, ncclInt, ncclMin, world, nullptr);
+  ncclGroupEnd();
+  assert(holds(out, {0}));
+
   ncclComm_t part = nullptr;
   ncclCommSplit(world, rank % 2, -rank, &part, nullptr);
   ncclAllGather(own, out, 1, ncclInt, part, nullptr);
@@ -106,9 +125,59 @@ void misuse(const std::string& name, ncclComm_t world) {
     sum(rank == 0 ? twin : world);
     cudaDeviceSynchronize();
     sum(rank == 0 ? world : twin);
+  } else if (name == "overlap") {
+    ncclAllGather(data, data, 2, ncclFloat, world, nullptr);  // @gather
+  } else if (name == "endless-group") {
+    ncclGroupStart();
+    sum(world);
+  } else if (name == "unwritten") {
+    float* half = nullptr;
+    cudaMalloc(&half, 8 * sizeof(float));
+    cudaMemset(half, 0, 4 * sizeof(float));
+    ncclBroadcast(half, data, 8, ncclFloat, 0, world, nullptr);
+    sum(world);
+  } else if (name == "one-dozes" && rank == 1) {
+    meet();
   } else if (name != "one-leaves" || rank != 1) {
     if (name == "one-is-late" && rank == 1) sleep(2);
     sum(world, name == "too-long" ? 9 : 8);
+  }
+  cudaDeviceSynchronize();
+  if (name == "one-dozes" && rank != 1) meet();
+}
+
+/// Two of the three processes have ranks. All may wait in MPI for the third, which is slow.
+void underMpi(const std::string& name) {
+  void* everyone = &ompi_mpi_comm_world;
+  ncclUniqueId id;
+  ncclComm_t pair = nullptr;
+  MPI_Init(nullptr, nullptr);
+  MPI_Comm_rank(everyone, &rank);
+  ncclGetUniqueId(&id);
+  MPI_Bcast(&id, sizeof id, &ompi_mpi_byte, 0, everyone);
+  if (rank < 2) ncclCommInitRank(&pair, 2, id, rank);
+  int* value = rank < 2 ? upload<int>({rank + 1}) : nullptr;
+  const auto sum = [&] { ncclAllReduce(value, value, 1, ncclInt, ncclSum, pair, nullptr); };  // @pair
+  if (rank == 0) sum();
+  if (rank == 0 && name == "mpi-stuck") cudaDeviceSynchronize();
+  if (rank == 2) sleep(3);
+  MPI_Barrier(everyone);  // @barrier
+  if (rank == 1 && name != "mpi-stuck") sum();
+  assert(rank == 2 || name == "mpi-stuck" || holds(value, {3}));
+  ncclCommDestroy(pair);
+  MPI_Finalize();
+}
+
+/// NCCL's manual asks for a group here.
+void fromOneThread() {
+  const int devices[] = {0, 0};
+  ncclComm_t ranks[2];
+  ncclCommInitAll(ranks, 2, devices);
+  int* values = upload<int>({1, 2});
+  for (int n = 0; n < 2; ++n) {
+    cudaStream_t stream = nullptr;
+    cudaStreamCreate(&stream);
+    ncclAllReduce(values + n, values + n, 1, ncclInt, ncclSum, ranks[n], stream);  // @ungrouped
   }
   cudaDeviceSynchronize();
 }
@@ -159,6 +228,8 @@ void share(const std::string& name) {
 
 int main(int /*argc*/, char** argv) {
   const std::string name = argv[1];
+  if (name.rfind("mpi", 0) == 0) return underMpi(name), 0;
+  if (name == "ungrouped") return fromOneThread(), 0;
   board = static_cast<Board*>(mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   ncclGetUniqueId(&board->id);
   for (rank = 1; rank < kRanks && fork() != 0;) ++rank;
