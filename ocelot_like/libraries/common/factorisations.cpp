@@ -34,33 +34,36 @@ namespace {
 
 /// LU with no pivots, which LAPACK lacks. Halving the columns leaves nearly all of the work to BLAS.
 struct Elimination {
-  /// Of the columns from `first` to `end`, which all earlier ones have been applied to.
-  void operator()(Problem& p, int first, int end) const {
+  /// Of the columns from `first` to `end`, which all earlier ones have been applied to. Gives the column at which it
+  /// has stopped, or else `end`.
+  int operator()(Problem& p, int first, int end) const {
     const Problem::Matrix a = p.matrix("A");
-    const int done = std::min(std::max((end - first) / 2, 1), m - first);
-    const int middle = first + done;
-    if (done > 1) (*this)(p, first, middle);
-    // As on a GPU, a pivot of 0 eliminates nothing.
-    for (int row = middle; done == 1 && row < m; ++row)
-      a.set(row, first, a(first, first) == 0.0 ? 0 : a(row, first) / a(first, first));
-    if (middle == end) return;
+    if (end - first == 1) {
+      const Number pivot = a(first, first);
+      if (pivot == 0.0 && stopsAtZero) return first;
+      for (int row = first + 1; row < m; ++row) a.set(row, first, pivot == 0.0 ? 0 : a(row, first) / pivot);
+      return end;
+    }
+    const int middle = std::min((first + end) / 2, m);
+    const int reached = (*this)(p, first, middle);
     const auto at = [&](int row, int column) {
       return static_cast<std::byte*>(a.base) + (row + column * a.leading) * a.type.bytes();
     };
     Number one, minusOne;
     a.type.store(&one, 0, 1);
     a.type.store(&minusOne, 0, -1);
-    const int below = m - middle;
+    const int done = reached - first;
+    const int below = m - reached;
     const int beyond = end - middle;
     const void* lda = p["lda"];
     trsm({"L", "L", "N", "U", &done, &beyond, &one, at(first, first), lda, at(first, middle), lda});
-    if (below == 0) return;
-    gemm({"N", "N", &below, &beyond, &done, &minusOne, at(middle, first), lda, at(first, middle), lda, &one,
-          at(middle, middle), lda});
-    (*this)(p, middle, end);
+    gemm({"N", "N", &below, &beyond, &done, &minusOne, at(reached, first), lda, at(first, middle), lda, &one,
+          at(reached, middle), lda});
+    return reached < middle ? reached : middle == m ? end : (*this)(p, middle, end);
   }
 
   int m;
+  bool stopsAtZero;  ///< cuBLAS stops at a pivot of 0. For cuSOLVER that one eliminates nothing.
   Fortran trsm, gemm;
 };
 
@@ -71,16 +74,16 @@ void getrf(Call& c) {
   const int n = c["n"];
   c.matrix("A", m, n, Use::Updated);
   shapePivots(c, std::min(m, n), Use::Written);
-  c.queue(
-      [m, n, getrf = c.fortran("getrf"), eliminate = Elimination{m, c.fortran("trsm"), c.fortran("gemm")}](Problem& p) {
-        int info = 0;
-        if (p["pivots"] != nullptr) {
-          getrf({&m, &n, p["A"], p["lda"], p["pivots"], &info});
-        } else if (p["A"] != nullptr) {
-          eliminate(p, 0, n);
-        }
-        p.setInfo(singularity(p.matrix("A"), std::min(m, n)));
-      });
+  c.queue([m, n, getrf = c.fortran("getrf"),
+           eliminate = Elimination{m, c.has("batchCount"), c.fortran("trsm"), c.fortran("gemm")}](Problem& p) {
+    int info = 0;
+    if (p["pivots"] != nullptr) {
+      getrf({&m, &n, p["A"], p["lda"], p["pivots"], &info});
+    } else if (p["A"] != nullptr) {
+      eliminate(p, 0, n);
+    }
+    p.setInfo(singularity(p.matrix("A"), std::min(m, n)));
+  });
 }
 
 void getrs(Call& c) {

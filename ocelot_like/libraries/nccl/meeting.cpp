@@ -179,12 +179,15 @@ class Meeting : public emulator::Operation {
     const Pace pace = inquiry_.paceOf(ranks);
     if (pace == Pace::UsesDevice) deviceUsedAt_ = now;
     if (pace >= Pace::Works) workedAt_ = now;
+    const bool othersGiveUp =
+        std::ranges::any_of(statusesIn(call), [](const auto& each) { return each->hasGivenUp.load(); });
     if (pace == Pace::Waits && (!joins || now - began_ > kPatienceWithJoiners * patience())) {
       tellOfStandstill(call);
-    } else if (now - workedAt_ > kPatienceWithDozers * patience() ||
+    } else if (othersGiveUp || now - workedAt_ > kPatienceWithDozers * patience() ||
                now - deviceUsedAt_ > kPatienceWithWorkers * patience()) {
       device::collector().addIncomplete(
           describeWait() + ", and no rank uses its device; if that rank is only slow, raise executive.hostPatience");
+      status_.hasGivenUp = true;
       breakOff();
     }
   }

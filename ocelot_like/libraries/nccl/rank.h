@@ -51,6 +51,7 @@ struct Status {
   std::atomic<int64_t> answeredAt{};
   std::atomic<Pace> pace{};
   std::atomic<bool> mustTell{};
+  std::atomic<bool> hasGivenUp{};  ///< On a rank that might yet have come. The others then do so too.
   // Once there is a bug:
   std::atomic<bool> hasTold{};
   Text<160> action{};
