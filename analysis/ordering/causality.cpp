@@ -40,6 +40,7 @@ void Causality::start(const emulator::BlockView& block, ClusterCausality& cluste
   hasClocks_ = hasReadOthers_ = false;
   for (WarpState& warp : warps_) {
     warp.floor = warp.lastFence = 0;
+    warp.copiers = 0;
     warp.multiplyCommits.clear();
     warp.groups.clear();
     warp.groupEvents.clear();

@@ -101,6 +101,8 @@ class Causality {
   }
 
   bool hasFencedSinceBarrier(unsigned warp) const { return warps_[warp].lastFence > floor_; }
+  /// Just after the whole block has met: whether each `cp.async` so far precedes all that follows.
+  bool hasEndedCopies() const;
   /// When the whole block last met.
   Time floor() const { return floor_; }
   /// The narrowest scope that holds two blocks of the launch.
@@ -150,6 +152,8 @@ class Causality {
     std::vector<GroupEvent> groupEvents;  ///< The latest few.
     Time floor = 0;
     Time lastFence = 0;
+    Time lastCopy = 0;
+    Mask copiers = 0;
     std::vector<Time> multiplyCommits;  ///< All of them, since the other warps of its warpgroup may be far behind.
     std::vector<Group> groups;          ///< Empty while the floors say all.
   };

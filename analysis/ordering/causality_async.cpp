@@ -1,5 +1,7 @@
 // The order that asynchronous work and mbarriers give.
 
+#include <ranges>
+
 #include "analysis/ordering/causality.h"
 #include "emulator/tool/host.h"
 #include "emulator/tool/views.h"
@@ -12,7 +14,16 @@ Queue Causality::queueOf(const emulator::Site& site) {
   return site.semantics().group == ptx::AsyncGroup::BulkCopies ? kBulkCopies : kCopies;
 }
 
+bool Causality::hasEndedCopies() const {
+  return std::ranges::all_of(std::views::iota(0U, static_cast<unsigned>(warps_.size())), [&](unsigned warp) {
+    const Stamp latest{block_, warps_[warp].lastCopy, actorOf(warp, kCopies)};
+    return (warps_[warp].copiers & ~orderedBefore(latest, 0, emulator::kAllLanes)) == 0;
+  });
+}
+
 Actor Causality::startAsynchronous(const emulator::Access& access) {
+  warps_[access.warp].lastCopy = now_;
+  warps_[access.warp].copiers |= access.lanes;
   if (access.completion != emulator::Completion::Mbarrier) return actorOf(access.warp, queueOf(*access.site));
   // Copies that complete on one mbarrier end phase by phase, so they make one queue.
   const uint32_t address = inCluster(access.mbarrier);

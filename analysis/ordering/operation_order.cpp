@@ -71,6 +71,11 @@ Clock OperationOrder::knownToHost() const {
   return known;
 }
 
+void OperationOrder::foreseeHostWait(const Operation& operation) {
+  const std::scoped_lock lock(mutex);
+  awaited_ = stepOf(operation);
+}
+
 void OperationOrder::onHostWait(const Operation& operation) {
   const std::scoped_lock lock(mutex);
   if (operation.note) host_.join(stepOf(operation)->clock);

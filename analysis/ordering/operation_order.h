@@ -94,6 +94,10 @@ class OperationOrder : public emulator::Tool {
   void onComplete(emulator::Operation& operation) override;
   void onHostWait(const emulator::Operation& operation) override;
 
+  /// A host thread begins a wait, of whose end `onHostWait` will tell.
+  void foreseeHostWait(const emulator::Operation& operation);
+  bool isAwaited(const OrderedOperation& step) const { return awaited_ && step.isIn(awaited_->clock); }
+
   /// What all work follows that the host submits from now on.
   const Clock& past() const { return host_; }
   /// That, and what host functions may have told it.
@@ -106,6 +110,7 @@ class OperationOrder : public emulator::Tool {
   void watchForStart(emulator::HostCall& call);
 
   Chains chains_;
+  OrderedOperationPtr awaited_;
   Clock host_;       ///< One for all host threads, whose order among themselves we cannot see.
   Clock hostCalls_;  ///< The host functions that have begun.
 };

@@ -81,9 +81,9 @@ void waitUnlocked(emulator::Operation& operation) {
 }
 
 void giveWay() {
-  if (emulation().rightOfWay == nullptr) return;
+  if (emulation().order == nullptr) return;
   state().mutex.unlock();
-  emulation().rightOfWay->giveWay();
+  emulation().order->rightOfWay.giveWay();
   state().mutex.lock();
 }
 
@@ -117,6 +117,7 @@ void giveUp(std::string reason, cudaError_t error) {
 // Both hold a reference of their own, as another thread may replace the caller's while the model is unlocked.
 void waitFor(const emulator::OperationPtr& operation) {
   if (const emulator::OperationPtr held = operation) {  // NOLINT(performance-unnecessary-copy-initialization)
+    if (emulation().order != nullptr && !held->isComplete()) emulation().order->foreseeHostWait(*held);
     waitUnlocked(*held);
     giveWay();
     emulation().scheduler.wait(*held);

@@ -67,8 +67,8 @@ Emulation::Emulation(CurrentTest& test, const std::atomic<bool>& hasConcurrency)
               configuration.kernelTimeout} {
   for (const auto& tool : ownedTools) tools.push_back(tool.get());
   for (emulator::Tool* tool : tools) {
-    if (auto* order = dynamic_cast<analysis::OperationOrder*>(tool); order != nullptr && configuration.detectRaces)
-      rightOfWay = &order->rightOfWay;
+    if (auto* found = dynamic_cast<analysis::OperationOrder*>(tool); found != nullptr && configuration.detectRaces)
+      order = found;
   }
   schedulersTools.insert(schedulersTools.begin(), tools.begin(), tools.end());
   schedulersTools.insert(schedulersTools.begin(), &workTimes);  // A launch is counted before a filter leaves it out.

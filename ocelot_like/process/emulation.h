@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/ordering/right_of_way.h"
+#include "analysis/ordering/operation_order.h"
 #include "emulator/host/pages.h"
 #include "emulator/memory/address_space.h"
 #include "emulator/program/device.h"
@@ -52,7 +52,7 @@ struct alignas(emulator::kPageSize) Emulation {
   std::atomic<bool> isMeasuring;  ///< Whether new launches are traced and profiled, if that is asked for.
   std::vector<std::unique_ptr<emulator::Tool>> ownedTools;
   std::vector<emulator::Tool*> tools;
-  analysis::RightOfWay* rightOfWay = nullptr;  ///< Null unless races with host threads are sought.
+  analysis::OperationOrder* order = nullptr;  ///< Null unless races are sought.
   std::vector<emulator::Tool*> schedulersTools{&openWork};
   std::unique_ptr<emulator::Engine> engine;
   emulator::AddressSpace memory{tools};

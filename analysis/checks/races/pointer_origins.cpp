@@ -102,11 +102,16 @@ void PointerOrigins::trace(const emulator::Kernel& kernel, const Routine& routin
   }
   for (const Instruction& instruction : code.instructions) {
     Origins& load = loads.emplace_back();
+    // These have several addresses, or take theirs from a descriptor.
+    if (const ptx::Family family = ptx::factsOf(instruction.opcode()).family;
+        (family == ptx::Family::Async || family == ptx::Family::Texture) && instruction.hasEffect(ptx::kReads))
+      read_.set(kUnknown);
     if (!mayTouchGlobal(instruction)) continue;
     const auto address = std::ranges::find(instruction.operands, Kind::Address, &ptx::Operand::kind);
     const bool isPlain = address != instruction.operands.end() && address->elements.size() == 1;
     const Origins origins = isPlain ? of(address->elements[0]) : Origins().set(kUnknown);
     touched_ |= origins;
+    if (instruction.hasEffect(ptx::kReads)) read_ |= origins;
     if (instruction.hasEffect(ptx::kWrites)) written_ |= origins;
     if (instruction.opcode() == Opcode::Ld) load = origins;
   }

@@ -25,6 +25,7 @@ class PointerOrigins {
   /// Whether a site is a load whose address has no origin in common with that of a store.
   bool readsInput(uint32_t site) const { return readsInput_[site]; }
   Allocations writableBy(const emulator::Launch& launch) const { return resolve(written_, launch); }
+  Allocations readableBy(const emulator::Launch& launch) const { return resolve(read_, launch); }
   /// Those that such loads read. The launch may still write them, through other parameters.
   Allocations inputsOf(const emulator::Launch& launch) const { return resolve(inputs_, launch); }
   Allocations reachableBy(const emulator::Launch& launch) const { return resolve(touched_, launch); }
@@ -48,6 +49,7 @@ class PointerOrigins {
   std::vector<Origin> origins_;
   Origins touched_;
   Origins written_;
+  Origins read_;
   Origins inputs_;
   std::vector<bool> readsInput_;
 };

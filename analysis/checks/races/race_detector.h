@@ -43,12 +43,11 @@ class RaceDetector : public emulator::Tool {
 
   std::shared_ptr<const KernelNotes> notesOn(const emulator::Kernel& kernel);
   bool leavesToInputWatcher(const KernelNotes& notes, const emulator::Site& site) const;
+  /// Whether any other operation could run beside the launch.
+  bool meetsOtherWork(const emulator::Launch& launch, const KernelFacts& facts) const;
 
  private:
   class InputWatcher;
-
-  /// Whether any other operation could run beside the launch.
-  bool meetsOtherWork(const emulator::Launch& launch, const KernelFacts& facts) const;
 
   Collector& collector_;
   Options options_;

@@ -198,12 +198,12 @@ std::string describeDoubt(const Use& use, const Use& earlier) {
       nameOf(*use.step), nameOf(*earlier.step), describe(*use.allocation));
 }
 
-std::string describeUnwatchedReader(const OrderedOperation& step, const OrderedOperation& reader,
-                                    const emulator::Allocation& allocation) {
+std::string describeUnrecorded(const OrderedOperation& step, const OrderedOperation& launch,
+                               const emulator::Allocation& allocation) {
   return fmt::format(
-      "{} in {} may race with {}, which reads the same {}. Its reads were not recorded, as the program had no other "
+      "{} in {} may race with {}, which uses the same {}. Its accesses were not recorded, as the program had no other "
       "stream yet. Create the streams before that launch, and the two are compared byte by byte",
-      nameOf(step), streamOf(step), nameOf(reader), describe(allocation));
+      nameOf(step), streamOf(step), nameOf(launch), describe(allocation));
 }
 
 }  // namespace cudaemu::analysis

@@ -17,7 +17,7 @@ Finding describeRace(const Use& use, const Use& earlier, const Meeting& meeting)
 std::string describeDoubt(const Use& use, const Use& earlier);
 /// `edge` allocates or frees the memory, and the use is not on the right side of it.
 Finding describeUseOutsideLifetime(const Use& use, const OrderedOperation& edge);
-std::string describeUnwatchedReader(const OrderedOperation& step, const OrderedOperation& reader,
-                                    const emulator::Allocation& allocation);
+std::string describeUnrecorded(const OrderedOperation& step, const OrderedOperation& launch,
+                               const emulator::Allocation& allocation);
 
 }  // namespace cudaemu::analysis

@@ -84,8 +84,17 @@ class StreamRaceDetector::History {
     // What follows it must wait to learn what its threads acquire.
     if (std::exchange(expectsOpenLaunch, false)) step->isSettled = false;
     if (options_.leavesLaunchesOut) watch(step, [](const emulator::ValueWait& wait) { return !wait.opener; });
-    for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) unwatchedReaders_[input] = step;
+    for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) addUnrecorded(step, *input, false);
   }
+
+  void addUnrecorded(const OrderedOperationPtr& step, const emulator::Allocation& allocation, bool mayWrite) {
+    Unrecorded& known = unrecorded_[&allocation];
+    if (!known.latest || known.latest->serial < step->serial) known.latest = step;
+    known.mayWrite |= mayWrite;
+  }
+
+  /// The host check would take a launch with no uses for one that was left out.
+  bool isAwaited(const OrderedOperation& step) const { return !options_.leavesLaunchesOut && order_.isAwaited(step); }
 
   void watch(const OrderedOperationPtr& step, WriteProbe hasWritten) { unfinished_[step] = std::move(hasWritten); }
 
@@ -128,7 +137,7 @@ class StreamRaceDetector::History {
       if (uses.size() != first) requireWithinLifetime(uses[first]);
     }
     for (const Use& use : uses) {
-      if (options_.races && isWrite(use.patch.touch)) requireOrderWithReader(*step, *use.allocation);
+      if (options_.races) requireOrderWithUnrecorded(*step, *use.allocation, isWrite(use.patch.touch));
     }
     // A pair of operations gets one finding, and its data says more than its flag.
     Rivals rivals{.areNone = !uses.empty() && advanceTips(*step) && !journal};
@@ -155,8 +164,8 @@ class StreamRaceDetector::History {
     }
     if (!frees) return;
     freed_.insert(&allocation);
-    if (options_.frees) requireOrderWithReader(*edge, allocation);
-    unwatchedReaders_.erase(&allocation);
+    if (options_.frees) requireOrderWithUnrecorded(*edge, allocation, true);
+    unrecorded_.erase(&allocation);
   }
 
   void complete(const OrderedOperationPtr& step) {
@@ -190,6 +199,11 @@ class StreamRaceDetector::History {
     std::map<std::pair<const emulator::Kernel*, decltype(emulator::HostStack::returnAddresses)>, unsigned> byOrigin{};
   };
   static constexpr unsigned kMostAlike = 4;
+  /// The launches that have used an allocation, and left no footprint there. Each follows those before it.
+  struct Unrecorded {
+    OrderedOperationPtr latest;
+    bool mayWrite = false;
+  };
 
   /// Gives whether the operation follows all the earlier ones that had uses.
   bool advanceTips(const OrderedOperation& step) {
@@ -198,10 +212,12 @@ class StreamRaceDetector::History {
     return tips_.size() == 1;
   }
 
-  void requireOrderWithReader(const OrderedOperation& step, const emulator::Allocation& allocation) {
-    const auto found = unwatchedReaders_.find(&allocation);
-    if (found == unwatchedReaders_.end() || found->second->isIn(step.clock) || step.isIn(found->second->clock)) return;
-    collector_.addIncomplete(describeUnwatchedReader(step, *found->second, allocation));
+  void requireOrderWithUnrecorded(const OrderedOperation& step, const emulator::Allocation& allocation, bool writes) {
+    const auto found = unrecorded_.find(&allocation);
+    if (found == unrecorded_.end() || !(writes || found->second.mayWrite)) return;
+    const OrderedOperation& other = *found->second.latest;
+    if (!other.isIn(step.clock) && !step.isIn(other.clock))
+      collector_.addIncomplete(describeUnrecorded(step, other, allocation));
   }
 
   /// For a use that ends after the latest allocation or free of its memory has.
@@ -230,7 +246,7 @@ class StreamRaceDetector::History {
   /// Drops what the host has waited for, since all later work follows it.
   void forget() {
     if (!std::exchange(hasLearnt_, false)) return;
-    std::erase_if(unwatchedReaders_, [&](const auto& entry) { return entry.second->isIn(order_.past()); });
+    std::erase_if(unrecorded_, [&](const auto& entry) { return entry.second.latest->isIn(order_.past()); });
     // Nothing is pending, so a later use of what is freed will fault.
     for (const emulator::Allocation* allocation : std::exchange(freed_, {})) {
       if (edges_.at(allocation)->kind == Operation::Kind::Free) edges_.erase(allocation);
@@ -292,8 +308,7 @@ class StreamRaceDetector::History {
   std::vector<Link> tips_;  ///< Each operation that has had uses is one of these, or precedes one.
   std::deque<std::pair<std::weak_ptr<Journal>, size_t>> journals_;  ///< Oldest first, with their sizes.
   size_t journalEntries_ = 0;
-  std::map<const emulator::Allocation*, OrderedOperationPtr>
-      unwatchedReaders_;  ///< The latest; each follows those before it.
+  std::map<const emulator::Allocation*, Unrecorded> unrecorded_;
   std::map<const emulator::Allocation*, OrderedOperationPtr>
       edges_;  ///< The latest allocation or free in stream order.
   std::set<const emulator::Allocation*> freed_;
@@ -333,6 +348,17 @@ void StreamRaceDetector::addLaunch(const emulator::Launch& launch, std::vector<T
   const std::scoped_lock lock(mutex_);
   history_->unwatch(stepOf(launch));
   history_->add(stepOf(launch), std::move(footprints), launch.device().ordinal);
+}
+
+bool StreamRaceDetector::isAwaited(const emulator::Launch& launch) const {
+  const std::scoped_lock lock(mutex_);
+  return history_->isAwaited(*stepOf(launch));
+}
+
+void StreamRaceDetector::addUnrecorded(const emulator::Launch& launch,
+                                       std::span<const emulator::Allocation* const> allocations) {
+  const std::scoped_lock lock(mutex_);
+  for (const emulator::Allocation* allocation : allocations) history_->addUnrecorded(stepOf(launch), *allocation, true);
 }
 
 void StreamRaceDetector::expectOpenLaunch() {

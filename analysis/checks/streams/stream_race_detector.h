@@ -51,6 +51,10 @@ class StreamRaceDetector : public emulator::Tool {
                  const std::shared_ptr<Journal>& journal, const std::function<std::vector<Touched>()>& takeFootprints);
   /// Likewise for a launch that ran alone, and so needed no `startLaunch`.
   void addLaunch(const emulator::Launch& launch, std::vector<Touched> footprints);
+  /// Whether the host already waits for the launch, so that what it submits next will follow it.
+  bool isAwaited(const emulator::Launch& launch) const;
+  /// The launch has touched these allocations too, and does not say where.
+  void addUnrecorded(const emulator::Launch& launch, std::span<const emulator::Allocation* const> allocations);
   Signals& signals();
 
   void onSubmit(emulator::Operation& operation,

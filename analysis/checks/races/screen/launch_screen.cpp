@@ -34,6 +34,19 @@ void LaunchScreen::onStart() {
   if (method.keepsOwners) settings_.writable = kernel.notes->origins.writableBy(launch);
   if (method.shared <= Method::Shared::Conflicts)
     transcripts = screens_.transcriptsFor(kernel, launch, findsUnwrittenShared());
+  findOutputs();
+}
+
+/// A second run starts from the same inputs. Unless it races or ends in a fault, it therefore makes the same stores,
+/// and what was in memory that it never reads has no bearing. Only a kernel that is likely to pass takes that chance.
+void LaunchScreen::findOutputs() {
+  if (!kernel.hasJustPassed || !kernel.sorting.ignoresSchedule() || launch.program().polls) return;
+  const PointerOrigins::Allocations read = kernel.notes->origins.readableBy(launch);
+  const PointerOrigins::Allocations written = kernel.notes->origins.writableBy(launch);
+  if (!read || !written) return;
+  std::ranges::copy_if(*written, std::back_inserter(outputs_), [&](const emulator::Allocation* memory) {
+    return memory->kind == emulator::MemoryKind::Device && std::ranges::count(*read, memory) == 0;
+  });
 }
 
 std::unique_ptr<emulator::BlockObserver> LaunchScreen::observeBlocks() { return std::make_unique<NoteTaker>(*this); }
@@ -111,7 +124,11 @@ bool LaunchScreen::passes() {
 }
 
 void LaunchScreen::onEnd() {
-  if (StreamRaceDetector* streams = screens_.options.streams) streams->addLaunch(launch, office_.ledger.footprints());
+  if (StreamRaceDetector* streams = screens_.options.streams) {
+    if (!screens_.meetsOtherWork(launch, kernel) && streams->isAwaited(launch))
+      streams->addUnrecorded(launch, office_.ledger.leaveOutPrivate());
+    streams->addLaunch(launch, office_.ledger.footprints());
+  }
   leaveOffice();
 }
 

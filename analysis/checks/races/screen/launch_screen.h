@@ -26,6 +26,8 @@ class LaunchScreen final : public emulator::Screen {
   // For its blocks. These are thread-safe.
 
   uint64_t number() const { return 2 * office_.trials; }
+  /// Whether another run would simply write over what the trial writes there.
+  bool isOverwritten(const emulator::Allocation& memory) const { return std::ranges::count(outputs_, &memory) != 0; }
   void doubt(Doubt why);
   /// Of the blocks that one observer has seen, many had new transcripts with no room to keep them.
   void noteLostTranscripts(uint64_t blocks);
@@ -40,6 +42,7 @@ class LaunchScreen final : public emulator::Screen {
   Transcripts* transcripts = nullptr;  ///< Null unless shared memory is noted.
 
  private:
+  void findOutputs();
   void leaveOffice();
 
   Screens& screens_;
@@ -47,6 +50,7 @@ class LaunchScreen final : public emulator::Screen {
   std::shared_ptr<ScreenedKernel> keepsKernel_;
   const Method known_;
   Marker::Settings settings_;
+  std::vector<const emulator::Allocation*> outputs_;
   std::atomic<Doubt> doubt_ = Doubt::None;
   std::atomic<bool> losesTranscripts_ = false;
 };

@@ -84,6 +84,20 @@ std::vector<Touched> Ledger::footprints() const {
   return footprints;
 }
 
+std::vector<const emulator::Allocation*> Ledger::leaveOutPrivate() {
+  std::vector<const emulator::Allocation*> allocations;
+  PagePool::Pages pages;
+  std::erase_if(entries_, [&](const Entry& entry) {
+    const emulator::Allocation* memory = entry.page->allocation;
+    if (memory->kind != emulator::MemoryKind::Device || memory->isShared || entry.page->sort().isStrong()) return false;
+    if (allocations.empty() || allocations.back() != memory) allocations.push_back(memory);
+    pages.push_back(entry.page);
+    return true;
+  });
+  pool_.giveBack(pages);
+  return allocations;
+}
+
 void Ledger::clear() {
   PagePool::Pages pages;
   pages.reserve(entries_.size());

@@ -18,6 +18,8 @@ class Ledger {
   /// Of the aligned 64 bytes at an address.
   uint64_t writtenAt(uint64_t address) const;
   std::vector<Touched> footprints() const;
+  /// Drops the weak marks of memory that only this process's device work can reach, and gives their allocations.
+  std::vector<const emulator::Allocation*> leaveOutPrivate();
   void clear();
 
  private:

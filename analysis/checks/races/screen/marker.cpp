@@ -7,11 +7,25 @@ namespace {
 
 using emulator::Note;
 
-bool touchSameBytes(const Note& a, const Note& b) {
-  return a.address == b.address && a.lanes == b.lanes && a.stride == b.stride && a.size == b.size && a.warp == b.warp &&
-         a.sort == b.sort &&
-         (a.stride != Note::kListed || std::equal(a.offsets(), a.offsets() + emulator::kWarpSize, b.offsets()));
+/// Whether each lane of `later` touches the bytes that it does in `earlier`.
+bool repeatsBytesOf(const Note& later, const Note& earlier) {
+  return later.address == earlier.address && (later.lanes & ~earlier.lanes) == 0 && later.stride == earlier.stride &&
+         later.size == earlier.size && later.warp == earlier.warp && later.sort == earlier.sort &&
+         (later.stride != Note::kListed ||
+          std::equal(later.offsets(), later.offsets() + emulator::kWarpSize, earlier.offsets()));
 }
+
+/// By the logarithm of a stride and by eight lanes: the lanes' bits, that far apart.
+constexpr auto kSpreadLanes = [] {
+  std::array<std::array<uint64_t, 256>, 6> table{};
+  for (unsigned shift = 0; shift < table.size(); ++shift) {
+    for (unsigned lanes = 0; lanes < 256; ++lanes) {
+      for (unsigned lane = 0; lane < 8 && lane << shift < 64; ++lane)
+        table[shift][lanes] |= uint64_t{lanes >> lane & 1} << (lane << shift);
+    }
+  }
+  return table;
+}();
 
 }  // namespace
 
@@ -111,6 +125,9 @@ class Marker::Pen {
     const uint32_t size = note.size;
     const auto stride = static_cast<uint32_t>(note.stride);
     const bool readsOverlap = !KeepsOwners && !writes && stride < size;
+    const Mask runStarts = note.lanes & ~(note.lanes << 1);
+    if ((runStarts & (runStarts - 1)) != 0 && size <= stride && stride <= 32 && (stride & (stride - 1)) == 0)
+      return markMasked(note);
     if (stride == size || readsOverlap) return markRuns<true>(note);
     if (stride > size && stride < 64) return markRuns<false>(note);
     if (stride != 0 || writes) return markLanes(note);
@@ -175,6 +192,26 @@ class Marker::Pen {
     }
   }
 
+  /// Word by word, however the lanes are scattered. The stride is a power of two.
+  [[gnu::always_inline]] void markMasked(const Note& note) {
+    const auto shift = static_cast<unsigned>(std::countr_zero(static_cast<uint32_t>(note.stride)));
+    const unsigned lanesPerWord = 64U >> shift;
+    const unsigned phase = note.address % 64;
+    const Owner owner = Owner::row(note.address, threadOf(note, 0), 1U << shift, note.size);
+    uint64_t spilt = 0;
+    for (uint64_t rest = note.lanes, address = note.address; (rest | spilt) != 0; address += 64) {
+      uint64_t starts = 0;
+      for (unsigned lane = 0; lane < lanesPerWord; lane += 8)
+        starts |= kSpreadLanes[shift][rest >> lane & 255] << (lane << shift);
+      const uint64_t elements = (starts << note.size) - starts;
+      const uint64_t bytes = elements << phase | std::exchange(spilt, elements >> 1 >> (63 - phase));
+      if (bytes != 0)
+        markBytes(marker_.pageOf(address / 64 * 64 + static_cast<unsigned>(std::countr_zero(bytes)), sort_), address,
+                  bytes, owner);
+      rest >>= std::min(lanesPerWord, emulator::kWarpSize);
+    }
+  }
+
   [[gnu::always_inline]] void markLanes(const Note& note) {
     for (const unsigned lane : emulator::LanesOf{note.lanes}) {
       const uint64_t address = note.addressOf(lane);
@@ -192,25 +229,30 @@ class Marker::Pen {
   uint8_t sort_ = 0;
 };
 
-/// Joins a note to an earlier one of the same bytes by the same lanes, as for the load and the store of `a[i] += x`.
-/// Between barriers the order of accesses does not bear on whether they race.
+/// Joins a note to an earlier one in which its lanes have the same bytes, as for the load and the store of
+/// `if (x < a[i]) a[i] = x`. Between barriers the order of accesses does not bear on whether they race.
 [[gnu::always_inline]] inline void Marker::fold(Note* notes, Note& note, unsigned hashBits) {
-  const uint64_t first = note.addressOf(emulator::firstLane(note.lanes));
-  uint32_t& latest = noteByHash_[(first + note.warp) * 0x9e3779b97f4a7c15 >> (64 - hashBits)];
+  const bool isListed = note.stride == Note::kListed;
+  const uint64_t key = isListed ? note.addressOf(emulator::firstLane(note.lanes)) : note.address;
+  uint32_t& latest = noteByHash_[(key + note.warp) * 0x9e3779b97f4a7c15 >> (64 - hashBits)];
   Note* earlier = latest >= notesTaken_ ? notes + (latest - notesTaken_) : nullptr;
-  if (earlier == nullptr || !touchSameBytes(*earlier, note) || Sort::of(note.sort).kind != Sort::Kind::Weak) {
+  if (earlier == nullptr || !repeatsBytesOf(note, *earlier) || Sort::of(note.sort).kind != Sort::Kind::Weak) {
     latest = notesTaken_ + static_cast<uint32_t>(&note - notes);
-    if (note.stride != Note::kListed) prefetch(first, note.sort);
+    if (!isListed) prefetch(note.addressOf(emulator::firstLane(note.lanes)), note.sort);
     return;
   }
-  note.lanes = 0;
-  const bool adds = (note.reads() && !earlier->reads()) || (note.writes() && !earlier->writes());
-  if (!adds) return;
-  const uint32_t writer = !note.writes() ? earlier->site : note.reads() ? note.step : note.site;
-  if (note.reads()) earlier->site = note.site;
-  earlier->step = writer;
-  earlier->kind = emulator::AccessKind::Load;
-  earlier->repeats = Note::kUpdates;
+  if ((earlier->reads() || !note.reads()) && (earlier->writes() || !note.writes())) return void(note.lanes = 0);
+  const auto writerIn = [](const Note& write) { return write.reads() ? write.step : write.site; };
+  const uint32_t writer = writerIn(note.writes() ? note : *earlier);
+  const uint32_t reader = note.reads() ? note.site : earlier->site;
+  // The lanes in common both read and write. Any others stay in the earlier note.
+  const bool areAll = note.lanes == earlier->lanes;
+  (areAll ? note : *earlier).lanes &= ~note.lanes;
+  Note& update = areAll ? *earlier : note;
+  update.site = reader;
+  update.step = writer;
+  update.kind = emulator::AccessKind::Load;
+  update.repeats = Note::kUpdates;
 }
 
 /// Nearly all the notes of a simple kernel are of whole words, and nearly all those of a scatter are of single
@@ -223,7 +265,7 @@ class Marker::Pen {
   MarkedPage& page = pageOf(note.address, note.sort);
   if (!page.hasOnly(stroke.sites, stroke.halves) || page.hasOwners) return false;
   Marks before{};
-  for (Marks& word : page.words().subspan(Patch::wordOf(note.address), bytes / 64))
+  for (Marks& word : page.words(Patch::wordOf(note.address), bytes / 64))
     before |= std::exchange(word, word | stroke.ways);
   hasClash_ |= (bytesIn(before & rivalsOf(stroke.ways)) & page.exclusive) != 0;
   return true;
@@ -245,7 +287,7 @@ template <bool Reads, bool Writes>
     const uint64_t address = base + offsets[emulator::firstLane(rest)];
     MarkedPage& page = *recent_[slotOf(address / Patch::kBytes, sort)];
     if (page.key != MarkedPage::keyOf(address, sort) || !page.hasOnly(stroke.sites, stroke.halves)) break;
-    Marks& word = page.words()[Patch::wordOf(address)];
+    Marks& word = page.words(Patch::wordOf(address), 1)[0];
     const uint64_t bytes = element << address % 64;
     clashes |= ((Writes ? word[kReads] : 0) | word[kWrites]) & bytes;
     if constexpr (Reads) word[kReads] |= bytes;

@@ -2,11 +2,20 @@
 
 namespace cudaemu::analysis {
 
+template <class Visit>
+void MarkedPage::forEachWord(uint64_t chunks, Visit visit) {
+  for (; chunks != 0; chunks &= chunks - 1) {
+    const uint32_t first = kChunkWords * static_cast<uint32_t>(std::countr_zero(chunks));
+#pragma GCC unroll 8
+    for (uint32_t n = 0; n < kChunkWords; ++n) visit(first + n);
+  }
+}
+
 void MarkedPage::start(Key place, const emulator::Allocation* memory) {
   key = place;
   allocation = memory;
   onlySites_ = kNoSites;
-  for (const Summary& summary : summaries_) std::fill(&words_[summary.begin], words_.data() + summary.end, Marks{});
+  forEachWord(std::exchange(chunks_, 0), [&](uint32_t word) { words_[word] = Marks{}; });
 }
 
 bool MarkedPage::takeSites(SitePair sites, SitePair halves) {
@@ -20,26 +29,35 @@ bool MarkedPage::takeSites(SitePair sites, SitePair halves) {
 
 bool MarkedPage::clashesWith(const MarkedPage& other) const {
   Marks clashes{};
-  for (uint32_t word = 0; word < Patch::kWords; ++word) clashes |= words_[word] & rivalsOf(other.words_[word]);
+  forEachWord(chunks_ & other.chunks_, [&](uint32_t word) { clashes |= words_[word] & rivalsOf(other.words_[word]); });
   return bytesIn(clashes) != 0;
 }
 
 void MarkedPage::absorb(const MarkedPage& other) {
   const SitePair halves = halvesOf(Marks{other.has(kReads), other.has(kWrites)});
-  for (uint32_t word = 0; word < Patch::kWords; ++word)
-    mark(word, other.words_[word], other.onlySites_ == kManySites ? (*other.sites_)[word] : other.onlySites_, halves);
+  if (hasOnly(other.onlySites_, halves) && onlySites_ != kManySites) {
+    chunks_ |= other.chunks_;
+    forEachWord(other.chunks_, [&](uint32_t word) { words_[word] |= other.words_[word]; });
+  } else {
+    forEachWord(other.chunks_, [&](uint32_t word) {
+      mark(word, other.words_[word], other.onlySites_ == kManySites ? (*other.sites_)[word] : other.onlySites_, halves);
+    });
+  }
   summarise();
 }
 
 void MarkedPage::summarise() {
-  Marks all = ~Marks{};
+  Marks all = chunks_ == UINT64_MAX ? ~Marks{} : Marks{};
   Marks any{};
-  for (const Marks marks : words_) {
-    all &= marks;
-    any |= marks;
-  }
+  forEachWord(chunks_, [&](uint32_t word) {
+    all &= words_[word];
+    any |= words_[word];
+  });
+  const Summary widest{static_cast<uint16_t>(kChunkWords * std::countr_zero(chunks_)),
+                       static_cast<uint16_t>(kChunkWords * std::bit_width(chunks_))};
   for (const unsigned way : {kReads, kWrites}) {
-    Summary& own = summaries_[way] = {0, any[way] == 0 ? uint16_t{0} : uint16_t{Patch::kWords}, all[way] == UINT64_MAX};
+    Summary& own = summaries_[way] = any[way] == 0 ? Summary{} : widest;
+    own.isSolid = all[way] == UINT64_MAX;
     while (own.begin != own.end && words_[own.begin][way] == 0) ++own.begin;
     while (own.begin != own.end && words_[own.end - 1][way] == 0) --own.end;
   }

@@ -37,12 +37,16 @@ class MarkedPage {
   Marks at(uint32_t word) const { return words_[word]; }
   /// Whether the page needs no note of the sites that mark it.
   bool hasOnly(SitePair sites, SitePair halves) const { return ((onlySites_ ^ sites) & halves) == 0; }
-  std::span<Marks> words() { return words_; }
+  /// For marking.
+  [[gnu::always_inline]] std::span<Marks> words(uint32_t first, size_t count) {
+    chunks_ |= (uint64_t{2} << (first + count - 1) / kChunkWords) - (uint64_t{1} << first / kChunkWords);
+    return {&words_[first], count};
+  }
   void prefetch(uint32_t word) const { emulator::prefetch(&words_[word]); }
 
   /// Gives the marks that were there. `halves` are those of `sites` that mean something.
   [[gnu::always_inline]] Marks mark(uint32_t word, Marks marks, SitePair sites, SitePair halves) {
-    const Marks before = std::exchange(words_[word], words_[word] | marks);
+    const Marks before = std::exchange(words(word, 1)[0], words_[word] | marks);
     if (hasOnly(sites, halves) || (onlySites_ != kManySites && takeSites(sites, halves))) return before;
     SitePair& own = (*sites_)[word];
     own ^= (own ^ sites) & halvesOf(marks & ~before);
@@ -65,6 +69,7 @@ class MarkedPage {
   std::unique_ptr<std::array<uint32_t, Patch::kWords>> owned;
 
  private:
+  static constexpr uint32_t kChunkWords = Patch::kWords / 64;
   static constexpr SitePair kNoSites = UINT64_MAX;
   static constexpr SitePair kManySites = 0xfffffffe'fffffffe;
 
@@ -77,6 +82,11 @@ class MarkedPage {
   /// False if the page needs sites for each word from now on.
   bool takeSites(SitePair sites, SitePair halves);
 
+  /// Calls `visit(word)` for the words of some chunks, in order.
+  template <class Visit>
+  static void forEachWord(uint64_t chunks, Visit visit);
+
+  uint64_t chunks_ = 0;  ///< Those that may have marks. A small launch marks few, and the rest need no look.
   SitePair onlySites_ = kNoSites;
   std::unique_ptr<std::array<SitePair, Patch::kWords>> sites_;  ///< By word: the last to add to it.
   std::array<Summary, 2> summaries_;

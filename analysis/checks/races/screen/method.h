@@ -48,6 +48,7 @@ struct ScreenedKernel {
   const std::shared_ptr<const KernelNotes> notes;
   const Sorting sorting;
   Method method;
+  bool hasJustPassed = false;
   unsigned failures = 0;
   uint64_t untried = 0;  ///< How many more launches go straight to the exact check.
   /// By the warps in a block, and by whether they show unwritten bytes.

@@ -14,7 +14,8 @@ const Note& complete(Note& note, const uint32_t* offsets) {
   const unsigned first = emulator::firstLane(note.lanes);
   const Mask others = note.lanes & (note.lanes - 1);
   const unsigned second = others == 0 ? first + 1 : emulator::firstLane(others);
-  int64_t stride = others == 0 ? 0 : int64_t{offsets[second]} - offsets[first];
+  // A lone lane is most likely part of a dense row, with whose note this one may then be folded.
+  int64_t stride = others == 0 ? note.size : int64_t{offsets[second]} - offsets[first];
   if (second != first + 1) stride /= second - first;
   const auto step = static_cast<uint32_t>(stride);
   const unsigned last = lastLane(note.lanes);
@@ -89,13 +90,17 @@ void NoteTaker::onSynchronise(const emulator::BlockView& block, const emulator::
     if (const emulator::Allocation* memory = block.launch.device().machine.memory.holding(event.address))
       keep(draft(notebooks.global, tensorMapReadOf(event, *memory), Sort{Sort::Kind::Apart}.byte()), *memory);
   }
-  if (event.kind == BarrierOpen && event.wholeBlock && launch_.method.keepsOwners) {
+  const bool isBarrier = event.kind == BarrierOpen && event.wholeBlock;
+  if (isBarrier && launch_.method.keepsOwners) {
     markGlobal();
     if (desk_ != nullptr) desk_->marker.closeInterval();
   }
   if (known_ != nullptr) *notebooks.shared.next++ = noteOf(event);
-  // Chapters that end where threads synchronise come round again with a loop.
-  if (notebooks.shared.next >= &shared_[kSharedNotes / 2]) endChapter(false);
+  // Chapters that end where threads synchronise come round again with a loop, and at a barrier the block may rest.
+  if (notebooks.shared.next >= &shared_[kSharedNotes / 2] || (isBarrier && owesBarrier_)) {
+    endChapter(false);
+    owesBarrier_ = !isBarrier;
+  }
   makeRoom();
 }
 
@@ -106,7 +111,8 @@ bool NoteTaker::prepare(const Note& write, const emulator::Allocation& memory) {
     launch_.doubt(Doubt::Unfit);
     return false;
   }
-  desk().undoLog.save(write, memory, notebooks.trial);
+  launch_.isOverwritten(memory) ? UndoLog::waive(write, memory, notebooks.trial)
+                                : desk().undoLog.save(write, memory, notebooks.trial);
   return true;
 }
 
@@ -159,33 +165,42 @@ void NoteTaker::markGlobal() {
 
 void NoteTaker::endChapter(bool isLast) {
   const std::span notes(shared_.data(), std::exchange(notebooks.shared.next, shared_.data()));
+  owesBarrier_ = !isLast;
   if (known_ == nullptr || launch_.launch.mustStop()) return;
   if (desk_ != nullptr) desk_->marker.countWork(notes.size_bytes());
   if (!isReplaying_) {
-    if (const Transcripts::Chapter* next = Transcripts::find(*known_, notes, isLast)) return void(known_ = next);
+    if (const Transcripts::Chapter* next = Transcripts::find(*known_, notes, isLast))
+      return void(known_ = next->sequel != nullptr ? next->sequel : next);
     startReplay();
   }
   replay_->play(notes);
-  if (isLast) replay_->end();
+  const bool rests = !isLast && ++chaptersPlayed_ >= kFewestBeforeRest && launch_.kernel.sorting.restsAtBarriers() &&
+                     replay_->isAtRest();
+  const Transcripts::Chapter* sequel = rests ? launch_.transcripts->rootFor(replay_->written()) : nullptr;
+  const bool endsReplay = isLast || sequel != nullptr;
+  if (endsReplay) replay_->end();
   if (replay_->hasFinding()) return launch_.doubt(Doubt::SharedRace);
   if (replay_->hasReadUnwritten()) return launch_.doubt(Doubt::UnwrittenShared);
-  if (!isKept_) return;
-  const std::optional<Transcripts::Notes> kept = launch_.transcripts->keep(notes);
+  const std::optional<Transcripts::Notes> kept = isKept_ ? launch_.transcripts->keep(notes) : std::nullopt;
   isKept_ = kept && fresh_.size() < Transcripts::kMostBytes / 2 / sizeof(Transcripts::Chapter);
   if (isKept_) fresh_.push_back(*kept);
-  if (isKept_ && isLast) launch_.transcripts->add(*known_, fresh_);
+  if (isKept_ && endsReplay) launch_.transcripts->add(*known_, fresh_, sequel);
+  if (sequel == nullptr) return;
+  known_ = sequel;
+  isReplaying_ = false;
 }
 
 void NoteTaker::startReplay() {
   if (!replay_)
     replay_ = std::make_unique<Replay>(launch_.launch, *launch_.kernel.notes, launch_.findsUnwrittenShared());
-  replay_->start(*block_);
   isReplaying_ = true;
   isKept_ = launch_.transcripts->hasRoomAfter(*known_);
   fresh_.clear();
   std::vector<const Transcripts::Chapter*> chapters;
-  for (const Transcripts::Chapter* chapter = known_; chapter->before != nullptr; chapter = chapter->before)
-    chapters.push_back(chapter);
+  const Transcripts::Chapter* root = known_;
+  for (; root->before != nullptr; root = root->before) chapters.push_back(root);
+  replay_->start(*block_, root->written);
+  chaptersPlayed_ = chapters.size();
   for (const Transcripts::Chapter* chapter : chapters | std::views::reverse) replay_->play(chapter->notes);
 }
 

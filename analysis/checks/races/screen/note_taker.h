@@ -26,6 +26,7 @@ class NoteTaker final : public emulator::BlockScreen {
   static constexpr size_t kSharedNotes = 384;
   static constexpr size_t kWordNotes = 256;
   static constexpr size_t kSlack = 8;
+  static constexpr size_t kFewestBeforeRest = 32;  ///< Chapters.
 
   Desk& desk();
   bool keep(const emulator::Note& note, const emulator::Allocation& memory);
@@ -39,10 +40,12 @@ class NoteTaker final : public emulator::BlockScreen {
   const emulator::BlockView* block_ = nullptr;  ///< Null between blocks.
 
   const Transcripts::Chapter* known_ = nullptr;  ///< How far the block has gone like a clean one.
+  bool owesBarrier_ = false;                     ///< The latest chapter ended elsewhere than at one.
   std::unique_ptr<Replay> replay_;
   uint64_t blocksEnded_ = 0;
   uint64_t transcriptsLost_ = 0;
   bool isReplaying_ = false;
+  size_t chaptersPlayed_ = 0;              ///< From the latest root.
   std::vector<Transcripts::Notes> fresh_;  ///< The chapters since.
   bool isKept_ = false;                    ///< There is room for them.
 

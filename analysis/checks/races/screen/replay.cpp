@@ -34,18 +34,20 @@ Replay::Replay(const emulator::Launch& launch, const KernelNotes& kernel, bool f
     : launch_(launch),
       kernel_(kernel),
       findsUnwritten_(findsUnwritten),
+      bytes_(launch.kernel().shared().dynamicBegin() + launch.config().dynamicSharedBytes),
       log_(launch, kernel.traits, scratch_, false),
       cluster_(launch, findings_),
       causality_(kernel.facts, launch, common_),
       cells_(kernel.facts, causality_, log_),
       shared_(launch, kernel.facts, causality_, cells_, log_) {
   cluster_.shadow.emplace(launch, false);
-  written_.grow(launch.kernel().shared().dynamicBegin() + launch.config().dynamicSharedBytes);
+  written_.grow(bytes_);
 }
 
-void Replay::start(const emulator::BlockView& block) {
+void Replay::start(const emulator::BlockView& block, std::span<const uint64_t> written) {
   shared_.start(block, cluster_);
   written_.clear();
+  std::copy_n(written.begin(), std::min(written.size(), bytes_ / 64 + 1), written_.words());
   if (launch_.kernel().shared().usesReserved()) written_.fill(0, emulator::SharedLayout::kGranule, true);
 }
 
@@ -56,6 +58,7 @@ void Replay::end() {
 
 void Replay::play(std::span<const Note> notes) {
   for (const Note* note = notes.data(); note != notes.data() + notes.size(); note = note->next()) {
+    followsBarrier_ = false;
     if (note->stride == kEventStride) {
       playEvent(*note);
     } else if (note->lanes != 0) {
@@ -67,7 +70,8 @@ void Replay::play(std::span<const Note> notes) {
 void Replay::playEvent(const Note& note) {
   const auto event = std::bit_cast<EventNote>(note);
   const bool opens = event.kind == Synchronisation::Kind::BarrierOpen;
-  if (opens && event.wholeBlock) shared_.closeInterval();
+  followsBarrier_ = opens && event.wholeBlock;
+  if (followsBarrier_) shared_.closeInterval();
   shared_.synchronise({.kind = event.kind,
                        .site = event.site == ptx::kNone ? nullptr : &launch_.program().sites[event.site],
                        .warp = event.warp,

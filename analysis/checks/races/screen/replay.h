@@ -16,12 +16,16 @@ class Replay {
  public:
   Replay(const emulator::Launch& launch, const KernelNotes& kernel, bool findsUnwritten);
 
-  void start(const emulator::BlockView& block);
+  void start(const emulator::BlockView& block, std::span<const uint64_t> written);
   void play(std::span<const emulator::Note> notes);
   void end();
 
   bool hasFinding() const { return !log_.isEmpty() || scratch_.revision() != 0; }
   bool hasReadUnwritten() const { return hasReadUnwritten_; }
+  /// Whether it has just played a barrier of the whole block, with no copy under way.
+  bool isAtRest() const { return followsBarrier_ && causality_.hasEndedCopies(); }
+  /// A bit for each byte of shared memory.
+  std::span<const uint64_t> written() const { return {written_.words(), bytes_ / 64 + 1}; }
 
  private:
   void playAccess(const emulator::Note& note);
@@ -30,7 +34,9 @@ class Replay {
   const emulator::Launch& launch_;
   const KernelNotes& kernel_;
   const bool findsUnwritten_;
+  const uint64_t bytes_;
   bool hasReadUnwritten_ = false;
+  bool followsBarrier_ = false;
   emulator::WrittenBytes written_;
   Collector scratch_;
   LaunchFindings findings_{scratch_, false};

@@ -97,6 +97,7 @@ Transcripts* Screens::transcriptsFor(ScreenedKernel& kernel, const emulator::Lau
 void Screens::conclude(const emulator::Launch& launch, ScreenedKernel& kernel, Doubt doubt, Doubt lesson) {
   if (options.onTrial) options.onTrial(launch.kernel().name(), describe(doubt));
   const std::scoped_lock lock(mutex_);
+  kernel.hasJustPassed = doubt == Doubt::None;
   if (lesson != Doubt::None) kernel.learn(lesson, options.ignoreIrrelevantWrites);
   transcriptBytes_ -= std::exchange(kernel.countedBytes, 0);
   for (const auto& [shape, transcripts] : kernel.transcripts) kernel.countedBytes += transcripts.bytes();

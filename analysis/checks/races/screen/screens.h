@@ -48,6 +48,9 @@ class Screens {
   // For a launch's screen. These are thread-safe.
 
   bool isCurrent(const ScreenedKernel& kernel, Method method);
+  bool meetsOtherWork(const emulator::Launch& launch, const ScreenedKernel& kernel) const {
+    return detector_.meetsOtherWork(launch, kernel.notes->facts);
+  }
   Transcripts* transcriptsFor(ScreenedKernel& kernel, const emulator::Launch& launch, bool showsUnwritten);
   /// The `lesson` is the doubt, or else a reason to change the method though the launch has passed.
   void conclude(const emulator::Launch& launch, ScreenedKernel& kernel, Doubt doubt, Doubt lesson);

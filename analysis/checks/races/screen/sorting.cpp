@@ -71,7 +71,8 @@ bool callsRoutine(const emulator::Kernel& kernel, const Instruction& call) {
 
 }  // namespace
 
-Sorting::Sorting(const emulator::Kernel& kernel, const KernelNotes& notes) {
+Sorting::Sorting(const emulator::Kernel& kernel, const KernelNotes& notes)
+    : restsAtBarriers_(!notes.facts.ordersWarps() && !notes.facts.hasTensorMemory) {
   for (const emulator::Routine& routine : kernel.routines()) {
     Constants constants(routine.code);
     std::map<std::tuple<uint32_t, const ptx::Mnemonic*, Purpose>, uint32_t> firsts;
@@ -81,6 +82,8 @@ Sorting::Sorting(const emulator::Kernel& kernel, const KernelNotes& notes) {
       sorts_.push_back(classify(instruction, traits, constants.storedBy(instruction)));
       mayCallBuiltin_ |= instruction.opcode() == ptx::Opcode::Call && !callsRoutine(kernel, instruction);
       hasClusterBarrier_ |= instruction.opcode() == ptx::Opcode::BarrierClusterArrive;
+      ignoresSchedule_ &= !traits.isStrong && instruction.opcode() != ptx::Opcode::Activemask;
+      restsAtBarriers_ &= traits.proxy == ptx::Proxy::Generic || traits.proxy == ptx::Proxy::NonCoherent;
       const std::tuple looks(instruction.location, instruction.mnemonic.get(), traits.purpose);
       // An instruction with line 0 is shown at the line before it.
       const bool hasLine = instruction.location == ptx::kNone || routine.code.locations[instruction.location].line != 0;

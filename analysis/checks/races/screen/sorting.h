@@ -23,6 +23,11 @@ class Sorting {
   /// What that orders depends on which threads have exited, and a transcript does not say.
   bool hasClusterBarrier() const { return hasClusterBarrier_; }
 
+  /// Whether no thread can learn how the threads were scheduled, except by a race or by reading a clock.
+  bool ignoresSchedule() const { return ignoresSchedule_ && !mayCallBuiltin_; }
+  /// Whether a barrier of the whole block orders all shared accesses, given that it has no copies under way.
+  bool restsAtBarriers() const { return restsAtBarriers_; }
+
  private:
   Sort classify(const ptx::Instruction& instruction, Traits traits, std::optional<int64_t> stored);
 
@@ -32,6 +37,8 @@ class Sorting {
   bool hasHarmlessLookUps_ = false;
   bool mayCallBuiltin_ = false;
   bool hasClusterBarrier_ = false;
+  bool ignoresSchedule_ = true;
+  bool restsAtBarriers_;
 };
 
 }  // namespace cudaemu::analysis

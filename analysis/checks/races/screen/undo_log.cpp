@@ -21,6 +21,22 @@ bool isBlank(std::span<std::byte> bytes) {
          std::memcmp(bytes.data(), kZeros.data(), bytes.size()) == 0;
 }
 
+/// Calls `visit(unit)` for each that a write reaches, and that the trial has not saved.
+template <class Visit>
+void forEachUnsaved(const emulator::Note& write, const Allocation& allocation, uint64_t trial, Visit visit) {
+  constexpr uint64_t kUnit = emulator::kSavedUnitBytes;
+  const std::atomic<uint64_t>* stamps = allocation.savedIn;
+  const auto visitRange = [&, base = allocation.base, size = write.size](uint64_t first, uint64_t last) {
+    for (uint64_t unit = (first - base) / kUnit; unit * kUnit < last - base + size; ++unit) {
+      if (stamps[unit].load(std::memory_order_acquire) != trial) [[unlikely]]
+        visit(unit);
+    }
+  };
+  if (write.stride >= 0 && static_cast<uint64_t>(write.stride) <= kUnit / 4)
+    return visitRange(write.addressOf(emulator::firstLane(write.lanes)), write.addressOf(lastLane(write.lanes)));
+  for (const unsigned lane : emulator::LanesOf{write.lanes}) visitRange(write.addressOf(lane), write.addressOf(lane));
+}
+
 }  // namespace
 
 void SavedUnits::add(Allocation& allocation) {
@@ -43,17 +59,17 @@ bool UndoLog::isWhollySaved(const Allocation& allocation, uint64_t trial) {
 }
 
 void UndoLog::save(const emulator::Note& write, const Allocation& allocation, uint64_t trial) {
-  const std::atomic<uint64_t>* stamps = allocation.savedIn;
-  const auto saveRange = [&, base = allocation.base, size = write.size](uint64_t first, uint64_t last) {
-    for (uint64_t unit = (first - base) / kUnit; unit * kUnit < last - base + size; ++unit) {
-      if (stamps[unit].load(std::memory_order_acquire) != trial) [[unlikely]]
-        saveUnit(allocation, unit, trial);
-    }
-  };
-  if (write.stride >= 0 && static_cast<uint64_t>(write.stride) <= kUnit / 4)
-    return saveRange(write.addressOf(emulator::firstLane(write.lanes)), write.addressOf(lastLane(write.lanes)));
   if (write.stride == emulator::Note::kListed && isWhollySaved(allocation, trial)) return;
-  for (const unsigned lane : emulator::LanesOf{write.lanes}) saveRange(write.addressOf(lane), write.addressOf(lane));
+  forEachUnsaved(write, allocation, trial, [&](uint64_t unit) { saveUnit(allocation, unit, trial); });
+}
+
+void UndoLog::waive(const emulator::Note& write, const Allocation& allocation, uint64_t trial) {
+  constexpr uint64_t kAtOnce = 32;
+  forEachUnsaved(write, allocation, trial, [&](uint64_t unit) {
+    const uint64_t first = unit / kAtOnce * kAtOnce;
+    for (auto& stamp : std::span(allocation.savedIn + first, std::min(kAtOnce, allocation.size / kUnit + 1 - first)))
+      stamp.store(trial, std::memory_order_relaxed);
+  });
 }
 
 /// An odd stamp says that another worker is saving the unit.
