@@ -26,7 +26,7 @@ constexpr int64_t kCompileNanosecondsPerInstruction = 160'000;
 constexpr int64_t kShortestSample = 2'000'000;
 /// A shorter launch is mostly setting up, which compiled code does not make quicker.
 constexpr int64_t kShortestGain = 5'000;
-constexpr int64_t kLongestGap = 1'000'000;
+constexpr int64_t kLongestGap = 10'000'000;
 /// A called function, a section or a loop's own entry is compiled once warps have come to it this often. They come to a
 /// loop's head after each 64 iterations.
 constexpr uint32_t kHotMisses = 256;
