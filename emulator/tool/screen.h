@@ -49,7 +49,7 @@ struct alignas(32) WordNote {
 
   uint64_t key;                   ///< From the top: the address over 64, the sort, and the thread's place in its block.
   std::array<uint64_t, 2> bytes;  ///< Read, and written.
-  std::array<uint32_t, 2> sites;  ///< The last to add to each.
+  std::array<uint32_t, 2> sites;  ///< The first to add to each.
 
   uint64_t address() const { return (key >> kWordShift) * 64; }
   uint8_t sort() const { return static_cast<uint8_t>(key >> kSortShift); }
@@ -72,7 +72,8 @@ struct Notebooks {
   Notebook<WordNote> words;
   /// Recent notes, which a thread adds to as it comes back to their words.
   std::array<WordNote*, kOpenWords> openWords;
-  uint64_t trial;  ///< See `Allocation::savedIn`.
+  uint64_t trial;    ///< See `Allocation::savedIn`.
+  bool skipsStrong;  ///< Strong accesses to global memory need no notes, though they may leave them.
 };
 
 /// The screen's observer of a block.

@@ -74,7 +74,8 @@ class Generator {
     const unsigned bits = below(12) == 0 ? oneOf({8U, 32U, 64U}) : bits_;
     const unsigned label = ++labels_;
     const char* chosen = oneOf({"setp.lt.u32 %p1, %r0, 96;", "setp.lt.u32 %p1, %r0, 96;", "setp.lt.u32 %p1, %r0, 40;",
-                                "and.b32 %r3, %r0, 3; setp.eq.u32 %p1, %r3, 0;", "setp.ne.u32 %p1, %r9, 2;"});
+                                "and.b32 %r3, %r0, 3; setp.eq.u32 %p1, %r3, 0;", "setp.ne.u32 %p1, %r9, 2;",
+                                "mul.lo.u32 %r3, %r1, 2654435761; setp.lt.s32 %p1, %r3, 0;"});
     text_ += fmt::format("{} @!%p1 bra done{}; mov.u32 %r8, 0; turn{}: ", chosen, label, label);
     text_ += fmt::format(fmt::runtime(index), isShared ? "%r0" : "%r1", isShared ? kThreads : kThreads * kBlocks);
     // Some of the elements lie on each side of a page's end.
@@ -97,8 +98,13 @@ class Generator {
       case 1: return load;
       case 2:
       case 3: return store;
-      case 4:
-      case 5: return load + store;
+      case 4: return load + store;
+      case 5:  // Only some of the threads that load go on to store.
+        ++labels_;
+        return fmt::format(
+            "{0} mul.lo.u32 %r3, %r1, 40503; rem.u32 %r3, %r3, {3}; setp.ne.u32 %p3, %r3, 0; @%p3 bra kept{2}; {1} "
+            "kept{2}:",
+            load, store, labels_, oneOf({2U, 5U, 41U}));
       case 6: return fmt::format("st.{}.u{} [%rd3], {};", space, bits, 1 + below(4) / 3);
       case 7:
         return isGlobal ? fmt::format("ld.global.nc.u{} {}, [%rd3];", bits, value)
@@ -138,6 +144,19 @@ struct Setting {
   unsigned workers = 1;
   bool allowsEqualStores = false;
   unsigned blocks = kBlocks;
+  bool isAwaited = false;  ///< As in a program with one stream, whose host waits for each launch.
+  TestLaunch::Second second = TestLaunch::Second::None;
+};
+
+struct EagerHost : emulator::Tool {
+  explicit EagerHost(analysis::OperationOrder& known) : order(known) {}
+  void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> predecessors) override {
+    hasConcurrency = operation.serial > 1 && predecessors.empty();
+    order.foreseeHostWait(operation);
+  }
+
+  analysis::OperationOrder& order;
+  std::atomic<bool> hasConcurrency = false;
 };
 
 /// A device with the checks on. A kernel's first argument is filled, and its second all but a little.
@@ -148,7 +167,7 @@ struct Run : analysis::UseObserver {
                .streams = &streams,
                .screens = setting.screens,
                .onTrial = [this](const std::string&, const char* verdict) { verdicts.emplace_back(verdict); }}),
-        device({.tools = {&memory, &order, &streams, &races, &init}, .workers = setting.workers}) {
+        device({.tools = toolsFor(setting), .workers = setting.workers}) {
 #ifdef CUDAEMU_JIT_MODULE
     emulator::jit::Options options{CUDAEMU_JIT_MODULE, true};
     options.onCoverage = [this](const emulator::jit::Coverage& launch) { warpsEndedCompiled = launch.warpsFinished; };
@@ -162,14 +181,21 @@ struct Run : analysis::UseObserver {
       if (address == arrays[1]) std::fill_n(array.bytes + (44 << 10), 4096, std::byte{0});  // Blank, as well as stale.
       array.unwritten -= array.written->fill(0, address == arrays[0] ? kBytes : kBytes / 2, true);
     }
-    fault = device.run(kernelWith(body, kDeclarations),
-                       {.grid = {setting.blocks}, .block = {kThreads}, .arguments = {arrays[0], arrays[1]}});
+    fault = device.run(
+        kernelWith(body, kDeclarations),
+        {.grid = {setting.blocks}, .block = {kThreads}, .arguments = {arrays[0], arrays[1]}, .second = setting.second});
     for (const uint64_t address : arrays) {
       const emulator::Allocation& array = *device.memory.holding(address);
       std::ranges::copy(device.download<uint64_t>(address), std::back_inserter(contents));
       for (uint64_t n = 0; n < kBytes; n += 64) contents.push_back(array.written->wordFrom(n));
       contents.push_back(static_cast<uint64_t>(array.unwritten.load()));
     }
+  }
+
+  std::vector<emulator::Tool*> toolsFor(Setting setting) {
+    if (!setting.isAwaited) return {&memory, &order, &streams, &races, &init};
+    inputs = races.splitOffInputs(host.hasConcurrency);
+    return {&memory, &order, &host, &streams, &races, inputs.get(), &init};
   }
 
   void onUses(const analysis::OrderedOperationPtr& /*step*/, std::span<const analysis::Use> uses) override {
@@ -201,6 +227,8 @@ struct Run : analysis::UseObserver {
   analysis::OperationOrder order;
   analysis::StreamRaceDetector streams{collector, order, {.observer = this}};
   analysis::RaceDetector races;
+  std::unique_ptr<emulator::Tool> inputs;
+  EagerHost host{order};
   analysis::InitChecker init{collector, {}};
   std::unique_ptr<emulator::Engine> engine;
   TestDevice device;
@@ -228,11 +256,12 @@ void compareOn(unsigned seeds, Setting setting) {
     const std::string body = Generator(seed, seed % 3 == 0).kernel();
     INFO("seed " << seed << '\n' << body);
     const Run screened(body, setting);
-    const Run exact(body, {.screens = false, .allowsEqualStores = setting.allowsEqualStores});
+    const Run exact(body, {.screens = false, .allowsEqualStores = setting.allowsEqualStores, .second = setting.second});
     REQUIRE(!screened.verdicts.empty());
     if (screened.hasPassed() && !setting.allowsEqualStores) CHECK(screened.kinds() == racesByModel(body));
     CHECK(screened.kinds() == exact.kinds());
-    CHECK(screened.footprint == exact.footprint);
+    CHECK(screened.footprint ==
+          (setting.isAwaited && screened.hasPassed() ? decltype(exact.footprint){} : exact.footprint));
     const bool isRepeatable = setting.workers == 1 && !setting.compiles;
     if (isRepeatable) CHECK(screened.collector.report().findings == exact.collector.report().findings);
     if (isRepeatable || exact.kinds().empty()) checkSameContents(screened, exact);
@@ -250,6 +279,10 @@ TEST_CASE("the screen agrees with the model and the exact check") { compareOn(50
 TEST_CASE("the screen agrees with them among several workers") { compareOn(300, {.workers = 3}); }
 
 TEST_CASE("the screen agrees with the exact check on equal stores") { compareOn(300, {.allowsEqualStores = true}); }
+
+TEST_CASE("the screen agrees with them on launches that the host waits for") {
+  compareOn(200, {.isAwaited = true, .second = TestLaunch::Second::Ordered});
+}
 
 #ifdef CUDAEMU_JIT_MODULE
 TEST_CASE("compiled code's notes agree with them too") { compareOn(150, {.compiles = true, .workers = 2}); }
@@ -336,6 +369,72 @@ TEST_CASE("a long loop's transcript is kept, though it is longer than all the ro
       @%p1 bra again;)",
                 {.blocks = 4});
   CHECK(run.verdicts == Verdicts{"passed"});
+}
+
+TEST_CASE("a block that has rested is checked from what it had written, and never rests during a copy") {
+  // Each turn fills the first words by `fill`, and all read a neighbour's. Turn 600 of block 4 then does `odd`.
+  const auto runWith = [](const char* fill, const char* odd) {
+    return Run(fmt::format(R"({} mov.u32 %r5, data; mad.lo.u32 %r2, %r0, 4, %r5; xor.b32 %r3, %r2, 128; mov.u32 %r8, 0;
+        min.u32 %r3, %r3, %r2; st.shared.u32 [%r2+1024], %r1;
+        again: setp.eq.u32 %p2, %r9, 4; setp.eq.and.u32 %p2, %r8, 600, %p2; {} bar.sync 0; ld.shared.u32 %r4, [%r3]; {}
+        bar.sync 0; add.u32 %r8, %r8, 1; setp.lt.u32 %p1, %r8, 1500; @%p1 bra again;)",
+                           kOwnWord, fill, odd),
+               {});
+  };
+  using Kinds = std::set<std::string>;
+  const char* store = "st.shared.u32 [%r2], %r8;";
+  const char* copy = "cp.async.ca.shared.global [%r2], [%rd3], 4; cp.async.wait_all;";
+  for (const char* fill : {store, copy}) {
+    CHECK(runWith(fill, "@%p2 ld.shared.u32 %r4, [%r3+1024];").verdicts == Verdicts{"passed"});
+    CHECK(runWith(fill, "@%p2 st.shared.u32 [%r2], %r4;").kinds() == Kinds{"shared-race"});
+    CHECK(runWith(fill, "@%p2 ld.shared.u32 %r4, [%r2+2048]; @%p2 red.global.add.u32 [%rd1], %r4;").kinds() ==
+          Kinds{"uninitialized-read"});
+  }
+  const Run unawaited = runWith(
+      "setp.eq.u32 %p3, %r8, 0; @%p3 cp.async.ca.shared.global [%r2+2048], [%rd3], 4; st.shared.u32 [%r2], %r8;",
+      "@%p2 ld.shared.u32 %r4, [%r2+2048];");
+  CHECK(unawaited.kinds() == Kinds{"shared-race"});
+}
+
+TEST_CASE("a launch that fails after its kernel has passed leaves what it would have left with no trial") {
+  // The first launch leaves each thread's word odd or even, so that only the second does `late`.
+  const char* late = GENERATE("@%p1 st.global.u32 [%rd4+4], %r1;", "@%p1 st.global.u32 [%rd4+-4000], %r1;",
+                              "@%p1 ld.global.u32 %r5, [%rd0+4]; @%p1 st.global.u32 [%rd4], %r5;");
+  const std::string body = fmt::format(R"({} {} mad.wide.u32 %rd4, %r1, 4, %rd1; st.global.u32 [%rd4], %r4;
+      and.b32 %r4, %r4, 1; mul.lo.u32 %r3, %r1, 28; rem.u32 %r3, %r3, 251; and.b32 %r3, %r3, 1;
+      setp.eq.u32 %p1, %r4, %r3; setp.eq.and.u32 %p1, %r1, 400, %p1; {})",
+                                       kOwnWord, kBump, late);
+  const Run screened(body, {.allowsEqualStores = true, .second = TestLaunch::Second::Ordered});
+  const Run exact(body, {.screens = false, .allowsEqualStores = true, .second = TestLaunch::Second::Ordered});
+  CHECK(screened.verdicts.front() == "passed");
+  CHECK(!screened.kinds().empty());
+  checkSameContents(screened, exact);
+  CHECK(screened.collector.report().findings == exact.collector.report().findings);
+}
+
+TEST_CASE("atomics that leave no notes are undone, and still meet weak accesses") {
+  const bool compiles = GENERATE(false, true);
+  const auto [ending, kind] = GENERATE(table<const char*, const char*>({
+      {"", nullptr},
+      {"@%p1 st.global.u32 [%rd0+-4], 1;", "out-of-bounds"},
+      {"@%p1 ld.global.u32 %r4, [%rd1+8]; @%p1 st.global.u32 [%rd3], %r4;", "global-race"},
+      {"@%p1 red.global.add.u64 [%rd1+8], 1;", "global-race"},
+  }));
+  const std::string body = fmt::format(R"({} mov.u32 %r8, 0; again: mad.lo.u32 %r2, %r1, 37, %r8; rem.u32 %r2, %r2, 999;
+      mad.wide.u32 %rd4, %r2, 4, %rd1; red.global.add.u32 [%rd4], 3; add.u32 %r8, %r8, 1; setp.lt.u32 %p2, %r8, 9;
+      @%p2 bra again; setp.eq.u32 %p1, %r1, 400; {})",
+                                       kOwnWord, ending);
+  INFO(ending);
+  const Run screened(body, {.compiles = compiles, .isAwaited = true});
+  CHECK(screened.kinds() == (kind == nullptr ? std::set<std::string>{} : std::set<std::string>{kind}));
+  CHECK(screened.hasPassed() == (kind == nullptr));
+  checkSameContents(screened, Run(body, {.screens = false}));
+}
+
+TEST_CASE("work that comes beside a launch with no footprint makes the run incomplete") {
+  const std::string body = kOwnWord + std::string(kBump);
+  CHECK(Run(body, {.isAwaited = true, .second = TestLaunch::Second::Ordered}).collector.report().incomplete.empty());
+  CHECK(Run(body, {.isAwaited = true, .second = TestLaunch::Second::Late}).collector.report().incomplete.size() == 1);
 }
 
 TEST_CASE("what a transcript cannot hold is still checked") {

@@ -44,7 +44,9 @@ emulator::FaultKind TestDevice::run(std::string_view ptx, const TestLaunch& laun
     operations.push_back(std::move(grid));
   };
   submit({});
-  if (launch.second == TestLaunch::Second::Unordered) submit({});
+  if (launch.second == TestLaunch::Second::Ordered) submit(std::array{operations[0]});
+  if (launch.second == TestLaunch::Second::Late) scheduler.waitQuietly(*operations[0]);
+  if (launch.second == TestLaunch::Second::Unordered || launch.second == TestLaunch::Second::Late) submit({});
   if (launch.second == TestLaunch::Second::Dependent) {
     const auto start = std::make_shared<emulator::Operation>();
     scheduler.submit(start, {});

@@ -24,8 +24,9 @@ struct TestLaunch {
   std::vector<uint64_t> arguments{};  ///< Each is cut to its parameter's size.
   uint32_t dynamicSharedBytes = 0;
   emulator::Dim3 cluster{};
-  /// A second launch of the kernel, with no order between the two, or as a programmatic dependent launch.
-  enum class Second : uint8_t { None, Unordered, Dependent } second = Second::None;
+  /// A second launch of the kernel, after the first, with no order (at once, or when the first happens to have ended),
+  /// or as a programmatic dependent launch.
+  enum class Second : uint8_t { None, Ordered, Unordered, Late, Dependent } second = Second::None;
 };
 
 /// Runs PTX text on an emulator of its own, without nvcc or the runtime.

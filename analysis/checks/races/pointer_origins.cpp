@@ -104,17 +104,27 @@ void PointerOrigins::trace(const emulator::Kernel& kernel, const Routine& routin
     Origins& load = loads.emplace_back();
     // These have several addresses, or take theirs from a descriptor.
     if (const ptx::Family family = ptx::factsOf(instruction.opcode()).family;
-        (family == ptx::Family::Async || family == ptx::Family::Texture) && instruction.hasEffect(ptx::kReads))
+        (family == ptx::Family::Async || family == ptx::Family::Texture) &&
+        instruction.hasEffect(ptx::kReads | ptx::kWrites)) {
       read_.set(kUnknown);
+      weak_.set(kUnknown);
+    }
     if (!mayTouchGlobal(instruction)) continue;
     const auto address = std::ranges::find(instruction.operands, Kind::Address, &ptx::Operand::kind);
     const bool isPlain = address != instruction.operands.end() && address->elements.size() == 1;
     const Origins origins = isPlain ? of(address->elements[0]) : Origins().set(kUnknown);
     touched_ |= origins;
+    (instruction.mnemonic->semantics.ordering == ptx::Ordering::Weak ? weak_ : strong_) |= origins;
     if (instruction.hasEffect(ptx::kReads)) read_ |= origins;
     if (instruction.hasEffect(ptx::kWrites)) written_ |= origins;
     if (instruction.opcode() == Opcode::Ld) load = origins;
   }
+}
+
+PointerOrigins::Allocations PointerOrigins::onlyStrongIn(const emulator::Launch& launch) const {
+  const Allocations strong = resolve(strong_, launch);
+  const Allocations weak = resolve(weak_, launch);
+  return strong && weak && std::ranges::find_first_of(*strong, *weak) == strong->end() ? strong : std::nullopt;
 }
 
 PointerOrigins::Allocations PointerOrigins::resolve(const Origins& chosen, const emulator::Launch& launch) const {

@@ -30,6 +30,9 @@ class PointerOrigins {
   Allocations inputsOf(const emulator::Launch& launch) const { return resolve(inputs_, launch); }
   Allocations reachableBy(const emulator::Launch& launch) const { return resolve(touched_, launch); }
 
+  /// Those that strong accesses reach, if no weak access reaches any of them.
+  Allocations onlyStrongIn(const emulator::Launch& launch) const;
+
  private:
   struct Origin {
     bool isParameter;
@@ -50,6 +53,8 @@ class PointerOrigins {
   Origins touched_;
   Origins written_;
   Origins read_;
+  Origins weak_;
+  Origins strong_;
   Origins inputs_;
   std::vector<bool> readsInput_;
 };

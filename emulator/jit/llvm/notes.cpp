@@ -199,27 +199,44 @@ V NoteEmitter::openWord(V address) {
   return b_.CreateLoad(b_.getPtrTy(), note);
 }
 
-/// `shifted` moves the bundle's bytes to their places in the word that holds `address`. That lies in one saved unit.
+/// The word that holds `address` lies in one saved unit.
+void NoteEmitter::prepareWord(V address) {
+  e_.rarely(b_.CreateNot(areSaved(address, 0, 0)), [&] {
+    Note one = plainNote();
+    one.size = 1;
+    write(e_.scratch(0), one, address, b_.getInt32(1));
+    call(offsetof(Context, prepareWrite), e_.scratch(0));
+  });
+}
+
+/// `shifted` moves the bundle's bytes to their places in the word that holds `address`.
 void NoteEmitter::addToWord(V address, const Bundle& bundle, llvm::function_ref<V(V)> shifted) {
-  const bool isStrong = e_.site().isStrong();  // A thread seldom comes back with an atomic.
-  V note = isStrong ? newWord(keyOf(address)) : openWord(address);
+  const auto bytesIn = [&](V note, size_t way) { return e_.at(note, offsetof(WordNote, bytes) + 8 * way); };
+  const auto sign = [&](V note, size_t way) {
+    e_.store(b_.getInt32(bundle.sites[way]), e_.at(note, offsetof(WordNote, sites) + 4 * way));
+  };
+  if (e_.site().isStrong()) {  // A thread seldom comes back with an atomic.
+    const size_t way = bundle.bytes[Bundle::kWrites] != 0 ? Bundle::kWrites : Bundle::kReads;
+    if (way == Bundle::kWrites) prepareWord(address);
+    return e_.choose(
+        b_.CreateIsNotNull(e_.load(b_.getInt8Ty(), field(offsetof(Notebooks, skipsStrong)))), [] {},
+        [&] {
+          V note = newWord(keyOf(address));
+          e_.store(shifted(b_.getInt64(bundle.bytes[way])), bytesIn(note, way));
+          sign(note, way);
+        });
+  }
+  V note = openWord(address);
   for (const size_t way : {Bundle::kReads, Bundle::kWrites}) {
     if (bundle.bytes[way] == 0) continue;
-    V place = e_.at(note, offsetof(WordNote, bytes) + 8 * way);
-    V before = isStrong ? static_cast<V>(b_.getInt64(0)) : e_.load(b_.getInt64Ty(), place);
-    V after = b_.CreateOr(before, shifted(b_.getInt64(bundle.bytes[way])));
-    const auto save = [&] {
-      Note one = plainNote();
-      one.size = 1;
-      write(e_.scratch(0), one, address, b_.getInt32(1));
-      call(offsetof(Context, prepareWrite), e_.scratch(0));
-    };
-    const auto set = [&] {
-      if (way == Bundle::kWrites) e_.rarely(b_.CreateNot(areSaved(address, 0, 0)), save);
-      e_.store(after, place);
-      e_.store(b_.getInt32(bundle.sites[way]), e_.at(note, offsetof(WordNote, sites) + 4 * way));
-    };
-    isStrong ? set() : e_.choose(b_.CreateICmpNE(before, after), set, [] {});
+    V before = e_.load(b_.getInt64Ty(), bytesIn(note, way));
+    e_.choose(
+        b_.CreateIsNotNull(before), [] {},
+        [&] {
+          if (way == Bundle::kWrites) prepareWord(address);
+          sign(note, way);
+        });
+    e_.store(b_.CreateOr(before, shifted(b_.getInt64(bundle.bytes[way]))), bytesIn(note, way));
   }
 }
 

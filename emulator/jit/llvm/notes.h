@@ -40,6 +40,7 @@ class NoteEmitter {
   llvm::Value* keyOf(llvm::Value* address);
   llvm::Value* newWord(llvm::Value* key);
   llvm::Value* openWord(llvm::Value* address);
+  void prepareWord(llvm::Value* address);
   void addToWord(llvm::Value* address, const Bundle& bundle, llvm::function_ref<llvm::Value*(llvm::Value*)> shifted);
   void noteThread(const Bundle& bundle);
 

@@ -35,6 +35,7 @@ void LaunchScreen::onStart() {
   if (method.shared <= Method::Shared::Conflicts)
     transcripts = screens_.transcriptsFor(kernel, launch, findsUnwrittenShared());
   findOutputs();
+  findCounters();
 }
 
 /// A second run starts from the same inputs. Unless it races or ends in a fault, it therefore makes the same stores,
@@ -45,8 +46,22 @@ void LaunchScreen::findOutputs() {
   const PointerOrigins::Allocations written = kernel.notes->origins.writableBy(launch);
   if (!read || !written) return;
   std::ranges::copy_if(*written, std::back_inserter(outputs_), [&](const emulator::Allocation* memory) {
-    return memory->kind == emulator::MemoryKind::Device && std::ranges::count(*read, memory) == 0;
+    return isPrivate(memory) && std::ranges::count(*read, memory) == 0;
   });
+}
+
+void LaunchScreen::findCounters() {
+  if (!kernel.sorting.hasPeacefulAtomics() || screens_.options.doubtsResults) return;
+  PointerOrigins::Allocations found = kernel.notes->origins.onlyStrongIn(launch);
+  if (found && std::ranges::all_of(*found, isPrivate)) counters_ = std::move(*found);
+}
+
+/// The host mostly begins to wait just after a launch has begun.
+bool LaunchScreen::learnIfSolitary() {
+  const StreamRaceDetector* streams = screens_.options.streams;
+  if (!isSolitary_ && (streams == nullptr || (!screens_.meetsOtherWork(launch, kernel) && streams->isAwaited(launch))))
+    isSolitary_ = true;
+  return isSolitary_;
 }
 
 std::unique_ptr<emulator::BlockObserver> LaunchScreen::observeBlocks() { return std::make_unique<NoteTaker>(*this); }
@@ -67,6 +82,7 @@ void LaunchScreen::noteLostTranscripts(uint64_t blocks) {
 Desk& LaunchScreen::takeDesk() {
   // Each waiting block that keeps owners holds one.
   constexpr size_t kMostDesks = 512;
+  if (!counters_.empty()) learnIfSolitary();
   const std::scoped_lock lock(office_.mutex);
   std::vector<Desk*>& free = office_.free;
   const std::thread::id worker = std::this_thread::get_id();
@@ -125,16 +141,20 @@ bool LaunchScreen::passes() {
 
 void LaunchScreen::onEnd() {
   if (StreamRaceDetector* streams = screens_.options.streams) {
-    if (!screens_.meetsOtherWork(launch, kernel) && streams->isAwaited(launch))
+    if (learnIfSolitary()) {
+      streams->addUnrecorded(launch, counters_);
       streams->addUnrecorded(launch, office_.ledger.leaveOutPrivate());
+    }
     streams->addLaunch(launch, office_.ledger.footprints());
   }
   leaveOffice();
 }
 
 void LaunchScreen::undo() {
-  for (const auto& desk : std::span(office_.desks).first(office_.desksUsed))
-    desk->undoLog.restore([&](uint64_t address) { return office_.ledger.writtenAt(address); });
+  const auto writtenAt = [&](const emulator::Allocation& memory, uint64_t offset) {
+    return std::ranges::count(counters_, &memory) != 0 ? UINT64_MAX : office_.ledger.writtenAt(memory.base + offset);
+  };
+  for (const auto& desk : std::span(office_.desks).first(office_.desksUsed)) desk->undoLog.restore(writtenAt);
   leaveOffice();
   if (doubt_ == Doubt::Unfit) office_.pool.keepOnly(0);  // The exact check may need the room.
 }

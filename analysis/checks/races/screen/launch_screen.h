@@ -28,6 +28,8 @@ class LaunchScreen final : public emulator::Screen {
   uint64_t number() const { return 2 * office_.trials; }
   /// Whether another run would simply write over what the trial writes there.
   bool isOverwritten(const emulator::Allocation& memory) const { return std::ranges::count(outputs_, &memory) != 0; }
+  /// Whether its strong accesses can meet nothing, in the launch or outside it. Once that is so, it stays so.
+  bool skipsStrong() const { return !counters_.empty() && isSolitary_.load(std::memory_order_relaxed); }
   void doubt(Doubt why);
   /// Of the blocks that one observer has seen, many had new transcripts with no room to keep them.
   void noteLostTranscripts(uint64_t blocks);
@@ -43,6 +45,8 @@ class LaunchScreen final : public emulator::Screen {
 
  private:
   void findOutputs();
+  void findCounters();
+  bool learnIfSolitary();
   void leaveOffice();
 
   Screens& screens_;
@@ -51,6 +55,9 @@ class LaunchScreen final : public emulator::Screen {
   const Method known_;
   Marker::Settings settings_;
   std::vector<const emulator::Allocation*> outputs_;
+  std::vector<const emulator::Allocation*> counters_;  ///< Only atomics that cannot race reach these.
+  /// All other work will be ordered with it, so its footprint in private memory would never be looked at.
+  std::atomic<bool> isSolitary_ = false;
   std::atomic<Doubt> doubt_ = Doubt::None;
   std::atomic<bool> losesTranscripts_ = false;
 };

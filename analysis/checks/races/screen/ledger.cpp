@@ -89,7 +89,7 @@ std::vector<const emulator::Allocation*> Ledger::leaveOutPrivate() {
   PagePool::Pages pages;
   std::erase_if(entries_, [&](const Entry& entry) {
     const emulator::Allocation* memory = entry.page->allocation;
-    if (memory->kind != emulator::MemoryKind::Device || memory->isShared || entry.page->sort().isStrong()) return false;
+    if (!isPrivate(memory)) return false;
     if (allocations.empty() || allocations.back() != memory) allocations.push_back(memory);
     pages.push_back(entry.page);
     return true;

@@ -6,6 +6,12 @@
 
 namespace cudaemu::analysis {
 
+/// Whether only this process's device work can reach the memory.
+inline bool isPrivate(const emulator::Allocation* memory) {
+  return (memory->kind == emulator::MemoryKind::Device || memory->kind == emulator::MemoryKind::Variable) &&
+         !memory->isShared;
+}
+
 /// The marks of all of a launch's workers.
 class Ledger {
  public:
@@ -18,7 +24,7 @@ class Ledger {
   /// Of the aligned 64 bytes at an address.
   uint64_t writtenAt(uint64_t address) const;
   std::vector<Touched> footprints() const;
-  /// Drops the weak marks of memory that only this process's device work can reach, and gives their allocations.
+  /// Drops the marks of private memory, and gives their allocations.
   std::vector<const emulator::Allocation*> leaveOutPrivate();
   void clear();
 

@@ -80,7 +80,7 @@ void PagePool::take(Pages& pages) {
   std::unique_lock lock(mutex_);
   for (; !spare_.empty() && pages.size() < kBatch; spare_.pop_back()) pages.push_back(spare_.back());
   if (!pages.empty()) return;
-  if (made_ == slabs_.size() * kPerSlab) {
+  if (made_ + kSkipped >= slabs_.size() * kPerSlab) {
     void* slab = std::aligned_alloc(kSlabBytes, kSlabBytes);
     if (slab == nullptr) throw std::bad_alloc();
     emulator::allowHugePages(slab, kSlabBytes, !slabs_.empty());
@@ -98,13 +98,13 @@ void PagePool::giveBack(Pages& pages) {
 }
 
 void PagePool::trim() {
-  constexpr size_t kMostKept = 32 * kPerSlab;
+  constexpr size_t kMostKept = 32 * kPerSlab - kSkipped;
   if (made_ > kMostKept) keepOnly(kMostKept);
 }
 
 void PagePool::keepOnly(size_t count) {
   while (made_ > count) std::destroy_at(pageAt(--made_));
-  slabs_.resize(count / kPerSlab);
+  slabs_.resize((count + kSkipped) / kPerSlab);
   spare_.clear();
   for (size_t index = count; index-- > 0;) spare_.push_back(pageAt(index));
 }

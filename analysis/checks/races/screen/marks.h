@@ -114,11 +114,15 @@ class PagePool {
  private:
   static constexpr size_t kSlabBytes = 2 << 20;
   static constexpr size_t kPerSlab = kSlabBytes / sizeof(MarkedPage);
+  /// The first slab has small pages, so that a small program stays small. Only its end is used.
+  static constexpr size_t kSkipped = kPerSlab - 32;
   struct Free {
     void operator()(MarkedPage* slab) const { std::free(slab); }
   };
 
-  MarkedPage* pageAt(size_t index) const { return slabs_[index / kPerSlab].get() + index % kPerSlab; }
+  MarkedPage* pageAt(size_t index) const {
+    return slabs_[(index + kSkipped) / kPerSlab].get() + (index + kSkipped) % kPerSlab;
+  }
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<MarkedPage, Free>> slabs_;

@@ -56,7 +56,8 @@ NoteTaker::NoteTaker(LaunchScreen& launch) : launch_(launch) {
                {shared_.data(), &shared_[kSharedNotes]},
                {words_.data(), &words_[kWordNotes]},
                {},
-               launch.number()};
+               launch.number(),
+               false};
   closeWords();
 }
 
@@ -64,6 +65,7 @@ Desk& NoteTaker::desk() { return desk_ != nullptr ? *desk_ : *(desk_ = &launch_.
 
 void NoteTaker::onStart(const emulator::BlockView& block) {
   block_ = &block;
+  notebooks.skipsStrong = launch_.skipsStrong();
   known_ = launch_.transcripts == nullptr ? nullptr : &launch_.transcripts->beginning();
   isReplaying_ = false;
 }
@@ -118,6 +120,7 @@ bool NoteTaker::prepare(const Note& write, const emulator::Allocation& memory) {
 
 bool NoteTaker::keep(const Note& note, const emulator::Allocation& memory) {
   if (note.writes() && !prepare(note, memory)) return false;
+  if (notebooks.skipsStrong && Sort::of(note.sort).isStrong()) return true;
   if (note.stride == Note::kListed) desk().marker.expect(note);
   advance(notebooks.global, note);
   makeRoom();

@@ -80,6 +80,7 @@ Sorting::Sorting(const emulator::Kernel& kernel, const KernelNotes& notes)
       const auto site = static_cast<uint32_t>(sorts_.size());
       const Traits traits = notes.traits[site];
       sorts_.push_back(classify(instruction, traits, constants.storedBy(instruction)));
+      if (traits.isStrong && Reaching(instruction).global) strongSorts_.insert(sorts_.back().byte());
       mayCallBuiltin_ |= instruction.opcode() == ptx::Opcode::Call && !callsRoutine(kernel, instruction);
       hasClusterBarrier_ |= instruction.opcode() == ptx::Opcode::BarrierClusterArrive;
       ignoresSchedule_ &= !traits.isStrong && instruction.opcode() != ptx::Opcode::Activemask;

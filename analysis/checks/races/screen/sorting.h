@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "analysis/checks/races/kernel_notes.h"
 #include "analysis/checks/races/screen/sort.h"
 
@@ -28,12 +30,16 @@ class Sorting {
   /// Whether a barrier of the whole block orders all shared accesses, given that it has no copies under way.
   bool restsAtBarriers() const { return restsAtBarriers_; }
 
+  /// Whether it has strong accesses to global memory, and none of them can race with another.
+  bool hasPeacefulAtomics() const { return strongSorts_.size() == 1 && Sort::of(*strongSorts_.begin()).isStrong(); }
+
  private:
   Sort classify(const ptx::Instruction& instruction, Traits traits, std::optional<int64_t> stored);
 
   std::vector<Sort> sorts_;                              ///< By site.
   std::vector<std::pair<int64_t, unsigned>> constants_;  ///< With their sizes.
   std::vector<uint32_t> firstAlike_;
+  std::set<uint8_t> strongSorts_;
   bool hasHarmlessLookUps_ = false;
   bool mayCallBuiltin_ = false;
   bool hasClusterBarrier_ = false;

@@ -107,11 +107,11 @@ void UndoLog::copy(const Allocation& allocation, uint64_t offset) {
   std::memcpy(&copy, allocation.bytes + offset, size);
 }
 
-void UndoLog::restore(const std::function<uint64_t(uint64_t)>& writtenAt) const {
+void UndoLog::restore(const std::function<uint64_t(const Allocation&, uint64_t)>& writtenAt) const {
   for (const auto& [allocation, begin, copy, bits] : saved_) {
     for (uint64_t at = 0; at < kUnit && begin + at < allocation->accessible; at += 64) {
       const auto count = static_cast<unsigned>(std::min<uint64_t>(64, allocation->size - begin - at));
-      const uint64_t bytes = writtenAt(allocation->base + begin + at) & UINT64_MAX >> (64 - count);
+      const uint64_t bytes = writtenAt(*allocation, begin + at) & UINT64_MAX >> (64 - count);
       for (uint64_t rest = bytes; rest != 0; rest &= rest - 1) {
         const uint64_t byte = at + static_cast<unsigned>(std::countr_zero(rest));
         allocation->bytes[begin + byte] = copy == nullptr ? std::byte{0} : copy->bytes[byte];

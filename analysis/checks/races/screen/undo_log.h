@@ -29,8 +29,8 @@ class UndoLog {
   /// The trial will not save this allocation, so its writes need no more preparing.
   static void waive(const emulator::Note& write, const emulator::Allocation& allocation, uint64_t trial);
   /// The host may have written beside the launch, so this puts back only the bytes of each aligned 64 that
-  /// `writtenAt(address)` gives.
-  void restore(const std::function<uint64_t(uint64_t)>& writtenAt) const;
+  /// `writtenAt(allocation, offset)` gives.
+  void restore(const std::function<uint64_t(const emulator::Allocation&, uint64_t)>& writtenAt) const;
   /// It keeps up to so many bytes of room.
   void clear(size_t keptBytes);
 
