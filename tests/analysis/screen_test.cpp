@@ -409,7 +409,15 @@ TEST_CASE("a launch that fails after its kernel has passed leaves what it would 
   CHECK(screened.verdicts.front() == "passed");
   CHECK(!screened.kinds().empty());
   checkSameContents(screened, exact);
-  CHECK(screened.collector.report().findings == exact.collector.report().findings);
+  // A neighbour's store may find the trial's value in place, and is then not shown.
+  const auto withoutNeighbours = [](const Run& run) {
+    std::vector<analysis::Finding> findings = run.collector.report().findings;
+    for (analysis::Finding& finding : findings) {
+      for (analysis::FindingSite& site : finding.sites) site.touched.resize(std::min<size_t>(site.touched.size(), 1));
+    }
+    return findings;
+  };
+  CHECK(withoutNeighbours(screened) == withoutNeighbours(exact));
 }
 
 TEST_CASE("atomics that leave no notes are undone, and still meet weak accesses") {

@@ -29,7 +29,7 @@ constexpr auto kSpreadLanes = [] {
 
 }  // namespace
 
-Marker::Marker(PagePool& pool) : pool_(pool) { recent_.fill(&nowhere_); }
+Marker::Marker(PagePool& pool) : pool_(pool) { recent_.fill({.page = &nowhere_}); }
 
 void Marker::start(const Settings& settings) {
   settings_ = &settings;
@@ -55,21 +55,21 @@ PagePool::Pages Marker::takePages() {
   work_ = 0;
   pool_.giveBack(spare_);
   for (const MarkedPage* page : pages_)
-    recent_[slotOf(MarkedPage::numberIn(page->key), page->sort().byte())] = &nowhere_;
+    recent_[slotOf(MarkedPage::numberIn(page->key), page->sort().byte())] = {.page = &nowhere_};
   if (!byKey_.empty()) byKey_ = decltype(byKey_)();
   return std::exchange(pages_, {});
 }
 
 MarkedPage& Marker::findPage(uint64_t address, uint8_t sort) {
   const MarkedPage::Key key = MarkedPage::keyOf(address, sort);
-  MarkedPage*& recent = recent_[slotOf(address / Patch::kBytes, sort)];
+  Recent& recent = recent_[slotOf(address / Patch::kBytes, sort)];
   // Only those that have lost their place among the recent ones need be in the map.
-  if (recent != &nowhere_) {
-    byKey_.try_emplace(recent->key, recent);
-    if (const auto found = byKey_.find(key); found != byKey_.end()) return *(recent = found->second);
+  if (recent.page != &nowhere_) {
+    byKey_.try_emplace(recent.key, recent.page);
+    if (const auto found = byKey_.find(key); found != byKey_.end()) return *(recent = {key, found->second}).page;
   }
   if (spare_.empty()) pool_.take(spare_);
-  MarkedPage& page = *(recent = pages_.emplace_back(spare_.back()));
+  MarkedPage& page = *(recent = {key, pages_.emplace_back(spare_.back())}).page;
   spare_.pop_back();
   page.start(key, settings_->memory->nearOwned(address));
   page.rank = static_cast<uint32_t>(pages_.size());
@@ -281,13 +281,18 @@ template <bool Reads, bool Writes>
       ((base | std::reduce(offsets, offsets + emulator::kWarpSize, 0U, std::bit_or())) & (note.size - 1)) != 0)
     return note.lanes;
   const uint64_t element = (uint64_t{1} << note.size) - 1;
+  const SitePair sites = stroke.sites | ~stroke.halves;
   uint64_t clashes = 0;
   Mask rest = note.lanes;
   for (; rest != 0; rest &= rest - 1) {
     const uint64_t address = base + offsets[emulator::firstLane(rest)];
-    MarkedPage& page = *recent_[slotOf(address / Patch::kBytes, sort)];
-    if (page.key != MarkedPage::keyOf(address, sort) || !page.hasOnly(stroke.sites, stroke.halves)) break;
-    Marks& word = page.words(Patch::wordOf(address), 1)[0];
+    Recent& recent = recent_[slotOf(address / Patch::kBytes, sort)];
+    if (recent.key != MarkedPage::keyOf(address, sort)) break;
+    if (recent.freeFor != sites) [[unlikely]] {
+      if (!recent.page->hasOnly(stroke.sites, stroke.halves)) break;
+      if (recent.page->touchForScatter(Patch::wordOf(address))) recent.freeFor = sites;
+    }
+    Marks& word = recent.page->touchedWord(Patch::wordOf(address));
     const uint64_t bytes = element << address % 64;
     clashes |= ((Writes ? word[kReads] : 0) | word[kWrites]) & bytes;
     if constexpr (Reads) word[kReads] |= bytes;

@@ -54,6 +54,14 @@ class Marker {
     SitePair halves;
   };
 
+  /// A scatter's pages are too many for their heads to stay in the cache, so this has what it needs of them.
+  struct Recent {
+    MarkedPage::Key key = 0;
+    MarkedPage* page = nullptr;
+    SitePair freeFor = kNobody;  ///< These sites may mark its words directly.
+  };
+  static constexpr SitePair kNobody = UINT64_MAX;
+
   Stroke strokeOf(const emulator::Note& note) const;
   bool isExclusive(Sort sort) const { return settings_->findsRaces && !sort.mayMeet(sort); }
   bool markWholeWords(const emulator::Note& note, Stroke stroke);
@@ -63,12 +71,12 @@ class Marker {
   void fold(emulator::Note* notes, emulator::Note& note, unsigned hashBits);
   static size_t slotOf(uint64_t page, uint8_t sort) { return (page + size_t{sort} * 421) % kRecent; }
   [[gnu::always_inline]] MarkedPage& pageOf(uint64_t address, uint8_t sort) {
-    MarkedPage* page = recent_[slotOf(address / Patch::kBytes, sort)];
-    return page->key == MarkedPage::keyOf(address, sort) ? *page : findPage(address, sort);
+    const Recent& recent = recent_[slotOf(address / Patch::kBytes, sort)];
+    return recent.key == MarkedPage::keyOf(address, sort) ? *recent.page : findPage(address, sort);
   }
   /// The wrong page would do no harm.
   [[gnu::always_inline]] void prefetch(uint64_t address, uint8_t sort) const {
-    recent_[slotOf(address / Patch::kBytes, sort)]->prefetch(Patch::wordOf(address));
+    recent_[slotOf(address / Patch::kBytes, sort)].page->prefetch(Patch::wordOf(address));
   }
   [[gnu::cold]] MarkedPage& findPage(uint64_t address, uint8_t sort);
 
@@ -82,7 +90,7 @@ class Marker {
   PagePool::Pages spare_;
   std::unordered_map<MarkedPage::Key, MarkedPage*> byKey_;
   MarkedPage nowhere_;
-  std::array<MarkedPage*, kRecent> recent_{};
+  std::array<Recent, kRecent> recent_;
   uint32_t notesTaken_ = 0;
   std::array<uint32_t, 1024> noteByHash_{};  ///< Each counts from the first note that the marker took.
 };
