@@ -40,7 +40,10 @@ class Locator {
 
   /// For a regular address: the bytes from `first` to `end` past each active lane's base.
   Located locateRows(int64_t first, int64_t end, bool writes);
-  /// Likewise for any address, in global or shared memory.
+  /// As `locateRows`, for a thread whose anchor is in global memory. The one test also shows that all of the allocation
+  /// was written when the region began. If it was not, `lookCloser` emits the code for that.
+  Located locateWritten(int64_t first, int64_t end, bool writes, llvm::function_ref<void(const Located&)> lookCloser);
+  /// As `locateRows`, for any address in global or shared memory.
   Located locateLanes(int64_t first, int64_t end, bool writes);
 
   llvm::Value* offset(int64_t value);

@@ -115,6 +115,12 @@ void Mover::update(const Cells& cells, const std::vector<Value>& sources) {
       return b_.CreateLoad(elementType(), value);
     });
   } else {
+    // The CPU makes locked updates one at a time, but can fetch all their lines at once.
+    const auto fetch = [&](V lane) {
+      b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                         {cellAt(cells, lane), b_.getInt32(1), b_.getInt32(3), b_.getInt32(1)});
+    };
+    if (form_.place == Place::Global && !shape_.isRegular()) e_.forEachLane(e_.guarded, fetch, false);
     const auto visit = [&](V lane) { keep(updateOne(cellAt(cells, lane), operandsOf(lane)), lane); };
     e_.forEachLane(e_.guarded, visit, form_.place != Place::Global);
   }

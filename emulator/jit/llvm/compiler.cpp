@@ -88,7 +88,9 @@ class Compiler {
     for (const uint32_t unit : units) {
       llvm::Function* function = emitUnit(module, plan, unit, target.lanes);
       names.push_back(function == nullptr ? "" : function->getName().str());
-      if (function != nullptr) function->addFnAttr("target-features", target.features);
+    }
+    for (llvm::Function& function : module) {
+      if (!function.isDeclaration()) function.addFnAttr("target-features", target.features);
     }
     if (options.wantsIr) llvm::raw_string_ostream(result.ir) << module;
     Expected<Object> object = objectFor(module);

@@ -1,5 +1,6 @@
 #include "emulator/jit/llvm/emitter.h"
 
+#include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -299,6 +300,30 @@ void Emitter::expect(llvm::Value* condition, llvm::BasicBlock* other) {
   b.SetInsertPoint(next);
 }
 
+llvm::Value* Emitter::callHook(size_t hook, llvm::Type* result, llvm::ArrayRef<llvm::Value*> arguments, Often often) {
+  llvm::SmallVector<llvm::Value*, 8> all{context};
+  all.append(arguments.begin(), arguments.end());
+  llvm::FunctionType* type =
+      llvm::FunctionType::get(result, llvm::map_to_vector(all, std::mem_fn(&llvm::Value::getType)), false);
+  if (often == Often::Yes) return b.CreateCall(type, contextPointer(hook), all);
+  auto* relay = llvm::cast<llvm::Function>(
+      function_.getParent()->getOrInsertFunction("hook" + std::to_string(hook), type).getCallee());
+  if (relay->empty()) {
+    relay->setLinkage(llvm::GlobalValue::InternalLinkage);
+    relay->setCallingConv(llvm::CallingConv::PreserveAll);
+    relay->addFnAttr(llvm::Attribute::NoUnwind);
+    llvm::IRBuilder<> own(llvm::BasicBlock::Create(b.getContext(), "", relay));
+    llvm::Value* target =
+        own.CreateLoad(own.getPtrTy(), own.CreateConstGEP1_64(own.getInt8Ty(), relay->getArg(0), hook));
+    llvm::Value* given =
+        own.CreateCall(type, target, llvm::SmallVector<llvm::Value*, 8>(llvm::make_pointer_range(relay->args())));
+    result->isVoidTy() ? own.CreateRetVoid() : own.CreateRet(given);
+  }
+  llvm::CallInst* call = b.CreateCall(relay, all);
+  call->setCallingConv(relay->getCallingConv());
+  return call;
+}
+
 void Emitter::rarely(llvm::Value* condition, llvm::function_ref<void()> emit) {
   llvm::BasicBlock* rare = newBlock();
   expect(b.CreateNot(condition), rare);
@@ -562,10 +587,8 @@ void Emitter::interpret() {
   for (const RegisterId id : sources) {
     if (isHeld(id)) toFrame(id);
   }
-  llvm::Type* word = b.getInt32Ty();
-  llvm::Value* outcome = b.CreateCall(llvm::FunctionType::get(word, {b.getPtrTy(), word, word, word, word}, false),
-                                      contextPointer(offsetof(Context, interpret)),
-                                      {context, b.getInt32(position), warp, active, alive()});
+  llvm::Value* outcome =
+      callHook(offsetof(Context, interpret), b.getInt32Ty(), {b.getInt32(position), warp, active, alive()}, Often::Yes);
   const bool touchesMemory = instruction().hasEffect(ptx::kReads | ptx::kWrites | ptx::kSuspends) ||
                              ptx::factsOf(instruction().opcode()).family > ptx::Family::Move;
   if (touchesMemory) expect(b.CreateICmpNE(outcome, b.getInt32(static_cast<uint32_t>(Interpreted::Failed))), failing());

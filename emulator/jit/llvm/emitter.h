@@ -25,6 +25,8 @@ inline llvm::Value* integer(llvm::Value* like, uint64_t value) {
   return llvm::ConstantInt::get(like->getType(), llvm::APInt(64, value).trunc(like->getType()->getScalarSizeInBits()));
 }
 
+enum class Often : bool { No, Yes };
+
 /// What the parts of the code generator share: the function being built, the warp's registers and the ways out.
 class Emitter {
  public:
@@ -92,6 +94,8 @@ class Emitter {
   // Control.
 
   llvm::BasicBlock* newBlock();
+  /// Calls a hook of the context, with the context and `arguments`. One that is not called often spares the registers.
+  llvm::Value* callHook(size_t hook, llvm::Type* result, llvm::ArrayRef<llvm::Value*> arguments, Often often);
   /// Emits code that runs once, before the region's first warp.
   void hoist(llvm::function_ref<void()> emit);
   /// Goes on in a new block if `condition` holds, as it nearly always should, and otherwise at `other`.

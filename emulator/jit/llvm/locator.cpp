@@ -45,6 +45,25 @@ Located Locator::locateRows(int64_t first, int64_t end, bool writes) {
   return located;
 }
 
+Located Locator::locateWritten(int64_t first, int64_t end, bool writes,
+                               llvm::function_ref<void(const Located&)> lookCloser) {
+  const Bounds bounds = anchored(writes);
+  Bounds written = bounds;
+  e_.hoist([&] {
+    V unwritten = e_.load(b_.getInt64Ty(), e_.at(bounds.allocation, offsetof(Allocation, unwritten)));
+    written.size = b_.CreateSelect(b_.CreateIsNull(unwritten), bounds.size, offset(0));
+  });
+  V lowest = b_.CreateAdd(address_.parts[0], offset(first));
+  const Located located{
+      {e_.signedAt(e_.at(bounds.bytes, b_.CreateSub(lowest, bounds.base)), -first)}, bounds.allocation, bounds.base};
+  llvm::BasicBlock* leave = e_.refusal();
+  e_.rarely(b_.CreateNot(isInside(lowest, written, end - first)), [&] {
+    e_.expect(isInside(lowest, bounds, end - first), leave);
+    lookCloser(located);
+  });
+  return located;
+}
+
 /// Only inactive lanes may be outside, or the anchor may be wrong. What those lanes load is within the slack.
 std::pair<Located, V> Locator::locateActiveLanes(int64_t first, int64_t end, bool writes) {
   const Shape& shape = address_.shape;

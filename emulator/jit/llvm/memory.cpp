@@ -41,7 +41,17 @@ class AccessEmitter {
   }
 
   bool isRegular() const { return address_.shape.isRegular(); }
-  Locator& locator() { return locator_; }
+
+  /// Leaves unless the bytes from `first` to `end` are valid, and those at the displacements in `read` are written.
+  Located locate(int64_t first, int64_t end, bool writes, llvm::ArrayRef<int64_t> read) {
+    const auto test = [&](const Located& located) { requireWritten(read, located.regionBase, located.allocation); };
+    // Without polling, nothing can order another block's store of an undefined value before this load.
+    if (isThreadsOwn() && form_.anchor && site_.tracksDefinedness && !read.empty() && !e_.plan.program.polls)
+      return locator_.locateWritten(first, end, writes, test);
+    Located located = isRegular() ? locator_.locateRows(first, end, writes) : locator_.locateLanes(first, end, writes);
+    test(located);
+    return located;
+  }
 
   /// Leaves unless the bytes at each displacement are written, as only the interpreter can follow undefined values.
   void requireWritten(llvm::ArrayRef<int64_t> displacements, V regionBase, V allocation) {
@@ -68,7 +78,8 @@ class AccessEmitter {
       b_.CreateCondBr(b_.CreateIsNull(index), after, body);
       b_.SetInsertPoint(after);
     };
-    e_.choose(b_.CreateOr(isAllWritten(allocation), b_.CreateIsNull(e_.guarded)), [] {}, test);
+    V isIdle = e_.guarded == e_.active ? b_.getFalse() : b_.CreateIsNull(e_.guarded);
+    e_.choose(b_.CreateOr(isAllWritten(allocation), isIdle), [] {}, test);
   }
 
   /// `later` are the companions that are still to come.
@@ -96,17 +107,16 @@ class AccessEmitter {
   void perform(V regionBase, V allocation, Move move) {
     const std::vector<Value> sources = readSources();
     const auto place = static_cast<size_t>(form_.place);
-    const bool isTold = (site_.logged[place] | site_.immediate[place]) != 0;
     const auto unlessIdle = [&](llvm::function_ref<void()> emit) {
       e_.guarded == e_.active ? emit() : e_.choose(b_.CreateIsNotNull(e_.guarded), emit, [] {});
     };
     const auto announce = [&] {
-      if (isTold && form_.action == Form::Action::Store && site_.wantsValues) logValues(sources);
+      if (isTold() && form_.action == Form::Action::Store && site_.wantsValues) logValues(sources);
       unlessIdle([&] { callHook(offsetof(Context, beforeAccess), form_.address->value, regionBase, allocation); });
     };
     if (site_.sorts[place] != 0 && !noted_.contains(e_.position))
       unlessIdle([&] { tellScreen(regionBase, allocation); });
-    if (isTold) {
+    if (isTold()) {
       announce();
     } else if (form_.action == Form::Action::Store && site_.tracksDefinedness) {
       const auto mark = [&] {
@@ -119,10 +129,7 @@ class AccessEmitter {
       e_.choose(isAllWritten(allocation), [] {}, [&] { unlessIdle([&] { taintResults(regionBase, allocation); }); });
     move(sources);
     if (site_.immediate[place] == 0) return;
-    unlessIdle([&] {
-      b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy()}, false),
-                    e_.contextPointer(offsetof(Context, afterAccess)), {e_.context});
-    });
+    unlessIdle([&] { e_.callHook(offsetof(Context, afterAccess), b_.getVoidTy(), {}, Often::Yes); });
   }
 
   void tellScreen(V regionBase, V allocation) {
@@ -148,13 +155,15 @@ class AccessEmitter {
     return b_.CreateIsNull(e_.load(b_.getInt64Ty(), count));
   }
 
+  bool isTold() const {
+    const auto place = static_cast<size_t>(form_.place);
+    return (site_.logged[place] | site_.immediate[place]) != 0;
+  }
   bool isThreadsOwn() const { return e_.plan.isByThread && form_.place == Place::Global; }
 
   V callThreadHook(size_t hook, int64_t displacement, V allocation, V further) {
-    llvm::Type* word = b_.getInt32Ty();
     V address = b_.CreateAdd(b_.CreateAdd(e_.lane(address_, 0), locator_.offset(displacement)), further);
-    return b_.CreateCall(llvm::FunctionType::get(word, {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), word}, false),
-                         e_.contextPointer(hook), {e_.context, allocation, address, b_.getInt32(form_.size())});
+    return e_.callHook(hook, b_.getInt32Ty(), {allocation, address, b_.getInt32(form_.size())}, Often::No);
   }
 
   V callHook(size_t hook, int64_t displacement, V regionBase, V allocation, V further = nullptr) {
@@ -173,13 +182,11 @@ class AccessEmitter {
     if (form_.addressType == Type::B32)
       base = b_.CreateAdd(b_.CreateSExt(base, b_.getInt64Ty()), b_.getInt64(kSharedWindow));
     if (further != nullptr) base = b_.CreateAdd(base, further);
-    llvm::Type* word = b_.getInt32Ty();
-    llvm::Type* pointer = b_.getPtrTy();
-    return b_.CreateCall(
-        llvm::FunctionType::get(word, {pointer, word, word, word, b_.getInt64Ty(), pointer, pointer}, false),
-        e_.contextPointer(hook),
-        {e_.context, b_.getInt32(e_.position), e_.warp, e_.guarded, base, offsets,
-         allocation != nullptr ? allocation : llvm::Constant::getNullValue(pointer)});
+    const bool isOften = hook == offsetof(Context, takeShared) || (hook == offsetof(Context, beforeAccess) && isTold());
+    return e_.callHook(hook, b_.getInt32Ty(),
+                       {b_.getInt32(e_.position), e_.warp, e_.guarded, base, offsets,
+                        allocation != nullptr ? allocation : llvm::Constant::getNullValue(b_.getPtrTy())},
+                       Often{isOften});
   }
 
   void logValues(const std::vector<Value>& sources) {
@@ -264,9 +271,7 @@ void MemoryEmitter::emit(const Form& form, const Value& address) {
       writes |= other.action != Form::Action::Load;
       if (mustBeWritten(e_.plan, other)) read.push_back(other.address->value);
     }
-    const Located located = access.isRegular() ? access.locator().locateRows(first, last + form.size(), writes)
-                                               : access.locator().locateLanes(first, last + form.size(), writes);
-    access.requireWritten(read, located.regionBase, located.allocation);
+    const Located located = access.locate(first, last + form.size(), writes, read);
     for (auto each = companions.begin(); each != companions.end(); ++each)
       covered_[*each] = {located, {each + 1, companions.end()}};
   }

@@ -73,18 +73,15 @@ void NoteEmitter::write(V place, Note note, V address, V lanes) {
   for (size_t n = 0; n < parts.size(); ++n) e_.store(parts[n], e_.at(place, 8 * n));
 }
 
-void NoteEmitter::call(size_t hook, V note) {
-  llvm::Type* pointer = b_.getPtrTy();
-  V goesOn = b_.CreateCall(llvm::FunctionType::get(b_.getInt32Ty(), {pointer, pointer, pointer}, false),
-                           e_.contextPointer(hook), {e_.context, note, allocation_});
+void NoteEmitter::call(size_t hook, V note, Often often) {
+  V goesOn = e_.callHook(hook, b_.getInt32Ty(), {note, allocation_}, often);
   e_.expect(b_.CreateIsNotNull(goesOn), e_.failing());
 }
 
 void NoteEmitter::makeRoom(V next, size_t notebook, llvm::function_ref<void()> afterwards) {
   V limit = e_.loadFixed(b_.getPtrTy(), field(notebook + offsetof(Notebook<Note>, limit)));
   e_.rarely(b_.CreateICmpUGE(next, limit), [&] {
-    b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy()}, false),
-                  e_.contextPointer(offsetof(Context, emptyNotebooks)), {e_.context});
+    e_.callHook(offsetof(Context, emptyNotebooks), b_.getVoidTy(), {}, Often::No);
     afterwards();
   });
 }
@@ -145,7 +142,8 @@ void NoteEmitter::appendSpaced(Note note, int64_t displacement) {
     V isReady =
         areSaved(b_.CreateSelect(isIdle, b_.CreateSub(base_, b_.getInt64(static_cast<uint64_t>(least))), address),
                  least, most + note.size - form_.size());
-    e_.rarely(b_.CreateNot(b_.CreateOr(isIdle, isReady)), [&] { call(offsetof(Context, prepareWrite), next); });
+    e_.rarely(b_.CreateNot(b_.CreateOr(isIdle, isReady)),
+              [&] { call(offsetof(Context, prepareWrite), next, Often::No); });
   }
   e_.store(next, field(notebook));
   makeRoom(next, notebook, [] {});
@@ -156,7 +154,7 @@ void NoteEmitter::appendListed(Note note, int64_t displacement) {
   note.stride = Note::kListed;
   write(next, note, base_, e_.guarded);
   e_.storeVectors(Locator(e_, form_, address_).offsetsFrom(base_, displacement), e_.at(next, sizeof(Note)));
-  call(offsetof(Context, takeListed), next);
+  call(offsetof(Context, takeListed), next, Often::Yes);
 }
 
 V NoteEmitter::keyOf(V address) {
@@ -205,7 +203,7 @@ void NoteEmitter::prepareWord(V address) {
     Note one = plainNote();
     one.size = 1;
     write(e_.scratch(0), one, address, b_.getInt32(1));
-    call(offsetof(Context, prepareWrite), e_.scratch(0));
+    call(offsetof(Context, prepareWrite), e_.scratch(0), Often::No);
   });
 }
 

@@ -27,7 +27,7 @@ class NoteEmitter {
   int64_t widestBundle() const;
   Note plainNote() const;
   void write(llvm::Value* place, Note note, llvm::Value* address, llvm::Value* lanes);
-  void call(size_t hook, llvm::Value* note);
+  void call(size_t hook, llvm::Value* note, Often often);
   void makeRoom(llvm::Value* next, size_t notebook, llvm::function_ref<void()> afterwards);
   llvm::Value* areSaved(llvm::Value* address, int64_t first, int64_t last);
 

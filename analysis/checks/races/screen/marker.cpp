@@ -341,14 +341,33 @@ void Marker::take(std::span<Note> notes) {
   work_ += notes.size() * 128;
 }
 
-void Marker::take(std::span<const emulator::WordNote> notes) {
+/// Neighbouring threads mostly share a word. Their notes become one, unless they meet or their owners matter.
+std::span<emulator::WordNote> Marker::join(std::span<emulator::WordNote> notes) const {
+  using emulator::WordNote;
+  if (settings_->keepsOwners) return notes;
+  WordNote* last = notes.data();
+  for (const WordNote& note : notes.subspan(1)) {
+    const uint64_t earlier = last->bytes[kReads] | last->bytes[kWrites];
+    if ((note.key ^ last->key) >> WordNote::kSortShift == 0 && note.sites == last->sites &&
+        (earlier & (note.bytes[kReads] | note.bytes[kWrites])) == 0) {
+      last->bytes[kReads] |= note.bytes[kReads];
+      last->bytes[kWrites] |= note.bytes[kWrites];
+    } else {
+      *++last = note;
+    }
+  }
+  return {notes.data(), last + 1};
+}
+
+void Marker::take(std::span<emulator::WordNote> notes) {
+  work_ += notes.size() * 16;
+  notes = join(notes);
   for (const emulator::WordNote& note : notes) prefetch(note.address(), note.sort());
   const auto markAll = [&](auto pen) {
     for (const emulator::WordNote& note : notes) pen.mark(note);
     return pen.hasClash();
   };
   hasClash_ |= settings_->keepsOwners ? markAll(Pen<true>(*this)) : markAll(Pen<false>(*this));
-  work_ += notes.size() * 16;
 }
 
 }  // namespace cudaemu::analysis

@@ -25,9 +25,9 @@ class Marker {
   void start(const Settings& settings);
   /// Fetches the marks that it will need, while the access waits for its own data.
   void expect(const emulator::Note& listed) const;
-  /// They are all of one block, and with owners of one interval. It changes them.
+  // They are not empty. They are all of one block, and with owners of one interval. It changes them.
   void take(std::span<emulator::Note> notes);
-  void take(std::span<const emulator::WordNote> notes);
+  void take(std::span<emulator::WordNote> notes);
   void closeInterval() { owners_.closeInterval(); }
   void closeBlock() { owners_.closeBlock(); }
   /// Leaves it empty.
@@ -69,6 +69,7 @@ class Marker {
   Mask markElements(const emulator::Note& note, Stroke stroke);
   void markQuickly(emulator::Note& note);
   void fold(emulator::Note* notes, emulator::Note& note, unsigned hashBits);
+  std::span<emulator::WordNote> join(std::span<emulator::WordNote> notes) const;
   static size_t slotOf(uint64_t page, uint8_t sort) { return (page + size_t{sort} * 421) % kRecent; }
   [[gnu::always_inline]] MarkedPage& pageOf(uint64_t address, uint8_t sort) {
     const Recent& recent = recent_[slotOf(address / Patch::kBytes, sort)];

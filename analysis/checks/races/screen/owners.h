@@ -15,7 +15,8 @@ class Owner {
     return {address - uint64_t{thread} * stride, stride, size};
   }
 
-  uint64_t threadAt(uint64_t address) const { return stride_ == 0 ? origin_ : (address - origin_) / stride_; }
+  /// Of some bytes of the word at `word`, which both touch: those for which they name the same thread.
+  uint64_t agreesWith(Owner other, uint64_t word, uint64_t bytes) const;
   /// Comes to stand for the other too, if the two touch fields of the same records.
   bool absorb(Owner other) {
     const uint64_t first = std::min(origin_, other.origin_);
@@ -28,6 +29,8 @@ class Owner {
 
  private:
   Owner(uint64_t origin, uint32_t stride, uint32_t size) : origin_(origin), stride_(stride), size_(size) {}
+
+  uint64_t bytesOf(uint64_t thread, uint64_t word) const;
 
   uint64_t origin_;  ///< Of thread 0's element. With no stride, the one thread.
   uint32_t stride_;
