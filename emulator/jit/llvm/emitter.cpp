@@ -310,7 +310,8 @@ llvm::Value* Emitter::callHook(size_t hook, llvm::Type* result, llvm::ArrayRef<l
       function_.getParent()->getOrInsertFunction("hook" + std::to_string(hook), type).getCallee());
   if (relay->empty()) {
     relay->setLinkage(llvm::GlobalValue::InternalLinkage);
-    relay->setCallingConv(llvm::CallingConv::PreserveAll);
+    // With `PreserveAll`, LLVM clears the upper halves of the vectors after it has restored them.
+    relay->setCallingConv(llvm::CallingConv::PreserveMost);
     relay->addFnAttr(llvm::Attribute::NoUnwind);
     llvm::IRBuilder<> own(llvm::BasicBlock::Create(b.getContext(), "", relay));
     llvm::Value* target =

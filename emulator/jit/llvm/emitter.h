@@ -94,7 +94,8 @@ class Emitter {
   // Control.
 
   llvm::BasicBlock* newBlock();
-  /// Calls a hook of the context, with the context and `arguments`. One that is not called often spares the registers.
+  /// Calls a hook of the context, with the context and `arguments`. One that is not called often spares the scalar
+  /// registers.
   llvm::Value* callHook(size_t hook, llvm::Type* result, llvm::ArrayRef<llvm::Value*> arguments, Often often);
   /// Emits code that runs once, before the region's first warp.
   void hoist(llvm::function_ref<void()> emit);

@@ -163,6 +163,7 @@ void LaunchScreen::leaveOffice() {
   constexpr size_t kKeptForUndo = 512 << 20;
   const size_t workers = launch.device().machine.scheduler.workerCount();
   office_.ledger.clear();
+  office_.pool.trim(workers);
   for (const auto& desk : std::span(office_.desks).first(office_.desksUsed))
     desk->undoLog.clear(kKeptForUndo / workers);
   office_.desks.resize(std::min(office_.desks.size(), 2 * workers));

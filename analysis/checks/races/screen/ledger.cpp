@@ -25,10 +25,7 @@ bool Ledger::merge(Shard& shard, std::span<Entry> entries, PagePool::Pages& spen
 bool Ledger::add(PagePool::Pages pages) {
   std::vector<Entry> entries;
   entries.reserve(pages.size());
-  for (MarkedPage* page : pages) {
-    page->summarise();
-    entries.push_back({page->key, page});
-  }
+  for (MarkedPage* page : pages) entries.push_back({page->key, page});
   pages.clear();
   const size_t first = 7 * additions_++;
   const auto turnOf = [&](const Entry& entry) { return (MarkedPage::numberIn(entry.key) + first) % kShards; };
@@ -73,9 +70,10 @@ std::vector<Touched> Ledger::footprints() const {
     if (ranked.empty() || ranked.back().second.allocation != page->allocation)
       ranked.push_back({UINT64_MAX, {page->allocation, page->allocation->serial}});
     auto& [rank, touched] = ranked.back();
-    rank = std::min(rank, uint64_t{page->has(kWrites) ? 0U : 1U} << 32 | page->rank);
-    for (const unsigned way : {kReads, kWrites}) {
-      if (page->has(way)) touched.add(page->toPatch(way));
+    for (Patch& patch : page->toPatches()) {
+      if (patch.begin == patch.end) continue;
+      rank = std::min(rank, uint64_t{isWrite(patch.touch) ? 0U : 1U} << 32 | page->rank);
+      touched.add(std::move(patch));
     }
   }
   std::ranges::sort(ranked, {}, [](const auto& each) { return each.first; });
@@ -104,7 +102,6 @@ void Ledger::clear() {
   for (Entry& entry : entries_) pages.push_back(entry.page);
   entries_.clear();
   pool_.giveBack(pages);
-  pool_.trim();
 }
 
 }  // namespace cudaemu::analysis

@@ -19,8 +19,7 @@ void MarkedPage::start(Key place, const emulator::Allocation* memory) {
 }
 
 bool MarkedPage::takeSites(SitePair sites, SitePair halves) {
-  const SitePair unset = ~halvesOf(Marks{static_cast<uint32_t>(~onlySites_), ~onlySites_ >> 32});
-  onlySites_ ^= (onlySites_ ^ sites) & halves & unset;
+  onlySites_ ^= (onlySites_ ^ sites) & halves & ~usedHalves();
   if (((onlySites_ ^ sites) & halves) == 0) return true;
   if (!sites_) sites_ = std::make_unique<std::array<SitePair, Patch::kWords>>();
   sites_->fill(std::exchange(onlySites_, kManySites));
@@ -34,7 +33,7 @@ bool MarkedPage::clashesWith(const MarkedPage& other) const {
 }
 
 void MarkedPage::absorb(const MarkedPage& other) {
-  const SitePair halves = halvesOf(Marks{other.has(kReads), other.has(kWrites)});
+  const SitePair halves = other.usedHalves();
   if (hasOnly(other.onlySites_, halves) && onlySites_ != kManySites) {
     chunks_ |= other.chunks_;
     forEachWord(other.chunks_, [&](uint32_t word) { words_[word] |= other.words_[word]; });
@@ -43,36 +42,31 @@ void MarkedPage::absorb(const MarkedPage& other) {
       mark(word, other.words_[word], other.onlySites_ == kManySites ? (*other.sites_)[word] : other.onlySites_, halves);
     });
   }
-  summarise();
 }
 
-void MarkedPage::summarise() {
+std::array<Patch, 2> MarkedPage::toPatches() const {
   Marks all = chunks_ == UINT64_MAX ? ~Marks{} : Marks{};
   Marks any{};
   forEachWord(chunks_, [&](uint32_t word) {
     all &= words_[word];
     any |= words_[word];
   });
-  const Summary widest{static_cast<uint16_t>(kChunkWords * std::countr_zero(chunks_)),
-                       static_cast<uint16_t>(kChunkWords * std::bit_width(chunks_))};
-  for (const unsigned way : {kReads, kWrites}) {
-    Summary& own = summaries_[way] = any[way] == 0 ? Summary{} : widest;
-    own.isSolid = all[way] == UINT64_MAX;
-    while (own.begin != own.end && words_[own.begin][way] == 0) ++own.begin;
-    while (own.begin != own.end && words_[own.end - 1][way] == 0) --own.end;
-  }
-}
-
-Patch MarkedPage::toPatch(unsigned way) const {
-  const auto [begin, end, isSolid] = summaries_[way];
-  Patch patch{numberIn(key), sort().touch(way == kWrites), begin, end};
-  patch.bits.resize(isSolid ? 0 : end - begin);
-  for (size_t n = 0; n < patch.bits.size(); ++n) patch.bits[n] = words_[begin + n][way];
-  patch.sites.resize(onlySites_ == kManySites ? end - begin : 0);
-  for (size_t n = 0; n < patch.sites.size(); ++n)
-    patch.sites[n] = static_cast<uint32_t>((*sites_)[begin + n] >> 32 * way);
-  patch.onlySite = static_cast<uint32_t>(onlySites_ >> 32 * way);
-  return patch;
+  const auto patchOf = [&](unsigned way) {
+    Patch patch{numberIn(key), sort().touch(way == kWrites), 0, 0};
+    if (any[way] == 0) return patch;
+    patch.begin = kChunkWords * static_cast<uint32_t>(std::countr_zero(chunks_));
+    patch.end = kChunkWords * static_cast<uint32_t>(std::bit_width(chunks_));
+    while (words_[patch.begin][way] == 0) ++patch.begin;
+    while (words_[patch.end - 1][way] == 0) --patch.end;
+    patch.bits.resize(all[way] == UINT64_MAX ? 0 : patch.end - patch.begin);
+    for (size_t n = 0; n < patch.bits.size(); ++n) patch.bits[n] = words_[patch.begin + n][way];
+    patch.sites.resize(onlySites_ == kManySites ? patch.end - patch.begin : 0);
+    for (size_t n = 0; n < patch.sites.size(); ++n)
+      patch.sites[n] = static_cast<uint32_t>((*sites_)[patch.begin + n] >> 32 * way);
+    patch.onlySite = static_cast<uint32_t>(onlySites_ >> 32 * way);
+    return patch;
+  };
+  return {patchOf(kReads), patchOf(kWrites)};
 }
 
 void PagePool::take(Pages& pages) {
@@ -97,9 +91,10 @@ void PagePool::giveBack(Pages& pages) {
   pages.clear();
 }
 
-void PagePool::trim() {
-  constexpr size_t kMostKept = 32 * kPerSlab - kSkipped;
-  if (made_ > kMostKept) keepOnly(kMostKept);
+/// In a scatter, each worker has its own copy of every page.
+void PagePool::trim(size_t workers) {
+  const size_t mostKept = 16 * std::max<size_t>(workers, 2) * kPerSlab - kSkipped;
+  if (made_ > mostKept) keepOnly(mostKept);
 }
 
 void PagePool::keepOnly(size_t count) {

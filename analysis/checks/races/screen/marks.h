@@ -63,10 +63,8 @@ class MarkedPage {
   bool clashesWith(const MarkedPage& other) const;
   void absorb(const MarkedPage& other);
 
-  /// The rest is valid after this.
-  void summarise();
-  bool has(unsigned way) const { return summaries_[way].begin != summaries_[way].end; }
-  Patch toPatch(unsigned way) const;
+  /// By way. One that has no marks is empty.
+  std::array<Patch, 2> toPatches() const;
 
   Key key = 0;
   const emulator::Allocation* allocation = nullptr;
@@ -81,12 +79,8 @@ class MarkedPage {
   static constexpr SitePair kNoSites = UINT64_MAX;
   static constexpr SitePair kManySites = 0xfffffffe'fffffffe;
 
-  struct Summary {
-    uint16_t begin = 0;  ///< In words.
-    uint16_t end = 0;
-    bool isSolid = false;
-  };
-
+  /// The halves of `onlySites_` that some site has taken.
+  SitePair usedHalves() const { return halvesOf(Marks{static_cast<uint32_t>(~onlySites_), ~onlySites_ >> 32}); }
   /// False if the page needs sites for each word from now on.
   bool takeSites(SitePair sites, SitePair halves);
 
@@ -97,7 +91,6 @@ class MarkedPage {
   uint64_t chunks_ = 0;  ///< Those that may have marks. A small launch marks few, and the rest need no look.
   SitePair onlySites_ = kNoSites;
   std::unique_ptr<std::array<SitePair, Patch::kWords>> sites_;  ///< By word: the last to add to it.
-  std::array<Summary, 2> summaries_;
   alignas(64) std::array<Marks, Patch::kWords> words_;
 };
 
@@ -116,7 +109,7 @@ class PagePool {
   void take(Pages& pages);
   void giveBack(Pages& pages);
   // These give most of the room back to the host. No page may be in use.
-  void trim();
+  void trim(size_t workers);
   void keepOnly(size_t count);
 
  private:

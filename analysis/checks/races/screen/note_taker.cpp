@@ -97,7 +97,7 @@ void NoteTaker::onSynchronise(const emulator::BlockView& block, const emulator::
     markGlobal();
     if (desk_ != nullptr) desk_->marker.closeInterval();
   }
-  if (known_ != nullptr) *notebooks.shared.next++ = noteOf(event);
+  if (known_ != nullptr) new (notebooks.shared.next++) Note(noteOf(event));  // A copy would stall.
   // Chapters that end where threads synchronise come round again with a loop, and at a barrier the block may rest.
   if (notebooks.shared.next >= &shared_[kSharedNotes / 2] || (isBarrier && owesBarrier_)) {
     endChapter(false);

@@ -8,26 +8,20 @@ using emulator::Synchronisation;
 
 constexpr int32_t kEventStride = Note::kListed + 1;
 
-/// It has a Note's size, and its stride in the same place.
-struct EventNote {
-  uint64_t address;
-  Mask lanes;
-  int32_t stride;
-  uint32_t site;
-  uint32_t others;  ///< The warps that go on, or the lanes that have exited.
-  uint32_t barrier;
-  uint16_t warp;
-  Synchronisation::Kind kind;
-  bool wholeBlock;
-};
-static_assert(offsetof(EventNote, stride) == offsetof(Note, stride));
-
 }  // namespace
 
 Note noteOf(const Synchronisation& event) {
-  return std::bit_cast<Note>(EventNote{event.address, event.lanes, kEventStride,
-                                       event.site == nullptr ? ptx::kNone : event.site->id, event.warps | event.exited,
-                                       event.barrier, static_cast<uint16_t>(event.warp), event.kind, event.wholeBlock});
+  return {.address = event.address,
+          .lanes = event.lanes,
+          .stride = kEventStride,
+          .site = event.site == nullptr ? ptx::kNone : event.site->id,
+          .size = event.warps | event.exited,
+          .step = event.barrier,
+          .repeats = static_cast<uint8_t>(event.kind),
+          .sort = static_cast<uint8_t>(event.wholeBlock),
+          .kind = {},
+          .completion = {},
+          .warp = static_cast<uint8_t>(event.warp)};
 }
 
 Replay::Replay(const emulator::Launch& launch, const KernelNotes& kernel, bool findsUnwritten)
@@ -68,19 +62,20 @@ void Replay::play(std::span<const Note> notes) {
 }
 
 void Replay::playEvent(const Note& note) {
-  const auto event = std::bit_cast<EventNote>(note);
-  const bool opens = event.kind == Synchronisation::Kind::BarrierOpen;
-  followsBarrier_ = opens && event.wholeBlock;
+  const auto kind = static_cast<Synchronisation::Kind>(note.repeats);
+  const bool opens = kind == Synchronisation::Kind::BarrierOpen;
+  const bool wholeBlock = note.sort != 0;
+  followsBarrier_ = opens && wholeBlock;
   if (followsBarrier_) shared_.closeInterval();
-  shared_.synchronise({.kind = event.kind,
-                       .site = event.site == ptx::kNone ? nullptr : &launch_.program().sites[event.site],
-                       .warp = event.warp,
-                       .lanes = event.lanes,
-                       .exited = opens ? 0 : event.others,
-                       .barrier = event.barrier,
-                       .warps = opens ? event.others : 0,
-                       .wholeBlock = event.wholeBlock,
-                       .address = event.address});
+  shared_.synchronise({.kind = kind,
+                       .site = note.site == ptx::kNone ? nullptr : &launch_.program().sites[note.site],
+                       .warp = note.warp,
+                       .lanes = note.lanes,
+                       .exited = opens ? 0 : note.size,
+                       .barrier = note.step,
+                       .warps = opens ? note.size : 0,
+                       .wholeBlock = wholeBlock,
+                       .address = note.address});
 }
 
 void Replay::playAccess(const Note& note) {
