@@ -113,6 +113,17 @@ void LaunchScreen::leaveDesk(Desk& desk) {
 void LaunchScreen::handIn(Desk& desk) {
   if (PagePool::Pages pages = desk.marker.takePages(); !pages.empty() && !office_.ledger.add(std::move(pages)))
     doubt(Doubt::Meeting);
+  if (!office_.ledger.add(desk.marker.takeSieves()) && screens_.options.global) doubt(Doubt::Meeting);
+}
+
+void LaunchScreen::markSieves() {
+  const std::vector<Sieve> sieves = office_.ledger.takeSieves();
+  if (sieves.empty()) return;
+  Desk& desk = *office_.desks.front();
+  for (const Sieve& sieve : sieves) desk.marker.take(sieve);
+  if (desk.marker.hasClash()) doubt(Doubt::MeetingInWorker);
+  if (desk.marker.hasMetUnfit()) doubt(Doubt::Unfit);
+  handIn(desk);
 }
 
 /// The workers hand their marks in side by side, which leaves little for the end.
@@ -129,6 +140,7 @@ void LaunchScreen::onWorkerDone() {
 
 bool LaunchScreen::passes() {
   for (const auto& desk : std::span(office_.desks).first(office_.desksUsed)) handIn(*desk);
+  markSieves();
   if (!office_.ledger.close() && screens_.options.global) doubt(Doubt::Meeting);
   if (const auto& doubts = screens_.options.doubtsResults;
       doubts && !launch.hasFailedTrial() && doubts(launch, office_.ledger.footprints()))

@@ -47,6 +47,7 @@ class LaunchScreen final : public emulator::Screen {
   void findOutputs();
   void findCounters();
   bool learnIfSolitary();
+  void markSieves();
   void leaveOffice();
 
   Screens& screens_;

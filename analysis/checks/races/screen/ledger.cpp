@@ -39,6 +39,16 @@ bool Ledger::add(PagePool::Pages pages) {
   return isClean;
 }
 
+bool Ledger::add(std::vector<Sieve> sieves) {
+  bool isClean = true;
+  for (Sieve& sieve : sieves) {
+    const std::scoped_lock lock(sievesMutex_);
+    const auto twin = std::ranges::find_if(sieves_, [&](const Sieve& known) { return known.isTwinOf(sieve); });
+    twin == sieves_.end() ? sieves_.push_back(std::move(sieve)) : void(isClean &= !twin->absorb(sieve));
+  }
+  return isClean;
+}
+
 bool Ledger::close() {
   for (Shard& shard : shards_) {
     std::ranges::copy(shard.entries, std::back_inserter(entries_));

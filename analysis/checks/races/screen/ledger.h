@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "analysis/checks/races/screen/marks.h"
+#include "analysis/checks/races/screen/sieve.h"
 
 namespace cudaemu::analysis {
 
@@ -19,6 +19,9 @@ class Ledger {
 
   /// Thread-safe. Gives false if the pages clash with those of the same sort that it has.
   bool add(PagePool::Pages pages);
+  /// Likewise. They must come back as marks, by way of `takeSieves`.
+  bool add(std::vector<Sieve> sieves);
+  std::vector<Sieve> takeSieves() { return std::exchange(sieves_, {}); }
   /// It ends the adding. Gives false if marks of different sorts clash.
   bool close();
   /// Of the aligned 64 bytes at an address.
@@ -43,6 +46,8 @@ class Ledger {
   static bool merge(Shard& shard, std::span<Entry> entries, PagePool::Pages& spent);
 
   std::array<Shard, kShards> shards_;
+  std::mutex sievesMutex_;
+  std::vector<Sieve> sieves_;
   PagePool& pool_;
   std::atomic<size_t> additions_ = 0;
   std::vector<Entry> entries_;  ///< Once it is closed, all of them, in order.

@@ -15,6 +15,12 @@ bool repeatsBytesOf(const Note& later, const Note& earlier) {
           std::equal(later.offsets(), later.offsets() + emulator::kWarpSize, earlier.offsets()));
 }
 
+bool hasAlignedElements(const Note& listed) {
+  const uint32_t offsets = std::reduce(listed.offsets(), listed.offsets() + emulator::kWarpSize, 0U, std::bit_or());
+  return listed.size <= 32 && (listed.size & (listed.size - 1)) == 0 &&
+         ((listed.address | offsets) & (listed.size - 1)) == 0;
+}
+
 /// By the logarithm of a stride and by eight lanes: the lanes' bits, that far apart.
 constexpr auto kSpreadLanes = [] {
   std::array<std::array<uint64_t, 256>, 6> table{};
@@ -29,7 +35,7 @@ constexpr auto kSpreadLanes = [] {
 
 }  // namespace
 
-Marker::Marker(PagePool& pool) : pool_(pool) { recent_.fill({.page = &nowhere_}); }
+Marker::Marker(PagePool& pool) : pool_(pool) { recent_.fill(&nowhere_); }
 
 void Marker::start(const Settings& settings) {
   settings_ = &settings;
@@ -55,21 +61,26 @@ PagePool::Pages Marker::takePages() {
   work_ = 0;
   pool_.giveBack(spare_);
   for (const MarkedPage* page : pages_)
-    recent_[slotOf(MarkedPage::numberIn(page->key), page->sort().byte())] = {.page = &nowhere_};
+    recent_[slotOf(MarkedPage::numberIn(page->key), page->sort().byte())] = &nowhere_;
   if (!byKey_.empty()) byKey_ = decltype(byKey_)();
   return std::exchange(pages_, {});
 }
 
+std::vector<Sieve> Marker::takeSieves() {
+  std::erase_if(sieves_, [](const Sieve& sieve) { return !sieve.isOpen(); });
+  return std::exchange(sieves_, {});
+}
+
 MarkedPage& Marker::findPage(uint64_t address, uint8_t sort) {
   const MarkedPage::Key key = MarkedPage::keyOf(address, sort);
-  Recent& recent = recent_[slotOf(address / Patch::kBytes, sort)];
+  MarkedPage*& recent = recent_[slotOf(address / Patch::kBytes, sort)];
   // Only those that have lost their place among the recent ones need be in the map.
-  if (recent.page != &nowhere_) {
-    byKey_.try_emplace(recent.key, recent.page);
-    if (const auto found = byKey_.find(key); found != byKey_.end()) return *(recent = {key, found->second}).page;
+  if (recent != &nowhere_) {
+    byKey_.try_emplace(recent->key, recent);
+    if (const auto found = byKey_.find(key); found != byKey_.end()) return *(recent = found->second);
   }
   if (spare_.empty()) pool_.take(spare_);
-  MarkedPage& page = *(recent = {key, pages_.emplace_back(spare_.back())}).page;
+  MarkedPage& page = *(recent = pages_.emplace_back(spare_.back()));
   spare_.pop_back();
   page.start(key, settings_->memory->nearOwned(address));
   page.rank = static_cast<uint32_t>(pages_.size());
@@ -277,22 +288,14 @@ template <bool Reads, bool Writes>
   const uint32_t* offsets = note.offsets();
   const uint64_t base = note.address;
   const uint8_t sort = note.sort;
-  if (note.size > 32 || (note.size & (note.size - 1)) != 0 || settings_->keepsOwners ||
-      ((base | std::reduce(offsets, offsets + emulator::kWarpSize, 0U, std::bit_or())) & (note.size - 1)) != 0)
-    return note.lanes;
   const uint64_t element = (uint64_t{1} << note.size) - 1;
-  const SitePair sites = stroke.sites | ~stroke.halves;
   uint64_t clashes = 0;
   Mask rest = note.lanes;
   for (; rest != 0; rest &= rest - 1) {
     const uint64_t address = base + offsets[emulator::firstLane(rest)];
-    Recent& recent = recent_[slotOf(address / Patch::kBytes, sort)];
-    if (recent.key != MarkedPage::keyOf(address, sort)) break;
-    if (recent.freeFor != sites) [[unlikely]] {
-      if (!recent.page->hasOnly(stroke.sites, stroke.halves)) break;
-      if (recent.page->touchForScatter(Patch::wordOf(address))) recent.freeFor = sites;
-    }
-    Marks& word = recent.page->touchedWord(Patch::wordOf(address));
+    MarkedPage& page = *recent_[slotOf(address / Patch::kBytes, sort)];
+    if (page.key != MarkedPage::keyOf(address, sort) || !page.hasOnly(stroke.sites, stroke.halves)) break;
+    Marks& word = page.words(Patch::wordOf(address), 1)[0];
     const uint64_t bytes = element << address % 64;
     clashes |= ((Writes ? word[kReads] : 0) | word[kWrites]) & bytes;
     if constexpr (Reads) word[kReads] |= bytes;
@@ -302,19 +305,42 @@ template <bool Reads, bool Writes>
   return rest;
 }
 
+/// Gives false if no open sieve has taken the note.
+bool Marker::sift(const Note& note, SitePair sites) {
+  constexpr size_t kMostSieves = 8;
+  const auto suited = std::ranges::find_if(sieves_, [&](const Sieve& sieve) { return sieve.suits(note, sites); });
+  if (suited != sieves_.end()) {
+    if (suited->offer()) hasClash_ |= suited->add(note) && settings_->findsRaces;
+    return suited->isOpen();
+  }
+  if (sieves_.size() == kMostSieves) return false;
+  // A block of the heap may be freed, and its place be another's.
+  const emulator::Allocation* memory = settings_->memory->nearOwned(note.addressOf(emulator::firstLane(note.lanes)));
+  if (memory != nullptr && memory->kind != emulator::MemoryKind::Heap) sieves_.emplace_back(*memory, note, sites);
+  return false;
+}
+
 /// Takes what it marks out of the note's lanes.
 [[gnu::always_inline]] inline void Marker::markQuickly(Note& note) {
   const Stroke stroke = strokeOf(note);
   if (static_cast<uint32_t>(note.stride) == note.size) {
     if (markWholeWords(note, stroke)) note.lanes = 0;
-  } else if (note.stride == Note::kListed) {
-    note.lanes = !note.writes() ? markElements<true, false>(note, stroke)
-                 : note.reads() ? markElements<true, true>(note, stroke)
-                                : markElements<false, true>(note, stroke);
+  } else if (note.stride == Note::kListed && !settings_->keepsOwners && hasAlignedElements(note)) {
+    note.lanes = sift(note, stroke.sites & stroke.halves) ? 0
+                 : !note.writes()                         ? markElements<true, false>(note, stroke)
+                 : note.reads()                           ? markElements<true, true>(note, stroke)
+                                                          : markElements<false, true>(note, stroke);
   }
 }
 
+[[gnu::always_inline]] inline void Marker::mark(Note& note) {
+  markQuickly(note);
+  if (note.lanes != 0)
+    hasClash_ |= settings_->keepsOwners ? Pen<true>::draw(*this, note) : Pen<false>::draw(*this, note);
+}
+
 void Marker::expect(const Note& listed) const {
+  if (std::ranges::any_of(sieves_, &Sieve::isOpen)) return;
   for (const uint32_t offset : std::span(listed.offsets(), emulator::kWarpSize))
     prefetch(listed.address + offset, listed.sort);
 }
@@ -333,12 +359,12 @@ void Marker::take(std::span<Note> notes) {
   const auto hashBits = static_cast<unsigned>(std::bit_width(std::min(8 * notes.size(), noteByHash_.size() - 1)));
   forEach([&](Note& note) __attribute__((always_inline)) { fold(notes.data(), note, hashBits); });
   notesTaken_ += static_cast<uint32_t>(notes.size());
-  forEach([&](Note& note) __attribute__((always_inline)) {
-    markQuickly(note);
-    if (note.lanes != 0)
-      hasClash_ |= settings_->keepsOwners ? Pen<true>::draw(*this, note) : Pen<false>::draw(*this, note);
-  });
+  forEach([&](Note& note) __attribute__((always_inline)) { mark(note); });
   work_ += notes.size() * 128;
+}
+
+void Marker::take(const Sieve& sieve) {
+  sieve.forEachNote([&](Note note) { mark(note); });
 }
 
 /// Neighbouring threads mostly share a word. Their notes become one, unless they meet or their owners matter.

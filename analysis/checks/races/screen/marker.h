@@ -4,7 +4,7 @@
 
 #include "analysis/checks/races/pointer_origins.h"
 #include "analysis/checks/races/screen/owners.h"
-#include "emulator/tool/screen.h"
+#include "analysis/checks/races/screen/sieve.h"
 
 namespace cudaemu::analysis {
 
@@ -30,8 +30,10 @@ class Marker {
   void take(std::span<emulator::WordNote> notes);
   void closeInterval() { owners_.closeInterval(); }
   void closeBlock() { owners_.closeBlock(); }
-  /// Leaves it empty.
+  void take(const Sieve& sieve);
+  // These two leave it empty.
   PagePool::Pages takePages();
+  std::vector<Sieve> takeSieves();
 
   /// Work in shared memory too makes pages worth their room.
   void countWork(uint64_t bytes) { work_ += bytes; }
@@ -39,6 +41,7 @@ class Marker {
   bool holdsMuch() const;
 
   bool hasClash() const { return hasClash_; }
+  bool hasMetUnfit() const { return hasMetUnfit_; }
   /// It has met what it cannot judge, or has outgrown its memory.
   bool isOverwhelmed() const;
 
@@ -54,30 +57,24 @@ class Marker {
     SitePair halves;
   };
 
-  /// A scatter's pages are too many for their heads to stay in the cache, so this has what it needs of them.
-  struct Recent {
-    MarkedPage::Key key = 0;
-    MarkedPage* page = nullptr;
-    SitePair freeFor = kNobody;  ///< These sites may mark its words directly.
-  };
-  static constexpr SitePair kNobody = UINT64_MAX;
-
   Stroke strokeOf(const emulator::Note& note) const;
   bool isExclusive(Sort sort) const { return settings_->findsRaces && !sort.mayMeet(sort); }
   bool markWholeWords(const emulator::Note& note, Stroke stroke);
   template <bool Reads, bool Writes>
   Mask markElements(const emulator::Note& note, Stroke stroke);
+  bool sift(const emulator::Note& note, SitePair sites);
   void markQuickly(emulator::Note& note);
+  void mark(emulator::Note& note);
   void fold(emulator::Note* notes, emulator::Note& note, unsigned hashBits);
   std::span<emulator::WordNote> join(std::span<emulator::WordNote> notes) const;
   static size_t slotOf(uint64_t page, uint8_t sort) { return (page + size_t{sort} * 421) % kRecent; }
   [[gnu::always_inline]] MarkedPage& pageOf(uint64_t address, uint8_t sort) {
-    const Recent& recent = recent_[slotOf(address / Patch::kBytes, sort)];
-    return recent.key == MarkedPage::keyOf(address, sort) ? *recent.page : findPage(address, sort);
+    MarkedPage* page = recent_[slotOf(address / Patch::kBytes, sort)];
+    return page->key == MarkedPage::keyOf(address, sort) ? *page : findPage(address, sort);
   }
   /// The wrong page would do no harm.
   [[gnu::always_inline]] void prefetch(uint64_t address, uint8_t sort) const {
-    recent_[slotOf(address / Patch::kBytes, sort)].page->prefetch(Patch::wordOf(address));
+    recent_[slotOf(address / Patch::kBytes, sort)]->prefetch(Patch::wordOf(address));
   }
   [[gnu::cold]] MarkedPage& findPage(uint64_t address, uint8_t sort);
 
@@ -87,11 +84,12 @@ class Marker {
   uint64_t work_ = 0;  ///< Roughly, the bytes that its notes have touched.
   bool hasMetUnfit_ = false;
   Owners owners_;
+  std::vector<Sieve> sieves_;
   PagePool::Pages pages_;
   PagePool::Pages spare_;
   std::unordered_map<MarkedPage::Key, MarkedPage*> byKey_;
   MarkedPage nowhere_;
-  std::array<Recent, kRecent> recent_;
+  std::array<MarkedPage*, kRecent> recent_{};
   uint32_t notesTaken_ = 0;
   std::array<uint32_t, 1024> noteByHash_{};  ///< Each counts from the first note that the marker took.
 };

@@ -42,14 +42,6 @@ class MarkedPage {
     chunks_ |= (uint64_t{2} << (first + count - 1) / kChunkWords) - (uint64_t{1} << first / kChunkWords);
     return {&words_[first], count};
   }
-  /// As `words`, but once a few chunks have been marked it touches them all, and gives true.
-  bool touchForScatter(uint32_t word) {
-    constexpr int kFew = 12;
-    words(word, 1);
-    if (std::popcount(chunks_) > kFew) chunks_ = UINT64_MAX;
-    return chunks_ == UINT64_MAX;
-  }
-  Marks& touchedWord(uint32_t word) { return words_[word]; }
   void prefetch(uint32_t word) const { emulator::prefetch(&words_[word]); }
 
   /// Gives the marks that were there. `halves` are those of `sites` that mean something.
