@@ -30,7 +30,7 @@ void LaunchScreen::onStart() {
                {},
                screens_.options.global,
                method.keepsOwners,
-               kBytesPerWorker + bytes / launch.device().machine.scheduler.workerCount()};
+               kBytesPerWorker + bytes / launch.device().machine.scheduler.workerCount(), &isSolitary_};
   if (method.keepsOwners) settings_.writable = kernel.notes->origins.writableBy(launch);
   if (method.shared <= Method::Shared::Conflicts)
     transcripts = screens_.transcriptsFor(kernel, launch, findsUnwrittenShared());
@@ -82,7 +82,7 @@ void LaunchScreen::noteLostTranscripts(uint64_t blocks) {
 Desk& LaunchScreen::takeDesk() {
   // Each waiting block that keeps owners holds one.
   constexpr size_t kMostDesks = 512;
-  if (!counters_.empty()) learnIfSolitary();
+  learnIfSolitary();
   const std::scoped_lock lock(office_.mutex);
   std::vector<Desk*>& free = office_.free;
   const std::thread::id worker = std::this_thread::get_id();

@@ -6,12 +6,6 @@
 
 namespace cudaemu::analysis {
 
-/// Whether only this process's device work can reach the memory.
-inline bool isPrivate(const emulator::Allocation* memory) {
-  return (memory->kind == emulator::MemoryKind::Device || memory->kind == emulator::MemoryKind::Variable) &&
-         !memory->isShared;
-}
-
 /// The marks of all of a launch's workers.
 class Ledger {
  public:

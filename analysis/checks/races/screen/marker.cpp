@@ -82,7 +82,8 @@ MarkedPage& Marker::findPage(uint64_t address, uint8_t sort) {
   if (spare_.empty()) pool_.take(spare_);
   MarkedPage& page = *(recent = pages_.emplace_back(spare_.back()));
   spare_.pop_back();
-  page.start(key, settings_->memory->nearOwned(address));
+  const emulator::Allocation* memory = settings_->memory->nearOwned(address);
+  page.start(key, memory, memory == nullptr || !isPrivate(memory) || !*settings_->isSolitary);
   page.rank = static_cast<uint32_t>(pages_.size());
   hasMetUnfit_ |=
       page.allocation == nullptr || !page.allocation->firstMappings.empty() || page.sort().kind == Sort::Kind::Unfit;

@@ -18,6 +18,7 @@ class Marker {
     bool findsRaces = true;
     bool keepsOwners = false;  ///< It is slower, but a thread may then come back to its own bytes.
     uint64_t freeBytes = 0;    ///< It may take so much memory, and more in proportion to its work.
+    const std::atomic<bool>* isSolitary = nullptr;  ///< See `LaunchScreen`.
   };
 
   explicit Marker(PagePool& pool);

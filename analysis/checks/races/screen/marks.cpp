@@ -11,7 +11,8 @@ void MarkedPage::forEachWord(uint64_t chunks, Visit visit) {
   }
 }
 
-void MarkedPage::start(Key place, const emulator::Allocation* memory) {
+void MarkedPage::start(Key place, const emulator::Allocation* memory, bool namesSites) {
+  named_ = namesSites ? UINT64_MAX : 0;
   key = place;
   allocation = memory;
   onlySites_ = kNoSites;

@@ -24,6 +24,12 @@ inline SitePair halvesOf(Marks marks) {
   return (marks[kReads] != 0 ? SitePair{UINT32_MAX} : 0) | (marks[kWrites] != 0 ? SitePair{UINT32_MAX} << 32 : 0);
 }
 
+/// Whether only this process's device work can reach the memory.
+inline bool isPrivate(const emulator::Allocation* memory) {
+  return (memory->kind == emulator::MemoryKind::Device || memory->kind == emulator::MemoryKind::Variable) &&
+         !memory->isShared;
+}
+
 /// The marks of one sort in one page of a footprint.
 class MarkedPage {
  public:
@@ -32,11 +38,12 @@ class MarkedPage {
   static Key keyOf(uint64_t address, uint8_t sort) { return address / Patch::kBytes << 8 | sort; }
   static uint64_t numberIn(Key key) { return key >> 8; }
 
-  void start(Key place, const emulator::Allocation* memory);
+  /// Without `namesSites`, it may never become a patch of a footprint.
+  void start(Key place, const emulator::Allocation* memory, bool namesSites);
   Sort sort() const { return Sort::of(static_cast<uint8_t>(key)); }
   Marks at(uint32_t word) const { return words_[word]; }
   /// Whether the page needs no note of the sites that mark it.
-  bool hasOnly(SitePair sites, SitePair halves) const { return ((onlySites_ ^ sites) & halves) == 0; }
+  bool hasOnly(SitePair sites, SitePair halves) const { return ((onlySites_ ^ sites) & halves & named_) == 0; }
   /// For marking.
   [[gnu::always_inline]] std::span<Marks> words(uint32_t first, size_t count) {
     chunks_ |= (uint64_t{2} << (first + count - 1) / kChunkWords) - (uint64_t{1} << first / kChunkWords);
@@ -81,6 +88,7 @@ class MarkedPage {
   static void forEachWord(uint64_t chunks, Visit visit);
 
   uint64_t chunks_ = 0;  ///< Those that may have marks. A small launch marks few, and the rest need no look.
+  SitePair named_ = 0;  ///< All ones or none.
   SitePair onlySites_ = kNoSites;
   std::unique_ptr<std::array<SitePair, Patch::kWords>> sites_;  ///< By word: the last to add to it.
   alignas(64) std::array<Marks, Patch::kWords> words_;
