@@ -30,7 +30,8 @@ void LaunchScreen::onStart() {
                {},
                screens_.options.global,
                method.keepsOwners,
-               kBytesPerWorker + bytes / launch.device().machine.scheduler.workerCount(), &isSolitary_};
+               kBytesPerWorker + bytes / launch.device().machine.scheduler.workerCount(),
+               &isSolitary_};
   if (method.keepsOwners) settings_.writable = kernel.notes->origins.writableBy(launch);
   if (method.shared <= Method::Shared::Conflicts)
     transcripts = screens_.transcriptsFor(kernel, launch, findsUnwrittenShared());

@@ -33,6 +33,26 @@ constexpr auto kSpreadLanes = [] {
   return table;
 }();
 
+/// Calls `visit(bytes)` for each word from that of lane 0 on, however the lanes are scattered. Their elements lie
+/// `1 << shift` apart. The last word has what an unaligned row spills over.
+template <class Visit>
+[[gnu::always_inline]] inline void forEachWordOfRow(const Note& note, unsigned shift, uint32_t size, Visit visit) {
+  const unsigned lanesPerWord = std::min(64U >> shift, emulator::kWarpSize);
+  const unsigned phase = note.address % 64;
+  const Mask lanes = note.lanes;
+  uint64_t spilt = 0;
+#pragma GCC unroll 4
+  for (unsigned first = 0; first < emulator::kWarpSize; first += lanesPerWord) {
+    uint64_t starts = 0;
+#pragma GCC unroll 4
+    for (unsigned lane = 0; lane < lanesPerWord; lane += 8)
+      starts |= kSpreadLanes[shift][lanes >> (first + lane) & 255] << (lane << shift);
+    const uint64_t elements = (starts << size) - starts;
+    visit(elements << phase | std::exchange(spilt, elements >> 1 >> (63 - phase)));
+  }
+  visit(spilt);
+}
+
 }  // namespace
 
 Marker::Marker(PagePool& pool) : pool_(pool) { recent_.fill(&nowhere_); }
@@ -204,24 +224,17 @@ class Marker::Pen {
     }
   }
 
-  /// Word by word, however the lanes are scattered. The stride is a power of two.
   [[gnu::always_inline]] void markMasked(const Note& note) {
-    const auto shift = static_cast<unsigned>(std::countr_zero(static_cast<uint32_t>(note.stride)));
-    const unsigned lanesPerWord = 64U >> shift;
-    const unsigned phase = note.address % 64;
-    const Owner owner = Owner::row(note.address, threadOf(note, 0), 1U << shift, note.size);
-    uint64_t spilt = 0;
-    for (uint64_t rest = note.lanes, address = note.address; (rest | spilt) != 0; address += 64) {
-      uint64_t starts = 0;
-      for (unsigned lane = 0; lane < lanesPerWord; lane += 8)
-        starts |= kSpreadLanes[shift][rest >> lane & 255] << (lane << shift);
-      const uint64_t elements = (starts << note.size) - starts;
-      const uint64_t bytes = elements << phase | std::exchange(spilt, elements >> 1 >> (63 - phase));
-      if (bytes != 0)
-        markBytes(marker_.pageOf(address / 64 * 64 + static_cast<unsigned>(std::countr_zero(bytes)), sort_), address,
-                  bytes, owner);
-      rest >>= std::min(lanesPerWord, emulator::kWarpSize);
-    }
+    const auto stride = static_cast<uint32_t>(note.stride);
+    const Owner owner = Owner::row(note.address, threadOf(note, 0), stride, note.size);
+    uint64_t word = note.address / 64 * 64;
+    forEachWordOfRow(note, static_cast<unsigned>(std::countr_zero(stride)), note.size,
+                     [&](uint64_t bytes) __attribute__((always_inline)) {
+                       if (bytes != 0)
+                         markBytes(marker_.pageOf(word + static_cast<unsigned>(std::countr_zero(bytes)), sort_), word,
+                                   bytes, owner);
+                       word += 64;
+                     });
   }
 
   [[gnu::always_inline]] void markLanes(const Note& note) {
@@ -267,8 +280,8 @@ class Marker::Pen {
   update.repeats = Note::kUpdates;
 }
 
-/// Nearly all the notes of a simple kernel are of whole words, and nearly all those of a scatter are of single
-/// elements. These two take such notes if no other sites have marked their pages. `Pen` is their plain twin.
+/// Nearly all the notes of a simple kernel are of rows, mostly of whole words, and nearly all those of a scatter are of
+/// single elements. These three take such notes if no other sites have marked their pages. `Pen` is their plain twin.
 [[gnu::always_inline]] inline bool Marker::markWholeWords(const Note& note, Stroke stroke) {
   const uint64_t bytes = uint64_t{note.size} * emulator::kWarpSize;
   if (note.lanes != emulator::kAllLanes || (note.address | bytes) % 64 != 0 ||
@@ -279,6 +292,22 @@ class Marker::Pen {
   Marks before{};
   for (Marks& word : page.words(Patch::wordOf(note.address), bytes / 64))
     before |= std::exchange(word, word | stroke.ways);
+  hasClash_ |= (bytesIn(before & rivalsOf(stroke.ways)) & page.exclusive) != 0;
+  return true;
+}
+
+template <uint32_t Size>
+[[gnu::noinline]] bool Marker::markRow(const Note& note, Stroke stroke) {
+  constexpr uint32_t kWords = Size * emulator::kWarpSize / 64 + 1;
+  if (Patch::wordOf(note.address) + kWords > Patch::kWords) return false;
+  MarkedPage& page = pageOf(note.addressOf(emulator::firstLane(note.lanes)), note.sort);
+  if (!page.hasOnly(stroke.sites, stroke.halves) || page.hasOwners) return false;
+  Marks* word = page.words(Patch::wordOf(note.address), kWords).data();
+  Marks before{};
+  forEachWordOfRow(note, std::countr_zero(Size), Size, [&](uint64_t bytes) __attribute__((always_inline)) {
+    before |= *word & bytes;
+    *word++ |= stroke.ways & bytes;
+  });
   hasClash_ |= (bytesIn(before & rivalsOf(stroke.ways)) & page.exclusive) != 0;
   return true;
 }
@@ -325,7 +354,9 @@ bool Marker::sift(const Note& note, SitePair sites) {
 [[gnu::always_inline]] inline void Marker::markQuickly(Note& note) {
   const Stroke stroke = strokeOf(note);
   if (static_cast<uint32_t>(note.stride) == note.size) {
-    if (markWholeWords(note, stroke)) note.lanes = 0;
+    if (markWholeWords(note, stroke) || (note.size == 4 && markRow<4>(note, stroke)) ||
+        (note.size == 8 && markRow<8>(note, stroke)))
+      note.lanes = 0;
   } else if (note.stride == Note::kListed && !settings_->keepsOwners && hasAlignedElements(note)) {
     note.lanes = sift(note, stroke.sites & stroke.halves) ? 0
                  : !note.writes()                         ? markElements<true, false>(note, stroke)

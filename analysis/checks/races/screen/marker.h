@@ -16,8 +16,8 @@ class Marker {
     const uint32_t* firstAlike = nullptr;  ///< See `Sorting`.
     PointerOrigins::Allocations writable;
     bool findsRaces = true;
-    bool keepsOwners = false;  ///< It is slower, but a thread may then come back to its own bytes.
-    uint64_t freeBytes = 0;    ///< It may take so much memory, and more in proportion to its work.
+    bool keepsOwners = false;                       ///< It is slower, but a thread may then come back to its own bytes.
+    uint64_t freeBytes = 0;                         ///< It may take so much memory, and more in proportion to its work.
     const std::atomic<bool>* isSolitary = nullptr;  ///< See `LaunchScreen`.
   };
 
@@ -61,6 +61,8 @@ class Marker {
   Stroke strokeOf(const emulator::Note& note) const;
   bool isExclusive(Sort sort) const { return settings_->findsRaces && !sort.mayMeet(sort); }
   bool markWholeWords(const emulator::Note& note, Stroke stroke);
+  template <uint32_t Size>
+  bool markRow(const emulator::Note& note, Stroke stroke);
   template <bool Reads, bool Writes>
   Mask markElements(const emulator::Note& note, Stroke stroke);
   bool sift(const emulator::Note& note, SitePair sites);

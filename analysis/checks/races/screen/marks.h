@@ -88,7 +88,7 @@ class MarkedPage {
   static void forEachWord(uint64_t chunks, Visit visit);
 
   uint64_t chunks_ = 0;  ///< Those that may have marks. A small launch marks few, and the rest need no look.
-  SitePair named_ = 0;  ///< All ones or none.
+  SitePair named_ = 0;   ///< All ones or none.
   SitePair onlySites_ = kNoSites;
   std::unique_ptr<std::array<SitePair, Patch::kWords>> sites_;  ///< By word: the last to add to it.
   alignas(64) std::array<Marks, Patch::kWords> words_;

@@ -102,8 +102,10 @@ void UndoLog::copy(const Allocation& allocation, uint64_t offset) {
   if (copies_ == chunks_.size() * kPerChunk) chunks_.push_back(std::make_unique_for_overwrite<Chunk>());
   Copy& copy = (*chunks_[copies_ / kPerChunk])[copies_ % kPerChunk];
   saved.copy = &copy;
-  // The first chunk stays in the cache from one small launch to the next. The others would only crowd it.
-  if (copies_++ >= kPerChunk && size == kUnit) return emulator::copyPastCache(&copy, allocation.bytes + offset, kUnit);
+  // The first chunks stay in the cache from one small launch to the next. The others would only crowd it.
+  constexpr size_t kCachedChunks = 8;
+  if (copies_++ >= kCachedChunks * kPerChunk && size == kUnit)
+    return emulator::copyPastCache(&copy, allocation.bytes + offset, kUnit);
   std::memcpy(&copy, allocation.bytes + offset, size);
 }
 
