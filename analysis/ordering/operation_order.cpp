@@ -71,8 +71,9 @@ Clock OperationOrder::knownToHost() const {
   return known;
 }
 
-void OperationOrder::foreseeHostWait(const Operation& operation) {
+void OperationOrder::foreseeHostWait(const Operation& operation, bool isOnlyThread) {
   const std::scoped_lock lock(mutex);
+  waitsAlone_ = isOnlyThread;
   awaited_ = stepOf(operation);
 }
 

@@ -95,8 +95,10 @@ class OperationOrder : public emulator::Tool {
   void onHostWait(const emulator::Operation& operation) override;
 
   /// A host thread begins a wait, of whose end `onHostWait` will tell.
-  void foreseeHostWait(const emulator::Operation& operation);
+  void foreseeHostWait(const emulator::Operation& operation, bool isOnlyThread);
   bool isAwaited(const OrderedOperation& step) const { return awaited_ && step.isIn(awaited_->clock); }
+  /// Whether the thread that waits is the program's only one, so that it can submit nothing meanwhile.
+  bool waitsAlone() const { return waitsAlone_; }
 
   /// What all work follows that the host submits from now on.
   const Clock& past() const { return host_; }
@@ -111,6 +113,7 @@ class OperationOrder : public emulator::Tool {
 
   Chains chains_;
   OrderedOperationPtr awaited_;
+  bool waitsAlone_ = false;
   Clock host_;       ///< One for all host threads, whose order among themselves we cannot see.
   Clock hostCalls_;  ///< The host functions that have begun.
 };

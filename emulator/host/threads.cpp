@@ -1,9 +1,11 @@
 #include "emulator/host/threads.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdint>
 #include <ctime>
@@ -19,7 +21,23 @@ ThreadId thisThread() {
 
 bool isThreadAlive(ThreadId thread) { return syscall(SYS_tgkill, getpid(), thread, 0) == 0; }
 
-void nameThisThread(const char* name) { pthread_setname_np(pthread_self(), name); }
+static constinit std::atomic<nlink_t> ownThreads = 0;
+
+void nameThisThread(const char* name) {
+  struct Counted {
+    Counted() { ++ownThreads; }
+    ~Counted() { --ownThreads; }
+  };
+  thread_local const Counted counted;
+  pthread_setname_np(pthread_self(), name);
+}
+
+/// A folder has a link for each folder in it, and two more. One of ours that starts meanwhile must not count twice.
+bool hasOneProgramThread() {
+  const nlink_t before = ownThreads;
+  struct stat tasks{};
+  return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3 + std::min<nlink_t>(before, ownThreads);
+}
 
 size_t countActiveThreads() {
   std::error_code error;

@@ -17,12 +17,15 @@ inline constexpr const char* kHostFunctionThread = "cudaemu-host";
 
 ThreadId thisThread();
 bool isThreadAlive(ThreadId thread);
-/// For debuggers, and for `countActiveThreads`. It has at most 15 characters.
+/// Each of our threads calls it once. The name is for debuggers and for `countActiveThreads`, and has at most 15
+/// characters.
 void nameThisThread(const char* name);
 /// The process's threads, less those two. `SIZE_MAX` if that is unknown.
 size_t countActiveThreads();
 /// The threads that the program made itself, and its first.
 std::vector<ThreadId> programThreads();
+/// Whether there is certainly just one of those. It is much quicker.
+bool hasOneProgramThread();
 /// The CPU time that a thread of this process has used, or 0 if it has ended.
 int64_t cpuNanosecondsOf(ThreadId thread);
 

@@ -144,15 +144,16 @@ struct Setting {
   unsigned workers = 1;
   bool allowsEqualStores = false;
   unsigned blocks = kBlocks;
-  bool isAwaited = false;  ///< As in a program with one stream, whose host waits for each launch.
+  bool isAwaited = false;  ///< The host waits for each launch.
+  bool hasStreams = false;
   TestLaunch::Second second = TestLaunch::Second::None;
 };
 
 struct EagerHost : emulator::Tool {
   explicit EagerHost(analysis::OperationOrder& known) : order(known) {}
   void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> predecessors) override {
-    hasConcurrency = operation.serial > 1 && predecessors.empty();
-    order.foreseeHostWait(operation);
+    if (operation.serial > 1 && predecessors.empty()) hasConcurrency = true;
+    order.foreseeHostWait(operation, true);
   }
 
   analysis::OperationOrder& order;
@@ -194,6 +195,7 @@ struct Run : analysis::UseObserver {
 
   std::vector<emulator::Tool*> toolsFor(Setting setting) {
     if (!setting.isAwaited) return {&memory, &order, &streams, &races, &init};
+    host.hasConcurrency = setting.hasStreams;
     inputs = races.splitOffInputs(host.hasConcurrency);
     return {&memory, &order, &host, &streams, &races, inputs.get(), &init};
   }
@@ -281,7 +283,7 @@ TEST_CASE("the screen agrees with them among several workers") { compareOn(300, 
 TEST_CASE("the screen agrees with the exact check on equal stores") { compareOn(300, {.allowsEqualStores = true}); }
 
 TEST_CASE("the screen agrees with them on launches that the host waits for") {
-  compareOn(200, {.isAwaited = true, .second = TestLaunch::Second::Ordered});
+  compareOn(150, {.isAwaited = true, .hasStreams = GENERATE(false, true), .second = TestLaunch::Second::Ordered});
 }
 
 #ifdef CUDAEMU_JIT_MODULE

@@ -18,9 +18,7 @@ struct KernelNotes {
       std::ranges::copy(traitsOf(routine), std::back_inserter(traits));
   }
 
-  bool isWeakInput(const emulator::Site& site) const {
-    return origins.readsInput(site.id) && !traits[site.id].isStrong;
-  }
+  bool isWeakInput(uint32_t site) const { return origins.readsInput(site) && !traits[site].isStrong; }
 
   std::weak_ptr<emulator::Image> image;  ///< Once it is gone, another kernel may have the same address.
   KernelFacts facts;

@@ -121,10 +121,11 @@ void PointerOrigins::trace(const emulator::Kernel& kernel, const Routine& routin
   }
 }
 
-PointerOrigins::Allocations PointerOrigins::onlyStrongIn(const emulator::Launch& launch) const {
-  const Allocations strong = resolve(strong_, launch);
-  const Allocations weak = resolve(weak_, launch);
-  return strong && weak && std::ranges::find_first_of(*strong, *weak) == strong->end() ? strong : std::nullopt;
+PointerOrigins::Allocations PointerOrigins::resolveApart(const Origins& chosen, const Origins& others,
+                                                         const emulator::Launch& launch) const {
+  const Allocations own = resolve(chosen, launch);
+  const Allocations theirs = resolve(others, launch);
+  return own && theirs && std::ranges::find_first_of(*own, *theirs) == own->end() ? own : std::nullopt;
 }
 
 PointerOrigins::Allocations PointerOrigins::resolve(const Origins& chosen, const emulator::Launch& launch) const {

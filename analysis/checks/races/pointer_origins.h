@@ -26,12 +26,12 @@ class PointerOrigins {
   bool readsInput(uint32_t site) const { return readsInput_[site]; }
   Allocations writableBy(const emulator::Launch& launch) const { return resolve(written_, launch); }
   Allocations readableBy(const emulator::Launch& launch) const { return resolve(read_, launch); }
-  /// Those that such loads read. The launch may still write them, through other parameters.
-  Allocations inputsOf(const emulator::Launch& launch) const { return resolve(inputs_, launch); }
+  /// Those that such loads read, unless the launch may write one through another parameter.
+  Allocations inputsOf(const emulator::Launch& launch) const { return resolveApart(inputs_, written_, launch); }
   Allocations reachableBy(const emulator::Launch& launch) const { return resolve(touched_, launch); }
 
   /// Those that strong accesses reach, if no weak access reaches any of them.
-  Allocations onlyStrongIn(const emulator::Launch& launch) const;
+  Allocations onlyStrongIn(const emulator::Launch& launch) const { return resolveApart(strong_, weak_, launch); }
 
  private:
   struct Origin {
@@ -48,6 +48,7 @@ class PointerOrigins {
   Origins ofLoad(const emulator::Routine& routine, const ptx::Instruction& load);
   void trace(const emulator::Kernel& kernel, const emulator::Routine& routine, std::vector<Origins>& loads);
   Allocations resolve(const Origins& chosen, const emulator::Launch& launch) const;
+  Allocations resolveApart(const Origins& chosen, const Origins& others, const emulator::Launch& launch) const;
 
   std::vector<Origin> origins_;
   Origins touched_;

@@ -164,7 +164,9 @@ class BlockRaces : public emulator::BlockObserver {
     return (access.site->logged[static_cast<size_t>(access.place)] & watcher_) != 0;
   }
 
-  bool isInput(const Access& access) const { return launch_.leavesInputs && launch_.notes->isWeakInput(*access.site); }
+  bool isInput(const Access& access) const {
+    return launch_.leavesInputs && launch_.notes->isWeakInput(access.site->id);
+  }
 
   Access usedPartOf(Access access) const {
     access.lanes &= launch_.notes->usedLoads.lanesOf(access.site->id, access.warp);
@@ -222,7 +224,8 @@ class RaceDetector::InputWatcher : public emulator::Tool {
 
   emulator::Subscription subscribe(const emulator::Kernel& kernel, const emulator::Site& site) override {
     emulator::Subscription wanted;
-    if (detector_.notesOn(kernel)->isWeakInput(site)) wanted[Place::Global] = emulator::Subscription::Delivery::Logged;
+    if (detector_.notesOn(kernel)->isWeakInput(site.id))
+      wanted[Place::Global] = emulator::Subscription::Delivery::Logged;
     return wanted;
   }
 
@@ -236,15 +239,12 @@ class RaceDetector::InputWatcher : public emulator::Tool {
     const emulator::LaunchConfig& config = launch.config();
     const auto notes = detector_.notesOn(launch.kernel());
     if (streams != nullptr && detector_.meetsOtherWork(launch, notes->facts)) return false;
-    const PointerOrigins& origins = notes->origins;
-    const PointerOrigins::Allocations inputs = origins.inputsOf(launch);
+    const PointerOrigins::Allocations inputs = notes->origins.inputsOf(launch);
     if (!inputs) return false;
     uint64_t bytes = 0;
     for (const emulator::Allocation* input : *inputs) bytes += input->size;
     const uint64_t threads = notes->threads += std::min(config.grid.volume(), kFewestThreads) * config.block.volume();
     if (streams != nullptr && threads < kFewestThreads && bytes < kFewestBytes) return false;
-    const PointerOrigins::Allocations outputs = origins.writableBy(launch);
-    if (!outputs || std::ranges::find_first_of(*inputs, *outputs) != inputs->end()) return false;
     const auto isHosts = [](const emulator::Allocation* input) { return isHostVisible(input->kind); };
     if (streams != nullptr && std::ranges::any_of(*inputs, isHosts)) return false;
     if (streams != nullptr) streams->expectUnwatchedReads(*inputs);
@@ -279,7 +279,7 @@ std::shared_ptr<const KernelNotes> RaceDetector::notesOn(const emulator::Kernel&
 }
 
 bool RaceDetector::leavesToInputWatcher(const KernelNotes& notes, const emulator::Site& site) const {
-  return leavesInputs_ && notes.isWeakInput(site);
+  return leavesInputs_ && notes.isWeakInput(site.id);
 }
 
 void RaceDetector::onAllocate(emulator::Allocation& allocation) {

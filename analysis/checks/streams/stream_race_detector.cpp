@@ -6,6 +6,7 @@
 
 #include "analysis/checks/streams/describe.h"
 #include "analysis/checks/streams/journal.h"
+#include "analysis/ordering/narrows.h"
 #include "analysis/shadow/mappings.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/memory.h"
@@ -78,6 +79,7 @@ class StreamRaceDetector::History {
     const OrderedOperationPtr step = stepOf(operation);
     ++pending_;
     if (!step->isFromDevice) step->clock.join(signals.offeredToHost());
+    narrows_.add(step);
     if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
       watch(step, std::bind_front(hasReached, transfer));
     if (operation.kind != Operation::Kind::Launch) return;
@@ -93,8 +95,12 @@ class StreamRaceDetector::History {
     known.mayWrite |= mayWrite;
   }
 
-  /// The host check would take a launch with no uses for one that was left out.
-  bool isAwaited(const OrderedOperation& step) const { return !options_.leavesLaunchesOut && order_.isAwaited(step); }
+  /// What the host submits after its wait will follow the launch. The host check would take a launch with no uses for
+  /// one that was left out.
+  bool isSolitary(const OrderedOperationPtr& step, bool meetsOtherWork) const {
+    return !options_.leavesLaunchesOut && order_.isAwaited(*step) &&
+           (!meetsOtherWork || (order_.waitsAlone() && narrows_.isNext(step)));
+  }
 
   void watch(const OrderedOperationPtr& step, WriteProbe hasWritten) { unfinished_[step] = std::move(hasWritten); }
 
@@ -140,7 +146,7 @@ class StreamRaceDetector::History {
       if (options_.races) requireOrderWithUnrecorded(*step, *use.allocation, isWrite(use.patch.touch));
     }
     // A pair of operations gets one finding, and its data says more than its flag.
-    Rivals rivals{.areNone = !uses.empty() && advanceTips(*step) && !journal};
+    Rivals rivals{.areNone = !uses.empty() && tips_.advance(*step) && !journal};
     for (const bool areStrong : {false, true}) {
       for (const Use& use : uses) {
         if (isStrong(use.patch.touch) == areStrong) compare(use, rivals);
@@ -169,6 +175,7 @@ class StreamRaceDetector::History {
   }
 
   void complete(const OrderedOperationPtr& step) {
+    narrows_.remove(step);
     if (unfinished_.erase(step) != 0 && step->kind == Operation::Kind::Launch) step->addTo(leftOut_);
     if (--pending_ != 0) return;
     reportEarlyUses();
@@ -204,13 +211,6 @@ class StreamRaceDetector::History {
     OrderedOperationPtr latest;
     bool mayWrite = false;
   };
-
-  /// Gives whether the operation follows all the earlier ones that had uses.
-  bool advanceTips(const OrderedOperation& step) {
-    while (!tips_.empty() && tips_.back().isIn(step.clock)) tips_.pop_back();
-    tips_.push_back(step.link);
-    return tips_.size() == 1;
-  }
 
   void requireOrderWithUnrecorded(const OrderedOperation& step, const emulator::Allocation& allocation, bool writes) {
     const auto found = unrecorded_.find(&allocation);
@@ -305,7 +305,8 @@ class StreamRaceDetector::History {
   bool hasLearnt_ = false;
   bool hasOtherDevices_ = false;
   Uses uses_;
-  std::vector<Link> tips_;  ///< Each operation that has had uses is one of these, or precedes one.
+  Tips tips_;  ///< Of the operations that have had uses.
+  Narrows narrows_;
   std::deque<std::pair<std::weak_ptr<Journal>, size_t>> journals_;  ///< Oldest first, with their sizes.
   size_t journalEntries_ = 0;
   std::map<const emulator::Allocation*, Unrecorded> unrecorded_;
@@ -350,9 +351,9 @@ void StreamRaceDetector::addLaunch(const emulator::Launch& launch, std::vector<T
   history_->add(stepOf(launch), std::move(footprints), launch.device().ordinal);
 }
 
-bool StreamRaceDetector::isAwaited(const emulator::Launch& launch) const {
+bool StreamRaceDetector::isSolitary(const emulator::Launch& launch, bool meetsOtherWork) const {
   const std::scoped_lock lock(mutex_);
-  return history_->isAwaited(*stepOf(launch));
+  return history_->isSolitary(stepOf(launch), meetsOtherWork);
 }
 
 void StreamRaceDetector::addUnrecorded(const emulator::Launch& launch,

@@ -25,18 +25,20 @@ void LaunchScreen::onStart() {
   const uint64_t threads =
       std::min<uint64_t>(launch.config().grid.volume(), UINT32_MAX) * launch.config().block.volume();
   const uint64_t bytes = kBytesPerFirstThread * std::min(threads, kFirstThreads) + kBytesPerThread * threads;
+  const unsigned workers = launch.device().machine.scheduler.workerCount();
   settings_ = {&launch.device().machine.memory,
                kernel.sorting.firstAlike(),
                {},
                screens_.options.global,
                method.keepsOwners,
-               kBytesPerWorker + bytes / launch.device().machine.scheduler.workerCount(),
+               kBytesPerWorker + bytes / workers,
+               launch.config().grid.volume() / workers,
                &isSolitary_};
   if (method.keepsOwners) settings_.writable = kernel.notes->origins.writableBy(launch);
   if (method.shared <= Method::Shared::Conflicts)
     transcripts = screens_.transcriptsFor(kernel, launch, findsUnwrittenShared());
   findOutputs();
-  findCounters();
+  findSkippable();
 }
 
 /// A second run starts from the same inputs. Unless it races or ends in a fault, it therefore makes the same stores,
@@ -51,16 +53,21 @@ void LaunchScreen::findOutputs() {
   });
 }
 
-void LaunchScreen::findCounters() {
-  if (!kernel.sorting.hasPeacefulAtomics() || screens_.options.doubtsResults) return;
-  PointerOrigins::Allocations found = kernel.notes->origins.onlyStrongIn(launch);
-  if (found && std::ranges::all_of(*found, isPrivate)) counters_ = std::move(*found);
+void LaunchScreen::findSkippable() {
+  const auto ifPrivate = [](PointerOrigins::Allocations found) {
+    return found && std::ranges::all_of(*found, isPrivate) ? std::move(*found)
+                                                           : std::vector<const emulator::Allocation*>();
+  };
+  // With one stream, inputs that are worth skipping leave no notes in the first place.
+  if (screens_.meetsOtherWork(launch, kernel)) inputs_ = ifPrivate(kernel.notes->origins.inputsOf(launch));
+  if (kernel.sorting.hasPeacefulAtomics() && !screens_.options.doubtsResults)
+    counters_ = ifPrivate(kernel.notes->origins.onlyStrongIn(launch));
 }
 
 /// The host mostly begins to wait just after a launch has begun.
 bool LaunchScreen::learnIfSolitary() {
   const StreamRaceDetector* streams = screens_.options.streams;
-  if (!isSolitary_ && (streams == nullptr || (!screens_.meetsOtherWork(launch, kernel) && streams->isAwaited(launch))))
+  if (!isSolitary_ && (streams == nullptr || streams->isSolitary(launch, screens_.meetsOtherWork(launch, kernel))))
     isSolitary_ = true;
   return isSolitary_;
 }
@@ -155,6 +162,7 @@ bool LaunchScreen::passes() {
 void LaunchScreen::onEnd() {
   if (StreamRaceDetector* streams = screens_.options.streams) {
     if (learnIfSolitary()) {
+      streams->addUnrecorded(launch, inputs_);
       streams->addUnrecorded(launch, counters_);
       streams->addUnrecorded(launch, office_.ledger.leaveOutPrivate());
     }

@@ -30,6 +30,8 @@ class LaunchScreen final : public emulator::Screen {
   bool isOverwritten(const emulator::Allocation& memory) const { return std::ranges::count(outputs_, &memory) != 0; }
   /// Whether its strong accesses can meet nothing, in the launch or outside it. Once that is so, it stays so.
   bool skipsStrong() const { return !counters_.empty() && isSolitary_.load(std::memory_order_relaxed); }
+  /// Likewise for its inputs.
+  bool skipsInputs() const { return !inputs_.empty() && isSolitary_.load(std::memory_order_relaxed); }
   void doubt(Doubt why);
   /// Of the blocks that one observer has seen, many had new transcripts with no room to keep them.
   void noteLostTranscripts(uint64_t blocks);
@@ -45,7 +47,7 @@ class LaunchScreen final : public emulator::Screen {
 
  private:
   void findOutputs();
-  void findCounters();
+  void findSkippable();
   bool learnIfSolitary();
   void markSieves();
   void leaveOffice();
@@ -56,6 +58,7 @@ class LaunchScreen final : public emulator::Screen {
   const Method known_;
   Marker::Settings settings_;
   std::vector<const emulator::Allocation*> outputs_;
+  std::vector<const emulator::Allocation*> inputs_;
   std::vector<const emulator::Allocation*> counters_;  ///< Only atomics that cannot race reach these.
   /// All other work will be ordered with it, so its footprint in private memory would never be looked at.
   std::atomic<bool> isSolitary_ = false;

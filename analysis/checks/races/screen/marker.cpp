@@ -59,14 +59,17 @@ Marker::Marker(PagePool& pool) : pool_(pool) { recent_.fill(&nowhere_); }
 
 void Marker::start(const Settings& settings) {
   settings_ = &settings;
-  work_ = 0;
+  work_ = blocks_ = 0;
   hasClash_ = hasMetUnfit_ = false;
   owners_.closeBlock();
 }
 
 bool Marker::isOverwhelmed() const {
   constexpr size_t kMostForOwners = 1 << 30;
-  return hasMetUnfit_ || pages_.size() * sizeof(MarkedPage) > settings_->freeBytes + work_ ||
+  // The first blocks of a permutation make all the pages, which the later ones fill.
+  const uint64_t expectedWork =
+      work_ / (blocks_ + 1) * std::clamp<uint64_t>(settings_->blocks, blocks_ + 1, UINT32_MAX);
+  return hasMetUnfit_ || pages_.size() * sizeof(MarkedPage) > settings_->freeBytes + expectedWork ||
          owners_.bytesInUse() > kMostForOwners;
 }
 
@@ -78,7 +81,7 @@ bool Marker::holdsMuch() const {
 
 PagePool::Pages Marker::takePages() {
   if (pages_.empty()) return {};
-  work_ = 0;
+  work_ = blocks_ = 0;
   pool_.giveBack(spare_);
   for (const MarkedPage* page : pages_)
     recent_[slotOf(MarkedPage::numberIn(page->key), page->sort().byte())] = &nowhere_;

@@ -18,6 +18,7 @@ class Marker {
     bool findsRaces = true;
     bool keepsOwners = false;                       ///< It is slower, but a thread may then come back to its own bytes.
     uint64_t freeBytes = 0;                         ///< It may take so much memory, and more in proportion to its work.
+    uint64_t blocks = 0;                            ///< How many it can expect.
     const std::atomic<bool>* isSolitary = nullptr;  ///< See `LaunchScreen`.
   };
 
@@ -30,7 +31,10 @@ class Marker {
   void take(std::span<emulator::Note> notes);
   void take(std::span<emulator::WordNote> notes);
   void closeInterval() { owners_.closeInterval(); }
-  void closeBlock() { owners_.closeBlock(); }
+  void closeBlock() {
+    owners_.closeBlock();
+    ++blocks_;
+  }
   void take(const Sieve& sieve);
   // These two leave it empty.
   PagePool::Pages takePages();
@@ -84,7 +88,8 @@ class Marker {
   PagePool& pool_;
   const Settings* settings_ = nullptr;
   bool hasClash_ = false;
-  uint64_t work_ = 0;  ///< Roughly, the bytes that its notes have touched.
+  uint64_t work_ = 0;    ///< Roughly, the bytes that its notes have touched.
+  uint64_t blocks_ = 0;  ///< That have done that work.
   bool hasMetUnfit_ = false;
   Owners owners_;
   std::vector<Sieve> sieves_;

@@ -26,8 +26,7 @@ inline SitePair halvesOf(Marks marks) {
 
 /// Whether only this process's device work can reach the memory.
 inline bool isPrivate(const emulator::Allocation* memory) {
-  return (memory->kind == emulator::MemoryKind::Device || memory->kind == emulator::MemoryKind::Variable) &&
-         !memory->isShared;
+  return memory->kind <= emulator::MemoryKind::Constant && !memory->isShared;
 }
 
 /// The marks of one sort in one page of a footprint.

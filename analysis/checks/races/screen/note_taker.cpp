@@ -65,6 +65,7 @@ Desk& NoteTaker::desk() { return desk_ != nullptr ? *desk_ : *(desk_ = &launch_.
 
 void NoteTaker::onStart(const emulator::BlockView& block) {
   block_ = &block;
+  skipsInputs_ = launch_.skipsInputs();
   notebooks.skipsStrong = launch_.skipsStrong();
   known_ = launch_.transcripts == nullptr ? nullptr : &launch_.transcripts->beginning();
   isReplaying_ = false;
@@ -128,7 +129,9 @@ bool NoteTaker::keep(const Note& note, const emulator::Allocation& memory) {
 }
 
 bool NoteTaker::take(const Access& access) {
-  if (access.lanes == 0 || access.size == 0) return true;
+  if (access.lanes == 0 || access.size == 0 ||
+      (access.place == emulator::Place::Global && isSkippedInput(access.site->id)))
+    return true;
   const uint8_t sort = access.site->sorts[static_cast<size_t>(access.place)];
   if (access.place == emulator::Place::Global) return keep(draft(notebooks.global, access, sort), *access.allocation);
   advance(notebooks.shared, draft(notebooks.shared, access, sort));
@@ -137,7 +140,8 @@ bool NoteTaker::take(const Access& access) {
 }
 
 bool NoteTaker::takeListed(const emulator::Allocation& memory) {
-  return keep(complete(*notebooks.global.next, notebooks.global.next->offsets()), memory);
+  return isSkippedInput(notebooks.global.next->site) ||
+         keep(complete(*notebooks.global.next, notebooks.global.next->offsets()), memory);
 }
 
 void NoteTaker::makeRoom() {
@@ -149,19 +153,22 @@ void NoteTaker::closeWords() { notebooks.openWords.fill(&noWord_); }
 
 void NoteTaker::markGlobal() {
   const std::span notes(global_.data(), std::exchange(notebooks.global.next, global_.data()));
-  const std::span words(words_.data(), std::exchange(notebooks.words.next, words_.data()));
+  std::span words(words_.data(), std::exchange(notebooks.words.next, words_.data()));
   if (notes.empty() && words.empty()) return;
+  if (!words.empty()) closeWords();
   Marker& marker = desk().marker;
-  if (const UsedLoads& used = launch_.kernel.notes->usedLoads; used.leavesOutAny()) {
-    for (emulator::Note* note = notes.data(); note != notes.data() + notes.size(); note += note->next() - note) {
-      if (note->repeats == 0) note->lanes &= used.lanesOf(note->site, note->warp);
+  if (const UsedLoads& used = launch_.kernel.notes->usedLoads; used.leavesOutAny() || skipsInputs_) {
+    for (Note* note = notes.data(); note != notes.data() + notes.size(); note += note->next() - note) {
+      if (isSkippedInput(note->site)) note->lanes = 0;
+      if (note->repeats == 0 && used.leavesOutAny()) note->lanes &= used.lanesOf(note->site, note->warp);
     }
+    const auto isSkipped = [&](const emulator::WordNote& word) {
+      return word.bytes[kWrites] == 0 && isSkippedInput(word.sites[kReads]);
+    };
+    words = {words.begin(), std::ranges::remove_if(words, isSkipped).begin()};
   }
   if (!notes.empty()) marker.take(notes);
-  if (!words.empty()) {
-    marker.take(words);
-    closeWords();
-  }
+  if (!words.empty()) marker.take(words);
   if (marker.isOverwhelmed()) launch_.doubt(Doubt::Unfit);
   if (marker.hasClash()) launch_.doubt(Doubt::MeetingInWorker);
 }
