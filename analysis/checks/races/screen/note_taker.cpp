@@ -1,5 +1,7 @@
 #include "analysis/checks/races/screen/note_taker.h"
 
+#include <cstring>
+
 #include "analysis/checks/races/global_shadow.h"
 
 namespace cudaemu::analysis {
@@ -48,6 +50,29 @@ const Note& draft(const emulator::Notebook<Note>& notebook, const Access& access
 }
 
 void advance(emulator::Notebook<Note>& notebook, const Note& note) { notebook.next += note.next() - &note; }
+
+std::span<Note> withoutInputs(std::span<Note> notes, const Sorting& sorting) {
+  Note* kept = notes.data();
+  for (const Note *note = notes.data(), *end = note + notes.size(); note != end;) {
+    const bool isKept = !sorting.isInput(note->site);
+    if (note->stride == Note::kListed) [[unlikely]] {
+      const std::span whole(note, note->next());
+      if (isKept) kept = static_cast<Note*>(std::memmove(kept, note, whole.size_bytes())) + whole.size();
+      note += whole.size();
+    } else {
+      if (isKept) *kept++ = *note;
+      ++note;
+    }
+  }
+  return {notes.data(), kept};
+}
+
+std::span<emulator::WordNote> withoutInputs(std::span<emulator::WordNote> notes, const Sorting& sorting) {
+  const auto isInput = [&](const emulator::WordNote& note) {
+    return note.bytes[kWrites] == 0 && sorting.isInput(note.sites[kReads]);
+  };
+  return {notes.begin(), std::ranges::remove_if(notes, isInput).begin()};
+}
 
 }  // namespace
 
@@ -152,21 +177,20 @@ void NoteTaker::makeRoom() {
 void NoteTaker::closeWords() { notebooks.openWords.fill(&noWord_); }
 
 void NoteTaker::markGlobal() {
-  const std::span notes(global_.data(), std::exchange(notebooks.global.next, global_.data()));
+  std::span notes(global_.data(), std::exchange(notebooks.global.next, global_.data()));
   std::span words(words_.data(), std::exchange(notebooks.words.next, words_.data()));
   if (notes.empty() && words.empty()) return;
   if (!words.empty()) closeWords();
-  Marker& marker = desk().marker;
-  if (const UsedLoads& used = launch_.kernel.notes->usedLoads; used.leavesOutAny() || skipsInputs_) {
-    for (Note* note = notes.data(); note != notes.data() + notes.size(); note += note->next() - note) {
-      if (isSkippedInput(note->site)) note->lanes = 0;
-      if (note->repeats == 0 && used.leavesOutAny()) note->lanes &= used.lanesOf(note->site, note->warp);
-    }
-    const auto isSkipped = [&](const emulator::WordNote& word) {
-      return word.bytes[kWrites] == 0 && isSkippedInput(word.sites[kReads]);
-    };
-    words = {words.begin(), std::ranges::remove_if(words, isSkipped).begin()};
+  if (skipsInputs_) {
+    notes = withoutInputs(notes, launch_.kernel.sorting);
+    words = withoutInputs(words, launch_.kernel.sorting);
   }
+  if (const UsedLoads& used = launch_.kernel.notes->usedLoads; used.leavesOutAny()) {
+    for (Note* note = notes.data(); note != notes.data() + notes.size(); note += note->next() - note) {
+      if (note->repeats == 0) note->lanes &= used.lanesOf(note->site, note->warp);
+    }
+  }
+  Marker& marker = desk().marker;
   if (!notes.empty()) marker.take(notes);
   if (!words.empty()) marker.take(words);
   if (marker.isOverwhelmed()) launch_.doubt(Doubt::Unfit);
