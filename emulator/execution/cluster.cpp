@@ -5,6 +5,7 @@
 
 #include "emulator/execution/grid.h"
 #include "emulator/execution/pacer.h"
+#include "emulator/host/float_mode.h"
 
 namespace cudaemu::emulator {
 
@@ -68,11 +69,13 @@ Outcome Cluster::runRound() {
 Outcome Cluster::run() {
   // A pipeline within the cluster keeps its worker, and so its cache, but not for ever.
   constexpr unsigned kMostRounds = 4096;
+  if (const auto flags = std::exchange(floatFlags_, std::nullopt)) setFloatFlags(*flags);
   Outcome outcome = runRound();
   for (unsigned round = 1; std::exchange(progressed_, false) && round < kMostRounds; ++round) {
     if (outcome != Outcome::Done && !grid_.mustStop()) outcome = runRound();
   }
   if (outcome == Outcome::Done || grid_.mustStop()) return outcome;
+  floatFlags_ = floatFlags();
   const auto canRun = [](const Block& block) {
     return std::ranges::any_of(block.warps(), [](const Warp& warp) {
       return warp.status() == Warp::Status::Ready || warp.status() == Warp::Status::Yielded;

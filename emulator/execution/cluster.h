@@ -50,6 +50,7 @@ class Cluster : public ClusterView {
   std::deque<Block> blocks_;
   std::vector<Mask> arrived_;
   std::shared_ptr<Pacer> pacer_;
+  std::optional<uint32_t> floatFlags_;  ///< While it waits. They go with it from worker to worker, for tools.
   bool hasArrivals_ = false;
 };
 

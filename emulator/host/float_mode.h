@@ -17,8 +17,18 @@ struct FloatMode {
   bool operator==(const FloatMode&) const = default;
 };
 
-/// `control` comes from `FloatMode::control`.
-inline void setFloatMode(uint32_t control) { _mm_setcsr(control); }
+/// `control` comes from `FloatMode::control`. The CPU's flags stay.
+inline void setFloatMode(uint32_t control) { _mm_setcsr(control | (_mm_getcsr() & _MM_EXCEPT_MASK)); }
+
+// The flags that the CPU raises when it makes a NaN or an infinity.
+inline constexpr uint32_t kOverflowFlag = _MM_EXCEPT_OVERFLOW;
+inline constexpr uint32_t kZeroDivisorFlag = _MM_EXCEPT_DIV_ZERO;
+inline constexpr uint32_t kFloatFlags = kOverflowFlag | kZeroDivisorFlag | _MM_EXCEPT_INVALID;
+
+inline uint32_t floatFlags() { return _mm_getcsr() & kFloatFlags; }
+inline void setFloatFlags(uint32_t flags) {
+  if (floatFlags() != flags) _mm_setcsr((_mm_getcsr() & ~kFloatFlags) | flags);
+}
 
 /// Our arithmetic needs the default mode, and the caller's mode and flags must come back as they were.
 class DefaultFloatMode {

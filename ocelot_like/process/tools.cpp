@@ -75,7 +75,7 @@ std::vector<std::unique_ptr<Tool>> makeTools(const config::Configuration& config
   }
   // The float check needs the detector's trials.
   auto floats = configuration.checkFloats ? std::make_unique<analysis::FloatChecker>(collector, immediate) : nullptr;
-  if (floats) races.doubtsResults = std::bind_front(&analysis::FloatChecker::leavesNonFinite, floats.get());
+  if (floats) races.asksForRetrial = analysis::FloatChecker::concludeTrial;
   if (races.shared || races.global || races.streams != nullptr || floats) {
     auto detector = std::make_unique<RaceDetector>(collector, races);
     auto inputs = detector->splitOffInputs(hasConcurrency);

@@ -1,6 +1,7 @@
 """The `float` check."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -20,8 +21,9 @@ def program(launcher, tmp_path_factory):
 
 @pytest.fixture
 def check(cudaemu, program, tmp_path):
-    def run(arguments, *options):
-        done = cudaemu("run", "--report=out.json", "--checks=default,float", *options, program, *arguments.split())
+    def run(arguments, *options, **variables):
+        command = ["--report=out.json", "--checks=default,float", *options, program, *arguments.split()]
+        done = cudaemu("run", *command, env=os.environ | variables)
         return done.stderr, json.loads((tmp_path / "out.json").read_text())["findings"]
 
     return run
@@ -44,6 +46,13 @@ def check(cudaemu, program, tmp_path):
         ("arc", "1.5 0", "1 0", r"hint: .*\[-1, 1\]"),
         ("spread", "0 1", "0 2", "divisor is zero"),
         ("tensor", "300 300", "3 inf", "gives inf"),
+        ("modulo", "5 0", "nan 2", "gives NaN(?s:.*)divisor is zero"),
+        ("wideModulo", "5 -0", "5 nan", "gives NaN(?s:.*)divisor is zero"),
+        ("overwritten", "1 0", "1 2", "gives inf from 1, 0"),
+        ("maskedLog", "0 0", "2 0", "gives -inf"),
+        ("maskedQuickLog", "0 0", "2 0", "gives -inf from 0"),
+        ("maskedExp", "1e30 0", "2 0", "gives inf"),
+        ("maskedHalf", "300 300", "200 300", "gives inf"),
     ],
 )
 def test_the_first_is_named(check, engine, name, bad, good, says):
@@ -56,6 +65,12 @@ def test_the_first_is_named(check, engine, name, bad, good, says):
 @pytest.mark.parametrize("other", ["1", "-inf", "nan"])
 def test_what_is_meant_or_thrown_away_is_no_finding(check, other):
     assert check(f"harmless 120 {other}")[1] == []
+
+
+@pytest.mark.parametrize("name", ["maskedLog", "maskedQuickLog", "maskedExp", "maskedHalf", "maskedCall", "maskedRow"])
+def test_a_mask_is_cleared_without_following_it(check, name):
+    text, findings = check(f"{name} 2 3", CUDAEMU_SCREEN="log")
+    assert (findings, bool(re.search(f"{name}.*: passed", text))) == ([], True)
 
 
 def test_a_nan_from_infinite_inputs_is_a_warning(check):

@@ -1,8 +1,10 @@
 #include "analysis/checks/floats/float_code.h"
 
+#include <bit>
 #include <utility>
 
-#include "analysis/checks/floats/cpu_flags.h"
+#include "analysis/checks/floats/math_functions.h"
+#include "analysis/checks/floats/silent_makers.h"
 
 namespace cudaemu::analysis {
 namespace {
@@ -11,10 +13,6 @@ using ptx::Family;
 using ptx::Opcode;
 using ptx::Operand;
 using ptx::Space;
-
-bool isProduct(Opcode opcode) {
-  return opcode == Opcode::Mma || opcode == Opcode::WmmaMma || opcode == Opcode::WgmmaMmaAsync;
-}
 
 FloatCode::Step stepOf(const ptx::Instruction& instruction) {
   const Opcode opcode = instruction.opcode();
@@ -36,6 +34,15 @@ bool mayTouch(const ptx::Instruction& instruction, bool global) {
 
 bool isFloatImmediate(const Operand& operand) {
   return operand.is(Operand::Kind::Float32) || operand.is(Operand::Kind::Float64);
+}
+
+double floatOf(const Operand& operand) {
+  return operand.is(Operand::Kind::Float32) ? std::bit_cast<float>(static_cast<uint32_t>(operand.value))
+                                            : std::bit_cast<double>(operand.value);
+}
+
+bool isProduct(Opcode opcode) {
+  return opcode == Opcode::Mma || opcode == Opcode::WmmaMma || opcode == Opcode::WgmmaMmaAsync;
 }
 
 size_t firstSourceOf(const ptx::Instruction& instruction) {
@@ -69,16 +76,17 @@ FloatCode::FloatCode(const emulator::Kernel& kernel) : image(kernel.image().weak
         instruction.collectDefinitions(results);
       for (const ptx::RegisterId id : results) isVariable[id] = true;
     }
-    findMathFunctions(kernel, code, std::span(steps_).last(code.instructions.size()));
+    const std::span steps = std::span(steps_).last(code.instructions.size());
+    if (!code.locations.empty() || kernel.image().module().isDebugBuild()) findMathFunctions(code, steps);
+    findSilentMakers(kernel, code, steps);
   }
   for (bool hasLearnt = true; std::exchange(hasLearnt, false);) {
     for (size_t n = 0; n < routines.size(); ++n)
       hasLearnt |=
           spreadFormats(kernel.routines()[n].code, std::span(steps_).subspan(routines[n].first), routines[n].second);
   }
-  if (routines.size() != 1) return;
-  findRows(kernel.entry().code);
-  raisesFlags_ = flagsTellAll(kernel.entry().code, steps_);
+  hasSilentMakers_ = std::ranges::any_of(steps_, [](const Step& step) { return step.silence != Silence::None; });
+  if (routines.size() == 1) findRows(kernel.entry().code);
 }
 
 void FloatCode::findRows(const ptx::Function& code) {
@@ -103,38 +111,6 @@ void FloatCode::findRows(const ptx::Function& code) {
 
 bool FloatCode::isConstant(const emulator::Site& site, const Operand& operand) const {
   return operand.isImmediate() || (operand.is(Operand::Kind::Register) && !isVariable_.at(site.routine)[operand.index]);
-}
-
-/// nvcc gives all of a math function the line and column of its call, or in a debug build none. What tells it from the
-/// user's own code is that one place holds a whole polynomial.
-void FloatCode::findMathFunctions(const emulator::Kernel& kernel, const ptx::Function& code, std::span<Step> steps) {
-  constexpr unsigned kFewestTerms = 4;
-  struct Place {
-    unsigned terms = 0;
-    bool hasExponential = false;
-    std::vector<Operand> conditions;
-  };
-  if (code.locations.empty() && !kernel.image().module().isDebugBuild()) return;
-  std::map<ptx::SourceLocation, Place> places;
-  const auto placeOf = [&](const ptx::Instruction& instruction) -> Place& {
-    return places[instruction.location == ptx::kNone ? ptx::SourceLocation{} : code.locations[instruction.location]];
-  };
-  for (const ptx::Instruction& instruction : code.instructions) {
-    Place& place = placeOf(instruction);
-    if (instruction.opcode() == Opcode::Fma ||
-        (instruction.opcode() == Opcode::Mul && std::ranges::any_of(instruction.operands, isFloatImmediate)))
-      ++place.terms;
-    if (instruction.opcode() == Opcode::Setp) place.conditions.push_back(instruction.operands[0]);
-    place.hasExponential |= instruction.opcode() == Opcode::Ex2;
-  }
-  for (size_t n = 0; n < steps.size(); ++n) {
-    const ptx::Instruction& instruction = code.instructions[n];
-    const Place& place = placeOf(instruction);
-    const bool isOwnChoice =
-        instruction.opcode() == Opcode::Selp && std::ranges::count(place.conditions, instruction.operands[3]) != 0;
-    steps[n].isOfMathFunction = place.terms >= kFewestTerms && (steps[n].computes || isOwnChoice);
-    steps[n].isOfExponential = place.hasExponential;
-  }
 }
 
 bool FloatCode::spreadFormats(const ptx::Function& code, std::span<Step> steps, std::vector<FloatFormats>& byRegister) {

@@ -13,7 +13,7 @@ const char* hintOnFloat(const FloatCode::Step& step, const FloatOrigin& origin) 
   const bool isByZero = !origin.operands.empty() && (origin.operands.back() == "0" || origin.operands.back() == "-0");
   if (origin.isFromInfinities)
     return "handle the infinite case apart; in a softmax, that is a row that is masked entirely";
-  if ((opcode == Div || opcode == Rcp) && isByZero)
+  if (((opcode == Div || opcode == Rcp) && isByZero) || step.isOfRemainder)
     return "the divisor is zero; test for that, or add a small constant to it";
   if (opcode == Rsqrt && isByZero) return "the argument is zero; add a small constant to it";
   if ((opcode == Sqrt || opcode == Rsqrt) && step.isOfMathFunction)

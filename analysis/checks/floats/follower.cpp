@@ -1,6 +1,5 @@
 #include "analysis/checks/floats/follower.h"
 
-#include <cstring>
 #include <utility>
 
 namespace cudaemu::analysis {
@@ -54,25 +53,6 @@ void FloatFollower::Taints::set(unsigned lane, Taint taint) {
   lanes = taint.origin == nullptr ? lanes & ~laneBit(lane) : lanes | laneBit(lane);
 }
 
-void FloatFollower::Values::read(const WarpView& warp, const ptx::Operand& operand) {
-  const emulator::DecodedRoutine& routine = *warp.frame().routine;
-  if (!operand.is(ptx::Operand::Kind::Register)) {
-    bits = operand.is(ptx::Operand::Kind::Float32) ? 32 : 64;
-    const auto value = operand.isImmediate() ? static_cast<uint64_t>(operand.value) : 0;
-    return bits == 32 ? narrow.fill(static_cast<uint32_t>(value)) : wide.fill(value);
-  }
-  bits = std::min(ptx::bitsOf(routine.routine->code.registerTypes[operand.index]), 64U);
-  const emulator::Slot slot = routine.slots[operand.index];
-  if (bits == 1) {
-    for (unsigned lane = 0; lane < emulator::kWarpSize; ++lane)
-      narrow[lane] = static_cast<uint32_t>(valueIn(warp, operand, lane));
-  } else if (bits == 64) {
-    std::memcpy(wide.data(), warp.lanes<uint64_t>(slot), sizeof wide);
-  } else {
-    std::memcpy(narrow.data(), warp.lanes<uint32_t>(slot), sizeof narrow);
-  }
-}
-
 void FloatFollower::onStart(const emulator::BlockView& block) {
   warps_.resize(block.launch.warpsPerBlock());
   for (WarpState& warp : warps_) {
@@ -91,6 +71,12 @@ FloatFollower::Verdict FloatFollower::onInstruction(WarpView& warp, const Site& 
     pending.lanes &= ~warp.active;
   }
   const FloatCode::Step& step = code_[site];
+  if (step.silence == FloatCode::Silence::Divisor) {
+    OperandValues divisors;
+    divisors.read(warp, site.instruction->operands[1]);
+    Mask& zeros = warps_[warp.index].zeroDivisors;
+    zeros = (zeros & ~warp.active) | (divisors.zeros() & warp.active);
+  }
   const bool mayMake = step.computes || step.isOfMathFunction || site.instruction->hasEffect(ptx::kWrites);
   if (site.instruction->opcode() == ptx::Opcode::Call || site.instruction->hasEffect(ptx::kJumps)) {
     warps_[warp.index].hasCalled = true;
@@ -154,7 +140,7 @@ void FloatFollower::conclude(const WarpView& warp, const Pending& pending, Mask 
     if (const auto old = registers.find(key); old != registers.end() && (old->second.lanes &= ~lanes) == 0)
       registers.erase(old);
     if (!format && !(step.carries && mayInherit)) continue;
-    Values values;
+    OperandValues values;
     values.read(warp, result);
     const std::optional<FloatFields> fields = format ? std::optional(FloatFields(*format, values.bits)) : std::nullopt;
     for (const unsigned lane :
@@ -189,6 +175,7 @@ const FloatOrigin* FloatFollower::made(const WarpView& warp, const Pending& pend
   const Site& site = *pending.site;
   const ptx::Opcode opcode = site.instruction->opcode();
   if (onlyChooses(opcode) || pending.hasReadNonFinite) return nullptr;
+  if (code_[site].isOfRemainder && !hasLane(warps_[warp.index].zeroDivisors, lane)) return nullptr;
   bool hasInfinity = false;
   std::vector<std::pair<FloatFields, uint64_t>> operands;
   for (const Source& source : pending.sources()) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "analysis/checks/floats/float_finding.h"
+#include "analysis/checks/floats/values.h"
 
 namespace cudaemu::analysis {
 
@@ -34,19 +35,10 @@ class FloatFollower final : public emulator::BlockObserver {
     Mask lanes = 0;
     std::array<Taint, emulator::kWarpSize> byLane;
   };
-  /// A register or an immediate, in all lanes.
-  struct Values {
-    void read(const emulator::WarpView& warp, const ptx::Operand& operand);
-    uint64_t operator[](unsigned lane) const { return bits == 64 ? wide[lane] : narrow[lane] & ~0U >> (32 - bits); }
-
-    unsigned bits = 0;
-    std::array<uint32_t, emulator::kWarpSize> narrow;
-    std::array<uint64_t, emulator::kWarpSize> wide;
-  };
   struct Source {
     const ptx::Operand* operand = nullptr;
     size_t position = 0;  ///< Among the instruction's operands.
-    Values values;
+    OperandValues values;
     Taints taints;
   };
   /// An instruction with its sources, which its results may replace. The results show at its lanes' next instruction.
@@ -65,6 +57,7 @@ class FloatFollower final : public emulator::BlockObserver {
     std::vector<Pending> pending;
     Taints passed;  ///< Among the arguments or results of its latest call.
     bool hasCalled = false;
+    Mask zeroDivisors = 0;  ///< At each lane's latest remainder.
   };
 
   void begin(const emulator::WarpView& warp, const emulator::Site& site, Mask lanes);

@@ -61,14 +61,38 @@ FloatFields::FloatFields(FloatFormat format, unsigned wordBits) : format_(format
   }
 }
 
+uint32_t FloatFields::carries(std::span<const uint32_t, emulator::kWarpSize> words, emulator::Mask lanes, uint64_t kept,
+                              uint64_t added) {
+  uint32_t all = 0;
+  const auto add = [&](uint32_t word) { all |= (word & static_cast<uint32_t>(kept)) + static_cast<uint32_t>(added); };
+  if (lanes == emulator::kAllLanes) {
+    for (const uint32_t word : words) add(word);  // This loop vectorises.
+  } else {
+    for (const unsigned lane : emulator::LanesOf{lanes}) add(words[lane]);
+  }
+  return all;
+}
+
 emulator::Mask FloatFields::lanesNonFinite(std::span<const uint32_t, emulator::kWarpSize> words) const {
-  uint32_t carries = 0;  // Nearly always none, and this loop vectorises.
-  for (const uint32_t word : words)
-    carries |= (word & static_cast<uint32_t>(exponents_)) + static_cast<uint32_t>(units_);
+  if (!hasNonFinite(words, emulator::kAllLanes)) return 0;
   emulator::Mask lanes = 0;
-  for (unsigned lane = 0; (carries & signs_) != 0 && lane < emulator::kWarpSize; ++lane)
+  for (unsigned lane = 0; lane < emulator::kWarpSize; ++lane)
     lanes |= hasNonFinite(words[lane]) ? emulator::laneBit(lane) : 0;
   return lanes;
+}
+
+double FloatFields::largestFinite(std::span<const uint32_t, emulator::kWarpSize> words) const {
+  // The top 16 bits of each float tell enough, and any x86 finds the maximum of those in vectors.
+  const FloatLayout layout = kLayouts[static_cast<size_t>(format_)];
+  const unsigned below = layout.bits - 16;
+  const auto infinity = static_cast<int16_t>(layout.exponent >> below);
+  const uint32_t magnitudes = (below != 0 ? 0x7fff0000 : 0x7fff7fff) & ~0U >> (32 - wordBits_);
+  std::array<uint32_t, emulator::kWarpSize> kept;
+  for (unsigned lane = 0; lane < emulator::kWarpSize; ++lane) kept[lane] = words[lane] & magnitudes;
+  int16_t largest = 0;
+  for (const int16_t top : std::bit_cast<std::array<int16_t, size_t{2} * emulator::kWarpSize>>(kept))
+    largest = std::max(largest, top < infinity ? top : int16_t{0});
+  return valueOfField(format_, ((static_cast<uint64_t>(largest) + 1) << below) - 1);
 }
 
 std::string FloatFields::toText(uint64_t word) const {

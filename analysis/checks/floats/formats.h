@@ -28,11 +28,22 @@ class FloatFields {
   bool hasNonFinite(uint64_t word) const { return (((word & exponents_) + units_) & signs_) != 0; }
   /// Of words of up to 32 bits.
   emulator::Mask lanesNonFinite(std::span<const uint32_t, emulator::kWarpSize> words) const;
+  bool hasNonFinite(std::span<const uint32_t, emulator::kWarpSize> words, emulator::Mask lanes) const {
+    return (carries(words, lanes, exponents_, units_) & signs_) != 0;
+  }
+  bool hasNan(std::span<const uint32_t, emulator::kWarpSize> words, emulator::Mask lanes) const {
+    return (carries(words, lanes, ~signs_, nanUnits_) & signs_) != 0;
+  }
+  /// For formats of 16 bits or more. Beyond those, the result is rounded up.
+  double largestFinite(std::span<const uint32_t, emulator::kWarpSize> words) const;
   bool hasNan(uint64_t word) const { return (((word & ~signs_) + nanUnits_) & signs_) != 0; }
   /// The first that is not finite, or else the largest.
   std::string toText(uint64_t word) const;
 
  private:
+  static uint32_t carries(std::span<const uint32_t, emulator::kWarpSize> words, emulator::Mask lanes, uint64_t kept,
+                          uint64_t added);
+
   FloatFormat format_;
   unsigned wordBits_;
   uint64_t exponents_ = 0;

@@ -26,8 +26,8 @@ class RaceDetector : public emulator::Tool {
     StreamRaceDetector* streams = nullptr;  ///< Is told what each launch touched.
     bool screens = true;  ///< Launches first run on trial, and are checked exactly only if that fails.
     std::function<void(const std::string& kernel, const char* verdict)> onTrial{};
-    /// Another check's look at what a trial has touched. True fails the trial.
-    std::function<bool(const emulator::Launch&, std::span<const Touched>)> doubtsResults{};
+    /// Another check's look at what a trial has touched. True if it has failed the trial, and wants another.
+    std::function<bool(const emulator::Launch&, std::span<const Touched>)> asksForRetrial{};
   };
 
   RaceDetector(Collector& collector, Options options);

@@ -76,6 +76,45 @@ __global__ void arc(const float* in, float* out) { *out = acosf(*in); }  // @arc
 /// The divisor is known before the launch.
 __global__ void spread(const float* in, float* out) { *out = 1.0F / (blockDim.x - 1) + *in; }  // @spread
 
+__global__ void modulo(const float* in, float* out) {
+  *out = fmodf(in[0], in[1]);  // @modulo
+}
+__global__ void wideModulo(const float* in, float* out) {
+  *out = static_cast<float>(fmod(static_cast<double>(in[0]), static_cast<double>(in[1])));  // @wideModulo
+}
+
+__global__ void overwritten(const float* in, float* out, int width) {
+  for (int n = 0; n < width; ++n) out[n] = in[0] / in[1];  // @overwritten
+  for (int n = 0; n < width; ++n) out[n] = fminf(out[n], 5) * in[1];
+}
+
+// These store a mask of infinities too, beside something that the CPU's flags might miss.
+
+__device__ float withMask(float score) { return threadIdx.x % 4 != 0 ? -INFINITY : score; }
+
+__global__ void maskedLog(const float* in, float* out) {
+  const float value = logf(*in);  // @maskedLog
+  out[threadIdx.x] = withMask(value + in[1]);
+}
+__global__ void maskedQuickLog(const float* in, float* out) {
+  out[threadIdx.x] = withMask(__log2f(*in));  // @maskedQuickLog
+}
+__global__ void maskedExp(const float* in, float* out) {
+  const float value = in[0] * in[0];  // @maskedExp
+  out[threadIdx.x] = withMask(value + expf(-fminf(value, 3)));
+}
+__global__ void maskedHalf(const float* in, float* out) {
+  const __half score = __float2half(withMask(in[0]));
+  reinterpret_cast<__half*>(out)[threadIdx.x] = score * __float2half(in[1]);  // @maskedHalf
+}
+__global__ void maskedCall(const float* in, float* out) { out[threadIdx.x] = withMask(squared(*in)); }
+
+/// One statement has many products and a constant infinity, as a math function does.
+__global__ void maskedRow(const float* in, float* out) {
+#pragma unroll
+  for (int n = 0; n < 8; ++n) out[8 * threadIdx.x + n] = n <= threadIdx.x ? (in[n % 2] + n) * 0.125F : -INFINITY;
+}
+
 __global__ void halve(float* data) { *data /= 2; }
 
 int main(int, char** argv) {
@@ -101,6 +140,15 @@ int main(int, char** argv) {
   if (name == "causal") causal<<<1, 64>>>(in, out);
   if (name == "arc") arc<<<1, 1>>>(in, out);
   if (name == "spread") spread<<<1, static_cast<unsigned>(values[1])>>>(in, out);
+  if (name == "modulo") modulo<<<1, 1>>>(in, out);
+  if (name == "wideModulo") wideModulo<<<1, 1>>>(in, out);
+  if (name == "overwritten") overwritten<<<1, 1>>>(in, out, 7);
+  if (name == "maskedLog") maskedLog<<<1, 64>>>(in, out);
+  if (name == "maskedQuickLog") maskedQuickLog<<<1, 64>>>(in, out);
+  if (name == "maskedExp") maskedExp<<<1, 64>>>(in, out);
+  if (name == "maskedHalf") maskedHalf<<<1, 64>>>(in, out);
+  if (name == "maskedCall") maskedCall<<<1, 64>>>(in, out);
+  if (name == "maskedRow") maskedRow<<<1, 32>>>(in, out);
   // What it is handed is no new bug.
   halve<<<1, 1>>>(out);
   cudaDeviceSynchronize();

@@ -60,7 +60,7 @@ void LaunchScreen::findSkippable() {
   };
   // With one stream, inputs that are worth skipping leave no notes in the first place.
   if (screens_.meetsOtherWork(launch, kernel)) inputs_ = ifPrivate(kernel.notes->origins.inputsOf(launch));
-  if (kernel.sorting.hasPeacefulAtomics() && !screens_.options.doubtsResults)
+  if (kernel.sorting.hasPeacefulAtomics() && !screens_.options.asksForRetrial)
     counters_ = ifPrivate(kernel.notes->origins.onlyStrongIn(launch));
 }
 
@@ -150,12 +150,11 @@ bool LaunchScreen::passes() {
   for (const auto& desk : std::span(office_.desks).first(office_.desksUsed)) handIn(*desk);
   markSieves();
   if (!office_.ledger.close() && screens_.options.global) doubt(Doubt::Meeting);
-  if (const auto& doubts = screens_.options.doubtsResults;
-      doubts && !launch.hasFailedTrial() && doubts(launch, office_.ledger.footprints()))
-    launch.failTrial();
+  const auto& asks = screens_.options.asksForRetrial;
+  const bool isRetried = asks && asks(launch, office_.ledger.footprints());
   if (launch.hasFailedTrial() && doubt_ == Doubt::None) doubt_ = Doubt::Emulator;
-  screens_.conclude(launch, kernel, doubt_,
-                    doubt_ == Doubt::None && losesTranscripts_ ? Doubt::NoRepeats : doubt_.load());
+  const Doubt lesson = doubt_ == Doubt::None && losesTranscripts_ ? Doubt::NoRepeats : doubt_.load();
+  screens_.conclude(launch, kernel, doubt_, isRetried && lesson == Doubt::Emulator ? Doubt::None : lesson);
   return doubt_ == Doubt::None;
 }
 
