@@ -6,6 +6,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <system_error>
 #include <thread>
 
 #include "ocelot_like/process/exit.h"
@@ -13,11 +14,24 @@
 /// Past our own `sigaction`, which would take the handler for the program's, and no longer watch its stack.
 extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* before) noexcept;
 
+// These are null outside Python.
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] int Py_IsInitialized();
+[[gnu::weak, gnu::visibility("default")]] int PyGILState_Ensure();
+[[gnu::weak, gnu::visibility("default")]] void PyGILState_Release(int state);
+[[gnu::weak, gnu::visibility("default")]] void* PyImport_ImportModule(const char* name);
+[[gnu::weak, gnu::visibility("default")]] void* PyObject_CallMethod(void* object, const char* name, const char* format,
+                                                                    ...);
+[[gnu::weak, gnu::visibility("default")]] int PyObject_IsTrue(void* object);
+[[gnu::weak, gnu::visibility("default")]] void PyErr_Clear();
+}
+
 namespace cudaemu::process {
 namespace {
 
 constinit std::atomic<pid_t> holder = 0;  // A forked child has the handler, but no thread to speak for it.
 constinit std::atomic<int> held = 0;
+const pthread_t kMainThread = pthread_self();  // If a launcher has preloaded us.
 
 /// The thread may hold a lock that the last words need, so it does not wait for ever.
 void onEndingSignal(int signal) {
@@ -58,6 +72,20 @@ void holdEndingSignals() {
 }
 
 void releaseEndingSignals() { holder = 0; }
+
+/// On a thread of its own, since the call that waits may keep the interpreter's lock.
+void interruptStuckPython() try {
+  if (Py_IsInitialized == nullptr || Py_IsInitialized() == 0) return;
+  std::thread([] {
+    const int state = PyGILState_Ensure();
+    void* module = PyImport_ImportModule("cudaemu_interruption");
+    void* isStuck = module == nullptr ? nullptr : PyObject_CallMethod(module, "is_stuck", "k", kMainThread);
+    if (isStuck != nullptr && PyObject_IsTrue(isStuck) == 1) held = SIGINT;
+    PyErr_Clear();
+    PyGILState_Release(state);
+  }).detach();
+} catch (const std::system_error&) {  // A second Ctrl-C still ends it.
+}
 
 int heldSignal() { return held; }
 

@@ -8,6 +8,8 @@ namespace cudaemu::process {
 /// From now on, the caller's thread must keep asking for `heldSignal`.
 void holdEndingSignals();
 void releaseEndingSignals();
+/// After a Ctrl-C. If a Python program cannot act on it, as it waits for the device, SIGINT is soon held.
+void interruptStuckPython();
 /// 0 unless one has come.
 int heldSignal();
 

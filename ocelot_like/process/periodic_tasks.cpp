@@ -82,7 +82,9 @@ void PeriodicTasks::endIfDue() {
     sayLastWords();
     endBySignal(signal);
   }
-  if (request == Request::Account) account();
+  if (request != Request::Account) return;
+  if (!hasAccounted_ && !scheduler_.isIdle()) interruptStuckPython();
+  account();
 }
 
 void PeriodicTasks::sayLastWords() {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/container_hash/hash.hpp>
+#include <cmath>
 #include <ranges>
 #include <utility>
 
@@ -48,12 +49,16 @@ std::string shownName(const std::string& symbol) {
   return analysis::clipped(analysis::withShortNames(analysis::functionName(symbol) + "()"), kLongestName);
 }
 
-size_t hashOfArguments(const emulator::LaunchConfig& config) {
-  size_t hash = std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(config.parameters.data()), config.parameters.size()});
+size_t hashOfShape(const emulator::LaunchConfig& config) {
+  size_t hash = 0;
   for (const emulator::Dim3 size : {config.grid, config.block})
     boost::hash_combine(hash, std::tuple(size.x, size.y, size.z));
   return hash;
+}
+
+size_t hashOfArguments(const emulator::LaunchConfig& config) {
+  return hashOfShape(config) ^ std::hash<std::string_view>()(
+                                   {reinterpret_cast<const char*>(config.parameters.data()), config.parameters.size()});
 }
 
 std::string roughly(double seconds) {
@@ -94,6 +99,8 @@ void WorkTimes::onComplete(Operation& operation) {
   if (launch != nullptr && launch->runs() == 0) return;
   ++entry.launches;
   entry.secondsSince += seconds;
+  entry.lastSeconds = seconds;
+  entry.lastShape = launch == nullptr || launch->runs() > 1 ? 0 : hashOfShape(launch->config());
   const size_t hash = launch == nullptr ? 0 : hashOfArguments(launch->config());
   if (launch == nullptr || !entry.arguments.contains(hash)) {
     if (entry.arguments.size() < kMostArguments) entry.arguments.insert(hash);
@@ -104,7 +111,8 @@ void WorkTimes::onComplete(Operation& operation) {
   reporter_.countLaunch();
 }
 
-/// For all that is queued. A launch that begins again after its trial has a new pace.
+/// For all that is queued. Until a launch shows its own pace, only one like it can tell. If it begins again after its
+/// trial, it has a new pace.
 std::optional<double> WorkTimes::secondsLeft(const Launch& running) {
   const double now = run::secondsSoFar();
   const double share = running.shareDone();
@@ -116,8 +124,8 @@ std::optional<double> WorkTimes::secondsLeft(const Launch& running) {
   double left = 0;
   if (share > shareAtFirst_) {
     left = (now - watchedSince_) / (share - shareAtFirst_) * (1 - share);
-  } else if (own.launches != 0 && taken <= 2 * meanOf(own)) {
-    left = std::max(0.0, meanOf(own) - taken);
+  } else if (running.runs() == 1 && own.lastShape == hashOfShape(running.config()) && taken < own.lastSeconds) {
+    left = own.lastSeconds - taken;
   } else {
     return std::nullopt;
   }
@@ -126,7 +134,7 @@ std::optional<double> WorkTimes::secondsLeft(const Launch& running) {
     const uint64_t waiting = entry.queued - (&entry == &own ? 1 : 0);
     if (waiting == 0) continue;
     if (entry.launches == 0 && &entry != &own) return std::nullopt;
-    left += static_cast<double>(waiting) * (entry.launches == 0 ? whole : meanOf(entry));
+    left += static_cast<double>(waiting) * (&entry == &own ? whole : meanOf(entry));
   }
   return left;
 }
@@ -135,9 +143,15 @@ std::string WorkTimes::describeActivity(const Operation* running) {
   const Launch* launch = asLaunch(running);
   const std::scoped_lock lock(mutex_);
   if (launch == nullptr || entryOf(*launch).queued == 0) return {};
-  std::string text =
-      fmt::format("{} at {:.0f}% of its blocks", shownName(launch->kernel().name()), 100 * launch->shareDone());
-  if (launch->runs() > 1) text += " in a closer check";
+  std::string text = shownName(launch->kernel().name());
+  // Blocks are counted in batches, so a share of 0 says nothing of how far they are.
+  const double percent = 100 * launch->shareDone();
+  if (percent >= 1) {
+    text += fmt::format(" at {:.0f}% of its blocks", std::floor(percent));
+  } else {
+    text += " for " + roughly(run::secondsSoFar() - chargedUntil_);
+  }
+  if (launch->runs() > 1) text += ", begun again for a closer check";
   if (queued_ > 1) text += fmt::format(", {} more queued", queued_ - 1);
   if (const std::optional<double> left = secondsLeft(*launch); left && *left >= 2)
     text += fmt::format(", about {} left for {}", roughly(*left), queued_ > 1 ? "these" : "it");

@@ -39,6 +39,8 @@ class WorkTimes final : public emulator::Tool {
     std::unordered_set<size_t> arguments;  ///< Their hashes.
     uint64_t lastWithNewArguments = 0;
     double secondsSince = 0;
+    double lastSeconds = 0;
+    size_t lastShape = 0;  ///< The hash of that launch's dimensions, if it ran only once.
   };
 
   Entry& entryOf(const emulator::Operation& operation);

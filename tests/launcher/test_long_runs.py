@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,8 @@ EAGER = ("--set", "report.progressAfter=0.1")
 def built(launcher, tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
     for arguments in (
-        ["-arch=compute_90", "-c", SOURCE],
+        ["-arch=compute_90", "-Xcompiler", "-fPIC", "-c", SOURCE],
+        ["long_run.o", "-o", "libapp.so", "-shared"],
         ["long_run.o", "-o", "app"],
         ["long_run.o", "-o", "linked", "-lcudaemu"],
     ):
@@ -71,10 +73,18 @@ def interrupt_at(command, cues):
 
 @pytest.mark.parametrize(("how", "more"), [("", []), ("handles", ["press it again"])])
 def test_ctrl_c(launcher, built, how, more):
-    progress = "3 launches, 1 finding; endless() at 0% of its blocks"
+    progress = "3 launches, 1 finding; endless() for "
     out, err, status = interrupt_at([launcher, "run", "--time-limit=100", *EAGER, built / "app", how], [progress, *more])
     assert_last_words(out, err)
     assert status == 128 + signal.SIGINT
+
+
+@pytest.mark.parametrize(("handler", "more"), [("signal.default_int_handler", []), ("print", ["press it again"])])
+def test_ctrl_c_ends_python_while_it_waits_for_a_kernel(launcher, built, handler, more):
+    text = f"import ctypes, signal; signal.signal(signal.SIGINT, {handler}); ctypes.CDLL({str(built / 'libapp.so')!r}).main(0)"
+    command = [launcher, "run", "--time-limit=30", *EAGER, sys.executable, "-c", text]
+    _, err, status = interrupt_at(command, ["endless() for ", *more])
+    assert (status, "KeyboardInterrupt" in err, "1 finding" in err) == (128 + signal.SIGINT, not more, True)
 
 
 def test_repeated_launches_draw_one_note(launcher, cudaemu, built):
