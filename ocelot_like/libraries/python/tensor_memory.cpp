@@ -4,6 +4,8 @@
 // call waits, freed memory is safe until its stream next allocates, and what a capture allocates lasts as its graph
 // does.
 
+#include <cxxabi.h>
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -168,6 +170,25 @@ cudaError_t withTensors(Client client, Body body) {
   return api::callFromLibrary(kClientNames[static_cast<size_t>(client)], [&] { body(tensorMemory()); });
 }
 
+/// Throws a `c10::OutOfMemoryError`, which Python sees as `torch.OutOfMemoryError`. PyTorch's headers are not at hand.
+[[noreturn]] void throwOutOfMemory(std::string message) {
+  struct SourceLocation {
+    const char* function = "cudaemu_torch_allocate";
+    const char* file = "cudaemu";
+    uint32_t line = 0;
+  };
+  constexpr size_t kAmpleBytes = 1024;
+  void* c10 = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
+  auto* type = static_cast<std::type_info*>(dlsym(c10, "_ZTIN3c1016OutOfMemoryErrorE"));
+  // The class adds nothing to its base, and a handler goes by the type that is thrown.
+  const auto construct = reinterpret_cast<void (*)(void*, SourceLocation, std::string)>(
+      dlsym(c10, "_ZN3c105ErrorC1ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"));
+  if (type == nullptr || construct == nullptr) throw std::runtime_error(message);
+  void* error = abi::__cxa_allocate_exception(kAmpleBytes);
+  construct(error, {}, std::move(message));
+  abi::__cxa_throw(error, type, [](void* thrown) { static_cast<std::exception*>(thrown)->~exception(); });
+}
+
 }  // namespace
 
 CUDAEMU_EXPORT cudaError_t cudaemu_tensor_allocate(Client client, size_t size, cudaStream_t stream, void** pointer) {
@@ -201,7 +222,7 @@ CUDAEMU_EXPORT void* cudaemu_torch_allocate(size_t size, int /*device*/, cudaStr
   void* pointer = nullptr;
   const cudaError_t error = size == 0 ? cudaSuccess : cudaemu_tensor_allocate(Client::PyTorch, size, stream, &pointer);
   if (error == cudaErrorMemoryAllocation)
-    throw std::runtime_error(fmt::format("CUDA out of memory. Tried to allocate {} bytes.", size));
+    throwOutOfMemory(fmt::format("CUDA out of memory. Tried to allocate {} bytes.", size));
   if (error != cudaSuccess) throw std::runtime_error(fmt::format("CUDA error: {}", cudaGetErrorString(error)));
   return pointer;
 }

@@ -72,10 +72,11 @@ def refusals():
         (lambda: x @ x.half(), "dtype"),
         (lambda: x.view(-1)[1:].add_(x.view(-1)[:-1]), "single memory location"),
         (lambda: x.normal_(generator=torch.Generator()), "generator"),
-        (lambda: torch.empty(1 << 38, device="cuda"), "out of memory"),
     ):
         with pytest.raises(RuntimeError, match=words):
             attempt()
+    with pytest.raises(torch.OutOfMemoryError, match="out of memory"):
+        torch.empty(1 << 38, device="cuda")
 
 
 @part
