@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 ADAPTERS = {
     "cupy": ("cudaemu.cupy_memory", "adapt"),
     "jax._src.hardware_utils": ("cudaemu.jax_backend", "adapt"),
-    "numba.cuda.compiler": ("cudaemu.numba_lines", "adapt"),
+    "numba.cuda.compiler": ("cudaemu.numba_compiler", "adapt"),
+    "numba.cuda.dispatcher": ("cudaemu.numba_compiler", "adapt_cache"),
     "torch": ("cudaemu.pytorch", "adapt"),
     "torch._inductor.cudagraph_trees": ("cudaemu.pytorch.memory", "adapt_graph_trees"),
     "torch.utils.cpp_extension": ("cudaemu.pytorch.extensions", "adapt"),

@@ -140,6 +140,24 @@ def test_bugs_in_numba_kernels_are_reported_at_their_python_lines(run):
         assert marked in lines_of(finding, source.name)
 
 
+def test_numbas_cache_gives_a_copied_project_its_own_lines(run, tmp_path):
+    (tmp_path / "first").mkdir()
+    (tmp_path / "first/app.py").write_text("""from numba import cuda
+@cuda.jit(cache=True)
+def fill(out):
+    out[8] = 1
+fill[1, 1](cuda.device_array(8))""")
+    run(sys.executable, tmp_path / "first/app.py")
+    shutil.copytree(tmp_path / "first", tmp_path / "second")
+    [finding] = run(sys.executable, tmp_path / "second/app.py")[1]["findings"]
+    assert (lines_of(finding, "first/app.py"), lines_of(finding, "second/app.py")) == (set(), {4, 5})
+
+
+def test_cupy_has_a_cache_apart_from_a_gpus(run, tmp_path):
+    run(sys.executable, PROGRAMS / "cupy_tour.py", "overrun")
+    assert {file.parent for file in tmp_path.rglob("*.cubin")} == {tmp_path / "cudaemu"}
+
+
 def test_jax(run):
     assert run(sys.executable, PROGRAMS / "jax_tour.py", XLA_FLAGS="--xla_gpu_enable_pdl=false")[0] == 0
 
