@@ -2,6 +2,12 @@ cudaemu_add_layer(analysis EXCEPT debugger/editor)
 target_link_libraries(cudaemu_analysis PUBLIC cudaemu_emulator Boost::headers PRIVATE PkgConfig::dw PkgConfig::isal
                       PkgConfig::lzma PkgConfig::zlib ${CMAKE_DL_LIBS})
 target_include_directories(cudaemu_analysis PUBLIC ${PROJECT_SOURCE_DIR}/include)
+if(llvm_demangler)
+  target_link_libraries(cudaemu_analysis PRIVATE ${llvm_demangler})
+  target_link_options(cudaemu_analysis INTERFACE LINKER:--exclude-libs=libLLVMDemangle.a)
+  set_source_files_properties(common/long_symbols.cpp PROPERTIES COMPILE_DEFINITIONS CUDAEMU_HAS_LLVM
+                              COMPILE_OPTIONS "-idirafter;${llvm_includedir}")
+endif()
 
 # The public headers are found in the build folder as they would be in an installation.
 foreach(header catch2.h gtest.h plugin.h testing.h)

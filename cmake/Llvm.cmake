@@ -1,4 +1,5 @@
-# Sets llvm_includedir and llvm_libraries if LLVM 19 or later is there with its static libraries.
+# Sets llvm_includedir, llvm_demangler and, for the JIT, llvm_libraries if LLVM 19 or later is there with its static
+# libraries.
 option(CUDAEMU_JIT "Build the LLVM JIT, if LLVM is found" ON)
 find_program(CUDAEMU_LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config)
 
@@ -8,11 +9,14 @@ function(cudaemu_ask_llvm result)
   set(${result} ${answer} PARENT_SCOPE)
 endfunction()
 
-if(CUDAEMU_JIT AND CUDAEMU_LLVM_CONFIG)
+if(CUDAEMU_LLVM_CONFIG)
   cudaemu_ask_llvm(llvm_version --version)
   if(llvm_version VERSION_GREATER_EQUAL 19)
     cudaemu_ask_llvm(llvm_includedir --includedir)
-    cudaemu_ask_llvm(llvm_libraries --link-static --libfiles orcjit passes bitwriter x86codegen)
+    cudaemu_ask_llvm(llvm_demangler --link-static --libfiles demangle)
+    if(CUDAEMU_JIT)
+      cudaemu_ask_llvm(llvm_libraries --link-static --libfiles orcjit passes bitwriter x86codegen)
+    endif()
   endif()
 endif()
 if(llvm_libraries)

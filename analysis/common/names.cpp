@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 
+#include "analysis/common/long_symbols.h"
 #include "analysis/common/python_files.h"
 
 namespace cudaemu::analysis {
@@ -65,32 +66,11 @@ std::string withoutFileNamespace(std::string name) {
 
 bool isInWord(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
-/// Takes `3abc` from the front of a mangled name, and gives `abc`. Empty if there is no such part.
-std::string_view takeSourceName(std::string_view& rest) {
-  size_t length = 0;
-  const auto [name, error] = std::from_chars(rest.begin(), rest.end(), length);
-  if (error != std::errc() || length > static_cast<size_t>(rest.end() - name)) return {};
-  rest = {name + length, rest.end()};
-  return {name, length};
-}
-
-/// The demangler refuses a symbol of more than 1,024 bytes. Its names up to the first template are plain to see, and
-/// so is the name that ends a function's variable.
-std::string plainNameIn(std::string_view symbol) {
-  if (symbol.starts_with("_ZZ")) {
-    for (size_t at = symbol.size(); at != 0 && (at = symbol.rfind('E', at - 1)) != std::string_view::npos;) {
-      std::string_view rest = symbol.substr(at + 1);
-      const std::string_view name = takeSourceName(rest);
-      if (!name.empty() && (rest.empty() || rest[0] == '_')) return std::string(name);
-    }
-  }
-  std::string_view rest = symbol.substr(std::min(symbol.find_first_not_of("_ZNKL"), symbol.size()));
-  std::string plain;
-  for (std::string_view name; (plain.empty() || symbol[2] == 'N') && !(name = takeSourceName(rest)).empty();) {
-    if (!name.starts_with("_GLOBAL__N") && !name.starts_with("_INTERNAL_"))
-      plain.append(plain.empty() ? "" : "::") += name;
-  }
-  return plain.empty() ? std::string(symbol) : plain + (rest.starts_with('I') ? "<...>" : "");
+/// For a symbol that `demangle` has left as it was.
+std::string plainNameOf(std::string_view symbol) {
+  const std::string name = withoutFileNamespace(demangleFully(std::string(symbol)));
+  if (name == symbol) return name;
+  return name.ends_with(')') || name.ends_with(" const") ? functionName(name) : variableName(name);
 }
 
 /// The length of the template arguments that start a text, if a call or a member follows them. Otherwise 0.
@@ -111,7 +91,7 @@ std::string withShortNames(std::string_view text) {
   std::string shorter;
   while (!text.empty()) {
     const std::string_view word(text.begin(), std::ranges::find_if_not(text, isInWord));
-    shorter += word.empty() ? std::string{text[0]} : word.starts_with("_Z") ? plainNameIn(word) : std::string(word);
+    shorter += word.empty() ? std::string{text[0]} : word.starts_with("_Z") ? plainNameOf(word) : std::string(word);
     text.remove_prefix(std::max<size_t>(word.size(), 1));
     const size_t arguments = !word.empty() && text.starts_with('<') ? lengthOfArguments(text) : 0;
     if (arguments <= kLongestArguments) continue;

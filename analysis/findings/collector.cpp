@@ -7,9 +7,20 @@
 #include <utility>
 
 #include "analysis/findings/dialects.h"
+#include "analysis/findings/text.h"
 
 namespace cudaemu::analysis {
 namespace {
+
+/// One line of Python may hand a tensor to several operators, as `print` does. Each test answers for its own.
+bool isLaterCallOfLine(const Finding& finding, const Finding& cause) {
+  const FindingSite& site = finding.sites[0];
+  const StackFrame line = shownFrame(site);
+  return !site.thread && !cause.sites[0].thread && site.instruction != cause.sites[0].instruction &&
+         line.file.ends_with(".py") && line == shownFrame(cause.sites[0]) &&
+         finding.sites.back() == cause.sites.back() && finding.severity <= cause.severity &&
+         std::ranges::includes(cause.seenBy, finding.seenBy);
+}
 
 bool isConsequence(const Finding& finding, const Finding& cause) {
   if (finding.sites.empty() || cause.sites.empty()) return false;
@@ -19,6 +30,7 @@ bool isConsequence(const Finding& finding, const Finding& cause) {
            std::ranges::count(cause.sites, finding.sites.back().stack, &FindingSite::stack) != 0;
   }
   if (finding.kind != "uninitialized-read") return false;
+  if (cause.kind == finding.kind) return isLaterCallOfLine(finding, cause);
   // A read that strays from its piece of a pool is made all the same.
   if (cause.kind == "out-of-bounds" || cause.kind == "use-after-free" || cause.kind == "api-misuse")
     return cause.memory && cause.memory != finding.memory && cause.sites[0].stack == finding.sites[0].stack;
@@ -60,17 +72,16 @@ void Collector::add(Finding finding) {
     return sighted.kind == finding.kind && sighted.kernel == finding.kernel;
   });
   if (hasCause(finding, report_.findings)) return;
-  std::string identity = finding.identity();
   if (report_.suppress(finding)) {
-    if (finding.isRace()) hiddenRaces_.try_emplace(std::move(identity), std::move(finding));
+    if (finding.isRace()) hiddenRaces_.try_emplace(finding.identity(), finding);
     return;
   }
   if (hasCause(finding, std::views::values(hiddenRaces_))) return;
+  std::string lines = finding.faultyLines();
   if (finding.severity >= report_.leastThatFails && recentFindings_.size() < kMostFindings) {
-    if (const auto [entry, isNew] = recentFindings_.try_emplace(identity, finding); !isNew)
+    if (const auto [entry, isNew] = recentFindings_.try_emplace(lines, finding); !isNew)
       entry->second.addSightings(finding);
   }
-  std::string lines = finding.faultyLines();
   if (const auto entry = kept_.find(lines); entry != kept_.end())
     return addTo(report_.findings[entry->second], finding);
   if (report_.findings.size() == kMostFindings) return noteLimit("findings");
@@ -149,7 +160,7 @@ void Collector::noteLimit(std::string_view what) {
 Report Collector::takeRecentFailures() {
   const std::scoped_lock lock(mutex_);
   Report recent{.incomplete = std::exchange(recentIncomplete_, {})};
-  for (auto& [identity, finding] : std::exchange(recentFindings_, {})) recent.findings.push_back(std::move(finding));
+  for (auto& [lines, finding] : std::exchange(recentFindings_, {})) recent.findings.push_back(std::move(finding));
   return recent;
 }
 

@@ -22,6 +22,11 @@ void addCounts(Finding& finding, const Finding& other) {
   }
 }
 
+std::string_view mnemonicIn(std::string_view instruction) {
+  if (instruction.starts_with('@')) instruction.remove_prefix(instruction.find(' ') + 1);
+  return instruction.substr(0, instruction.find(' '));
+}
+
 void separate(Finding finding, std::vector<Finding>& all) {
   std::vector<Finding> variants = std::exchange(finding.variants, {});
   for (const Finding& variant : variants) finding.count -= std::min(finding.count, variant.count);
@@ -61,6 +66,11 @@ std::string Finding::faultyLines() const {
     const bool races = isRace() && (site.role == "read" || site.role == "write") && ++accesses <= 2;
     if (&site != sites.data() && !races && !(site.thread && (site.role == "wait" || site.role == "barrier"))) continue;
     const StackFrame frame = shownFrame(site);
+    if (frame.file.empty() && site.thread) {
+      // Unrolling copies an instruction, and nothing else tells what the copies share.
+      lines.insert(fmt::format("{} {} {}", frame.function, mnemonicIn(site.instruction), memory ? memory->name : ""));
+      continue;
+    }
     if (frame.file.empty() || isLibraryFile(frame.file)) return identity();
     lines.insert(fmt::format("{}:{} {}", frame.file, frame.line, site.thread ? "" : site.instruction));
   }

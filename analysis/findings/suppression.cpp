@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "analysis/common/long_symbols.h"
 #include "analysis/common/names.h"
 #include "analysis/findings/text.h"
 
@@ -33,11 +34,16 @@ bool hasFrame(const Finding& finding, auto predicate) {
 }  // namespace
 
 bool Suppression::hides(const Finding& finding) const {
-  const auto isFunction = [&](const StackFrame& frame) { return fits(function, frame.function); };
+  const auto isKernel = [&](const std::string& signature) {
+    return fits(kernel, signature) || fits(kernel, functionName(signature));
+  };
+  const auto isFunction = [&](const StackFrame& frame) {
+    return fits(function, frame.function) || fits(function, withShortNames(frame.function));
+  };
   const auto isFile = [&](const StackFrame& frame) { return fitsPath(file, frame.file); };
   const auto isTest = [&](const Producer& producer) { return !producer.test.empty() && fits(test, producer.test); };
   return fits(kind, finding.kind) && (fits(message, finding.message) || fits(message, headlineOf(finding))) &&
-         (fits(kernel, finding.kernel) || fits(kernel, functionName(finding.kernel))) &&
+         (isKernel(finding.kernel) || isKernel(demangleFully(finding.kernel))) &&
          (function.empty() || hasFrame(finding, isFunction)) && (file.empty() || hasFrame(finding, isFile)) &&
          (test.empty() || (!finding.seenBy.empty() && std::ranges::all_of(finding.seenBy, isTest)));
 }

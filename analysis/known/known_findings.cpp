@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "analysis/common/names.h"
+#include "analysis/common/long_symbols.h"
 #include "analysis/shadow/record.h"
 #include "emulator/tool/launch.h"
 #include "emulator/tool/tensor_memory.h"
@@ -19,7 +19,7 @@ namespace cudaemu::analysis {
 struct KnownFinding {
   std::string_view kind{};
   Race::Cause cause = Race::Cause::Unordered;
-  /// Shell patterns for the signatures of the library's own kernels. CUTLASS's are mostly too long to be demangled.
+  /// Shell patterns for the signatures of the library's own kernels.
   std::vector<const char*> kernels{};
   /// For a library that is inlined in the user's kernel.
   bool (*code)(const AccessPair&) = nullptr;
@@ -198,12 +198,12 @@ const std::vector<KnownFinding>& table() {
       {.code = passesTensorAddress, .race = isOrderedTooWeakly, .reason = kTensorAddress},
       {.kind = kTensorWarning, .code = isOfTritonOrCute, .reason = kMoreOrder},
       {.kind = kTensorError,
-       .kernels = {"*cutlass*device_kernel*MainloopSm100*StreamKScheduler*"},
+       .kernels = {"void cutlass::device_kernel<*::MainloopSm100*StreamKScheduler*"},
        .code = follows<ptx::Opcode::Tcgen05St>,
        .reason =
            "CUTLASS's stream-K scheduler stores its sums back to tensor memory with no tcgen05.wait::st. The same "
            "threads load them next, and use them before they release the columns."},
-      {.kind = kTensorWarning, .kernels = {"*cutlass*device_kernel*", "void deep_gemm::*"}, .reason = kMoreOrder},
+      {.kind = kTensorWarning, .kernels = {"void cutlass::device_kernel<*", "void deep_gemm::*"}, .reason = kMoreOrder},
       {.kind = "shared-race",
        .kernels = {"void deep_gemm::*"},
        .code = follows<ptx::Opcode::Tcgen05Alloc>,
@@ -216,16 +216,16 @@ const std::vector<KnownFinding>& table() {
        .reason = "In DeepGEMM every warp names the first quarter of tensor memory, since a GPU gives each its own."},
       {.kind = "shared-race",
        .cause = Race::Cause::ProxyAfterRead,
-       .kernels = {"*cutlass*device_kernel*MainloopSm120*"},
+       .kernels = {"void cutlass::device_kernel<*::MainloopSm120*"},
        .reason = "CUTLASS's main loops for sm_120 hand a stage back to the bulk copies with no proxy fence after their "
                  "reads. A barrier and an mbarrier order the two."},
       {.kind = "shared-race",
-       .kernels = {"*cutlass*device_kernel*MainloopSm120TmaWarpSpecializedSparse*"},
+       .kernels = {"void cutlass::device_kernel<*::MainloopSm120TmaWarpSpecializedSparse*"},
        .code = hasUnusedMatrixLoad,
        .reason = "CUTLASS's sparse main loop for sm_120 loads fragments of B from past its tile, and never uses them."},
       {.kind = "shared-race",
        .cause = Race::Cause::Proxy,
-       .kernels = {"*cutlass*device_kernel*MainloopSm100UmmaCpAsyncWarpSpecialized*"},
+       .kernels = {"void cutlass::device_kernel<*::MainloopSm100UmmaCpAsyncWarpSpecialized*"},
        .reason =
            "CUTLASS's main loop for unaligned matrices on sm_100 fills its stages with cp.async and plain stores, "
            "and has no proxy fence before the tensor core reads them."},
@@ -281,7 +281,7 @@ bool fitsKernel(const KnownFinding& known, const std::string& signature) {
 }
 
 const KnownFinding* findRow(std::string_view kind, const emulator::Kernel& kernel, auto fitsOtherwise) {
-  const std::string signature = demangle(kernel.name());
+  const std::string& signature = demangleFully(kernel.name());
   const auto row = std::ranges::find_if(table(), [&](const KnownFinding& known) {
     return (known.kind.empty() || known.kind == kind) && fitsKernel(known, signature) && fitsOtherwise(known);
   });
@@ -323,7 +323,8 @@ const KnownFinding* knownOverrunIn(const emulator::Kernel& kernel, const emulato
 
 const KnownFinding* knownEarlyReadIn(const emulator::Kernel& kernel, const emulator::Kernel& predecessor) {
   return findRow("stream-race", kernel, [&](const KnownFinding& known) {
-    return known.predecessor != nullptr && fnmatch(known.predecessor, demangle(predecessor.name()).c_str(), 0) == 0;
+    return known.predecessor != nullptr &&
+           fnmatch(known.predecessor, demangleFully(predecessor.name()).c_str(), 0) == 0;
   });
 }
 

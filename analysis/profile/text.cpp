@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/text.h"
 #include "analysis/reports/sources.h"
 
@@ -58,8 +59,8 @@ std::string mixOf(const Counts& counts) {
 
 void addKernel(std::vector<std::string>& out, const KernelProfile& kernel, std::vector<RankedLine> lines) {
   const Counts total = kernel.total();
-  out.push_back(fmt::format("  {}(): {}, {}", kernel.function, counted(kernel.launchCount(), "launch", "launches"),
-                            counted(kernel.blocks, "block")));
+  out.push_back(fmt::format("  {}(): {}, {}", withShortNames(kernel.function),
+                            counted(kernel.launchCount(), "launch", "launches"), counted(kernel.blocks, "block")));
   out.push_back("    " + describe(total));
   out.push_back("    mix: " + mixOf(total));
   const Occupancy& usual =

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/common/names.h"
 #include "analysis/reports/formats.h"
 #include "analysis/reports/markup.h"
 #include "analysis/reports/pictures.h"
@@ -41,7 +42,7 @@ std::string siteView(const Report& report, const Finding& finding, const Finding
   std::string html =
       fmt::format(R"(<div class="site {}"><h4>{} <span>{} {}</span></h4>)", isAccess ? site.role : "call",
                   escaped(whoDidWhat(finding, site)), escaped(fullPlace(report, frame)),
-                  frame.function.empty() ? "" : escaped("in " + frame.function + "()"));
+                  frame.function.empty() ? "" : escaped(withShortNames("in " + frame.function + "()")));
   const Excerpt lines = linesAround(report, frame.file, frame.line, leads ? kContextLines : 0);
   html += R"(<div class="scroll"><table class="source">)";
   for (const auto& [line, text] : lines)
@@ -55,7 +56,8 @@ std::string siteView(const Report& report, const Finding& finding, const Finding
     html += element("p", fmt::format("Build with {} to see the source here.", site.thread ? "-lineinfo" : "-g"));
   if (site.stack.size() > 1) {
     html += "<details><summary>Stack</summary><ol>";
-    for (const StackFrame& each : site.stack) html += element("li", each.function + "() " + fullPlace(report, each));
+    for (const StackFrame& each : site.stack)
+      html += element("li", withShortNames(each.function + "() ") + fullPlace(report, each));
     html += "</ol></details>";
   }
   return html + "</div>\n";

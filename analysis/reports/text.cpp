@@ -133,7 +133,9 @@ std::string describeRoute(const Finding& finding, const Finding& variant) {
         return fmt::format("from {} in {}", placeOf(frame), functionOf(frame));
     }
   }
-  return "with other accesses";
+  const bool isElsewhere = !variant.sites.empty() && mainFrame(variant).file.empty() && variant.sites[0].thread &&
+                           variant.sites[0].instruction != finding.sites[0].instruction;
+  return isElsewhere ? fmt::format("at `{}`", variant.sites[0].instruction) : "with other accesses";
 }
 
 std::string describeVariants(const Finding& finding) {

@@ -8,9 +8,11 @@
 #include <boost/locale/utf.hpp>
 #include <cstdio>
 #include <cstring>
+#include <memory>
 #include <mutex>
 #include <sstream>
 #include <unordered_set>
+#include <utility>
 
 #include "analysis/common/python_files.h"
 
@@ -144,6 +146,10 @@ void addPythonFrames(emulator::HostStack& stack) {
   static const PythonLayout* const kLayout = findPythonLayout();
   const PyPointer thread = kLayout == nullptr ? nullptr : PyGILState_GetThisThreadState();
   if (thread == nullptr) return;
+  // This may touch a page that the host check has closed, whose handler comes here too.
+  static constinit thread_local bool isReading = false;
+  if (std::exchange(isReading, true)) return;
+  const std::unique_ptr<bool, void (*)(bool*)> reading(&isReading, [](bool* flag) { *flag = false; });
   std::string text;
   writeFrames(text, thread, *kLayout);
   if (text.empty()) return;

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "analysis/common/long_symbols.h"
 #include "analysis/common/names.h"
 #include "analysis/common/per_program.h"
 #include "analysis/common/regex.h"
@@ -109,7 +110,7 @@ class Tracer final : public emulator::Tool {
 
  private:
   bool chooses(const std::string& symbol) {
-    if (!isOn_ || !kernels_.isIn(demangle(symbol))) return false;
+    if (!isOn_ || !namesKernel(kernels_, symbol)) return false;
     ++matches_;
     if (matches_ < options.firstLaunch || (options.lastLaunch != 0 && matches_ > options.lastLaunch)) return false;
     if (!options.quotas) return true;

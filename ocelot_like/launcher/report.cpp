@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/text.h"
 #include "analysis/reports/json.h"
 #include "analysis/reports/sources.h"
@@ -72,7 +73,7 @@ int mergeReports(const Arguments& arguments) {
     for (const analysis::Finding& finding : report.findings)
       run::print(analysis::toText(finding, {run::wantsColour(), &report}));
     run::sayKnown(configuration, report);
-    for (const std::string& reason : report.incomplete) run::say("incomplete: " + reason);
+    for (const std::string& reason : report.incomplete) run::say("incomplete: " + analysis::withShortNames(reason));
   }
   if (!configuration.quiet) run::sayClosingLines(report);
   return ruleFiles.empty() ? run::exitStatus(configuration, report, 0) : 0;

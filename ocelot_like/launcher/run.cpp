@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/text.h"
 #include "analysis/reports/text.h"
 #include "ocelot_like/config/suppressions.h"
@@ -18,6 +19,7 @@
 #include "ocelot_like/launcher/system.h"
 #include "ocelot_like/launcher/trial.h"
 #include "ocelot_like/loader/elf_file.h"
+#include "ocelot_like/run/cache_folder.h"
 #include "ocelot_like/run/environment.h"
 #include "ocelot_like/run/outcome.h"
 #include "ocelot_like/run/outputs.h"
@@ -176,6 +178,11 @@ Trial runTrial(const config::Configuration& configuration, const Arguments& comm
   if (std::getenv("TRITON_DISABLE_LINE_INFO") != nullptr) environment.set("TRITON_DISABLE_LINE_INFO", "0");
   // CuPy's own build of CUB has PTX only for sm_120. Without it, CuPy compiles its reductions for any device.
   if (std::getenv("CUPY_ACCELERATORS") == nullptr) environment.set("CUPY_ACCELERATORS", "");
+  // What CuPy has compiled for a GPU holds no PTX, and what it compiles here names sources in our cache.
+  const char* cupysCache = std::getenv("CUPY_CACHE_DIR");
+  if (!folder.isNested())
+    environment.set("CUPY_CACHE_DIR", cupysCache == nullptr ? run::cacheFolder() / "cupy"
+                                                            : std::filesystem::path(cupysCache) / "cudaemu");
   // Nothing outside Python can flush its buffers.
   if (configuration.timeLimit > 0) environment.set("PYTHONUNBUFFERED", "1");
   for (const run::Variable& path : run::searchPaths(libraries)) environment.prepend(path.name, path.value);
@@ -212,7 +219,7 @@ Trial runTrial(const config::Configuration& configuration, const Arguments& comm
   for (const std::string& reason : troubles) {
     if (std::ranges::count(report.incomplete, reason) != 0 || report.suppress(reason, {})) continue;
     report.incomplete.push_back(reason);
-    if (speaks) run::say("incomplete: " + reason);
+    if (speaks) run::say("incomplete: " + analysis::withShortNames(reason));
   }
   if (!ending.hasStarted)
     report.incomplete.push_back(fmt::format("{}: the program could not be started", analysis::kUnfinished));

@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/text.h"
 #include "analysis/reports/text.h"
 #include "ocelot_like/launcher/repeated_input.h"
@@ -33,7 +34,7 @@ void tellNews(const analysis::Report& all, const analysis::Report& before, bool 
   }
   if (isFirst) return;
   for (const std::string& reason : std::span(all.incomplete).subspan(before.incomplete.size()))
-    run::say("incomplete: " + reason);
+    run::say("incomplete: " + analysis::withShortNames(reason));
 }
 
 bool endsSeries(const config::Configuration& configuration, const Trial& latest, const analysis::Report& all) {

@@ -7,6 +7,7 @@
 #include <bit>
 #include <utility>
 
+#include "analysis/common/names.h"
 #include "analysis/findings/text.h"
 #include "analysis/reports/json.h"
 #include "analysis/reports/sources.h"
@@ -82,15 +83,17 @@ void Reporter::onFinding(const Report& report, const analysis::Finding& finding)
 void Reporter::onMore(const Report& report, const analysis::Finding& finding, bool isStronger) {
   const bool isHeld = held_.contains(finding.faultyLines());
   if (isHeld && finding.mayWiden()) return;
-  const std::string place = analysis::placeOf(analysis::mainFrame(finding));
+  const analysis::StackFrame frame = analysis::mainFrame(finding);
   if (isStronger) {
     held_.erase(finding.faultyLines());
     save(report);
     if (!isHeld) run::say("threads that are further apart have met in a race above, so this replaces it:");
     run::print(analysis::toText(finding, {.isColoured = run::wantsColour()}));
   } else if (finding.variants.size() <= kMostVariantsTold) {
-    run::say(fmt::format("note: the finding at {} also happens {}", place,
-                         analysis::describeRoute(finding, finding.variants.back())));
+    run::say(fmt::format(
+        "note: the finding {} also happens {}",
+        frame.file.empty() ? "in " + analysis::withShortNames(frame.function + "()") : "at " + analysis::placeOf(frame),
+        analysis::describeRoute(finding, finding.variants.back())));
   }
 }
 
@@ -119,8 +122,8 @@ void Reporter::tellAll() {
 void Reporter::onIncomplete(const Report& report, const std::string& reason) {
   statusSoFar_ = run::exitStatus(configuration_, report, 0);
   save(report);
-  test_.failParentsTest(run::lineOf("incomplete: " + reason));
-  run::say("incomplete: " + reason);
+  test_.failParentsTest(run::lineOf("incomplete: " + analysis::withShortNames(reason)));
+  run::say("incomplete: " + analysis::withShortNames(reason));
 }
 
 /// The report is saved each time until that has taken a while, and then for a twentieth of the time.

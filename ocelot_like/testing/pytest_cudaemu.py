@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 from collections.abc import Generator
 from typing import Any
 
@@ -35,6 +36,13 @@ def _begin(item: pytest.Item) -> None:
         library.cudaemu_begin_test(os.fsencode(name))
 
 
+def _without_repeats(output: str, failure: str) -> str:
+    """A finding is printed as it is made, so the test's captured output has it too."""
+    for headline in re.findall(r"^cudaemu: .*", failure, re.MULTILINE):
+        output = re.sub(rf"^{re.escape(headline)}\n(  .*\n)*", "", output, flags=re.MULTILINE)
+    return output
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     _begin(item)
@@ -53,6 +61,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     if failure is None:
         return
     text = failure.decode(errors="replace")
+    sections = ((title, _without_repeats(output, text)) for title, output in report.sections)
+    report.sections = [(title, output) for title, output in sections if output]
     if report.failed:
         report.sections.append(("cudaemu", text))
     else:

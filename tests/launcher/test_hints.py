@@ -95,6 +95,22 @@ def test_a_long_name_is_shortened(check, name):
     assert text.startswith("cudaemu: out-of-bounds write in longName<...>(), block") and "_Z" not in text
 
 
+def test_a_symbol_of_any_length_is_known_by_its_name(check, tmp_path):
+    assert "1 launch checked" in check("mangled", "--check-kernels", "longName<List<0, 1000>")[0]
+    (tmp_path / "known.json").write_text('{"suppressions": [{"kernel": "void longName<*List<69, 1069>*"}]}')
+    assert check("mangled", "--suppressions", "known.json")[1] == []
+
+
+def test_without_lines_an_unrolled_loop_is_one_finding(cudaemu, tmp_path):
+    (tmp_path / "app.cu").write_text("""__global__ void fill(int* out) {
+          for (int n = 0; n < 6; ++n) out[32 * n + 8] = n;
+        }
+        int main() { int* out; cudaMalloc(&out, 4); fill<<<1, 1>>>(out); }""")
+    subprocess.run(["nvcc", "-arch=compute_90", "-cudart", "shared", "app.cu", "-o", "app"], cwd=tmp_path, check=True)
+    text = cudaemu("run", "./app").stderr
+    assert "1 finding\n" in text and "the finding in fill() also happens at `st.global" in text
+
+
 def test_one_line_is_one_finding(check, cudaemu, tmp_path):
     text, [finding] = check("instances")
     assert f"the finding at hints.cu:{LINE['load']} also happens in overrun<float>()" in text

@@ -120,6 +120,8 @@ def test_pytest(cudaemu, bugs, tmp_path):
         def test_expected_to_fail(): step(b"collide"); assert False""")
     done = cudaemu("run", *REPORTS, sys.executable, "-m", "pytest", "-q")
     assert re.findall(r"FAILED test_mine.py::test_(\w+)", done.stdout) == ["racy", "racy_again", "child", "expected_to_fail"]
+    assert len(re.findall("^cudaemu: .*out-of-bounds", done.stdout, re.MULTILINE)) == 1
+    assert "Captured stderr" not in done.stdout
     assert hit_by(tmp_path)["shared-race"] == ["test_mine.py::test_racy", "test_mine.py::test_racy_again"]
     assert hit_by(tmp_path)["out-of-bounds"] == ["test_mine.py::test_child"]
 
@@ -361,7 +363,7 @@ def test_colour(launcher, bugs, tmp_path):
 
 def test_progress(launcher, bugs, tmp_path):
     (tmp_path / "configure.json").write_text('{"report": {"progressAfter": 0.2}}')
-    one_long = r"cudaemu: \d+ s, 0 launches; linger\(\) at 0% of its blocks"
+    one_long = r"cudaemu: \d+ s, 0 launches; linger\(\) for \d+ s"
     for command in ([launcher, "run", bugs / "bugs"], [bugs / "linked"]):
         assert re.search("\x1b\\[K.*" + one_long, watch([*command, "linger", "pause"], tmp_path, one_long))
     many_short = r"^cudaemu: \d+ s, \d+ launches, 1 finding.*\n"

@@ -1,5 +1,6 @@
 #include "analysis/checks/filter/launch_filter.h"
 
+#include "analysis/common/long_symbols.h"
 #include "analysis/common/names.h"
 #include "analysis/common/regex.h"
 #include "emulator/tool/launch.h"
@@ -10,7 +11,7 @@ std::unique_ptr<emulator::LaunchObserver> LaunchFilter::observe(const emulator::
   const std::string& name = launch.kernel().name();
   std::unique_lock lock(mutex_);
   const auto [entry, isNew] = remaining_.try_emplace(name);
-  if (isNew && Regex(choice_.kernels).isIn(demangle(name)))
+  if (isNew && namesKernel(Regex(choice_.kernels), name))
     entry->second = choice_.firstLaunches == 0 ? UINT64_MAX : choice_.firstLaunches;
   const bool isAdmitted = entry->second != 0;
   if (isAdmitted) --entry->second;

@@ -9,6 +9,7 @@
 #include "analysis/checks/host/host_findings.h"
 #include "analysis/checks/host/reaches.h"
 #include "analysis/checks/host/small_copies.h"
+#include "analysis/source/python_stack.h"
 #include "emulator/tool/launch.h"
 
 namespace cudaemu::analysis {
@@ -29,8 +30,9 @@ class HostRaceDetector::State : public emulator::AccessListener {
       : collector(findings), order(operations), options(std::move(chosen)), history(findings) {}
 
   void onHostAccess(const HostAccess& seen) override {
-    std::unique_lock lock(order.mutex);
     HostAccess access = seen;
+    addPythonFrames(access.stack);
+    std::unique_lock lock(order.mutex);
     if (const Allocation* allocation = freed.take(access.range))
       return collector.add(describeHostUseAfterFree(access, *allocation));
     const bool isAlone = smallCopies.isInDoubt(access) && emulator::otherThreads().empty() && hostFunctions == 0 &&

@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "analysis/common/long_symbols.h"
 #include "analysis/common/names.h"
 #include "analysis/common/regex.h"
 #include "analysis/debugger/control/control.h"
@@ -103,7 +104,7 @@ class KernelDebugger final : public Debugger {
     const Options& options = shared_.options;
     const Regex filter(options.kernelFilter);
     const bool isAttached =
-        options.alwaysAttaches && (filter.isIn(demangle(kernel.name())) || filter.isIn(kernel.name()));
+        options.alwaysAttaches && (namesKernel(filter, kernel.name()) || filter.isIn(kernel.name()));
     const bool isStepped =
         isAttached || std::ranges::count(shared_.session.requests.steppedKernels, kernel.name()) != 0;
     notes = std::make_unique<KernelNotes>();

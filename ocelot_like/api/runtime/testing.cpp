@@ -1,5 +1,6 @@
 // The functions of cudaemu/testing.h. Neither starts the emulator.
 
+#include "analysis/common/names.h"
 #include "analysis/findings/collector.h"
 #include "analysis/reports/text.h"
 #include "emulator/scheduling/scheduler.h"
@@ -37,7 +38,8 @@ std::string takeFailures() {
   const cudaemu::analysis::Report failures = collector().takeRecentFailures();
   std::string text;
   for (const cudaemu::analysis::Finding& finding : failures.findings) text += toText(finding);
-  for (const std::string& reason : failures.incomplete) text += cudaemu::run::lineOf("incomplete: " + reason);
+  for (const std::string& reason : failures.incomplete)
+    text += cudaemu::run::lineOf("incomplete: " + cudaemu::analysis::withShortNames(reason));
   return text;
 }
 

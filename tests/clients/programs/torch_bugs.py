@@ -47,6 +47,13 @@ del x  # use-after-free
 with torch.cuda.stream(side):
     torch.ones(8, device="cuda")
 
+print(torch.empty(3, 4, device="cuda"))  # uninitialized-read
+
+pinned = torch.ones(1024).pin_memory()
+x = pinned.to("cuda", non_blocking=True)
+pinned[5] = 2  # host-race
+torch.cuda.synchronize()
+
 with contextlib.suppress(IndexError):
     ready()[rows + 5]  # assert
 
