@@ -55,8 +55,8 @@ void Block::pace(Pacer* pacer) {
   orderWarps();
 }
 
-void Block::start(Dim3 position) {
-  index_ = position;
+void Block::start(uint32_t x, uint32_t y, uint32_t z) {
+  index_ = {x, y, z};
   ended_ = false;
   liveWarps_ = lowLanes(warps_.size());
   if (launch.supervisor() != nullptr) consultSupervisor();

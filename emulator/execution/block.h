@@ -27,7 +27,8 @@ class Block final : public BlockView {
  public:
   Block(Grid& owner, Cluster& group, unsigned rankInCluster);
 
-  void start(Dim3 position);
+  /// A `Dim3` would be put together in memory, and the CPU would stall to read it back.
+  void start(uint32_t x, uint32_t y, uint32_t z);
   Outcome run();
   /// Tells the observers that the block is over, though it may not have finished.
   void end();

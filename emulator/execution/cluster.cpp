@@ -28,7 +28,7 @@ void Cluster::start(uint64_t number) {
   index_ = grid_.clusterGrid().locate(number);
   for (Block& block : blocks_) {
     const Dim3 within = shape.locate(block.rank);
-    block.start({index_.x * shape.x + within.x, index_.y * shape.y + within.y, index_.z * shape.z + within.z});
+    block.start(index_.x * shape.x + within.x, index_.y * shape.y + within.y, index_.z * shape.z + within.z);
   }
 }
 

@@ -254,10 +254,26 @@ class Driver final : public BlockEngine, Context {
     return stop;
   }
 
+  /// A quicker way round the loop of `runFrom`, for a whole block that goes from barrier to barrier.
+  Stop runInStep(Stop stop, uint32_t warps) {
+    const CompiledRoutine::Unit* const units = kernel_.routines[routine_].units.data();
+    const uint32_t first = barriersPassed_;
+    while (stop < kExited && (barriersPassed_ + 1) % kBarriersPerTurn != 0 && !launch_.mustStop()) {
+      const Region next = units[stop].region.load(std::memory_order_acquire);
+      if (next == nullptr) break;
+      ++barriersPassed_;
+      block_.passBarrier();
+      stop = runUnit(next, warps);
+    }
+    coverage_.regionsRun += uint64_t{barriersPassed_ - first} * countLanes(warps);
+    return stop;
+  }
+
   void runFrom(uint32_t entry, uint32_t warps) {
     firstEntry_ = entry;
     for (;;) {
       Stop stop = runRegion(entry, warps);
+      if (stop < kExited && warps == block_.liveWarps() && !plan_->isCut()) stop = runInStep(stop, warps);
       if (stop == kExited) coverage_.warpsFinished += countLanes(warps);
       if (stop == kExited && block_.retireUnstarted(warps & unstarted_)) warps &= ~unstarted_;
       if (stop >= kExited) stop = settle(warps, stop != kExited);
