@@ -58,6 +58,9 @@ void adviseOnTritonRace(Finding& race) {
   const FindingSite& first = race.sites[0];
   const FindingSite& second = race.sites[1];
   if (race.distance == Distance::Blocks) {
+    // Most of a kernel's barriers are the compiler's, as within tl.sum.
+    std::string& note = race.notes.back();
+    if (note.ends_with("holds only one block.")) note.erase(note.rfind(" The __syncthreads()"));
     if (race.hint.find("__threadfence") != std::string::npos || race.hint.starts_with("leave sem=")) {
       race.hint =
           "leave sem= and scope= of the lock's or the flag's atomics at their defaults, and put "

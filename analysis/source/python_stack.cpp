@@ -4,6 +4,8 @@
 
 #include "analysis/source/python_stack.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <boost/locale/utf.hpp>
 #include <cstdio>
@@ -112,12 +114,21 @@ int lineOf(PyPointer frame, PyPointer code, const PythonLayout& layout) {
   return std::max(PyCode_Addr2Line(code, static_cast<int>(offset)), 0);
 }
 
+/// torch.compile writes modules with hashes for names, and makes each kernel's launcher from a string.
+bool isOfCompiledGraph(std::string_view file, std::string_view function) {
+  const std::string_view name = file.substr(file.rfind('/') + 1);
+  const bool isHash =
+      name.size() == 55 && name[0] == 'c' && file.ends_with(fmt::format("/{}/{}", name.substr(1, 2), name));
+  return isHash || (file == "<string>" && function == "launcher");
+}
+
 /// The file, the function and the line of each frame, each ended by a zero. It has the user's first few frames, and the
 /// first few of the libraries that the innermost of those has called.
 void writeFrames(std::string& text, PyPointer thread, const PythonLayout& layout) {
   constexpr unsigned kMostWalked = 200;
   constexpr unsigned kMostOfUser = 6;
   constexpr unsigned kMostOfLibraries = 4;
+  std::string function;
   PyPointer frame = fieldAt(layout.cFrame == kAbsent ? thread : fieldAt(thread, layout.cFrame), layout.currentFrame);
   for (unsigned walked = 0, ofUser = 0, ofLibraries = 0;
        frame != nullptr && walked < kMostWalked && ofUser < kMostOfUser;
@@ -127,15 +138,17 @@ void writeFrames(std::string& text, PyPointer thread, const PythonLayout& layout
     const size_t start = text.size();
     appendString(text, fieldAt(code, layout.file), layout);
     const std::string_view file = std::string_view(text).substr(start);
-    const bool isOurs = file.find("/cudaemu/python/") != std::string_view::npos || file == "<shim>";
-    const bool isUsers = !isOurs && !isPythonLibrary(file);
-    if (isOurs || (!isUsers && (ofUser != 0 || ofLibraries == kMostOfLibraries))) {
+    function.clear();
+    appendString(function, fieldAt(code, layout.file + 8), layout);
+    const bool isLeftOut = file.find("/cudaemu/python/") != std::string_view::npos || file == "<shim>" ||
+                           isOfCompiledGraph(file, function);
+    const bool isUsers = !isLeftOut && !isPythonLibrary(file);
+    if (isLeftOut || (!isUsers && (ofUser != 0 || ofLibraries == kMostOfLibraries))) {
       text.resize(start);
       continue;
     }
     ++(isUsers ? ofUser : ofLibraries);
-    appendString(text += '\0', fieldAt(code, layout.file + 8), layout);
-    text += '\0' + std::to_string(lineOf(frame, code, layout)) + '\0';
+    text += '\0' + function + '\0' + std::to_string(lineOf(frame, code, layout)) + '\0';
   }
 }
 

@@ -81,12 +81,21 @@ std::optional<fs::path> makeStandIns(const fs::path& libraries, const RunFolder&
   return links;
 }
 
-Arguments withPytestPlugin(Arguments command) {
+/// Where pytest's own arguments begin, if the command starts it.
+std::optional<size_t> findPytestsArguments(const Arguments& command) {
   const std::string name = fs::path(command[0]).filename();
-  const bool isModule =
-      name.starts_with("python") && command.size() > 2 && command[1] == "-m" && command[2] == "pytest";
-  if (isModule || name == "pytest" || name == "pytest-3" || name == "py.test")
-    command.insert(command.begin() + (isModule ? 3 : 1), {"-p", "pytest_cudaemu"});
+  if (name == "pytest" || name == "pytest-3" || name == "py.test") return 1;
+  if (!name.starts_with("python")) return std::nullopt;
+  for (size_t n = 1; n + 1 < command.size() && command[n].starts_with('-') && command[n] != "-c"; ++n) {
+    if (command[n] == "-m") return command[n + 1] == "pytest" ? std::optional(n + 2) : std::nullopt;
+    if (command[n] == "-X" || command[n] == "-W") ++n;
+  }
+  return std::nullopt;
+}
+
+Arguments withPytestPlugin(Arguments command) {
+  if (const std::optional<size_t> at = findPytestsArguments(command))
+    command.insert(command.begin() + static_cast<ptrdiff_t>(*at), {"-p", "pytest_cudaemu"});
   return command;
 }
 

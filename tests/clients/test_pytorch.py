@@ -45,6 +45,16 @@ def test_each_bug_is_found_at_its_line(python):
     assert (done.returncode, sorted(named)) == (66, list(marks))
 
 
+def test_a_compiled_functions_launch_has_the_users_line(python, tmp_path):
+    (tmp_path / "app.py").write_text("""import torch
+x = torch.empty(8, device="cuda")
+torch.compile(lambda x: x[x.long()])(x)""")
+    _, report = python(tmp_path / "app.py", TORCHINDUCTOR_COMPILE_THREADS="1")
+    [launch] = [site for site in report["findings"][0]["sites"] if site["role"] == "launch"]
+    files = [frame.get("file", "/site-packages/") for frame in launch["stack"]]
+    assert {Path(file).name for file in files if "/site-packages/" not in file} == {"app.py"}
+
+
 def test_distributed_training(python, tmp_path):
     assert python(PROGRAMS / "torch_distributed.py", tmp_path / "meeting")[0].returncode == 0
 

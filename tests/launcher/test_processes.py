@@ -118,7 +118,7 @@ def test_pytest(cudaemu, bugs, tmp_path):
         def test_good_child(): subprocess.run([{str(bugs / "bugs")!r}, "clean"])
         @pytest.mark.xfail
         def test_expected_to_fail(): step(b"collide"); assert False""")
-    done = cudaemu("run", *REPORTS, sys.executable, "-m", "pytest", "-q")
+    done = cudaemu("run", *REPORTS, sys.executable, "-u", "-X", "utf8", "-m", "pytest", "-q")
     assert re.findall(r"FAILED test_mine.py::test_(\w+)", done.stdout) == ["racy", "racy_again", "child", "expected_to_fail"]
     assert len(re.findall("^cudaemu: .*out-of-bounds", done.stdout, re.MULTILINE)) == 1
     assert "Captured stderr" not in done.stdout
