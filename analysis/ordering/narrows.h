@@ -7,7 +7,7 @@
 
 namespace cudaemu::analysis {
 
-/// Of some operations: each is one of these, or precedes one.
+/// The latest of some operations. Each of the others precedes one of these.
 class Tips {
  public:
   /// Adds an operation, and gives whether it follows all the others.
@@ -40,7 +40,7 @@ class Narrows {
  private:
   Tips tips_;
   std::deque<OrderedOperationPtr> steps_;
-  std::set<const OrderedOperation*> unsettled_;  ///< The device may yet submit work for them.
+  std::set<const OrderedOperation*> unsettled_;  ///< Their clocks do not tell all: see `OrderedOperation::isSettled`.
 };
 
 }  // namespace cudaemu::analysis

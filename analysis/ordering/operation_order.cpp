@@ -1,5 +1,6 @@
 #include "analysis/ordering/operation_order.h"
 
+#include "emulator/tool/host.h"
 #include "emulator/tool/launch.h"
 
 namespace cudaemu::analysis {
@@ -37,6 +38,7 @@ void OperationOrder::onSubmit(Operation& operation, std::span<const emulator::Op
   step->isSettled =
       step->unsettled.empty() && !is<emulator::ValueWait>(operation) && !is<emulator::DeviceWork>(operation);
   operation.note = step;
+  if (operation.kind == Operation::Kind::HostFunction) ++unfinishedHostCalls_;
   if (operation.kind == Operation::Kind::Marker) return;
   // A `DeviceWork` touches nothing itself, and leaves its predecessor's chain to the work that it submits.
   if (!is<emulator::DeviceWork>(operation)) chains_.add(*step);
@@ -56,6 +58,7 @@ void OperationOrder::onComplete(Operation& operation) {
   const std::scoped_lock lock(mutex);
   OrderedOperation& step = *stepOf(operation);
   step.settle();
+  if (operation.kind == Operation::Kind::HostFunction) --unfinishedHostCalls_;
   if (operation.kind != Operation::Kind::Task) return;
   if (const auto* wait = dynamic_cast<const emulator::ValueWait*>(&operation); wait != nullptr && wait->mayFollowHost) {
     step.clock.join(host_);
@@ -71,10 +74,10 @@ Clock OperationOrder::knownToHost() const {
   return known;
 }
 
-void OperationOrder::foreseeHostWait(const Operation& operation, bool isOnlyThread) {
+/// A host function could start a thread.
+void OperationOrder::foreseeHostWait(const Operation& operation) {
   const std::scoped_lock lock(mutex);
-  waitsAlone_ = isOnlyThread;
-  awaited_ = stepOf(operation);
+  awaited_ = unfinishedHostCalls_ == 0 && emulator::hasOneProgramThread() ? stepOf(operation) : nullptr;
 }
 
 void OperationOrder::onHostWait(const Operation& operation) {

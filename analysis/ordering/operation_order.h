@@ -51,7 +51,7 @@ struct OrderedOperation {
   bool hasTooManyFlags = false;
   bool isFromDevice = false;      ///< A `DeviceWork` submitted it.
   bool isPageableUpload = false;  ///< Its call blocks, so it is easily taken to have ended.
-  bool isSettled = true;
+  bool isSettled = true;  ///< Not yet for an open launch, a wait for a value, device work, or what follows those.
   std::vector<std::shared_ptr<OrderedOperation>>
       unsettled{};  ///< The predecessors that were not, when it was submitted.
 };
@@ -95,10 +95,9 @@ class OperationOrder : public emulator::Tool {
   void onHostWait(const emulator::Operation& operation) override;
 
   /// A host thread begins a wait, of whose end `onHostWait` will tell.
-  void foreseeHostWait(const emulator::Operation& operation, bool isOnlyThread);
-  bool isAwaited(const OrderedOperation& step) const { return awaited_ && step.isIn(awaited_->clock); }
-  /// Whether the thread that waits is the program's only one, so that it can submit nothing meanwhile.
-  bool waitsAlone() const { return waitsAlone_; }
+  void foreseeHostWait(const emulator::Operation& operation);
+  /// Whether the host can submit nothing more until it knows that the operation has ended.
+  bool precedesAllToCome(const OrderedOperation& step) const { return awaited_ && step.isIn(awaited_->clock); }
 
   /// What all work follows that the host submits from now on.
   const Clock& past() const { return host_; }
@@ -112,8 +111,8 @@ class OperationOrder : public emulator::Tool {
   void watchForStart(emulator::HostCall& call);
 
   Chains chains_;
-  OrderedOperationPtr awaited_;
-  bool waitsAlone_ = false;
+  OrderedOperationPtr awaited_;  ///< By the program's only thread.
+  size_t unfinishedHostCalls_ = 0;
   Clock host_;       ///< One for all host threads, whose order among themselves we cannot see.
   Clock hostCalls_;  ///< The host functions that have begun.
 };

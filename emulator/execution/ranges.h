@@ -32,7 +32,7 @@ struct AccessShape {
 
 /// Whether an access may touch the range at all: not a store to constants, nor `ld.global` through a window.
 inline bool permits(const ValidRange& range, AccessKind kind, ptx::Space space) {
-  if (range.allocation != nullptr) return kind == AccessKind::Load || range.allocation->kind != MemoryKind::Constant;
+  if (range.allocation != nullptr) return range.allocation->admits(kind == AccessKind::Load);
   return space != ptx::Space::Global && space != ptx::Space::Const &&
          (kind == AccessKind::Load || range.place != Place::Param);
 }

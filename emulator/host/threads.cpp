@@ -23,7 +23,7 @@ bool isThreadAlive(ThreadId thread) { return syscall(SYS_tgkill, getpid(), threa
 
 static constinit std::atomic<nlink_t> ownThreads = 0;
 
-void nameThisThread(const char* name) {
+void beginOwnThread(const char* name) {
   struct Counted {
     Counted() { ++ownThreads; }
     ~Counted() { --ownThreads; }

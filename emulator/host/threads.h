@@ -19,7 +19,7 @@ ThreadId thisThread();
 bool isThreadAlive(ThreadId thread);
 /// Each of our threads calls it once. The name is for debuggers and for `countActiveThreads`, and has at most 15
 /// characters.
-void nameThisThread(const char* name);
+void beginOwnThread(const char* name);
 /// The process's threads, less those two. `SIZE_MAX` if that is unknown.
 size_t countActiveThreads();
 /// The threads that the program made itself, and its first.

@@ -40,9 +40,8 @@ template <bool Loads, class Address>
   if ((address & (alignment - 1)) != 0) return nullptr;
   if (sizeof(Address) == 8) {
     if (const Allocation* allocation = warp.block.memory.nearOwned(address)) {
-      return allocation->contains(address, length) && (Loads || allocation->kind != MemoryKind::Constant)
-                 ? allocation->bytesAt(address)
-                 : nullptr;
+      return allocation->contains(address, length) && allocation->admits(Loads) ? allocation->bytesAt(address)
+                                                                                : nullptr;
     }
     if (!inWindow(address, kSharedWindow) || AccessFlags::of(op).space != ptx::Space::Generic) return nullptr;
   }

@@ -92,8 +92,8 @@ class Driver final : public BlockEngine, Context {
       // Device code may free a block of its heap at any moment.
       const Allocation* found = block_.memory.nearOwned(address);
       if (found == nullptr || found->kind == MemoryKind::Heap) found = &nothing_;
-      anchored.push_back({found->base, found->accessible,
-                          found->kind == MemoryKind::Constant ? 0 : found->accessible.load(), found->bytes, found});
+      const auto sizeFor = [&](bool isLoad) { return found->admits(isLoad) ? found->accessible.load() : 0; };
+      anchored.push_back({found->base, sizeFor(true), sizeFor(false), found->bytes, found});
     }
     return anchored;
   }

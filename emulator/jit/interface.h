@@ -48,10 +48,10 @@ struct alignas(64) WarpState {
   std::array<Mask, kMaxWaiting> waiting;  ///< In the order of `Handover::waiting`.
 };
 
-/// The allocation that an Anchor points into. Its size is 0 if there is none.
+/// The allocation that an Anchor points into. Its sizes are 0 if there is none.
 struct AnchoredMemory {
   uint64_t base = 0;
-  uint64_t size = 0;
+  uint64_t readableSize = 0;
   uint64_t writableSize = 0;
   std::byte* bytes = nullptr;
   const Allocation* allocation = nullptr;

@@ -15,6 +15,7 @@
 #include "emulator/host/threads.h"
 #include "emulator/jit/driver.h"
 #include "emulator/program/image.h"
+#include "emulator/scheduling/scheduler.h"
 
 namespace cudaemu::emulator::jit {
 namespace {
@@ -89,7 +90,7 @@ class Jit final : public Engine {
   }
 
   void serve() {
-    nameThisThread(kCompilerThread);
+    beginOwnThread(kCompilerThread);
     for (;;) {
       std::unique_lock lock(mutex_);
       wake_.wait(lock, [&] { return !jobs_.empty(); });
@@ -154,7 +155,7 @@ class JitLaunch final : public LaunchEngine, Tiering {
   JitLaunch(const JitLaunch&) = delete;
   JitLaunch& operator=(const JitLaunch&) = delete;
   ~JitLaunch() override {
-    if (countTime() < kShortestGain) kernel_->nanosecondsRun -= elapsed_;
+    if (countTime() < kShortestGain) kernel_->nanosecondsRun -= elapsed_ * weight_;
     coverage_.isByThread = coverage_.regionsRun != 0 && kernel_->routines[0].plan->isByThread;
     jit_.report(launch_, std::move(coverage_), whyInterpreted());
   }
@@ -179,7 +180,7 @@ class JitLaunch final : public LaunchEngine, Tiering {
   int64_t countTime() {
     const int64_t time = steadyNanoseconds();
     const int64_t step = std::clamp<int64_t>(time - counted_.exchange(time), 0, kLongestGap);
-    kernel_->nanosecondsRun += step;
+    kernel_->nanosecondsRun += step * weight_;
     return elapsed_ += step;
   }
 
@@ -195,7 +196,7 @@ class JitLaunch final : public LaunchEngine, Tiering {
     const std::chrono::duration<double, std::nano> rest(
         elapsed < kShortestSample ? 0 : static_cast<double>(elapsed) * left / std::max(started, 1.0));
     const bool isLong = rest > std::chrono::nanoseconds(cost);
-    const bool isHot = kernel_->nanosecondsRun - elapsed > cost / 4 || elapsed > cost;
+    const bool isHot = kernel_->nanosecondsRun - elapsed * weight_ > cost / 4 || elapsed > cost;
     if ((jit_.isEager() || isLong || isHot) && !kernel_->isRequested.exchange(true))
       jit_.request(launch_, kernel_, 0, ptx::kNone);
   }
@@ -211,6 +212,8 @@ class JitLaunch final : public LaunchEngine, Tiering {
   Jit& jit_;
   const Launch& launch_;
   std::shared_ptr<CompiledKernel> kernel_;
+  /// The more workers there are, the less they miss the core that compiles.
+  const int64_t weight_ = std::max(launch_.device().machine.scheduler.workerCount() / 2, 1U);
   std::atomic<int64_t> counted_ = steadyNanoseconds();
   std::atomic<int64_t> elapsed_ = 0;
   std::atomic<uint64_t> started_ = 0;

@@ -38,6 +38,15 @@ inline constexpr uint64_t kVirtualPageBytes = 2 << 20;
 /// The unit in which a trial saves memory before it writes there.
 inline constexpr uint64_t kSavedUnitBytes = 1024;
 
+/// What the running trial takes for granted about an allocation. It is a guess, so each has a test that fails the
+/// trial.
+enum class Premise : uint8_t {
+  None,
+  NeverRead,     ///< Its old contents are not saved. The engines refuse loads.
+  NeverWritten,  ///< Loads need no notes.
+  OnlyStrong,    ///< Strong accesses need no notes.
+};
+
 struct Allocation;
 
 struct Mapping {
@@ -60,6 +69,7 @@ struct Allocation {
   uint64_t rowBytes = 0;
   uint64_t serial = 0;  ///< Tells apart the allocations that have had this record, or this address.
   MemoryKind kind = MemoryKind::Device;
+  mutable std::atomic<Premise> premise = Premise::None;
   bool isFreed = false;
   bool isSparse = false;  ///< Its bytes are our own pages, and so many that the host may lack room for them all.
   bool isShared = false;  ///< Another process may use its bytes at any time.
@@ -76,6 +86,11 @@ struct Allocation {
     const uint64_t room = accessible.load(std::memory_order_relaxed);
     return address - base < room && length <= room - (address - base);
   }
+  bool admits(bool isLoad) const {
+    return isLoad ? premise.load(std::memory_order_relaxed) != Premise::NeverRead : kind != MemoryKind::Constant;
+  }
+  /// Whether only this process's device work can reach it, and its record stays its own.
+  bool isPrivate() const { return !isHostVisible(kind) && kind != MemoryKind::Heap && !isShared; }
   std::byte* bytesAt(uint64_t address) const { return bytes + (address - base); }
 };
 

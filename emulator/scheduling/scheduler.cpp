@@ -216,7 +216,7 @@ void Scheduler::readmitOthers() {
 }
 
 void Scheduler::serve(Pool& pool) try {
-  nameThisThread(&pool == &host_ ? kHostFunctionThread : kWorkerThread);
+  beginOwnThread(&pool == &host_ ? kHostFunctionThread : kWorkerThread);
   const DefaultFloatMode mode;
   bool hasWatched = false;
   for (Lock lock(mutex_); !stopping_;) {

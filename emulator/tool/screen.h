@@ -72,8 +72,7 @@ struct Notebooks {
   Notebook<WordNote> words;
   /// Recent notes, which a thread adds to as it comes back to their words.
   std::array<WordNote*, kOpenWords> openWords;
-  uint64_t trial;    ///< See `Allocation::savedIn`.
-  bool skipsStrong;  ///< Strong accesses to global memory need no notes, though they may leave them.
+  uint64_t trial;  ///< See `Allocation::savedIn`.
 };
 
 /// The screen's observer of a block.

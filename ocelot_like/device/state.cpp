@@ -4,7 +4,6 @@
 
 #include <charconv>
 
-#include "emulator/host/threads.h"
 #include "ocelot_like/device/access_rights.h"
 #include "ocelot_like/device/exit.h"
 #include "ocelot_like/device/gpu_choice.h"
@@ -118,8 +117,7 @@ void giveUp(std::string reason, cudaError_t error) {
 // Both hold a reference of their own, as another thread may replace the caller's while the model is unlocked.
 void waitFor(const emulator::OperationPtr& operation) {
   if (const emulator::OperationPtr held = operation) {  // NOLINT(performance-unnecessary-copy-initialization)
-    if (emulation().order != nullptr && !held->isComplete())
-      emulation().order->foreseeHostWait(*held, state().hasConcurrency && emulator::hasOneProgramThread());
+    if (emulation().order != nullptr && !held->isComplete()) emulation().order->foreseeHostWait(*held);
     waitUnlocked(*held);
     giveWay();
     emulation().scheduler.wait(*held);

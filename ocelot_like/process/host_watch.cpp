@@ -94,7 +94,7 @@ void HostWatch::noteWait(const emulator::WarpView& warp, bool isDeadlocked) {
 }
 
 void HostWatch::run() {
-  emulator::nameThisThread(emulator::kPeriodicThread);
+  emulator::beginOwnThread(emulator::kPeriodicThread);
   for (std::unique_lock lock(mutex_); !stops_;) {
     wake_.wait(lock, [&] { return stops_ || isWatching_; });
     if (wake_.wait_for(lock, kLookInterval, [&] { return stops_; })) return;

@@ -50,7 +50,7 @@ void PeriodicTasks::alsoRun(std::function<void()> task) {
 }
 
 void PeriodicTasks::run() {
-  emulator::nameThisThread(emulator::kPeriodicThread);
+  emulator::beginOwnThread(emulator::kPeriodicThread);
   for (std::unique_lock lock(mutex_); !wake_.wait_for(lock, run::kPollInterval, [&] { return stops_; });) {
     try {
       runOnce();

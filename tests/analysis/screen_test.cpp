@@ -153,7 +153,7 @@ struct EagerHost : emulator::Tool {
   explicit EagerHost(analysis::OperationOrder& known) : order(known) {}
   void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> predecessors) override {
     if (operation.serial > 1 && predecessors.empty()) hasConcurrency = true;
-    order.foreseeHostWait(operation, true);
+    order.foreseeHostWait(operation);
   }
 
   analysis::OperationOrder& order;

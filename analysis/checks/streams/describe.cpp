@@ -201,8 +201,9 @@ std::string describeDoubt(const Use& use, const Use& earlier) {
 std::string describeUnrecorded(const OrderedOperation& step, const OrderedOperation& launch,
                                const emulator::Allocation& allocation) {
   return fmt::format(
-      "{} in {} may race with {}, which uses the same {}. Its accesses were not recorded, as the program had no other "
-      "stream yet. Create the streams before that launch, and the two are compared byte by byte",
+      "{} in {} may race with {}: both use {}. That launch's accesses were not recorded, as no other work could be "
+      "foreseen. "
+      "Create the streams before it, and the two are compared byte by byte",
       nameOf(step), streamOf(step), nameOf(launch), describe(allocation));
 }
 

@@ -79,12 +79,12 @@ class StreamRaceDetector::History {
     const OrderedOperationPtr step = stepOf(operation);
     ++pending_;
     if (!step->isFromDevice) step->clock.join(signals.offeredToHost());
+    // What follows it must wait to learn what its threads acquire.
+    if (operation.kind == Operation::Kind::Launch && std::exchange(expectsOpenLaunch, false)) step->isSettled = false;
     narrows_.add(step);
     if (const auto* transfer = dynamic_cast<const emulator::Transfer*>(&operation))
       watch(step, std::bind_front(hasReached, transfer));
     if (operation.kind != Operation::Kind::Launch) return;
-    // What follows it must wait to learn what its threads acquire.
-    if (std::exchange(expectsOpenLaunch, false)) step->isSettled = false;
     if (options_.leavesLaunchesOut) watch(step, [](const emulator::ValueWait& wait) { return !wait.opener; });
     for (const emulator::Allocation* input : std::exchange(expectedInputs, {})) addUnrecorded(step, *input, false);
   }
@@ -95,11 +95,9 @@ class StreamRaceDetector::History {
     known.mayWrite |= mayWrite;
   }
 
-  /// What the host submits after its wait will follow the launch. The host check would take a launch with no uses for
-  /// one that was left out.
-  bool isSolitary(const OrderedOperationPtr& step, bool meetsOtherWork) const {
-    return !options_.leavesLaunchesOut && order_.isAwaited(*step) &&
-           (!meetsOtherWork || (order_.waitsAlone() && narrows_.isNext(step)));
+  /// The host check would take a launch with no uses for one that was left out.
+  bool isSolitary(const OrderedOperationPtr& step) const {
+    return !options_.leavesLaunchesOut && order_.precedesAllToCome(*step) && narrows_.isNext(step);
   }
 
   void watch(const OrderedOperationPtr& step, WriteProbe hasWritten) { unfinished_[step] = std::move(hasWritten); }
@@ -351,9 +349,9 @@ void StreamRaceDetector::addLaunch(const emulator::Launch& launch, std::vector<T
   history_->add(stepOf(launch), std::move(footprints), launch.device().ordinal);
 }
 
-bool StreamRaceDetector::isSolitary(const emulator::Launch& launch, bool meetsOtherWork) const {
+bool StreamRaceDetector::isSolitary(const emulator::Launch& launch) const {
   const std::scoped_lock lock(mutex_);
-  return history_->isSolitary(stepOf(launch), meetsOtherWork);
+  return history_->isSolitary(stepOf(launch));
 }
 
 void StreamRaceDetector::addUnrecorded(const emulator::Launch& launch,

@@ -51,9 +51,8 @@ class StreamRaceDetector : public emulator::Tool {
                  const std::shared_ptr<Journal>& journal, const std::function<std::vector<Touched>()>& takeFootprints);
   /// Likewise for a launch that ran alone, and so needed no `startLaunch`.
   void addLaunch(const emulator::Launch& launch, std::vector<Touched> footprints);
-  /// Whether a running launch is ordered with all other work, past and future. `meetsOtherWork` is false while the
-  /// program has only one stream.
-  bool isSolitary(const emulator::Launch& launch, bool meetsOtherWork) const;
+  /// Whether a running launch is ordered with all other work, past and future.
+  bool isSolitary(const emulator::Launch& launch) const;
   /// The launch has touched these allocations too, and does not say where.
   void addUnrecorded(const emulator::Launch& launch, std::span<const emulator::Allocation* const> allocations);
   Signals& signals();

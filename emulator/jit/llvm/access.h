@@ -22,6 +22,12 @@ struct Indexed {
   uint64_t scale;
 };
 
+/// Of some accesses that one test covers.
+struct Ways {
+  bool loads = false;
+  bool writes = false;
+};
+
 /// Shows that an access lies within one allocation, shared variable or frame. If it does not, the warp leaves for the
 /// interpreter, which makes the access or reports it.
 class Locator {
@@ -39,12 +45,12 @@ class Locator {
   };
 
   /// For a regular address: the bytes from `first` to `end` past each active lane's base.
-  Located locateRows(int64_t first, int64_t end, bool writes);
+  Located locateRows(int64_t first, int64_t end, Ways ways);
   /// As `locateRows`, for a thread whose anchor is in global memory. The one test also shows that all of the allocation
   /// was written when the region began. If it was not, `lookCloser` emits the code for that.
-  Located locateWritten(int64_t first, int64_t end, bool writes, llvm::function_ref<void(const Located&)> lookCloser);
+  Located locateWritten(int64_t first, int64_t end, Ways ways, llvm::function_ref<void(const Located&)> lookCloser);
   /// As `locateRows`, for any address in global or shared memory.
-  Located locateLanes(int64_t first, int64_t end, bool writes);
+  Located locateLanes(int64_t first, int64_t end, Ways ways);
 
   llvm::Value* offset(int64_t value);
   Parts addressVectors(int64_t displacement);
@@ -52,7 +58,7 @@ class Locator {
   Parts offsetsFrom(llvm::Value* base, int64_t displacement);
 
  private:
-  std::pair<Located, llvm::Value*> locateActiveLanes(int64_t first, int64_t end, bool writes);
+  std::pair<Located, llvm::Value*> locateActiveLanes(int64_t first, int64_t end, Ways ways);
   llvm::Value* limitFor(const Bounds& bounds, int64_t length);
   llvm::Value* firstActive(const Parts& addresses);
   llvm::Value* isInside(llvm::Value* address, const Bounds& bounds, int64_t length);
@@ -62,9 +68,9 @@ class Locator {
   Bounds sharedBounds(llvm::Value* granule);
   Bounds sharedBounds(llvm::Value* begin, llvm::Value* size);
   llvm::Value* usable(llvm::Value* size);
-  llvm::Value* unlessConstant(llvm::Value* allocation, llvm::Value* size);
-  Bounds anchored(bool writes);
-  Bounds lookUp(llvm::Value* address, bool writes);
+  llvm::Value* admitted(llvm::Value* allocation, llvm::Value* size, Ways ways);
+  Bounds anchored(Ways ways);
+  Bounds lookUp(llvm::Value* address, Ways ways);
 
   Emitter& e_;
   Builder& b_;

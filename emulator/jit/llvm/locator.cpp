@@ -8,10 +8,9 @@ namespace cudaemu::emulator::jit {
 using Action = AccessForm::Action;
 using V = llvm::Value*;
 
-Located Locator::locateRows(int64_t first, int64_t end, bool writes) {
+Located Locator::locateRows(int64_t first, int64_t end, Ways ways) {
   const Shape& shape = address_.shape;
-  const Bounds bounds =
-      form_.anchor ? anchored(writes) : lookUp(b_.CreateAdd(address_.parts[0], offset(first)), writes);
+  const Bounds bounds = form_.anchor ? anchored(ways) : lookUp(b_.CreateAdd(address_.parts[0], offset(first)), ways);
   V valid = b_.getTrue();
   Located located{{}, bounds.allocation, bounds.base};
   bool mayTryAgain = shape.isMonotonic() && !e_.plan.isByThread && (form_.anchor || !shape.isUniform());
@@ -30,7 +29,7 @@ Located Locator::locateRows(int64_t first, int64_t end, bool writes) {
 
   llvm::BasicBlock* joined = b_.GetInsertBlock();
   b_.SetInsertPoint(again);
-  const auto [actual, isValid] = locateActiveLanes(first, end, writes);
+  const auto [actual, isValid] = locateActiveLanes(first, end, ways);
   b_.CreateCondBr(isValid, joined, leave);
   b_.SetInsertPoint(joined);
   const auto merge = [&](V& value, V other) {
@@ -45,9 +44,9 @@ Located Locator::locateRows(int64_t first, int64_t end, bool writes) {
   return located;
 }
 
-Located Locator::locateWritten(int64_t first, int64_t end, bool writes,
+Located Locator::locateWritten(int64_t first, int64_t end, Ways ways,
                                llvm::function_ref<void(const Located&)> lookCloser) {
-  const Bounds bounds = anchored(writes);
+  const Bounds bounds = anchored(ways);
   Bounds written = bounds;
   e_.hoist([&] {
     V unwritten = e_.load(b_.getInt64Ty(), e_.at(bounds.allocation, offsetof(Allocation, unwritten)));
@@ -65,7 +64,7 @@ Located Locator::locateWritten(int64_t first, int64_t end, bool writes,
 }
 
 /// Only inactive lanes may be outside, or the anchor may be wrong. What those lanes load is within the slack.
-std::pair<Located, V> Locator::locateActiveLanes(int64_t first, int64_t end, bool writes) {
+std::pair<Located, V> Locator::locateActiveLanes(int64_t first, int64_t end, Ways ways) {
   const Shape& shape = address_.shape;
   std::array<uint32_t, kWarpSize> steps{};
   for (unsigned lane = 0; lane < kWarpSize; ++lane) steps[lane] = static_cast<uint32_t>(shape.step(lane));
@@ -88,7 +87,7 @@ std::pair<Located, V> Locator::locateActiveLanes(int64_t first, int64_t end, boo
                     addressAt(llvm::Intrinsic::ctlz, kWarpSize - 1)});
     leader = row == 0 ? rows[0].front : b_.CreateSelect(rows[row].isUsed, rows[row].front, leader);
   }
-  const Bounds bounds = lookUp(leader, writes);
+  const Bounds bounds = lookUp(leader, ways);
   Located located{{}, bounds.allocation, bounds.base};
   V valid = b_.getTrue();
   // A row with no active lane may point anywhere, so it is given bytes that are always there.
@@ -102,9 +101,9 @@ std::pair<Located, V> Locator::locateActiveLanes(int64_t first, int64_t end, boo
   return {located, valid};
 }
 
-Located Locator::locateLanes(int64_t first, int64_t end, bool writes) {
+Located Locator::locateLanes(int64_t first, int64_t end, Ways ways) {
   Parts addresses = addressVectors(first);
-  const Bounds bounds = form_.anchor ? anchored(writes) : lookUp(firstActive(addresses), writes);
+  const Bounds bounds = form_.anchor ? anchored(ways) : lookUp(firstActive(addresses), ways);
   const auto testActiveLanes = [&] { e_.expect(allInside(addresses, bounds, end - first), e_.refusal()); };
   if (const auto indexed = Indexed::of(b_, addresses, Indexed::kDepth)) {
     requireInside(*indexed, bounds, end - first);
@@ -251,13 +250,19 @@ V Locator::usable(V size) {
                                     : b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, size, b_.getInt64(UINT32_MAX));
 }
 
-V Locator::unlessConstant(V allocation, V size) {
-  V kind = e_.load(b_.getInt8Ty(), e_.at(allocation, offsetof(Allocation, kind)));
-  return b_.CreateSelect(b_.CreateICmpEQ(kind, b_.getInt8(static_cast<uint8_t>(MemoryKind::Constant))), b_.getInt64(0),
-                         size);
+/// As `Allocation::admits`.
+V Locator::admitted(V allocation, V size, Ways ways) {
+  const auto unless = [&](size_t field, auto refusing) {
+    V isRefused =
+        b_.CreateICmpEQ(e_.load(b_.getInt8Ty(), e_.at(allocation, field)), b_.getInt8(static_cast<uint8_t>(refusing)));
+    size = b_.CreateSelect(isRefused, b_.getInt64(0), size);
+  };
+  if (ways.loads) unless(offsetof(Allocation, premise), Premise::NeverRead);
+  if (ways.writes) unless(offsetof(Allocation, kind), MemoryKind::Constant);
+  return size;
 }
 
-Locator::Bounds Locator::anchored(bool writes) {
+Locator::Bounds Locator::anchored(Ways ways) {
   if (form_.place == Place::Shared) {
     const SharedLayout& layout = e_.plan.program.kernel->shared();
     const uint64_t granule = form_.anchor->value / SharedLayout::kGranule;
@@ -270,17 +275,20 @@ Locator::Bounds Locator::anchored(bool writes) {
   e_.hoist([&] {
     V entry = e_.at(e_.contextPointer(offsetof(Context, anchors)), index * sizeof(AnchoredMemory));
     const auto field = [&](llvm::Type* type, size_t at) { return e_.loadFixed(type, e_.at(entry, at)); };
-    bounds = {
-        field(addressType_, offsetof(AnchoredMemory, base)),
-        usable(field(addressType_, writes ? offsetof(AnchoredMemory, writableSize) : offsetof(AnchoredMemory, size))),
-        field(b_.getPtrTy(), offsetof(AnchoredMemory, bytes)),
-        field(b_.getPtrTy(), offsetof(AnchoredMemory, allocation)), true};
+    V size = field(addressType_,
+                   ways.writes ? offsetof(AnchoredMemory, writableSize) : offsetof(AnchoredMemory, readableSize));
+    if (ways.loads && ways.writes)
+      size = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, size,
+                                      field(addressType_, offsetof(AnchoredMemory, readableSize)));
+    bounds = {field(addressType_, offsetof(AnchoredMemory, base)), usable(size),
+              field(b_.getPtrTy(), offsetof(AnchoredMemory, bytes)),
+              field(b_.getPtrTy(), offsetof(AnchoredMemory, allocation)), true};
   });
   return bounds;
 }
 
 /// As `findRange`, without branches: an absent leaf or allocation reads as the context's empty one.
-Locator::Bounds Locator::lookUp(V address, bool writes) {
+Locator::Bounds Locator::lookUp(V address, Ways ways) {
   if (form_.place == Place::Shared)
     return sharedBounds(b_.CreateAnd(b_.CreateLShr(b_.CreateTrunc(address, b_.getInt32Ty()), 10),
                                      kSharedLimit / SharedLayout::kGranule - 1));
@@ -298,8 +306,7 @@ Locator::Bounds Locator::lookUp(V address, bool writes) {
                   b_.CreateAnd(b_.CreateLShr(address, AddressSpace::kGranuleShift), AddressSpace::kLeafEntries - 1));
   V allocation = b_.CreateSelect(b_.CreateIsNull(found), nothing, found);
   V size = usable(e_.load(addressType_, e_.at(allocation, offsetof(Allocation, accessible))));
-  return {e_.load(addressType_, e_.at(allocation, offsetof(Allocation, base))),
-          writes ? unlessConstant(allocation, size) : size,
+  return {e_.load(addressType_, e_.at(allocation, offsetof(Allocation, base))), admitted(allocation, size, ways),
           e_.load(pointer, e_.at(allocation, offsetof(Allocation, bytes))), allocation};
 }
 

@@ -43,12 +43,12 @@ class AccessEmitter {
   bool isRegular() const { return address_.shape.isRegular(); }
 
   /// Leaves unless the bytes from `first` to `end` are valid, and those at the displacements in `read` are written.
-  Located locate(int64_t first, int64_t end, bool writes, llvm::ArrayRef<int64_t> read) {
+  Located locate(int64_t first, int64_t end, Ways ways, llvm::ArrayRef<int64_t> read) {
     const auto test = [&](const Located& located) { requireWritten(read, located.regionBase, located.allocation); };
     // Without polling, nothing can order another block's store of an undefined value before this load.
     if (isThreadsOwn() && form_.anchor && site_.tracksDefinedness && !read.empty() && !e_.plan.program.polls)
-      return locator_.locateWritten(first, end, writes, test);
-    Located located = isRegular() ? locator_.locateRows(first, end, writes) : locator_.locateLanes(first, end, writes);
+      return locator_.locateWritten(first, end, ways, test);
+    Located located = isRegular() ? locator_.locateRows(first, end, ways) : locator_.locateLanes(first, end, ways);
     test(located);
     return located;
   }
@@ -262,16 +262,16 @@ void MemoryEmitter::emit(const Form& form, const Value& address) {
     const std::vector<uint32_t> companions = companionsOf(e_.plan, e_.position, form);
     int64_t first = INT64_MAX;
     int64_t last = INT64_MIN;
-    bool writes = false;
+    Ways ways;
     std::vector<int64_t> read;
     for (const uint32_t position : companions) {
       const Form other = *formAt(e_.plan, position);
       first = std::min(first, other.address->value);
       last = std::max(last, other.address->value);
-      writes |= other.action != Form::Action::Load;
+      (other.action == Form::Action::Load ? ways.loads : ways.writes) = true;
       if (mustBeWritten(e_.plan, other)) read.push_back(other.address->value);
     }
-    const Located located = access.locate(first, last + form.size(), writes, read);
+    const Located located = access.locate(first, last + form.size(), ways, read);
     for (auto each = companions.begin(); each != companions.end(); ++each)
       covered_[*each] = {located, {each + 1, companions.end()}};
   }

@@ -53,7 +53,8 @@ Note NoteEmitter::plainNote() const {
 std::vector<uint32_t> NoteEmitter::emit(std::span<const uint32_t> later) {
   if (form_.place == Place::Global) {
     const Bundle bundle(e_.plan, e_.position, later, widestBundle());
-    e_.plan.isByThread ? noteThread(bundle) : noteRuns(bundle);
+    const auto note = [&] { e_.plan.isByThread ? noteThread(bundle) : noteRuns(bundle); };
+    bundle.bytes[Bundle::kWrites] == 0 && !e_.site().isStrong() ? unless(Premise::NeverWritten, note) : note();
     return bundle.others;
   }
   const Repeats repeats(e_.plan, e_.position, later);
@@ -62,6 +63,11 @@ std::vector<uint32_t> NoteEmitter::emit(std::span<const uint32_t> later) {
   note.repeats = static_cast<uint8_t>(repeats.others.size());
   appendSpaced(note, form_.address->value);
   return repeats.others;
+}
+
+void NoteEmitter::unless(Premise premise, llvm::function_ref<void()> emit) {
+  V own = e_.load(b_.getInt8Ty(), e_.at(allocation_, offsetof(Allocation, premise)));
+  e_.choose(b_.CreateICmpNE(own, b_.getInt8(static_cast<uint8_t>(premise))), emit, [] {});
 }
 
 void NoteEmitter::write(V place, Note note, V address, V lanes) {
@@ -216,13 +222,11 @@ void NoteEmitter::addToWord(V address, const Bundle& bundle, llvm::function_ref<
   if (e_.site().isStrong()) {  // A thread seldom comes back with an atomic.
     const size_t way = bundle.bytes[Bundle::kWrites] != 0 ? Bundle::kWrites : Bundle::kReads;
     if (way == Bundle::kWrites) prepareWord(address);
-    return e_.choose(
-        b_.CreateIsNotNull(e_.load(b_.getInt8Ty(), field(offsetof(Notebooks, skipsStrong)))), [] {},
-        [&] {
-          V note = newWord(keyOf(address));
-          e_.store(shifted(b_.getInt64(bundle.bytes[way])), bytesIn(note, way));
-          sign(note, way);
-        });
+    return unless(Premise::OnlyStrong, [&] {
+      V note = newWord(keyOf(address));
+      e_.store(shifted(b_.getInt64(bundle.bytes[way])), bytesIn(note, way));
+      sign(note, way);
+    });
   }
   V note = openWord(address);
   for (const size_t way : {Bundle::kReads, Bundle::kWrites}) {

@@ -2,6 +2,7 @@
 
 #include "emulator/jit/bundle.h"
 #include "emulator/jit/llvm/emitter.h"
+#include "emulator/memory/allocation.h"
 #include "emulator/tool/screen.h"
 
 namespace cudaemu::emulator::jit {
@@ -26,6 +27,7 @@ class NoteEmitter {
   int64_t strideFrom(unsigned lane) const;
   int64_t widestBundle() const;
   Note plainNote() const;
+  void unless(Premise premise, llvm::function_ref<void()> emit);
   void write(llvm::Value* place, Note note, llvm::Value* address, llvm::Value* lanes);
   void call(size_t hook, llvm::Value* note, Often often);
   void makeRoom(llvm::Value* next, size_t notebook, llvm::function_ref<void()> afterwards);

@@ -4,6 +4,16 @@
 #include "analysis/checks/streams/stream_race_detector.h"
 
 namespace cudaemu::analysis {
+namespace {
+
+using emulator::Allocation;
+using emulator::Premise;
+
+void setPremise(std::span<const Allocation* const> allocations, Premise premise) {
+  for (const Allocation* memory : allocations) memory->premise = premise;
+}
+
+}  // namespace
 
 LaunchScreen::LaunchScreen(Screens& screens, const emulator::Launch& tried, std::shared_ptr<ScreenedKernel> screened,
                            Method known, Method chosen)
@@ -37,27 +47,28 @@ void LaunchScreen::onStart() {
   if (method.keepsOwners) settings_.writable = kernel.notes->origins.writableBy(launch);
   if (method.shared <= Method::Shared::Conflicts)
     transcripts = screens_.transcriptsFor(kernel, launch, findsUnwrittenShared());
-  findOutputs();
-  findSkippable();
+  if (method.takesPremises) choosePremises();
 }
 
-/// A second run starts from the same inputs. Unless it races or ends in a fault, it therefore makes the same stores,
-/// and what was in memory that it never reads has no bearing. Only a kernel that is likely to pass takes that chance.
-void LaunchScreen::findOutputs() {
-  if (!kernel.hasJustPassed || !kernel.sorting.ignoresSchedule() || launch.program().polls) return;
+/// A second run starts from the same inputs. Unless it races, ends in a fault or reads a clock, it therefore makes the
+/// same stores, and what was in memory that it never reads has no bearing. Only a kernel that is likely to pass does
+/// so.
+LaunchScreen::Allocations LaunchScreen::findOutputs() const {
+  if (!kernel.hasJustPassed || !kernel.sorting.ignoresSchedule() || launch.program().polls) return {};
   const PointerOrigins::Allocations read = kernel.notes->origins.readableBy(launch);
-  const PointerOrigins::Allocations written = kernel.notes->origins.writableBy(launch);
-  if (!read || !written) return;
-  std::ranges::copy_if(*written, std::back_inserter(outputs_), [&](const emulator::Allocation* memory) {
-    return isPrivate(memory) && std::ranges::count(*read, memory) == 0;
+  Allocations outputs = kernel.notes->origins.writableBy(launch).value_or(Allocations());
+  std::erase_if(outputs, [&](const Allocation* memory) {
+    return !read || !memory->isPrivate() || std::ranges::count(*read, memory) != 0;
   });
+  return outputs;
 }
 
-void LaunchScreen::findSkippable() {
+void LaunchScreen::choosePremises() {
   const auto ifPrivate = [](PointerOrigins::Allocations found) {
-    return found && std::ranges::all_of(*found, isPrivate) ? std::move(*found)
-                                                           : std::vector<const emulator::Allocation*>();
+    return found && std::ranges::all_of(*found, &Allocation::isPrivate) ? std::move(*found) : Allocations();
   };
+  outputs_ = findOutputs();
+  setPremise(outputs_, Premise::NeverRead);
   // With one stream, inputs that are worth skipping leave no notes in the first place.
   if (screens_.meetsOtherWork(launch, kernel)) inputs_ = ifPrivate(kernel.notes->origins.inputsOf(launch));
   if (kernel.sorting.hasPeacefulAtomics() && !screens_.options.asksForRetrial)
@@ -67,8 +78,11 @@ void LaunchScreen::findSkippable() {
 /// The host mostly begins to wait just after a launch has begun.
 bool LaunchScreen::learnIfSolitary() {
   const StreamRaceDetector* streams = screens_.options.streams;
-  if (!isSolitary_ && (streams == nullptr || streams->isSolitary(launch, screens_.meetsOtherWork(launch, kernel))))
+  if (!isSolitary_ && (streams == nullptr || streams->isSolitary(launch))) {
     isSolitary_ = true;
+    setPremise(inputs_, Premise::NeverWritten);
+    setPremise(counters_, Premise::OnlyStrong);
+  }
   return isSolitary_;
 }
 
@@ -150,9 +164,13 @@ bool LaunchScreen::passes() {
   for (const auto& desk : std::span(office_.desks).first(office_.desksUsed)) handIn(*desk);
   markSieves();
   if (!office_.ledger.close() && screens_.options.global) doubt(Doubt::Meeting);
+  for (const Allocation* memory : counters_) {
+    if (office_.ledger.hasWeakMarksIn(*memory)) doubt(Doubt::FalsePremise);
+  }
   const auto& asks = screens_.options.asksForRetrial;
   const bool isRetried = asks && asks(launch, office_.ledger.footprints());
-  if (launch.hasFailedTrial() && doubt_ == Doubt::None) doubt_ = Doubt::Emulator;
+  if (launch.hasFailedTrial() && doubt_ == Doubt::None)
+    doubt_ = outputs_.empty() || isRetried ? Doubt::Emulator : Doubt::FalsePremise;
   const Doubt lesson = doubt_ == Doubt::None && losesTranscripts_ ? Doubt::NoRepeats : doubt_.load();
   screens_.conclude(launch, kernel, doubt_, isRetried && lesson == Doubt::Emulator ? Doubt::None : lesson);
   return doubt_ == Doubt::None;
@@ -182,6 +200,7 @@ void LaunchScreen::undo() {
 void LaunchScreen::leaveOffice() {
   constexpr size_t kKeptForUndo = 512 << 20;
   const size_t workers = launch.device().machine.scheduler.workerCount();
+  for (const Allocations* each : {&outputs_, &inputs_, &counters_}) setPremise(*each, Premise::None);
   office_.ledger.clear();
   office_.pool.trim(workers);
   for (const auto& desk : std::span(office_.desks).first(office_.desksUsed))

@@ -26,12 +26,7 @@ class LaunchScreen final : public emulator::Screen {
   // For its blocks. These are thread-safe.
 
   uint64_t number() const { return 2 * office_.trials; }
-  /// Whether another run would simply write over what the trial writes there.
-  bool isOverwritten(const emulator::Allocation& memory) const { return std::ranges::count(outputs_, &memory) != 0; }
-  /// Whether its strong accesses can meet nothing, in the launch or outside it. Once that is so, it stays so.
-  bool skipsStrong() const { return !counters_.empty() && isSolitary_.load(std::memory_order_relaxed); }
-  /// Likewise for its inputs.
-  bool skipsInputs() const { return !inputs_.empty() && isSolitary_.load(std::memory_order_relaxed); }
+  bool isInput(const emulator::Allocation& memory) const { return std::ranges::count(inputs_, &memory) != 0; }
   void doubt(Doubt why);
   /// Of the blocks that one observer has seen, many had new transcripts with no room to keep them.
   void noteLostTranscripts(uint64_t blocks);
@@ -46,8 +41,10 @@ class LaunchScreen final : public emulator::Screen {
   Transcripts* transcripts = nullptr;  ///< Null unless shared memory is noted.
 
  private:
-  void findOutputs();
-  void findSkippable();
+  using Allocations = std::vector<const emulator::Allocation*>;
+
+  Allocations findOutputs() const;
+  void choosePremises();
   bool learnIfSolitary();
   void markSieves();
   void leaveOffice();
@@ -57,9 +54,10 @@ class LaunchScreen final : public emulator::Screen {
   std::shared_ptr<ScreenedKernel> keepsKernel_;
   const Method known_;
   Marker::Settings settings_;
-  std::vector<const emulator::Allocation*> outputs_;
-  std::vector<const emulator::Allocation*> inputs_;
-  std::vector<const emulator::Allocation*> counters_;  ///< Only atomics that cannot race reach these.
+  // Those for `NeverRead`, `NeverWritten` and `OnlyStrong`. The last two get their premises once it is solitary.
+  Allocations outputs_;
+  Allocations inputs_;
+  Allocations counters_;
   /// All other work will be ordered with it, so its footprint in private memory would never be looked at.
   std::atomic<bool> isSolitary_ = false;
   std::atomic<Doubt> doubt_ = Doubt::None;

@@ -72,6 +72,12 @@ uint64_t Ledger::writtenAt(uint64_t address) const {
   return bytes;
 }
 
+bool Ledger::hasWeakMarksIn(const emulator::Allocation& memory) const {
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.page->allocation == &memory && !entry.page->sort().isStrong();
+  });
+}
+
 /// Two operations are reported at the first place where they are found to meet. So the allocations stand as the exact
 /// check, which hears of loads late, would come upon them.
 std::vector<Touched> Ledger::footprints() const {
@@ -97,7 +103,7 @@ std::vector<const emulator::Allocation*> Ledger::leaveOutPrivate() {
   PagePool::Pages pages;
   std::erase_if(entries_, [&](const Entry& entry) {
     const emulator::Allocation* memory = entry.page->allocation;
-    if (!isPrivate(memory)) return false;
+    if (!memory->isPrivate()) return false;
     if (allocations.empty() || allocations.back() != memory) allocations.push_back(memory);
     pages.push_back(entry.page);
     return true;

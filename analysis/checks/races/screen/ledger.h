@@ -20,6 +20,7 @@ class Ledger {
   bool close();
   /// Of the aligned 64 bytes at an address.
   uint64_t writtenAt(uint64_t address) const;
+  bool hasWeakMarksIn(const emulator::Allocation& memory) const;
   std::vector<Touched> footprints() const;
   /// Drops the marks of private memory, and gives their allocations.
   std::vector<const emulator::Allocation*> leaveOutPrivate();

@@ -106,7 +106,7 @@ MarkedPage& Marker::findPage(uint64_t address, uint8_t sort) {
   MarkedPage& page = *(recent = pages_.emplace_back(spare_.back()));
   spare_.pop_back();
   const emulator::Allocation* memory = settings_->memory->nearOwned(address);
-  page.start(key, memory, memory == nullptr || !isPrivate(memory) || !*settings_->isSolitary);
+  page.start(key, memory, memory == nullptr || !memory->isPrivate() || !*settings_->isSolitary);
   page.rank = static_cast<uint32_t>(pages_.size());
   hasMetUnfit_ |=
       page.allocation == nullptr || !page.allocation->firstMappings.empty() || page.sort().kind == Sort::Kind::Unfit;
@@ -343,7 +343,8 @@ bool Marker::sift(const Note& note, SitePair sites) {
   constexpr size_t kMostSieves = 8;
   const auto suited = std::ranges::find_if(sieves_, [&](const Sieve& sieve) { return sieve.suits(note, sites); });
   if (suited != sieves_.end()) {
-    if (suited->offer()) hasClash_ |= suited->add(note) && settings_->findsRaces;
+    if (suited->offer(1 + settings_->blocks / (8 * blocks_ + 8)))
+      hasClash_ |= suited->add(note) && settings_->findsRaces;
     return suited->isOpen();
   }
   if (sieves_.size() == kMostSieves) return false;

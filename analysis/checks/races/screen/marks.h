@@ -24,11 +24,6 @@ inline SitePair halvesOf(Marks marks) {
   return (marks[kReads] != 0 ? SitePair{UINT32_MAX} : 0) | (marks[kWrites] != 0 ? SitePair{UINT32_MAX} << 32 : 0);
 }
 
-/// Whether only this process's device work can reach the memory.
-inline bool isPrivate(const emulator::Allocation* memory) {
-  return memory->kind <= emulator::MemoryKind::Constant && !memory->isShared;
-}
-
 /// The marks of one sort in one page of a footprint.
 class MarkedPage {
  public:

@@ -11,6 +11,7 @@ const char* describe(Doubt doubt) {
     case Doubt::UnwrittenShared: return "it loads unwritten shared memory";
     case Doubt::NoRepeats: return "its blocks use shared memory in too many ways";
     case Doubt::Unfit: return "its memory or its accesses do not suit the screen";
+    case Doubt::FalsePremise: return "a pointer may have led out of its allocation";
     case Doubt::Emulator: break;
   }
   return "it faulted, used an undefined value, stored a NaN, waited, or made a call that cannot be undone";
@@ -22,6 +23,8 @@ void ScreenedKernel::learn(Doubt doubt, bool allowsEqualStores) {
     method.keepsOwners = true;
   } else if (isMeeting && allowsEqualStores && sorting.storesConstants() && !method.partsConstants) {
     method.partsConstants = true;
+  } else if (doubt == Doubt::FalsePremise) {
+    method.takesPremises = false;
   } else if (doubt == Doubt::UnwrittenShared) {
     method.shared = Method::Shared::Conflicts;
   } else if (doubt == Doubt::SharedRace || doubt == Doubt::NoRepeats) {

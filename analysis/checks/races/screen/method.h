@@ -14,7 +14,8 @@ enum class Doubt : uint8_t {
   UnwrittenShared,
   NoRepeats,  ///< Most blocks have transcripts of their own, and replaying one costs more than the exact check.
   Unfit,
-  Emulator,  ///< A fault, an undefined value, a wait, or a call that cannot be undone.
+  FalsePremise,  ///< Or any doubt of the emulator's, while it had loads to refuse.
+  Emulator,      ///< A fault, an undefined value, a wait, or a call that cannot be undone.
 };
 const char* describe(Doubt doubt);
 
@@ -30,6 +31,7 @@ struct Method {
   Shared shared = Shared::Everything;
   bool keepsOwners = false;
   bool partsConstants = false;
+  bool takesPremises = true;  ///< See `emulator::Premise`.
 
   bool operator==(const Method&) const = default;
 };

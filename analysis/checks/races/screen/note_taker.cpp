@@ -1,13 +1,12 @@
 #include "analysis/checks/races/screen/note_taker.h"
 
-#include <cstring>
-
 #include "analysis/checks/races/global_shadow.h"
 
 namespace cudaemu::analysis {
 
 using emulator::Access;
 using emulator::Note;
+using emulator::Premise;
 
 namespace {
 
@@ -51,29 +50,6 @@ const Note& draft(const emulator::Notebook<Note>& notebook, const Access& access
 
 void advance(emulator::Notebook<Note>& notebook, const Note& note) { notebook.next += note.next() - &note; }
 
-std::span<Note> withoutInputs(std::span<Note> notes, const Sorting& sorting) {
-  Note* kept = notes.data();
-  for (const Note *note = notes.data(), *end = note + notes.size(); note != end;) {
-    const bool isKept = !sorting.isInput(note->site);
-    if (note->stride == Note::kListed) [[unlikely]] {
-      const std::span whole(note, note->next());
-      if (isKept) kept = static_cast<Note*>(std::memmove(kept, note, whole.size_bytes())) + whole.size();
-      note += whole.size();
-    } else {
-      if (isKept) *kept++ = *note;
-      ++note;
-    }
-  }
-  return {notes.data(), kept};
-}
-
-std::span<emulator::WordNote> withoutInputs(std::span<emulator::WordNote> notes, const Sorting& sorting) {
-  const auto isInput = [&](const emulator::WordNote& note) {
-    return note.bytes[kWrites] == 0 && sorting.isInput(note.sites[kReads]);
-  };
-  return {notes.begin(), std::ranges::remove_if(notes, isInput).begin()};
-}
-
 }  // namespace
 
 NoteTaker::NoteTaker(LaunchScreen& launch) : launch_(launch) {
@@ -81,8 +57,7 @@ NoteTaker::NoteTaker(LaunchScreen& launch) : launch_(launch) {
                {shared_.data(), &shared_[kSharedNotes]},
                {words_.data(), &words_[kWordNotes]},
                {},
-               launch.number(),
-               false};
+               launch.number()};
   closeWords();
 }
 
@@ -90,8 +65,6 @@ Desk& NoteTaker::desk() { return desk_ != nullptr ? *desk_ : *(desk_ = &launch_.
 
 void NoteTaker::onStart(const emulator::BlockView& block) {
   block_ = &block;
-  skipsInputs_ = launch_.skipsInputs();
-  notebooks.skipsStrong = launch_.skipsStrong();
   known_ = launch_.transcripts == nullptr ? nullptr : &launch_.transcripts->beginning();
   isReplaying_ = false;
 }
@@ -139,14 +112,19 @@ bool NoteTaker::prepare(const Note& write, const emulator::Allocation& memory) {
     launch_.doubt(Doubt::Unfit);
     return false;
   }
-  launch_.isOverwritten(memory) ? UndoLog::waive(write, memory, notebooks.trial)
-                                : desk().undoLog.save(write, memory, notebooks.trial);
+  if (launch_.isInput(memory)) {
+    launch_.doubt(Doubt::FalsePremise);
+    return false;
+  }
+  memory.premise == Premise::NeverRead ? UndoLog::waive(write, memory, notebooks.trial)
+                                       : desk().undoLog.save(write, memory, notebooks.trial);
   return true;
 }
 
 bool NoteTaker::keep(const Note& note, const emulator::Allocation& memory) {
   if (note.writes() && !prepare(note, memory)) return false;
-  if (notebooks.skipsStrong && Sort::of(note.sort).isStrong()) return true;
+  const Premise spares = Sort::of(note.sort).isStrong() ? Premise::OnlyStrong : Premise::NeverWritten;
+  if (memory.premise.load(std::memory_order_relaxed) == spares) return true;
   if (note.stride == Note::kListed) desk().marker.expect(note);
   advance(notebooks.global, note);
   makeRoom();
@@ -154,9 +132,7 @@ bool NoteTaker::keep(const Note& note, const emulator::Allocation& memory) {
 }
 
 bool NoteTaker::take(const Access& access) {
-  if (access.lanes == 0 || access.size == 0 ||
-      (access.place == emulator::Place::Global && isSkippedInput(access.site->id)))
-    return true;
+  if (access.lanes == 0 || access.size == 0) return true;
   const uint8_t sort = access.site->sorts[static_cast<size_t>(access.place)];
   if (access.place == emulator::Place::Global) return keep(draft(notebooks.global, access, sort), *access.allocation);
   advance(notebooks.shared, draft(notebooks.shared, access, sort));
@@ -165,8 +141,7 @@ bool NoteTaker::take(const Access& access) {
 }
 
 bool NoteTaker::takeListed(const emulator::Allocation& memory) {
-  return isSkippedInput(notebooks.global.next->site) ||
-         keep(complete(*notebooks.global.next, notebooks.global.next->offsets()), memory);
+  return keep(complete(*notebooks.global.next, notebooks.global.next->offsets()), memory);
 }
 
 void NoteTaker::makeRoom() {
@@ -177,14 +152,10 @@ void NoteTaker::makeRoom() {
 void NoteTaker::closeWords() { notebooks.openWords.fill(&noWord_); }
 
 void NoteTaker::markGlobal() {
-  std::span notes(global_.data(), std::exchange(notebooks.global.next, global_.data()));
-  std::span words(words_.data(), std::exchange(notebooks.words.next, words_.data()));
+  const std::span notes(global_.data(), std::exchange(notebooks.global.next, global_.data()));
+  const std::span words(words_.data(), std::exchange(notebooks.words.next, words_.data()));
   if (notes.empty() && words.empty()) return;
   if (!words.empty()) closeWords();
-  if (skipsInputs_) {
-    notes = withoutInputs(notes, launch_.kernel.sorting);
-    words = withoutInputs(words, launch_.kernel.sorting);
-  }
   if (const UsedLoads& used = launch_.kernel.notes->usedLoads; used.leavesOutAny()) {
     for (Note* note = notes.data(); note != notes.data() + notes.size(); note += note->next() - note) {
       if (note->repeats == 0) note->lanes &= used.lanesOf(note->site, note->warp);

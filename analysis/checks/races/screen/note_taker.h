@@ -30,7 +30,6 @@ class NoteTaker final : public emulator::BlockScreen {
 
   Desk& desk();
   bool keep(const emulator::Note& note, const emulator::Allocation& memory);
-  bool isSkippedInput(uint32_t site) const { return skipsInputs_ && launch_.kernel.sorting.isInput(site); }
   void markGlobal();
   void closeWords();
   void endChapter(bool isLast);
@@ -39,7 +38,6 @@ class NoteTaker final : public emulator::BlockScreen {
   LaunchScreen& launch_;
   Desk* desk_ = nullptr;
   const emulator::BlockView* block_ = nullptr;  ///< Null between blocks.
-  bool skipsInputs_ = false;
 
   const Transcripts::Chapter* known_ = nullptr;  ///< How far the block has gone like a clean one.
   bool owesBarrier_ = false;                     ///< The latest chapter ended elsewhere than at one.

@@ -10,6 +10,8 @@ constexpr int32_t kEventStride = Note::kListed + 1;
 
 }  // namespace
 
+/// Its size holds the warps that go on or the lanes that have exited, its step the barrier, its repeats the kind, and
+/// its sort whether the whole block waited.
 Note noteOf(const Synchronisation& event) {
   return {.address = event.address,
           .lanes = event.lanes,

@@ -53,7 +53,9 @@ std::shared_ptr<ScreenedKernel> Screens::find(const emulator::Kernel& kernel) {
 }
 
 emulator::Tool& Screens::subscriberFor(std::optional<Method> method) {
-  if (method) method->keepsOwners = false;  // That needs no other notes.
+  if (method)
+    method =
+        Method{.shared = method->shared, .partsConstants = method->partsConstants};  // The rest needs no other notes.
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find(subscribers_, method, [](const auto& each) { return each->method; });
   return found != subscribers_.end() ? **found

@@ -12,10 +12,10 @@ Sieve::Sieve(const emulator::Allocation& memory, const emulator::Note& listed, S
   model_.stride = static_cast<int32_t>(listed.size);
 }
 
-bool Sieve::offer() {
+bool Sieve::offer(uint64_t weight) {
   constexpr uint64_t kRowsPerOffer = 128;
   const uint64_t rows = size_ / model_.size / kWarpSize + 1;
-  if (!isOpen() && ++offers_ > rows / kRowsPerOffer + 1) bits_.resize(rows);
+  if (!isOpen() && (offers_ += weight) > rows / kRowsPerOffer + 1) bits_.resize(rows);
   return isOpen();
 }
 

@@ -16,8 +16,8 @@ class Sieve {
     return isAlike(listed, sites) && listed.addressOf(emulator::firstLane(listed.lanes)) - base_ < size_;
   }
   bool isTwinOf(const Sieve& other) const { return base_ == other.base_ && isAlike(other.model_, other.sites_); }
-  /// It opens once it has been offered enough notes to repay its size.
-  bool offer();
+  /// It opens once enough notes are in sight to repay its size. Each may stand for several that are to come.
+  bool offer(uint64_t weight);
   bool isOpen() const { return !bits_.empty(); }
   // These give whether an element was there already, and such accesses may not meet.
   bool add(const emulator::Note& listed);

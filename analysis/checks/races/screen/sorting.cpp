@@ -81,7 +81,6 @@ Sorting::Sorting(const emulator::Kernel& kernel, const KernelNotes& notes)
       const Traits traits = notes.traits[site];
       sorts_.push_back(classify(instruction, traits, constants.storedBy(instruction)));
       if (traits.isStrong && Reaching(instruction).global) strongSorts_.insert(sorts_.back().byte());
-      isInput_.push_back(notes.isWeakInput(site) ? 1 : 0);
       mayCallBuiltin_ |= instruction.opcode() == ptx::Opcode::Call && !callsRoutine(kernel, instruction);
       hasClusterBarrier_ |= instruction.opcode() == ptx::Opcode::BarrierClusterArrive;
       ignoresSchedule_ &= !traits.isStrong && instruction.opcode() != ptx::Opcode::Activemask;

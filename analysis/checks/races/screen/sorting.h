@@ -17,7 +17,6 @@ class Sorting {
   }
   /// By site: the first that a report could not tell from it, as in an unrolled loop. A page then needs only one site.
   const uint32_t* firstAlike() const { return firstAlike_.data(); }
-  bool isInput(uint32_t site) const { return isInput_[site] != 0; }
   bool storesConstants() const { return !constants_.empty(); }
   /// Whether a shared access that cannot race gets its address from data. Transcripts would then seldom repeat.
   bool hasHarmlessLookUps() const { return hasHarmlessLookUps_; }
@@ -40,7 +39,6 @@ class Sorting {
   std::vector<Sort> sorts_;                              ///< By site.
   std::vector<std::pair<int64_t, unsigned>> constants_;  ///< With their sizes.
   std::vector<uint32_t> firstAlike_;
-  std::vector<uint8_t> isInput_;
   std::set<uint8_t> strongSorts_;
   bool hasHarmlessLookUps_ = false;
   bool mayCallBuiltin_ = false;

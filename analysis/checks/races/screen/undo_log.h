@@ -26,7 +26,7 @@ class UndoLog {
  public:
   /// Trials have even numbers that rise.
   void save(const emulator::Note& write, const emulator::Allocation& allocation, uint64_t trial);
-  /// The trial will not save this allocation, so its writes need no more preparing.
+  /// Under `Premise::NeverRead` nothing is saved, so its writes need no more preparing.
   static void waive(const emulator::Note& write, const emulator::Allocation& allocation, uint64_t trial);
   /// The host may have written beside the launch, so this puts back only the bytes of each aligned 64 that
   /// `writtenAt(allocation, offset)` gives.
