@@ -1,6 +1,5 @@
 #include "analysis/ordering/operation_order.h"
 
-#include "emulator/tool/host.h"
 #include "emulator/tool/launch.h"
 
 namespace cudaemu::analysis {
@@ -74,10 +73,10 @@ Clock OperationOrder::knownToHost() const {
   return known;
 }
 
-/// A host function could start a thread.
-void OperationOrder::foreseeHostWait(const Operation& operation) {
+/// A host function could start a thread, so the threads are counted only once none is left.
+void OperationOrder::foreseeHostWait(const Operation& operation, bool (*isOnlyThread)()) {
   const std::scoped_lock lock(mutex);
-  awaited_ = unfinishedHostCalls_ == 0 && emulator::hasOneProgramThread() ? stepOf(operation) : nullptr;
+  awaited_ = unfinishedHostCalls_ == 0 && isOnlyThread() ? stepOf(operation) : nullptr;
 }
 
 void OperationOrder::onHostWait(const Operation& operation) {

@@ -95,7 +95,7 @@ class OperationOrder : public emulator::Tool {
   void onHostWait(const emulator::Operation& operation) override;
 
   /// A host thread begins a wait, of whose end `onHostWait` will tell.
-  void foreseeHostWait(const emulator::Operation& operation);
+  void foreseeHostWait(const emulator::Operation& operation, bool (*isOnlyThread)());
   /// Whether the host can submit nothing more until it knows that the operation has ended.
   bool precedesAllToCome(const OrderedOperation& step) const { return awaited_ && step.isIn(awaited_->clock); }
 

@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "emulator/host/threads.h"
 #include "ocelot_like/device/access_rights.h"
 #include "ocelot_like/device/exit.h"
 #include "ocelot_like/device/gpu_choice.h"
@@ -117,7 +118,8 @@ void giveUp(std::string reason, cudaError_t error) {
 // Both hold a reference of their own, as another thread may replace the caller's while the model is unlocked.
 void waitFor(const emulator::OperationPtr& operation) {
   if (const emulator::OperationPtr held = operation) {  // NOLINT(performance-unnecessary-copy-initialization)
-    if (emulation().order != nullptr && !held->isComplete()) emulation().order->foreseeHostWait(*held);
+    if (emulation().order != nullptr && !held->isComplete())
+      emulation().order->foreseeHostWait(*held, emulator::hasOneProgramThread);
     waitUnlocked(*held);
     giveWay();
     emulation().scheduler.wait(*held);

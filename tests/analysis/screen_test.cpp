@@ -153,7 +153,7 @@ struct EagerHost : emulator::Tool {
   explicit EagerHost(analysis::OperationOrder& known) : order(known) {}
   void onSubmit(emulator::Operation& operation, std::span<const emulator::OperationPtr> predecessors) override {
     if (operation.serial > 1 && predecessors.empty()) hasConcurrency = true;
-    order.foreseeHostWait(operation);
+    order.foreseeHostWait(operation, [] { return true; });
   }
 
   analysis::OperationOrder& order;
@@ -439,6 +439,26 @@ TEST_CASE("atomics that leave no notes are undone, and still meet weak accesses"
   CHECK(screened.kinds() == (kind == nullptr ? std::set<std::string>{} : std::set<std::string>{kind}));
   CHECK(screened.hasPassed() == (kind == nullptr));
   checkSameContents(screened, Run(body, {.screens = false}));
+}
+
+TEST_CASE("a pointer that leads from one allocation to another upsets no premise") {
+  const bool compiles = GENERATE(false, true);
+  // %rd4 is the thread's word in the second array, and so is %rd5, though it seems to come from the first.
+  const std::string start = kOwnWord + std::string(R"(mad.wide.u32 %rd4, %r1, 4, %rd1; sub.s64 %rd6, %rd1, %rd0;
+      shr.s64 %rd7, %rd6, 2; shl.b64 %rd8, %rd7, 2; add.s64 %rd5, %rd3, %rd8; setp.eq.u32 %p1, %r1, 400;)");
+  const std::string bump = start + "ld.global.u32 %r4, [%rd5]; add.u32 %r4, %r4, 1; st.global.u32 [%rd4], %r4;";
+  const Run twice(bump, {.compiles = compiles, .second = TestLaunch::Second::Ordered});
+  CHECK(twice.verdicts == Verdicts{"passed", "a pointer may have led out of its allocation", "passed"});
+  checkSameContents(twice, Run(bump, {.screens = false, .second = TestLaunch::Second::Ordered}));
+
+  const char* race = GENERATE("st.global.u32 [%rd4], %r1; @%p1 ld.global.u32 %r4, [%rd5+-400];",
+                              "red.global.add.u32 [%rd4], 1; @%p1 st.global.u32 [%rd5+-400], %r1;");
+  INFO(race);
+  CHECK(Run(start + race, {.compiles = compiles, .isAwaited = true, .hasStreams = true}).kinds() ==
+        std::set<std::string>{"global-race"});
+  CHECK(!Run(start + "ld.global.u32 %r4, [%rd4]; @%p1 st.global.u32 [%rd5+-400], %r4;",
+             {.compiles = compiles, .isAwaited = true, .hasStreams = true})
+             .hasPassed());
 }
 
 TEST_CASE("work that comes beside a launch with no footprint makes the run incomplete") {

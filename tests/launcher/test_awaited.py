@@ -18,7 +18,7 @@ def program(launcher, tmp_path_factory):
 
 
 @pytest.mark.parametrize("array", ARRAYS)
-@pytest.mark.parametrize("other", ["before", "after", "joined-later", "thread"])
+@pytest.mark.parametrize("other", ["before", "after", "joined-later", "dependent", "thread", "host-function"])
 def test_unordered_work_is_a_race(cudaemu, program, tmp_path, other, array):
     done = cudaemu("run", "--report", tmp_path / "report.json", program, other, array)
     report = json.loads((tmp_path / "report.json").read_text())
