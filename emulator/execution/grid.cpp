@@ -26,7 +26,6 @@ constexpr int64_t kShortestRunNanoseconds = 20'000;
 /// A run may have this many clusters, or take this long. Long ones keep the workers in different pages.
 constexpr uint64_t kLongestRun = 256;
 constexpr int64_t kLongestRunNanoseconds = 2'000'000;
-constexpr uint64_t kFewLockouts = 64;
 constexpr uint64_t kMostBriefInstructions = 1024;
 constexpr std::chrono::milliseconds kWaitForCompany{5};
 constexpr std::chrono::microseconds kRestInStall{200};
@@ -119,7 +118,7 @@ void Grid::clearRun() {
   scouts_.clear();
   returned_.clear();
   busyNanoseconds_ = 0;
-  ended_ = canceled_ = fresh_ = resident_ = resumesDue_ = 0;
+  ended_ = canceled_ = turnsWaited_ = fresh_ = resident_ = resumesDue_ = 0;
   endedAtLastLook_ = UINT64_MAX;
 }
 
@@ -300,6 +299,17 @@ void Grid::favourNeighboursOf(uint64_t number) {
   resumesDue_ = std::max(resumesDue_, static_cast<size_t>(end - waiting_.begin()));
 }
 
+/// They do if warps keep queueing for a lock, or if a crowd of clusters does little between one wait and the next.
+bool Grid::workersHinder() const {
+  constexpr uint64_t kFewLockouts = 64;
+  constexpr uint64_t kCrowdPerWorker = 64;
+  constexpr uint64_t kShortTurnNanoseconds = 60'000;
+  if (lockouts_ > kFewLockouts + unstarted_.begin * warpsPerBlock() / 2) return true;
+  return waiting_.size() > kCrowdPerWorker * device_.machine.scheduler.workerCount() && ended_ == 0 &&
+         turnsWaited_ > 3 * waiting_.size() &&
+         static_cast<uint64_t>(busyNanoseconds_) < turnsWaited_ * kShortTurnNanoseconds;
+}
+
 Operation::Progress Grid::work() {
   ++workers_;
   const Progress progress = runTasks();
@@ -354,7 +364,8 @@ Operation::Progress Grid::runTasks() {
       // If another ended meanwhile, what it waits for may have come just after its last look.
       ended_ != endedBefore ? waiting_.push_front(task) : waiting_.push_back(task);
       policy_->noteWaiting(waiting_.size());
-      if (lockouts_ > kFewLockouts + unstarted_.begin * warpsPerBlock() / 2) isContended_ = true;
+      ++turnsWaited_;
+      if (workersHinder()) isContended_ = true;
       lock.unlock();
       if (isStalled) std::this_thread::sleep_for(kRestInStall);
       return Progress::Waiting;

@@ -97,6 +97,7 @@ class Grid final : public Launch {
   Task takeWaitingTask();
   Task takeChosenTask(uint64_t number);
   void favourNeighboursOf(uint64_t number);
+  bool workersHinder() const;
   Progress runTasks();
   bool hasObserverWith(LaunchObserver::Interest interest) const;
   void dismissSatisfied();
@@ -118,7 +119,7 @@ class Grid final : public Launch {
   int64_t deadline_ = 0;
   std::atomic<uint64_t> skipped_ = 0;
   std::atomic<uint64_t> lockouts_ = 0;
-  std::atomic<bool> isContended_ = false;  ///< Its threads queue for a lock, so workers only get in each other's way.
+  std::atomic<bool> isContended_ = false;  ///< Workers only get in each other's way.
 
   std::mutex mutex_;
   std::vector<Cluster*> idle_;
@@ -127,6 +128,7 @@ class Grid final : public Launch {
   Range unstarted_;
   std::vector<uint64_t> returned_;  ///< Chosen for a run that came to wait. They count as unstarted, and go first.
   uint64_t canceled_ = 0;
+  uint64_t turnsWaited_ = 0;
   int64_t busyNanoseconds_ = 0;
   size_t fresh_ = 0;  ///< Tasks in their first turn.
   size_t resident_ = 0;

@@ -27,7 +27,7 @@ LaunchScreen::LaunchScreen(Screens& screens, const emulator::Launch& tried, std:
 
 void LaunchScreen::onStart() {
   // Marks take a quarter of the pages that they lie in. That is too much only for accesses that lie far apart.
-  constexpr uint64_t kBytesPerWorker = 512 << 10;
+  constexpr uint64_t kBytesPerWorker = 4 << 20;
   constexpr uint64_t kBytesPerThread = 32;
   constexpr uint64_t kFirstThreads = 64 << 10;
   constexpr uint64_t kBytesPerFirstThread = 2 << 10;
