@@ -61,7 +61,11 @@ void Mover::moveCells(const Cells& cells, const std::vector<Value>& sources) {
     return loadQuads(addressOf);
   }
   if (isStrong_ || e_.instruction().isGuarded()) return moveSome();
-  form_.elementBytes() >= 4 && form_.data.size() == 1 ? gather(cells) : loadEach(cells);
+  // Without AVX-512 a gather of words is slower than eight loads, but those take longer to compile.
+  constexpr size_t kShortKernel = 400;
+  const bool prefersLoads =
+      e_.width == 8 && form_.elementBytes() == 4 && e_.plan.code.instructions.size() < kShortKernel;
+  form_.elementBytes() >= 4 && form_.data.size() == 1 && !prefersLoads ? gather(cells) : loadEach(cells);
 }
 
 /// Transposes each 4 x 4 words that stand at one place in four vectors.

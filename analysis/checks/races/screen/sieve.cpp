@@ -8,9 +8,7 @@ Sieve::Sieve(const emulator::Allocation& memory, const emulator::Note& listed, S
     : model_(listed),
       sites_(sites),
       base_(memory.base / listed.size * listed.size),
-      size_(memory.base + memory.size - base_) {
-  model_.stride = static_cast<int32_t>(listed.size);
-}
+      size_(memory.base + memory.size - base_) {}
 
 bool Sieve::offer(uint64_t weight) {
   constexpr uint64_t kRowsPerOffer = 128;
@@ -25,11 +23,17 @@ bool Sieve::add(const emulator::Note& listed) {
   const uint32_t* offsets = listed.offsets();
   Mask* const bits = bits_.data();
   Mask repeated = 0;
-  for (const unsigned lane : emulator::LanesOf{listed.lanes}) {
+  const auto addLane = [&](unsigned lane) {
     const uint64_t element = (start + offsets[lane]) >> shift;
     Mask& row = bits[element / kWarpSize];
-    repeated |= row & emulator::laneBit(element % kWarpSize);
-    row |= emulator::laneBit(element % kWarpSize);
+    repeated |=
+        std::exchange(row, row | emulator::laneBit(element % kWarpSize)) & emulator::laneBit(element % kWarpSize);
+  };
+  if (listed.lanes == emulator::kAllLanes) {
+#pragma GCC unroll 8
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) addLane(lane);
+  } else {
+    for (const unsigned lane : emulator::LanesOf{listed.lanes}) addLane(lane);
   }
   return repeated != 0 && isExclusive();
 }

@@ -26,10 +26,17 @@ class Sieve {
   /// Calls `visit` with notes that together have all its elements.
   template <class Visit>
   void forEachNote(Visit visit) const {
-    emulator::Note note = model_;
-    for (size_t row = 0; row < bits_.size(); ++row) {
-      note.address = base_ + row * emulator::kWarpSize * note.size;
+    constexpr uint32_t kMostRows = 32;
+    for (size_t row = 0, rows = 0; row < bits_.size(); row += rows) {
+      // A permutation leaves all rows full, and several of those make one of wider elements.
+      rows = 1;
+      while (rows < kMostRows && row + rows < bits_.size() && (bits_[row] & bits_[row + rows]) == emulator::kAllLanes)
+        ++rows;
+      emulator::Note note = model_;
+      note.address = base_ + row * emulator::kWarpSize * model_.size;
       note.lanes = bits_[row];
+      note.size = model_.size * static_cast<uint32_t>(rows);
+      note.stride = static_cast<int32_t>(note.size);
       if (note.lanes != 0) visit(note);
     }
   }
