@@ -24,11 +24,13 @@ bool isThreadAlive(ThreadId thread) { return syscall(SYS_tgkill, getpid(), threa
 static constinit std::atomic<nlink_t> ownThreads = 0;
 
 void beginOwnThread(const char* name) {
-  struct Counted {
-    Counted() { ++ownThreads; }
-    ~Counted() { --ownThreads; }
-  };
-  thread_local const Counted counted;
+  // A `thread_local` with a destructor would wait for the loader's lock, whose holder may be waiting for this thread.
+  static const pthread_key_t ending = [] {
+    pthread_key_t key{};
+    pthread_key_create(&key, [](void* /*value*/) { --ownThreads; });
+    return key;
+  }();
+  if (pthread_setspecific(ending, &ownThreads) == 0) ++ownThreads;
   pthread_setname_np(pthread_self(), name);
 }
 
